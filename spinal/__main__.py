@@ -1,0 +1,3 @@
+from spinal.cli.main import main
+
+main()

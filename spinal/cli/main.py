@@ -1,0 +1,26 @@
+"""The `spinal` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import sys
+
+import typer
+
+from spinal.cli.output import REFUSED, print_json
+from spinal.common.errors import Refused
+
+app = typer.Typer(
+    help="Take a trained robot policy to real motors.\n\nExample: spinal run robot.yaml policy.onnx --sim",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except Refused as refusal:
+        print(f"spinal: {refusal}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"ok": False, "problems": str(refusal).splitlines()})
+        sys.exit(REFUSED)

@@ -1,0 +1,81 @@
+"""Bounded reading and atomic writing of users' files."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from spinal.common.errors import Refused
+
+MAX_YAML_BYTES = 512 * 1024
+MAX_YAML_DEPTH = 32
+MAX_YAML_VALUES = 200_000  # with aliases expanded
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise Refused(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    if len(content) > limit:
+        raise Refused(f"{path}: larger than the limit of {limit:,} bytes; is it the right file?")
+    return content
+
+
+def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
+    """Plain data from a YAML file. A subclass of `SafeConstructor` can teach it more tags."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = constructor
+    yaml.max_depth = MAX_YAML_DEPTH
+    try:
+        document = yaml.load(read_bytes(path, MAX_YAML_BYTES))
+    except MaxDepthExceededError:
+        raise Refused(f"{path}: nested deeper than the limit of {MAX_YAML_DEPTH} levels") from None
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise Refused(f"{path}{line}: not valid YAML: {str(error.problem)[:200]}{hint}") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        reason = str(error).splitlines()[0]
+        raise Refused(f"{path}: not valid YAML: {reason}; save it as UTF-8 text") from None
+    _refuse_alias_bomb(path, document)
+    return document
+
+
+def _refuse_alias_bomb(path: Path, document: object) -> None:
+    waiting, seen = [document], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            seen += len(value)
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+        if seen > MAX_YAML_VALUES:
+            raise Refused(f"{path}: expands to more than {MAX_YAML_VALUES:,} values; use fewer aliases")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the old file or the whole new one, whatever happens meanwhile."""
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise Refused(f"{path}: is not a regular file; give another path")
+    draft = target.with_name(f".spinal-{secrets.token_hex(6)}")
+    try:
+        try:
+            with draft.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None

@@ -1,0 +1,59 @@
+"""Decorators that compile per-tick code with numba."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (spinal[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+# Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    users_choice = numba.config.CACHE_DIR
+    # numba notices edits to a kernel's own file only, and would run stale code from the files it calls.
+    numba.config.CACHE_DIR = str(Path(users_choice or home / "spinal") / _digest(function.__module__))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_choice
+
+
+def inner(function: Function) -> Function:
+    """Let kernels call a function. Called from Python, it stays plain Python."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+@cache
+def _digest(module: str) -> str:
+    """A hash of a module's source and of every Spinal module that it imports, directly or not."""
+    sources: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in sources:
+            sources[name], imported = _read(name)
+            waiting += imported
+    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+
+
+@cache
+def _read(module: str) -> tuple[str, list[str]]:
+    path = _ROOT / f"{module.replace('.', '/')}.py"
+    source = path.read_text("utf-8") if path.is_file() else ""
+    imported = []
+    for origin, names in _IMPORT.findall(source):
+        imported += [origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))]
+    return source, imported

@@ -1,0 +1,1 @@
+"""Wire protocols and transports of drives, IMUs and input devices."""

@@ -1,0 +1,1 @@
+"""The robot file, the servo tick, safety and the processes."""

@@ -1,0 +1,1 @@
+"""MuJoCo behind emulated drives and IMUs."""
