@@ -1,0 +1,42 @@
+"""The arrays through which a policy meets the robot."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common.records import Floats, shared_zeros
+from spinal.policies.spec import PolicySpec
+
+Singles = NDArray[np.float32]
+
+
+class PolicyIO(NamedTuple):
+    """Joints are in policy order, held ones included. Vectors are in the base frame."""
+
+    joint_position: Floats
+    joint_velocity: Floats
+    joint_torque: Floats
+    orientation: Floats  # w, x, y, z, base to world
+    angular_velocity: Floats
+    linear_velocity: Floats
+    command: Floats
+    foot_contacts: Floats
+    tip_position: Floats
+    target_position: Floats
+    target_velocity: Floats
+    target_torque: Floats
+    observation: Singles  # the network's exact input
+    action: Singles  # and its raw output
+
+
+def allocate_io(spec: PolicySpec) -> PolicyIO:
+    """Views of one block that forked processes share, holding an upright robot and default targets."""
+    joints, observed = len(spec.joints), spec.observation_size()
+    ends = np.cumsum([joints, joints, joints, 4, 3, 3, 3, len(spec.feet), 3, joints, joints, joints])
+    singles = observed + spec.action_size()
+    *doubles, rest = np.split(shared_zeros(int(ends[-1]) + (singles + 1) // 2), ends)
+    io = PolicyIO._make([*doubles, *np.split(rest.view(np.float32)[:singles], [observed])])
+    io.orientation[0] = 1.0
+    io.target_position[:] = [joint.default_rad for joint in spec.resolved_joints()]
+    return io

@@ -1,0 +1,145 @@
+"""The tables that the observation and action kernels follow, and what they keep between steps."""
+
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from spinal.common.kernels import inner
+from spinal.common.records import Floats, Quaternion, Record, Table, Vector
+from spinal.policies.io import Singles
+
+ABSURD = 1e9  # no healthy signal comes near, and a wheel takes months to turn that far
+
+
+class Source(IntEnum):
+    ZERO = 0
+    JOINT_POSITION = 1
+    JOINT_VELOCITY = 2
+    JOINT_TORQUE = 3
+    ANGULAR_VELOCITY = 4
+    LINEAR_VELOCITY = 5
+    GRAVITY = 6
+    ROTATION = 7
+    QUATERNION = 8
+    POSITIVE_QUATERNION = 9
+    FOOT_CONTACT = 10
+    FROM_TIP = 11
+    TIP_TO_COMMAND = 12
+    RAW_ACTION = 13
+    CLIPPED_ACTION = 14
+    FILTERED_ACTION = 15
+    COMMAND = 16
+    CLOCK = 17
+    USER = 18
+
+
+class Wave(IntEnum):
+    NONE = 0
+    SIN = 1
+    COS = 2
+
+
+class Drive(IntEnum):
+    POSITION = 0
+    STEP = 1
+    VELOCITY = 2
+    TORQUE = 3
+
+
+class Problem(IntEnum):
+    NONE = 0
+    ORIENTATION = 1
+    COMMAND = 2
+    TERM = 3
+    ACTION = 4
+    STATE = 5
+    POSITION = 6
+
+
+class Element(Record):
+    """How to compute one value of a frame."""
+
+    source: int
+    index: int
+    wave: int
+    start: float  # added to the source before the wave
+    radians_per_step: float  # clocks only
+    zero_below_command: float
+    offset: float
+    scale: float
+    low: float  # the clip, after scaling
+    high: float
+
+
+class Slot(Record):
+    """Where one value of the observation comes from."""
+
+    element: Annotated[int, np.int32]
+    age: Annotated[int, np.int16]
+    starts_as_copy: bool
+
+
+class Output(Record):
+    """One driven joint's way from action to target, and its last action at each stage."""
+
+    joint: int
+    drive: int
+    action_low: float
+    action_high: float
+    alpha: float
+    max_change: float
+    scale: float
+    bias: float
+    target_low: float
+    target_high: float
+    grid: float
+    grid_origin: float
+    raw: float
+    clipped: float
+    filtered: float
+
+
+class Context(Record):
+    """What the whole step shares."""
+
+    uses_imu: bool
+    uses_command: bool
+    imu_yaw_joint: int  # -1: the IMU is on the base
+    command_low: Vector
+    command_high: Vector
+    steps: int  # completed since the reset
+    orientation: Quaternion
+    rotation: Annotated[Floats, np.float64, 9]  # base to world, row by row
+    angular_velocity: Vector
+    command: Vector
+    problem: int
+    problem_index: int
+    problem_value: float
+
+
+class Memory(NamedTuple):
+    context: Table[Context]  # one row
+    elements: Table[Element]
+    slots: Table[Slot]
+    outputs: Table[Output]
+    action_table: Floats  # choices x driven joints; no rows for continuous actions
+    user_values: Floats
+    default_position: Floats
+    frame: Singles
+    past_frames: Singles  # a ring: step k is in row k modulo its length
+    observation: Singles
+    action: Singles
+    state: Singles
+    next_state: Singles
+
+
+@inner
+def is_sane(context: Context, problem: Problem, index: int, value: float) -> bool:
+    """Whether a value is usable. If not, the context keeps what it was."""
+    if abs(value) < ABSURD:
+        return True
+    context.problem = problem.value
+    context.problem_index = index
+    context.problem_value = value
+    return False

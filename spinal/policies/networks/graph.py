@@ -1,0 +1,92 @@
+"""Gives any network the ends that a policy file has: one flat observation, action and state."""
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from spinal.common.errors import Refused
+from spinal.policies.file import ACTION, NEXT_STATE, OBSERVATION, STATE
+from spinal.policies.networks.normalizer import Normalizer
+from spinal.policies.networks.ports import Port, Ports
+from spinal.policies.networks.source import SourceNetwork
+
+FLOAT = onnx.TensorProto.FLOAT
+OLDEST_OPSET = 7
+
+
+def wrap(
+    source: SourceNetwork, ports: Ports, action_size: int, normalizer: Normalizer | None
+) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(source.model)
+    if ports.observations[0].name == OBSERVATION:
+        return model
+    if not any(
+        entry.domain in ("", "ai.onnx") and entry.version >= OLDEST_OPSET for entry in model.opset_import
+    ):
+        raise Refused(f"{source.origin}: needs ONNX opset {OLDEST_OPSET} or later; export it again")
+    model.ir_version = max(model.ir_version, 4)  # before 4, every constant had to be an input too
+    graph, state_size = model.graph, sum(port.size for port, _ in ports.states)
+
+    before, after = _Nodes(graph), _Nodes(graph)
+    before.feed(before.normalize(OBSERVATION, normalizer) if normalizer else OBSERVATION, ports.observations)
+    after.add("Identity", [after.flatten(ports.action, action_size)], ACTION)
+    if ports.states:
+        before.feed(STATE, [port for port, _ in ports.states])
+        after.add("Concat", [after.flatten(out, port.size) for port, out in ports.states], NEXT_STATE, axis=1)
+
+    nodes = [*before.nodes, *source.model.graph.node, *after.nodes]
+    inputs = {OBSERVATION: sum(port.size for port in ports.observations), STATE: state_size}
+    outputs = {ACTION: action_size, NEXT_STATE: state_size}
+    for ends, sizes in ((graph.input, inputs), (graph.output, outputs)):
+        del ends[:]
+        ends.extend(helper.make_tensor_value_info(name, FLOAT, [1, n]) for name, n in sizes.items() if n)
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return model
+
+
+class _Nodes:
+    """New nodes for a graph. They use only operators whose form is the same in every opset."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.graph = graph
+        self.nodes: list[onnx.NodeProto] = []
+
+    def add(self, operator: str, inputs: list[str], output: str = "", **attributes: int) -> str:
+        output = output or f"spinal_{inputs[0].removeprefix('spinal_')}_{operator}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], None, None, None, None, **attributes))
+        return output
+
+    def constant(self, values: NDArray[np.generic]) -> str:
+        name = f"spinal_constant{len(self.graph.initializer)}"
+        self.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+    def normalize(self, value: str, normalizer: Normalizer) -> str:
+        value = self.add("Sub", [value, self.constant(np.array(normalizer.mean, np.float32))])
+        value = self.add("Div", [value, self.constant(normalizer.divisor().astype(np.float32))])
+        if normalizer.clip:
+            bound = np.full((1, len(normalizer.mean)), normalizer.clip, np.float32)
+            value = self.add("Max", [self.add("Min", [value, self.constant(bound)]), self.constant(-bound)])
+        return value
+
+    def feed(self, flat: str, ports: list[Port]) -> None:
+        start = 0
+        for port in ports:
+            value = flat
+            if len(ports) > 1:
+                columns = np.arange(start, start := start + port.size, dtype=np.int64)
+                value = self.add("Gather", [flat, self.constant(columns)], axis=1)
+            if port.shape != (1, port.size):
+                value = self.add("Reshape", [value, self.constant(np.array(port.shape, np.int64))])
+            if port.element_type != FLOAT:
+                value = self.add("Cast", [value], to=port.element_type)
+            self.add("Identity", [value], port.name)
+
+    def flatten(self, port: Port, size: int) -> str:
+        value = port.name if port.element_type == FLOAT else self.add("Cast", [port.name], to=FLOAT)
+        if port.shape == (1, size):
+            return value
+        return self.add("Reshape", [value, self.constant(np.array([1, size], np.int64))])

@@ -1,0 +1,125 @@
+"""Works out what each input and output of an ONNX network is for."""
+
+import math
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import onnx
+
+from spinal.common.errors import Refused, suggest
+from spinal.policies.file import ACTION, MAX_STATE, NEXT_STATE, OBSERVATION, STATE
+from spinal.policies.io import Singles
+from spinal.policies.networks.source import SourceNetwork, check_input_size
+from spinal.policies.session import open_session, refusing
+from spinal.policies.spec import PolicySpec, StatePair
+
+_ACTION_NAMES = ("actions", "action", "continuous_actions")
+_DIRECTION = re.compile(r"^(in|out|input|output|next|new|prev)[_.]|[_.](in|out|input|output|next|new|prev)$")
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    shape: tuple[int, ...]
+    element_type: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def holding(self, values: Singles) -> Any:
+        return values.reshape(self.shape).astype(onnx.helper.tensor_dtype_to_np_dtype(self.element_type))
+
+
+@dataclass(frozen=True)
+class Ports:
+    observations: list[Port]  # in the order that the observation fills them
+    states: list[tuple[Port, Port]]  # an input, and the output that feeds it
+    action: Port
+
+
+def inputs_of(model: onnx.ModelProto) -> dict[str, Port]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return {value.name: _port(value) for value in model.graph.input if value.name not in weights}
+
+
+def outputs_of(model: onnx.ModelProto) -> dict[str, Port]:
+    return {value.name: _port(value) for value in model.graph.output}
+
+
+def find_ports(source: SourceNetwork, spec: PolicySpec) -> Ports:
+    origin, inputs, outputs = source.origin, inputs_of(source.model), outputs_of(source.model)
+    if OBSERVATION in inputs:  # a policy file, exported again
+        pairs, wanted = ((StatePair(input=STATE, output=NEXT_STATE),) if STATE in inputs else ()), ACTION
+    else:
+        pairs, wanted = source.recurrent or spec.recurrent or _pair_by_name(inputs, outputs), spec.output
+    states = [
+        (_take(origin, "input", inputs, pair.input), _take(origin, "output", outputs, pair.output))
+        for pair in pairs
+    ]
+    if sum(port.size for port, _ in states) > MAX_STATE:
+        raise Refused(f"{origin}: its recurrent state is above the limit of {MAX_STATE:,} values")
+    likely = list(outputs) if len(outputs) == 1 else [name for name in outputs if name in _ACTION_NAMES]
+    if not wanted and len(likely) != 1:
+        raise Refused(f"{origin}: has outputs {', '.join(outputs)}; name the action as `output` in the spec")
+    action = _take(origin, "output", outputs, wanted or likely[0])
+    return Ports(_observation_ports(origin, inputs, spec), states, action)
+
+
+def run_original(source: SourceNetwork, ports: Ports, observations: Singles) -> Singles:
+    """The ONNX model's actions through its own inputs and outputs."""
+    session = open_session(source.model.SerializeToString(), source.origin)
+    states = {port.name: port.holding(np.zeros(port.size, np.float32)) for port, _ in ports.states}
+    wanted = [ports.action.name, *(output.name for _, output in ports.states)]
+    ends = np.cumsum([port.size for port in ports.observations])[:-1]
+    actions = []
+    with refusing(source.origin, "the network fails when it runs"):
+        for row in observations:
+            pieces = zip(ports.observations, np.split(row, ends), strict=True)
+            action, *following = session.run(wanted, states | {p.name: p.holding(x) for p, x in pieces})
+            states = dict(zip(states, following, strict=True))
+            actions.append(np.ravel(action))
+    return np.array(actions, np.float32)
+
+
+def _port(value: onnx.ValueInfoProto) -> Port:
+    tensor = value.type.tensor_type
+    # An open dimension is the batch.
+    return Port(value.name, tuple(max(1, size.dim_value) for size in tensor.shape.dim), tensor.elem_type)
+
+
+def _take(origin: str, kind: str, ports: dict[str, Port], name: str) -> Port:
+    if name not in ports:
+        raise Refused(f"{origin}: the network has no {kind} '{name}' left to use; {suggest(name, ports)}")
+    return ports.pop(name)
+
+
+def _pair_by_name(inputs: dict[str, Port], outputs: dict[str, Port]) -> tuple[StatePair, ...]:
+    """h_in with h_out, state with next_state, and the like."""
+    stems = {_DIRECTION.sub("", name): name for name in outputs} if len(inputs) > 1 else {}
+    found = {name: stems.get(_DIRECTION.sub("", name)) for name in inputs}
+    return tuple(StatePair(input=name, output=output) for name, output in found.items() if output)
+
+
+def _observation_ports(origin: str, inputs: dict[str, Port], spec: PolicySpec) -> list[Port]:
+    if len(inputs) == 1:
+        (port,) = inputs.values()
+        check_input_size(origin, port.size, spec)
+        return [port]
+    unclear = Refused(
+        f"{origin}: has the inputs {', '.join(inputs) or '(none)'}; in the spec, give each term its `input`, "
+        "and list recurrent state as `recurrent: [{input: NAME, output: NAME}]`"
+    )
+    ports = []
+    for name, terms in groupby(spec.observations, lambda term: term.input):
+        if name is None:
+            raise unclear
+        ports.append(_take(origin, "input", inputs, name))
+        group = spec.model_copy(update={"observations": tuple(terms)})
+        check_input_size(f"{origin}, input {name}", ports[-1].size, group)
+    if inputs:
+        raise unclear
+    return ports

@@ -1,0 +1,36 @@
+"""A trained network in ONNX form, beside the original that it must agree with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import onnx
+
+from spinal.common.errors import Refused
+from spinal.policies.io import Singles
+from spinal.policies.spec import PolicySpec, StatePair
+
+
+@dataclass(frozen=True)
+class SourceNetwork:
+    origin: str
+    model: onnx.ModelProto
+    # Actions for consecutive observations, from a fresh state. None: the ONNX model is itself the original.
+    reference: Callable[[Singles], Singles] | None = None
+    recurrent: tuple[StatePair, ...] = ()
+    normalizes: bool = False  # known to hold an observation normaliser
+
+
+def check_input_size(origin: str, size: int, spec: PolicySpec) -> None:
+    if size != spec.observation_size():
+        raise Refused(
+            f"{origin}: the network takes {size} values, but the observations add up to {itemize(spec)}; "
+            "check the terms, their joints and the history"
+        )
+
+
+def itemize(spec: PolicySpec) -> str:
+    sizes = []
+    for term in spec.observations:
+        frames = len(spec.history_of(term).slots())
+        sizes.append(f"{term.label} {spec.size_of(term)}" + (f" x {frames}" if frames > 1 else ""))
+    return f"{spec.observation_size()} ({', '.join(sizes)})"

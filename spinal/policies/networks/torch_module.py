@@ -1,0 +1,127 @@
+"""A `torch.nn.Module` or TorchScript module as ONNX, with any state that it keeps made explicit."""
+
+import copy
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from spinal.common.errors import Refused
+from spinal.policies.io import Singles
+from spinal.policies.networks.source import SourceNetwork, itemize
+from spinal.policies.session import refusing
+from spinal.policies.spec import PolicySpec, StatePair
+
+OPSET = 17
+
+
+def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> SourceNetwork:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TorchScript is deprecated, but it is what trainers write
+        with refusing(origin, "cannot be copied for export"):
+            module = _fresh(given)
+        example = torch.zeros(1, spec.observation_size())
+        with refusing(origin, f"does not run on observations that add up to {itemize(spec)}"):
+            names = _changing_buffers(_fresh(module), example)
+        _check_start(origin, module, names)
+        reference = _reference(_fresh(module))
+        pairs = tuple(StatePair(input=f"{name}_in", output=f"{name}_out") for name in names)
+        with refusing(origin, "torch cannot convert it to ONNX"):
+            model = _to_onnx(module, example, names, pairs)
+    return SourceNetwork(origin, model, reference, pairs)
+
+
+def _fresh(module: Any) -> Any:
+    return copy.deepcopy(module).cpu().eval()
+
+
+def _changing_buffers(module: Any, example: torch.Tensor) -> list[str]:
+    before = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    with torch.no_grad():
+        for level in (0.3, -0.7, 1.1):
+            module(example + level)
+    return [name for name, buffer in module.named_buffers() if not torch.equal(buffer, before[name])]
+
+
+def _check_start(origin: str, module: Any, names: list[str]) -> None:
+    """State starts at zero. A module saved after a warm-up call holds something else, and can clear it."""
+    for method in ("reset_memory", "reset"):
+        if names and hasattr(module, method):
+            with refusing(origin, f"its {method}() fails"), torch.no_grad():
+                getattr(module, method)()
+    buffers = dict(module.named_buffers())
+    for name in names:
+        if buffers[name].any():
+            raise Refused(
+                f"{origin}: each call changes its buffer '{name}', which is not zero. Zero it if it is "
+                "recurrent state; if it is a normaliser that still learns, freeze it"
+            )
+
+
+def _reference(module: Any) -> Callable[[Singles], Singles]:
+    def run(observations: Singles) -> Singles:
+        fresh = _fresh(module)
+        with torch.no_grad():
+            return np.array([_action(fresh(torch.tensor(row[None]))).numpy().ravel() for row in observations])
+
+    return run
+
+
+def _action(result: Any) -> Any:
+    if not isinstance(result, torch.Tensor):
+        raise TypeError(f"forward returns a {type(result).__name__}; it must return only the action")
+    return result
+
+
+def _to_onnx(module: Any, example: torch.Tensor, names: list[str], pairs: tuple[StatePair, ...]) -> Any:
+    buffers = dict(module.named_buffers())
+    states = [torch.zeros_like(buffers[name]) for name in names]
+    file = io.BytesIO()
+    torch.onnx.export(
+        _with_explicit_state(module, names) if names else module,
+        (example, *states),
+        file,
+        input_names=["obs", *(pair.input for pair in pairs)],
+        output_names=["actions", *(pair.output for pair in pairs)],
+        opset_version=OPSET,
+        dynamo=False,
+    )
+    return onnx.load_model_from_string(file.getvalue())
+
+
+def _with_explicit_state(module: Any, names: list[str]) -> Any:
+    if not isinstance(module, torch.jit.ScriptModule):
+        return _EagerState(module, names)
+    # A loaded module cannot be traced from Python, so its wrapper is TorchScript too.
+    holder = torch.nn.Module()
+    holder.inner = module
+    wrapper = torch.jit.script(holder)
+    places = ["self.inner" + "".join(map(_attribute, name.split("."))) for name in names]
+    wrapper.define(
+        f"def forward(self, obs, {', '.join(f'state{index}' for index in range(len(names)))}):\n"
+        + "".join(f"    {place}.copy_(state{index})\n" for index, place in enumerate(places))
+        + "    action = self.inner(obs)\n"
+        + f"    return action, {', '.join(f'{place}.clone()' for place in places)}\n"
+    )
+    return wrapper
+
+
+def _attribute(name: str) -> str:
+    return f"[{name}]" if name.isdigit() else f".{name}"
+
+
+class _EagerState(torch.nn.Module):
+    def __init__(self, inner: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.inner, self.names = inner, names
+        self.eval()
+
+    def forward(self, observation: torch.Tensor, *states: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        for name, state in zip(self.names, states, strict=True):
+            owner, _, attribute = name.rpartition(".")
+            setattr(self.inner.get_submodule(owner), attribute, state.clone())
+        return self.inner(observation), *(self.inner.get_buffer(name).clone() for name in self.names)

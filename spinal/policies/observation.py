@@ -1,0 +1,135 @@
+"""The kernel that turns the robot's state into the network's input."""
+
+import math
+
+from spinal.common.kernels import inner, kernel
+from spinal.policies.io import PolicyIO
+from spinal.policies.memory import Context, Element, Memory, Problem, Source, Wave, is_sane
+
+
+@kernel
+def observe(io: PolicyIO, memory: Memory) -> bool:
+    """Fill `memory.observation`. Only scratch space changes: the step counts once `act` accepts it."""
+    context = memory.context[0]
+    if context.uses_imu and not _read_imu(io, context):
+        return False
+    if context.uses_command and not _read_command(io, context):
+        return False
+    for index in range(len(memory.elements)):
+        element = memory.elements[index]
+        value = _read(element, io, memory)
+        if not is_sane(context, Problem.TERM, index, value):
+            return False
+        value = (_shape(element, context, value + element.start) - element.offset) * element.scale
+        if not is_sane(context, Problem.TERM, index, value):
+            return False
+        memory.frame[index] = min(max(value, element.low), element.high)
+    _lay_out(memory, context.steps)
+    return True
+
+
+@inner
+def _read_imu(io: PolicyIO, context: Context) -> bool:
+    w, x, y, z = io.orientation[0], io.orientation[1], io.orientation[2], io.orientation[3]
+    roll_rate, pitch_rate, yaw_rate = io.angular_velocity[0], io.angular_velocity[1], io.angular_velocity[2]
+    if context.imu_yaw_joint >= 0:
+        yaw = io.joint_position[context.imu_yaw_joint]
+        if not is_sane(context, Problem.POSITION, context.imu_yaw_joint, yaw):
+            return False
+        cos, sin = math.cos(yaw / 2), math.sin(yaw / 2)
+        w, x, y, z = w * cos + z * sin, x * cos - y * sin, y * cos + x * sin, z * cos - w * sin
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        roll_rate, pitch_rate = cos * roll_rate - sin * pitch_rate, sin * roll_rate + cos * pitch_rate
+        yaw_rate -= io.joint_velocity[context.imu_yaw_joint]
+    length = math.sqrt(w * w + x * x + y * y + z * z)
+    if not 0.5 < length < 1.5:
+        context.problem, context.problem_value = Problem.ORIENTATION.value, length
+        return False
+    w, x, y, z = w / length, x / length, y / length, z / length
+    quaternion, rates, matrix = context.orientation, context.angular_velocity, context.rotation
+    quaternion[0], quaternion[1], quaternion[2], quaternion[3] = w, x, y, z
+    rates[0], rates[1], rates[2] = roll_rate, pitch_rate, yaw_rate
+    matrix[0], matrix[1], matrix[2] = 1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)
+    matrix[3], matrix[4], matrix[5] = 2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)
+    matrix[6], matrix[7], matrix[8] = 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)
+    return True
+
+
+@inner
+def _read_command(io: PolicyIO, context: Context) -> bool:
+    standing = io.command[0] == 0 and io.command[1] == 0 and io.command[2] == 0
+    for axis in range(3):
+        asked = io.command[axis]
+        if not is_sane(context, Problem.COMMAND, axis, asked):
+            return False
+        clamped = min(max(asked, context.command_low[axis]), context.command_high[axis])
+        context.command[axis] = 0.0 if standing else clamped
+    return True
+
+
+@inner
+def _read(element: Element, io: PolicyIO, memory: Memory) -> float:
+    context, source, index = memory.context[0], element.source, element.index
+    value = 0.0
+    if source == Source.JOINT_POSITION:
+        value = io.joint_position[index]
+    elif source == Source.JOINT_VELOCITY:
+        value = io.joint_velocity[index]
+    elif source == Source.JOINT_TORQUE:
+        value = io.joint_torque[index]
+    elif source == Source.ANGULAR_VELOCITY:
+        value = context.angular_velocity[index]
+    elif source == Source.LINEAR_VELOCITY:
+        value = io.linear_velocity[index]
+    elif source == Source.GRAVITY:
+        value = -context.rotation[6 + index]
+    elif source == Source.ROTATION:
+        value = context.rotation[index]
+    elif source == Source.QUATERNION:
+        value = context.orientation[index]
+    elif source == Source.POSITIVE_QUATERNION:
+        value = -context.orientation[index] if context.orientation[0] < 0 else context.orientation[index]
+    elif source == Source.FOOT_CONTACT:
+        value = io.foot_contacts[index]
+    elif source == Source.FROM_TIP:
+        value = -io.tip_position[index]
+    elif source == Source.TIP_TO_COMMAND:
+        value = context.command[index] - io.tip_position[index]
+    elif source == Source.RAW_ACTION:
+        value = memory.outputs[index].raw
+    elif source == Source.CLIPPED_ACTION:
+        value = memory.outputs[index].clipped
+    elif source == Source.FILTERED_ACTION:
+        value = memory.outputs[index].filtered
+    elif source == Source.COMMAND:
+        value = context.command[index]
+    elif source == Source.CLOCK:
+        value = context.steps * element.radians_per_step % math.tau
+    elif source == Source.USER:
+        value = memory.user_values[index]
+    return value
+
+
+@inner
+def _shape(element: Element, context: Context, value: float) -> float:
+    if element.wave == Wave.NONE:
+        return value
+    command = context.command
+    if math.sqrt(command[0] ** 2 + command[1] ** 2 + command[2] ** 2) < element.zero_below_command:
+        return 0.0
+    return math.sin(value) if element.wave == Wave.SIN else math.cos(value)
+
+
+@inner
+def _lay_out(memory: Memory, steps: int) -> None:
+    depth = len(memory.past_frames)
+    now = steps % depth
+    for index in range(len(memory.slots)):
+        slot = memory.slots[index]
+        age = min(slot.age, steps)
+        if age < slot.age and not slot.starts_as_copy:
+            memory.observation[index] = 0.0
+        elif age == 0:
+            memory.observation[index] = memory.frame[slot.element]
+        else:
+            memory.observation[index] = memory.past_frames[now - age, slot.element]  # negative rows wrap

@@ -1,0 +1,109 @@
+"""All of a policy but its network. Deployment and training both run this."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+
+from spinal.common.errors import Refused
+from spinal.common.records import as_array
+from spinal.policies.action import act
+from spinal.policies.io import PolicyIO, allocate_io
+from spinal.policies.layout import COMMAND_AXES, describe, frame_parts, user_slices
+from spinal.policies.memory import Problem
+from spinal.policies.observation import observe
+from spinal.policies.spec import PolicySpec
+from spinal.policies.tables import build_memory
+from spinal.policies.user_terms import TermFunction
+
+
+class Pipeline:
+    """A step is: `observe()`, read `observation`, write `action`, `act()`.
+
+    Either call returns False on a value that is NaN, infinite or absurd, and then the step has not happened.
+    """
+
+    def __init__(
+        self,
+        spec: PolicySpec,
+        io: PolicyIO | None = None,
+        terms: Mapping[str, TermFunction] | None = None,
+        state_size: int = 0,
+    ) -> None:
+        self.spec = spec
+        self.io = allocate_io(spec) if io is None else io
+        # Kernels check no bounds.
+        if [array.shape for array in self.io] != [array.shape for array in allocate_io(spec)]:
+            raise ValueError("io was allocated for another spec")
+        self.memory = build_memory(spec, state_size)
+        self.observation, self.action = self.memory.observation, self.memory.action
+        self._first_outputs = as_array(self.memory.outputs).copy()
+        self._user_terms = _bind_user_terms(spec, terms or {})
+        self._user_problem = ""
+        self._read_only_io = PolicyIO._make(np.broadcast_to(array, array.shape) for array in self.io)
+        self.observe_built_in = _compiled(observe, self.io, self.memory)
+        self.observe = self._observe_with_user_terms if self._user_terms else self.observe_built_in
+        self.act = _compiled(act, self.io, self.memory, True)
+        self.check_action = _compiled(act, self.io, self.memory, False)
+
+    def reset(self) -> None:
+        """Forget history, clock, filters, last action and recurrent state."""
+        self.memory.context[0].steps = 0
+        self.memory.state.fill(0.0)
+        np.copyto(as_array(self.memory.outputs), self._first_outputs)
+
+    def problem(self) -> str:
+        """Why the last call returned False."""
+        if self._user_problem:
+            return self._user_problem
+        context, spec = self.memory.context[0], self.spec
+        index, value = int(context.problem_index), f"{context.problem_value:g}"
+        match context.problem:
+            case Problem.ORIENTATION:
+                return f"the orientation quaternion has length {value}, not 1"
+            case Problem.COMMAND:
+                return f"the command's {COMMAND_AXES[index]} is {value}"
+            case Problem.TERM:
+                return f"observation {describe(spec, frame_parts(spec)[index])} is {value}"
+            case Problem.ACTION if spec.action_table:
+                return f"the network's score for choice {index} is {value}"
+            case Problem.ACTION:
+                return f"the network's action for {spec.driven_names()[index]} is {value}"
+            case Problem.STATE:
+                return f"value {index} of the network's recurrent state is {value}"
+            case Problem.POSITION:
+                return f"the measured position of {spec.joint_names()[index]} is {value}"
+        return ""
+
+    def _observe_with_user_terms(self) -> bool:
+        self._user_problem = ""
+        for name, function, place in self._user_terms:
+            try:
+                values = np.asarray(function(self._read_only_io), np.float64).ravel()
+            except Exception as error:
+                self._user_problem = f"user term {name} raised {type(error).__name__}: {error}"
+                return False
+            if len(values) != (size := place.stop - place.start):
+                self._user_problem = f"user term {name} gave {len(values)} values, but its size is {size}"
+                return False
+            self.memory.user_values[place] = values
+        return self.observe_built_in()
+
+
+def _bind_user_terms(
+    spec: PolicySpec, terms: Mapping[str, TermFunction]
+) -> list[tuple[str, TermFunction, slice]]:
+    places = user_slices(spec)
+    for name in places:
+        if name not in terms:
+            raise Refused(f"the policy observes the user term '{name}'; pass --term {name}=FILE.py:FUNCTION")
+    return [(name, terms[name], place) for name, place in places.items()]
+
+
+def _compiled(function: Any, *arguments: object) -> Callable[[], bool]:
+    """A kernel bound to its arguments. Calling its machine code directly skips numba's type dispatch."""
+    if numba.config.DISABLE_JIT:
+        return partial(function, *arguments)
+    return partial(function.compile(tuple(map(numba.typeof, arguments))), *arguments)

@@ -1,0 +1,148 @@
+"""All that training assumed, as stored in a policy file and as written in YAML."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from spinal.common.errors import suggest
+from spinal.common.schema import Integer, Number, Positive, Schema
+from spinal.policies.joint_spec import JointEntry, JointValues, ResolvedJoint, resolve
+from spinal.policies.term_spec import MAX_OBSERVATION, NO_HISTORY, History, Name, Range, Term
+
+__all__ = ["FORMAT", "PolicySpec", "ResolvedJoint", "StatePair"]
+
+FORMAT = 1
+MAX_JOINTS = 256
+MAX_TERMS = 256
+_FIXED_SIZES = {"orientation_matrix": 9, "orientation_quaternion": 4}
+
+
+def _bare(key: str) -> Callable[[Any], Any]:
+    return lambda value: {key: value} if isinstance(value, str) else value
+
+
+class StatePair(Schema):
+    """An input of an ONNX network that starts at zero, and the output that feeds it at the next step."""
+
+    input: Name
+    output: Name
+
+
+class PolicySpec(Schema):
+    format: Integer = FORMAT
+    rate_hz: Annotated[Positive, Field(le=10_000)]
+    joint_defaults: JointValues = JointValues()
+    joints: Annotated[
+        tuple[Annotated[JointEntry, BeforeValidator(_bare("name"))], ...], Field(max_length=MAX_JOINTS)
+    ]
+    observations: Annotated[
+        tuple[Annotated[Term, BeforeValidator(_bare("term"))], ...], Field(max_length=MAX_TERMS)
+    ]
+    history: History = NO_HISTORY
+    action_table: tuple[tuple[Number, ...], ...] = ()
+    command_ranges: tuple[Range, Range, Range] | None = None  # None: unknown
+    clamp_command: bool = False
+    feet: tuple[Name, ...] = ()
+    tip: Name | None = None
+    imu_yaw_joint: Name | None = None
+    recurrent: tuple[StatePair, ...] = ()
+    output: Name | None = None
+    notes: tuple[str, ...] = ()
+    sources: dict[str, str] = Field(default_factory=dict)  # by key of the spec or of a joint
+
+    def resolved_joints(self) -> list[ResolvedJoint]:
+        """Every joint in policy order, held ones included."""
+        return [ResolvedJoint.model_validate(resolve(entry, self.joint_defaults)) for entry in self.joints]
+
+    def joint_names(self) -> list[str]:
+        return [entry.name for entry in self.joints]
+
+    def driven_names(self) -> list[str]:
+        """The joints that the network drives, in the order of its outputs."""
+        return [entry.name for entry in self.joints if (entry.mode or self.joint_defaults.mode) != "hold"]
+
+    def signals(self) -> frozenset[str]:
+        """What the terms need beyond the joints' own feedback."""
+        return frozenset(signal for term in self.observations for signal in term.needs())
+
+    def joints_of(self, term: Term) -> list[str]:
+        return list(term.joints or self.driven_names())
+
+    def history_of(self, term: Term) -> History:
+        return term.history or self.history
+
+    def size_of(self, term: Term) -> int:
+        """How many values a term adds to one frame."""
+        return len(term.components) if term.components else self._full_size(term)
+
+    def observation_size(self) -> int:
+        return sum(self.size_of(term) * len(self.history_of(term).slots()) for term in self.observations)
+
+    def action_size(self) -> int:
+        """The network's outputs: one per driven joint, or a score for each row of the action table."""
+        return len(self.action_table or self.driven_names())
+
+    def _full_size(self, term: Term) -> int:
+        if term.term.startswith("joint_") or term.term == "last_action":
+            return len(self.joints_of(term)) * (2 if term.term == "joint_sin_cos" else 1)
+        sizes = {"foot_contacts": len(self.feet), "gait_clock": 2 * len(term.phases), **_FIXED_SIZES}
+        return term.size or sizes.get(term.term, 3)
+
+    @field_validator("format")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        if version != FORMAT:
+            raise ValueError(f"is {version}, but this Spinal reads format {FORMAT}; upgrade Spinal")
+        return version
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._check_joints()
+        for index, term in enumerate(self.observations):
+            self._check_term(f"observations.{index} ({term.label})", term)
+        if not 0 < self.observation_size() <= MAX_OBSERVATION:
+            raise ValueError(f"observations: must add up to between 1 and {MAX_OBSERVATION:,} values")
+        if self.clamp_command and self.command_ranges is None:
+            raise ValueError("clamp_command: needs command_ranges; add them")
+        if "foot_contacts" in self.signals() and not self.feet:
+            raise ValueError("feet: is missing; list the geoms, bodies or sites whose contacts are observed")
+        if "tip_position" in self.signals() and not self.tip:
+            raise ValueError("tip: is missing; name the site or body")
+        return self
+
+    def _check_joints(self) -> None:
+        names, driven = self.joint_names(), self.driven_names()
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise ValueError(f"joints: '{name}' is listed twice; remove one")
+        if not driven:
+            raise ValueError("joints: list at least one that the policy drives")
+        for entry in self.joints:
+            try:
+                ResolvedJoint.model_validate(resolve(entry, self.joint_defaults))
+            except ValidationError as error:
+                first = error.errors()[0]
+                missing = f"{''.join(map(str, first['loc']))} is missing; add it here or to joint_defaults"
+                reason = first["ctx"]["error"] if "ctx" in first else missing
+                raise ValueError(f"joints: {entry.name}: {reason}") from None
+        if any(len(row) != len(driven) for row in self.action_table):
+            raise ValueError(f"action_table: each row needs {len(driven)} values, one per driven joint")
+        _known("imu_yaw_joint", filter(None, [self.imu_yaw_joint]), names)
+
+    def _check_term(self, where: str, term: Term) -> None:
+        choices = self.driven_names() if term.term == "last_action" else self.joint_names()
+        _known(f"{where}: joints", term.joints or (), choices)
+        _known(f"{where}: zeroed", term.zeroed, self.joints_of(term))
+        if term.components and max(term.components) >= (full := self._full_size(term)):
+            raise ValueError(f"{where}: components count from 0 and must be below {full}")
+        for key, values in (("scale", term.scale), ("offset", term.offset)):
+            if len(values) not in (1, size := self.size_of(term)):
+                raise ValueError(f"{where}: {key} has {len(values)} values; give 1 or {size}")
+
+
+def _known(where: str, names: Iterable[str], choices: list[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise ValueError(f"{where}: '{name}' is not a joint that fits here; {suggest(name, choices)}")

@@ -1,0 +1,112 @@
+"""Turns a spec into the tables that the kernels follow."""
+
+import math
+
+import numpy as np
+
+from spinal.common.records import Table, fill, table
+from spinal.policies.layout import Part, frame_parts, observation_slots, user_slices
+from spinal.policies.memory import Context, Drive, Element, Memory, Output, Slot, Source
+from spinal.policies.spec import PolicySpec
+
+_DRIVES = {"step": Drive.STEP, "velocity": Drive.VELOCITY, "torque": Drive.TORQUE}
+
+
+def build_memory(spec: PolicySpec, state_size: int) -> Memory:
+    frame = frame_parts(spec)
+    slots = observation_slots(spec, frame)
+    return Memory(
+        context=_context(spec, frame),
+        elements=_elements(spec, frame),
+        slots=_slots(spec, frame, slots),
+        outputs=_outputs(spec),
+        action_table=np.array(spec.action_table, np.float64).reshape(-1, len(spec.driven_names())),
+        user_values=np.zeros(max((place.stop for place in user_slices(spec).values()), default=0)),
+        default_position=np.array([joint.default_rad for joint in spec.resolved_joints()]),
+        frame=np.zeros(len(frame), np.float32),
+        past_frames=np.zeros((max(1, *(age for _, age in slots)), len(frame)), np.float32),
+        observation=np.zeros(len(slots), np.float32),
+        action=np.zeros(spec.action_size(), np.float32),
+        state=np.zeros(state_size, np.float32),
+        next_state=np.zeros(state_size, np.float32),
+    )
+
+
+def _bounds(clip: tuple[float | None, float | None] | None) -> tuple[float, float]:
+    low, high = clip or (None, None)
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _context(spec: PolicySpec, frame: list[Part]) -> Table[Context]:
+    context = table(Context, 1)
+    ranges = spec.command_ranges if spec.clamp_command and spec.command_ranges else [_bounds(None)] * 3
+    fill(
+        context[0],
+        uses_imu=any("imu" in term.needs() for term in spec.observations),
+        uses_command=any(part.source in (Source.COMMAND, Source.TIP_TO_COMMAND) for part in frame)
+        or any(term.zero_below_command for term in spec.observations),
+        imu_yaw_joint=spec.joint_names().index(spec.imu_yaw_joint) if spec.imu_yaw_joint else -1,
+        command_low=[low for low, _ in ranges],
+        command_high=[high for _, high in ranges],
+    )
+    return context
+
+
+def _elements(spec: PolicySpec, frame: list[Part]) -> Table[Element]:
+    elements = table(Element, len(frame))
+    for element, part in zip(elements, frame, strict=True):
+        term = spec.observations[part.term]
+        scale = term.scale[part.component % len(term.scale)]
+        low, high = _bounds(term.clip)
+        if term.clip_first:  # clipping first is the same as clipping afterwards to scaled bounds
+            low, high = sorted((low * scale, high * scale)) if scale else (0.0, 0.0)
+        fill(
+            element,
+            source=part.source,
+            index=part.index,
+            wave=part.wave,
+            start=part.start,
+            radians_per_step=math.tau / (term.period_s * spec.rate_hz) if term.period_s else 0.0,
+            zero_below_command=term.zero_below_command,
+            offset=term.offset[part.component % len(term.offset)],
+            scale=scale,
+            low=low,
+            high=high,
+        )
+    return elements
+
+
+def _slots(spec: PolicySpec, frame: list[Part], places: list[tuple[int, int]]) -> Table[Slot]:
+    slots = table(Slot, len(places))
+    for slot, (element, age) in zip(slots, places, strict=True):
+        history = spec.history_of(spec.observations[frame[element].term])
+        fill(slot, element=element, age=age, starts_as_copy=history.fill == "copies")
+    return slots
+
+
+def _outputs(spec: PolicySpec) -> Table[Output]:
+    driven = [(index, joint) for index, joint in enumerate(spec.resolved_joints()) if joint.mode != "hold"]
+    outputs = table(Output, len(driven))
+    for output, (index, joint) in zip(outputs, driven, strict=True):
+        action_low, action_high = _bounds(joint.action_clip)
+        target_low, target_high = _bounds(joint.target_clip)
+        # A filter that started from zero would drag an absolute target away from the default pose.
+        filters = joint.low_pass_alpha < 1 or joint.max_change
+        from_default = joint.mode == "absolute" and filters and joint.scale
+        fill(
+            output,
+            joint=index,
+            drive=_DRIVES.get(joint.mode, Drive.POSITION),
+            action_low=action_low,
+            action_high=action_high,
+            alpha=joint.low_pass_alpha,
+            max_change=joint.max_change or math.inf,
+            scale=joint.scale,
+            bias=joint.bias + (joint.default_rad if joint.mode == "offset" else 0.0),
+            target_low=target_low,
+            target_high=target_high,
+            grid=joint.grid_rad or 0.0,
+            grid_origin=joint.grid_origin_rad,
+            filtered=(joint.default_rad - joint.bias) / joint.scale if from_default else 0.0,
+        )
+    return outputs

@@ -1,0 +1,140 @@
+"""The observation half of a policy's spec: terms and their history."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from spinal.common.errors import suggest
+from spinal.common.schema import ANY_CASE, Integer, NonNegative, Number, Positive, Schema
+
+MAX_HISTORY = 1000
+MAX_OBSERVATION = 65_536
+
+
+def _symmetric(value: Any) -> Any:
+    return (-value, value) if type(value) in (int, float) else value
+
+
+def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = bounds
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"{low:g} is above {high:g}; write [low, high]")
+    return bounds
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Range = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
+Clip = Annotated[tuple[Number | None, Number | None], BeforeValidator(_symmetric), AfterValidator(_ordered)]
+Numbers = Annotated[tuple[Number, ...], BeforeValidator(_listed), Field(min_length=1)]
+Index = Annotated[Integer, Field(ge=0)]
+Signal = Annotated[Literal["imu", "linear_velocity", "foot_contacts", "tip_position"], ANY_CASE]
+
+# Each kind of term, with the keys that only some kinds take.
+OPTIONS: dict[str, tuple[str, ...]] = {
+    "angular_velocity": (),
+    "linear_velocity": (),
+    "projected_gravity": (),
+    "orientation_matrix": (),
+    "orientation_quaternion": ("positive_w",),
+    "joint_position": ("joints", "zeroed"),
+    "joint_position_relative": ("joints", "zeroed"),
+    "joint_sin_cos": ("joints", "order", "paired"),
+    "joint_velocity": ("joints", "zeroed"),
+    "joint_torque": ("joints", "zeroed"),
+    "foot_contacts": (),
+    "tip_to_target": ("target_m",),
+    "last_action": ("joints", "stage"),
+    "command": (),
+    "gait_clock": ("period_s", "phases", "order", "paired", "zero_below_command"),
+    "user": ("name", "size", "signals"),
+}
+_REQUIRED = {"gait_clock": ("period_s",), "user": ("name", "size")}
+_SIGNALS = {
+    "angular_velocity": "imu",
+    "projected_gravity": "imu",
+    "orientation_matrix": "imu",
+    "orientation_quaternion": "imu",
+    "linear_velocity": "linear_velocity",
+    "foot_contacts": "foot_contacts",
+    "tip_to_target": "tip_position",
+}
+
+
+class History(Schema):
+    """Which past values the network sees. Nothing here has a default, since trainers differ on all of it."""
+
+    length: Annotated[Integer, Field(ge=1, le=MAX_HISTORY)] | None = None
+    order: Annotated[Literal["oldest_first", "newest_first"], ANY_CASE] | None = None
+    ages: Annotated[tuple[Annotated[Index, Field(lt=MAX_HISTORY)], ...], Field(min_length=1)] | None = None
+    layout: Annotated[Literal["by_term", "by_frame"], ANY_CASE] | None = None
+    fill: Annotated[Literal["zeros", "copies"], ANY_CASE] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.length is None) == (self.ages is None) or (self.ages and self.order):
+            raise ValueError("give either length and order, or ages (0 is the newest)")
+        if self.length not in (None, 1) and self.order is None:
+            raise ValueError("add order: oldest_first or newest_first")
+        if self.slots() != (0,) and not (self.layout and self.fill):
+            raise ValueError("add both layout (by_term or by_frame) and fill (zeros or copies)")
+        return self
+
+    def slots(self) -> tuple[int, ...]:
+        """The age of each slot, in the order that the network sees them."""
+        ages = self.ages or tuple(range(self.length or 1))
+        return ages[::-1] if self.order == "oldest_first" else ages
+
+
+NO_HISTORY = History(length=1)
+
+
+class Term(Schema):
+    """One part of the observation: pick components, subtract the offset, then scale and clip."""
+
+    term: Annotated[str, ANY_CASE]
+    name: Name | None = None
+    size: Annotated[Integer, Field(ge=1, le=MAX_OBSERVATION)] | None = None
+    signals: tuple[Signal, ...] = ()
+    joints: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    zeroed: tuple[Name, ...] = ()
+    stage: Annotated[Literal["raw", "clipped", "filtered"], ANY_CASE] = "raw"
+    period_s: Positive | None = None
+    phases: Numbers = (0.0,)
+    order: Annotated[Literal["sin_cos", "cos_sin"], ANY_CASE] = "sin_cos"
+    paired: bool = True
+    zero_below_command: NonNegative = 0.0
+    positive_w: bool = False
+    target_m: tuple[Number, Number, Number] | None = None
+    components: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None
+    offset: Numbers = (0.0,)
+    scale: Numbers = (1.0,)
+    clip: Clip | None = None
+    clip_first: bool | None = None
+    history: History | None = None
+    input: Name | None = None
+
+    @model_validator(mode="after")
+    def _options_fit_the_kind(self) -> Self:
+        if self.term not in OPTIONS:
+            raise ValueError(f"unknown term '{self.term}'; {suggest(self.term, OPTIONS)}")
+        foreign = {key for keys in OPTIONS.values() for key in keys} - set(OPTIONS[self.term])
+        for key in sorted(foreign):
+            if getattr(self, key) != Term.model_fields[key].default:
+                raise ValueError(f"'{key}' does not apply to {self.term}; remove it")
+        for key in _REQUIRED.get(self.term, ()):
+            if getattr(self, key) is None:
+                raise ValueError(f"{self.term} needs '{key}'; add it")
+        if self.clip and self.clip_first is None and set(self.scale) != {1.0}:
+            raise ValueError("has scale and clip; add clip_first: true (clip, then scale) or false")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or self.term
+
+    def needs(self) -> set[str]:
+        return {_SIGNALS[self.term]} if self.term in _SIGNALS else set(self.signals)
