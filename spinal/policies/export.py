@@ -1,31 +1,137 @@
+"""Network plus spec to one policy file, written only once it is shown to compute what its source does."""
+
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from spinal.common.errors import Refused
-from spinal.common.files import read_yaml, write_atomically
+from spinal.common.files import write_atomically
 from spinal.common.schema import validated
-from spinal.policies.file import PolicyFile, parse_policy, serialize_policy
-from spinal.policies.networks.graph import wrap
+from spinal.policies import mjlab_metadata
+from spinal.policies.file import SPEC_KEY, PolicyFile, metadata_of, parse_policy, serialize_policy
+from spinal.policies.io import Singles
+from spinal.policies.memory import ABSURD
+from spinal.policies.networks.graph import input_operators, wrap
 from spinal.policies.networks.loading import open_network
-from spinal.policies.networks.ports import find_ports, run_original
+from spinal.policies.networks.normalizer import Normalizer, as_normalizer
+from spinal.policies.networks.ports import Ports, find_ports, run_original
+from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.session import Network, first_mismatch
 from spinal.policies.spec import PolicySpec
+from spinal.policies.spec_yaml import read_spec, with_sources
+
+COMPARED_STEPS = 64
+TOLERANCE = 1e-4
+NO_NORMALIZER = "none"
+_NORMALIZING = {"Sub", "Add", "Mul", "Div", "BatchNormalization"}
 
 
-def export_policy(network: Path, spec_path: Path, output: Path) -> PolicyFile:
-    spec = validated(PolicySpec, read_yaml(spec_path), spec_path)
-    source = open_network(network, spec)
+def export_policy(
+    network: Any,
+    spec: PolicySpec | Mapping[str, Any] | Path | str,
+    output: Path | str,
+    *,
+    normalizer: Any = None,
+    activation: str | None = None,
+    ignore_metadata: bool = False,
+    normalizer_evidence: str = "",
+) -> PolicyFile:
+    """Write `output`, or raise `Refused` and leave it as it was.
+
+    `network` is a `torch.nn.Module`, a Stable-Baselines3 model, an `onnx.ModelProto`, or the path of an
+    ONNX file, TorchScript, an rsl_rl checkpoint or a Stable-Baselines3 zip. `normalizer` holds statistics
+    kept outside the network: a `Normalizer`, a mapping or file of its fields, a `VecNormalize`, or "none".
+    `normalizer_evidence` says why the network should have one, if the caller knows.
+    """
+    output, inputs = Path(output), [spec, normalizer]
+    spec, origin = _read(spec)
+    source = open_network(network, spec, activation)
+    source = replace(source, normalizer_evidence=source.normalizer_evidence or normalizer_evidence)
+    metadata, earlier = metadata_of(source.model), None
+    if SPEC_KEY in metadata:
+        earlier = parse_policy(Path(source.origin), source.model.SerializeToString()).spec
+    refuse_overwriting(output, inputs if earlier else [*inputs, network])
+    spec = with_sources(spec, origin, earlier)
+    if not (earlier or ignore_metadata):
+        _compare_with_metadata(source, spec, metadata)
+
     ports = find_ports(source, spec)
-    observations = np.random.default_rng(0).normal(size=(64, spec.observation_size())).astype(np.float32)
-    expected = (
-        source.reference(observations) if source.reference else run_original(source, ports, observations)
-    )
-    model = wrap(source, ports, spec.action_size(), None)
+    statistics = _choose_normalizer(source, spec, normalizer, exported_before=bool(earlier))
+    observations, expected = _probe(source, ports, spec, statistics)
+    model = wrap(source, ports, spec.action_size(), statistics)
     file = parse_policy(output, serialize_policy(model, spec, observations, expected))
     sizes = spec.observation_size(), spec.action_size(), file.state_size, file.state_size
-    exported = Network(file.content, output, *(np.zeros(size, np.float32) for size in sizes))
-    if mismatch := first_mismatch(exported.run_sequence(observations), expected, 1e-4):
-        raise Refused(f"{network}: the export differs from its source ({mismatch})")
+    exported = Network(file.content, source.origin, *(np.zeros(size, np.float32) for size in sizes))
+    if mismatch := first_mismatch(exported.run_sequence(observations), expected, TOLERANCE):
+        raise Refused(
+            f"{source.origin}: the export does not compute what its source does: {mismatch}. The network "
+            "must not sample, nor branch on its input in Python, nor keep state outside registered buffers"
+        )
     write_atomically(output, file.content)
     return file
+
+
+def refuse_overwriting(output: Path, inputs: list[Any]) -> None:
+    for path in (Path(given) for given in inputs if isinstance(given, str | Path)):
+        if path.resolve() == output.resolve():
+            raise Refused(f"{output}: is also an input, and would be lost; give -o another path")
+
+
+def _read(spec: PolicySpec | Mapping[str, Any] | Path | str) -> tuple[PolicySpec, str]:
+    if isinstance(spec, str | Path):
+        return read_spec(Path(spec)), Path(spec).name
+    # Validated again, because `model_copy` does not validate.
+    values = spec.model_dump(exclude_unset=True) if isinstance(spec, PolicySpec) else spec
+    return validated(PolicySpec, values, "spec"), "given in Python"
+
+
+def _compare_with_metadata(source: SourceNetwork, spec: PolicySpec, metadata: Mapping[str, str]) -> None:
+    stated = mjlab_metadata.as_config(Path(source.origin), metadata)
+    if stated and (differences := list(mjlab_metadata.disagreements(spec, stated))):
+        fix = "correct the wrong one, or pass --ignore-metadata if it is the metadata"
+        raise Refused("\n".join(f"{source.origin}: {difference}; {fix}" for difference in differences))
+
+
+def _choose_normalizer(
+    source: SourceNetwork, spec: PolicySpec, given: Any, exported_before: bool
+) -> Normalizer | None:
+    if isinstance(given, str | Path) and str(given).lower() == NO_NORMALIZER:
+        return None
+    statistics, operators = as_normalizer(given) or source.normalizer, input_operators(source.model)
+    if statistics is None:
+        if given is None and source.normalizer_evidence and not operators & _NORMALIZING:
+            raise Refused(
+                f"{source.origin}: the network does not normalise its input, but {source.normalizer_evidence}; "
+                "pass --normalizer with the statistics, or --normalizer none if there are none to add"
+            )
+    elif exported_before or "Sub" in operators:
+        raise Refused(f"{source.origin}: is normalised already, or was exported before; leave out --normalizer")
+    elif len(statistics.mean) != spec.observation_size():
+        raise Refused(
+            f"the normaliser has {len(statistics.mean)} values, but the observation has "
+            f"{spec.observation_size()}; give the statistics of this policy"
+        )
+    return statistics
+
+
+def _probe(
+    source: SourceNetwork, ports: Ports, spec: PolicySpec, statistics: Normalizer | None
+) -> tuple[Singles, Singles]:
+    """A sequence of inputs, and what the source makes of it. Later steps are large enough to reach clips."""
+    spread = np.geomspace(0.3, 5.0, COMPARED_STEPS)[:, None]
+    values = np.random.default_rng(0).normal(size=(COMPARED_STEPS, spec.observation_size())) * spread
+    observations = (values * statistics.divisor() + statistics.mean if statistics else values).astype(np.float32)
+    seen = statistics.apply(observations) if statistics else observations
+    actions = source.reference(seen) if source.reference else run_original(source, ports, seen)
+    if actions.shape[1] != spec.action_size():
+        what = "rows in action_table" if spec.action_table else "driven joints"
+        raise Refused(
+            f"{source.origin}: the network gives {actions.shape[1]} values, but there are "
+            f"{spec.action_size()} {what}; check the list of joints"
+        )
+    if not (np.abs(actions) < ABSURD).all():
+        raise Refused(f"{source.origin}: the network gives NaN or huge actions; did its training diverge?")
+    return observations, actions.astype(np.float32)

@@ -65,7 +65,9 @@ class Element(Record):
     wave: int
     start: float  # added to the source before the wave
     radians_per_step: float  # clocks only
-    zero_below_command: float
+    first_shift: float  # of the angle in `first_frame`
+    stand_below: float  # a command shorter than this stops the wave...
+    standing_value: float  # ...at this value
     offset: float
     scale: float
     low: float  # the clip, after scaling
@@ -127,6 +129,7 @@ class Memory(NamedTuple):
     user_values: Floats
     default_position: Floats
     frame: Singles
+    first_frame: Singles  # what fills a history that starts as copies
     past_frames: Singles  # a ring: step k is in row k modulo its length
     observation: Singles
     action: Singles

@@ -20,10 +20,13 @@ def observe(io: PolicyIO, memory: Memory) -> bool:
         value = _read(element, io, memory)
         if not is_sane(context, Problem.TERM, index, value):
             return False
-        value = (_shape(element, context, value + element.start) - element.offset) * element.scale
-        if not is_sane(context, Problem.TERM, index, value):
+        scaled = _scaled(element, context, value)
+        if not is_sane(context, Problem.TERM, index, scaled):
             return False
-        memory.frame[index] = min(max(value, element.low), element.high)
+        memory.frame[index] = min(max(scaled, element.low), element.high)
+        if context.steps == 0:
+            scaled = _scaled(element, context, value + element.first_shift)
+            memory.first_frame[index] = min(max(scaled, element.low), element.high)
     _lay_out(memory, context.steps)
     return True
 
@@ -111,25 +114,23 @@ def _read(element: Element, io: PolicyIO, memory: Memory) -> float:
 
 
 @inner
-def _shape(element: Element, context: Context, value: float) -> float:
-    if element.wave == Wave.NONE:
-        return value
-    command = context.command
-    if math.sqrt(command[0] ** 2 + command[1] ** 2 + command[2] ** 2) < element.zero_below_command:
-        return 0.0
-    return math.sin(value) if element.wave == Wave.SIN else math.cos(value)
+def _scaled(element: Element, context: Context, source: float) -> float:
+    value, command = source + element.start, context.command
+    if element.wave != Wave.NONE:
+        value = math.sin(value) if element.wave == Wave.SIN else math.cos(value)
+        if math.sqrt(command[0] ** 2 + command[1] ** 2 + command[2] ** 2) < element.stand_below:
+            value = element.standing_value
+    return (value - element.offset) * element.scale
 
 
 @inner
 def _lay_out(memory: Memory, steps: int) -> None:
-    depth = len(memory.past_frames)
-    now = steps % depth
+    now = steps % len(memory.past_frames)
     for index in range(len(memory.slots)):
         slot = memory.slots[index]
-        age = min(slot.age, steps)
-        if age < slot.age and not slot.starts_as_copy:
-            memory.observation[index] = 0.0
-        elif age == 0:
+        if slot.age == 0:
             memory.observation[index] = memory.frame[slot.element]
+        elif slot.age <= steps:
+            memory.observation[index] = memory.past_frames[now - slot.age, slot.element]  # negative rows wrap
         else:
-            memory.observation[index] = memory.past_frames[now - age, slot.element]  # negative rows wrap
+            memory.observation[index] = memory.first_frame[slot.element] if slot.starts_as_copy else 0.0

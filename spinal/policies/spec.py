@@ -100,14 +100,13 @@ class PolicySpec(Schema):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_joints()
-        for index, term in enumerate(self.observations):
-            self._check_term(f"observations.{index} ({term.label})", term)
-        if not 0 < self.observation_size() <= MAX_OBSERVATION:
-            raise ValueError(f"observations: must add up to between 1 and {MAX_OBSERVATION:,} values")
-        if self.clamp_command and self.command_ranges is None:
-            raise ValueError("clamp_command: needs command_ranges; add them")
         if "foot_contacts" in self.signals() and not self.feet:
             raise ValueError("feet: is missing; list the geoms, bodies or sites whose contacts are observed")
+        for index, term in enumerate(self.observations):
+            self._check_term(f"observations.{index} ({term.label})", term)
+        self._check_sizes()
+        if self.clamp_command and self.command_ranges is None:
+            raise ValueError("clamp_command: needs command_ranges; add them")
         if "tip_position" in self.signals() and not self.tip:
             raise ValueError("tip: is missing; name the site or body")
         return self
@@ -130,6 +129,14 @@ class PolicySpec(Schema):
         if any(len(row) != len(driven) for row in self.action_table):
             raise ValueError(f"action_table: each row needs {len(driven)} values, one per driven joint")
         _known("imu_yaw_joint", filter(None, [self.imu_yaw_joint]), names)
+
+    def _check_sizes(self) -> None:
+        if not 0 < self.observation_size() <= MAX_OBSERVATION:
+            raise ValueError(f"observations: must add up to between 1 and {MAX_OBSERVATION:,} values")
+        sizes: dict[str, int] = {}
+        for term in self.observations:
+            if term.size and sizes.setdefault(term.label, term.size) != term.size:
+                raise ValueError(f"observations: the user term '{term.label}' has two sizes; give it one")
 
     def _check_term(self, where: str, term: Term) -> None:
         choices = self.driven_names() if term.term == "last_action" else self.joint_names()

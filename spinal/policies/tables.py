@@ -6,8 +6,9 @@ import numpy as np
 
 from spinal.common.records import Table, fill, table
 from spinal.policies.layout import Part, frame_parts, observation_slots, user_slices
-from spinal.policies.memory import Context, Drive, Element, Memory, Output, Slot, Source
+from spinal.policies.memory import Context, Drive, Element, Memory, Output, Slot, Source, Wave
 from spinal.policies.spec import PolicySpec
+from spinal.policies.term_spec import open_bounds
 
 _DRIVES = {"step": Drive.STEP, "velocity": Drive.VELOCITY, "torque": Drive.TORQUE}
 
@@ -24,6 +25,7 @@ def build_memory(spec: PolicySpec, state_size: int) -> Memory:
         user_values=np.zeros(max((place.stop for place in user_slices(spec).values()), default=0)),
         default_position=np.array([joint.default_rad for joint in spec.resolved_joints()]),
         frame=np.zeros(len(frame), np.float32),
+        first_frame=np.zeros(len(frame), np.float32),
         past_frames=np.zeros((max(1, *(age for _, age in slots)), len(frame)), np.float32),
         observation=np.zeros(len(slots), np.float32),
         action=np.zeros(spec.action_size(), np.float32),
@@ -32,19 +34,14 @@ def build_memory(spec: PolicySpec, state_size: int) -> Memory:
     )
 
 
-def _bounds(clip: tuple[float | None, float | None] | None) -> tuple[float, float]:
-    low, high = clip or (None, None)
-    return -math.inf if low is None else low, math.inf if high is None else high
-
-
 def _context(spec: PolicySpec, frame: list[Part]) -> Table[Context]:
     context = table(Context, 1)
-    ranges = spec.command_ranges if spec.clamp_command and spec.command_ranges else [_bounds(None)] * 3
+    ranges = spec.command_ranges if spec.clamp_command and spec.command_ranges else [open_bounds(None)] * 3
     fill(
         context[0],
         uses_imu=any("imu" in term.needs() for term in spec.observations),
         uses_command=any(part.source in (Source.COMMAND, Source.TIP_TO_COMMAND) for part in frame)
-        or any(term.zero_below_command for term in spec.observations),
+        or any(term.stand_below for term in spec.observations),
         imu_yaw_joint=spec.joint_names().index(spec.imu_yaw_joint) if spec.imu_yaw_joint else -1,
         command_low=[low for low, _ in ranges],
         command_high=[high for _, high in ranges],
@@ -57,17 +54,21 @@ def _elements(spec: PolicySpec, frame: list[Part]) -> Table[Element]:
     for element, part in zip(elements, frame, strict=True):
         term = spec.observations[part.term]
         scale = term.scale[part.component % len(term.scale)]
-        low, high = _bounds(term.clip)
+        low, high = open_bounds(term.clip)
         if term.clip_first:  # clipping first is the same as clipping afterwards to scaled bounds
             low, high = sorted((low * scale, high * scale)) if scale else (0.0, 0.0)
+        radians_per_step = math.tau / (term.period_s * spec.rate_hz) if term.period_s else 0.0
+        wave = math.sin if part.wave == Wave.SIN else math.cos
         fill(
             element,
             source=part.source,
             index=part.index,
             wave=part.wave,
             start=part.start,
-            radians_per_step=math.tau / (term.period_s * spec.rate_hz) if term.period_s else 0.0,
-            zero_below_command=term.zero_below_command,
+            radians_per_step=radians_per_step,
+            first_shift=-radians_per_step if term.fill_from_reset else 0.0,
+            stand_below=term.stand_below,
+            standing_value=0.0 if term.standing_phase is None else wave(math.tau * term.standing_phase),
             offset=term.offset[part.component % len(term.offset)],
             scale=scale,
             low=low,
@@ -88,8 +89,8 @@ def _outputs(spec: PolicySpec) -> Table[Output]:
     driven = [(index, joint) for index, joint in enumerate(spec.resolved_joints()) if joint.mode != "hold"]
     outputs = table(Output, len(driven))
     for output, (index, joint) in zip(outputs, driven, strict=True):
-        action_low, action_high = _bounds(joint.action_clip)
-        target_low, target_high = _bounds(joint.target_clip)
+        action_low, action_high = open_bounds(joint.action_clip)
+        target_low, target_high = open_bounds(joint.target_clip)
         # A filter that started from zero would drag an absolute target away from the default pose.
         filters = joint.low_pass_alpha < 1 or joint.max_change
         from_default = joint.mode == "absolute" and filters and joint.scale

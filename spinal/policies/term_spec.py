@@ -1,5 +1,6 @@
 """The observation half of a policy's spec: terms and their history."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -9,6 +10,11 @@ from spinal.common.schema import ANY_CASE, Integer, NonNegative, Number, Positiv
 
 MAX_HISTORY = 1000
 MAX_OBSERVATION = 65_536
+
+
+def open_bounds(clip: tuple[float | None, float | None] | None) -> tuple[float, float]:
+    low, high = clip or (None, None)
+    return -math.inf if low is None else low, math.inf if high is None else high
 
 
 def _symmetric(value: Any) -> Any:
@@ -22,13 +28,20 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
     return bounds
 
 
+def _open_ended(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return (None if value[0] == -math.inf else value[0]), (None if value[1] == math.inf else value[1])
+    return value
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value,)
 
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Range = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
-Clip = Annotated[tuple[Number | None, Number | None], BeforeValidator(_symmetric), AfterValidator(_ordered)]
+OpenRange = Annotated[tuple[Number | None, Number | None], BeforeValidator(_open_ended), AfterValidator(_ordered)]
+Clip = Annotated[OpenRange, BeforeValidator(_symmetric)]
 Numbers = Annotated[tuple[Number, ...], BeforeValidator(_listed), Field(min_length=1)]
 Index = Annotated[Integer, Field(ge=0)]
 Signal = Annotated[Literal["imu", "linear_velocity", "foot_contacts", "tip_position"], ANY_CASE]
@@ -49,7 +62,7 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "tip_to_target": ("target_m",),
     "last_action": ("joints", "stage"),
     "command": (),
-    "gait_clock": ("period_s", "phases", "order", "paired", "zero_below_command"),
+    "gait_clock": ("period_s", "phases", "order", "paired", "stand_below", "standing_phase", "fill_from_reset"),
     "user": ("name", "size", "signals"),
 }
 _REQUIRED = {"gait_clock": ("period_s",), "user": ("name", "size")}
@@ -106,7 +119,9 @@ class Term(Schema):
     phases: Numbers = (0.0,)
     order: Annotated[Literal["sin_cos", "cos_sin"], ANY_CASE] = "sin_cos"
     paired: bool = True
-    zero_below_command: NonNegative = 0.0
+    stand_below: NonNegative = 0.0
+    standing_phase: Number | None = None
+    fill_from_reset: bool = False
     positive_w: bool = False
     target_m: tuple[Number, Number, Number] | None = None
     components: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None

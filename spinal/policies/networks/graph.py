@@ -8,11 +8,12 @@ from onnx import helper, numpy_helper
 from spinal.common.errors import Refused
 from spinal.policies.file import ACTION, NEXT_STATE, OBSERVATION, STATE
 from spinal.policies.networks.normalizer import Normalizer
-from spinal.policies.networks.ports import Port, Ports
+from spinal.policies.networks.ports import Port, Ports, inputs_of
 from spinal.policies.networks.source import SourceNetwork
 
 FLOAT = onnx.TensorProto.FLOAT
 OLDEST_OPSET = 7
+_MOVES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather")
 
 
 def wrap(
@@ -45,6 +46,18 @@ def wrap(
     del graph.node[:]
     graph.node.extend(nodes)
     return model
+
+
+def input_operators(model: onnx.ModelProto) -> set[str]:
+    """The operators that first compute on a network's inputs. A normaliser begins with Sub."""
+    reached, operators = set(inputs_of(model)), set()
+    for node in model.graph.node:
+        if reached.intersection(node.input):
+            if node.op_type in _MOVES:
+                reached.update(node.output)
+            else:
+                operators.add(node.op_type)
+    return operators
 
 
 class _Nodes:

@@ -1,14 +1,74 @@
+"""Recognises a trained network by its content. torch is imported only for what needs it."""
+
+import importlib.util
+import io
+import warnings
+import zipfile
+from dataclasses import replace
 from pathlib import Path
-from spinal.policies.networks.source import SourceNetwork
+from typing import Any
+
+import onnx
+
+from spinal.common.errors import Refused
+from spinal.common.files import read_bytes
+from spinal.policies.file import MAX_NETWORK_BYTES
 from spinal.policies.networks.onnx_file import read_onnx
+from spinal.policies.networks.source import SourceNetwork
+from spinal.policies.session import refusing
 from spinal.policies.spec import PolicySpec
 
+_ZIP, _PICKLE = b"PK", b"\x80"
 
-def open_network(network: Path, spec: PolicySpec) -> SourceNetwork:
-    if network.suffix == ".onnx":
-        return SourceNetwork(str(network), read_onnx(network))
+
+def open_network(network: Any, spec: PolicySpec, activation: str | None = None) -> SourceNetwork:
+    """From a path, an `onnx.ModelProto`, a `torch.nn.Module` or a Stable-Baselines3 model."""
+    if isinstance(network, onnx.ModelProto):
+        return SourceNetwork("the ONNX model", network)
+    if isinstance(network, str | Path):
+        return _open_file(Path(network), spec, activation)
+    if hasattr(network, "get_vec_normalize_env"):
+        from spinal.policies.networks.stable_baselines import convert_live
+
+        return convert_live(network, spec)
+    if hasattr(network, "named_buffers"):
+        from spinal.policies.networks.torch_module import convert_module
+
+        return convert_module(network, f"the {type(network).__name__} module", spec)
+    raise Refused(f"cannot export a {type(network).__name__}; give a path, a module or a trained model")
+
+
+def is_torch_file(content: bytes) -> bool:
+    return content.startswith((_ZIP, _PICKLE))
+
+
+def members_of(path: Path, content: bytes, limit: int) -> set[str]:
+    """The names in a zip archive, without their folders."""
+    with refusing(path, "is truncated or damaged"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+    if sum(member.file_size for member in members) > limit:
+        raise Refused(f"{path}: unpacks to more than the limit of {limit:,} bytes; is it the right file?")
+    return {member.filename.rpartition("/")[2] for member in members}
+
+
+def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNetwork:
+    content = read_bytes(path, MAX_NETWORK_BYTES)
+    if not is_torch_file(content):
+        return SourceNetwork(str(path), read_onnx(path))
+    members = members_of(path, content, MAX_NETWORK_BYTES) if content.startswith(_ZIP) else set()
+    if not importlib.util.find_spec("torch"):
+        raise Refused(f"{path}: reading it needs torch; run `pip install 'spinal[export]'`, or give an ONNX file")
     import torch
 
+    from spinal.policies.networks.rsl_rl import read_checkpoint
+    from spinal.policies.networks.stable_baselines import convert_saved
     from spinal.policies.networks.torch_module import convert_module
 
-    return convert_module(torch.jit.load(network, map_location="cpu"), str(network), spec)
+    if "policy.pth" in members:
+        return convert_saved(path, content, spec)
+    if "constants.pkl" in members:
+        with refusing(path, "torch cannot load this TorchScript"), warnings.catch_warnings(action="ignore"):
+            module = torch.jit.load(io.BytesIO(content), map_location="cpu")  # type: ignore[no-untyped-call]
+        return convert_module(module, str(path), spec)
+    module, evidence = read_checkpoint(path, content, activation)
+    return replace(convert_module(module, str(path), spec), normalizer_evidence=evidence)

@@ -50,6 +50,11 @@ def outputs_of(model: onnx.ModelProto) -> dict[str, Port]:
     return {value.name: _port(value) for value in model.graph.output}
 
 
+def end_sizes(model: onnx.ModelProto) -> tuple[int, int]:
+    """The sizes of the first input and the first output, where trainers put observation and action."""
+    return next((port.size for port in inputs_of(model).values()), 0), _port(model.graph.output[0]).size
+
+
 def find_ports(source: SourceNetwork, spec: PolicySpec) -> Ports:
     origin, inputs, outputs = source.origin, inputs_of(source.model), outputs_of(source.model)
     if OBSERVATION in inputs:  # a policy file, exported again

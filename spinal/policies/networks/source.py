@@ -7,6 +7,7 @@ import onnx
 
 from spinal.common.errors import Refused
 from spinal.policies.io import Singles
+from spinal.policies.networks.normalizer import Normalizer
 from spinal.policies.spec import PolicySpec, StatePair
 
 
@@ -17,7 +18,8 @@ class SourceNetwork:
     # Actions for consecutive observations, from a fresh state. None: the ONNX model is itself the original.
     reference: Callable[[Singles], Singles] | None = None
     recurrent: tuple[StatePair, ...] = ()
-    normalizes: bool = False  # known to hold an observation normaliser
+    normalizer: Normalizer | None = None  # came with the network, and is still to be folded in
+    normalizer_evidence: str = ""  # why it seems to need one that did not come with it
 
 
 def check_input_size(origin: str, size: int, spec: PolicySpec) -> None:

@@ -36,7 +36,8 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
 
 
 def _fresh(module: Any) -> Any:
-    return copy.deepcopy(module).cpu().eval()
+    with torch.no_grad():
+        return copy.deepcopy(module).cpu().eval()
 
 
 def _changing_buffers(module: Any, example: torch.Tensor) -> list[str]:

@@ -1,0 +1,87 @@
+"""Isaac Lab's joint patterns, resolved to names as its own code resolves them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from spinal.common.errors import Refused
+from spinal.policies.foreign import Config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.robot_model import RobotModel
+from spinal.policies.term_spec import Index, Name
+
+MAX_REPEATS = 5  # in one alternative of a pattern; more could take hours to match
+_LITERAL = re.compile(r"[\w/-]+")
+
+
+class JointPatterns:
+    """Asks for the simulator's order of joints only when a selection depends on it."""
+
+    def __init__(self, config: Config, answers: Answers) -> None:
+        self._config, self._answers = config, answers
+        self.given: list[str] = list(answers.get("joints") or ())
+
+    def simulator_order(self) -> list[str]:
+        if not self.given:
+            model = self._answers.model
+            hint = "with --model, Spinal suggests an order"
+            if model:
+                hint = f"If it matches this breadth-first walk of {model.name}, pass --joints "
+                hint += ",".join(RobotModel(model).breadth_first())
+            raise Refused(
+                f"{self._config.path}: does not state the joints' names in the simulator's order; pass --joints "
+                f"with what env.scene['robot'].joint_names prints{'. ' if model else '; '}{hint}"
+            )
+        return self.given
+
+    def select(self, selection: Config) -> list[str]:
+        """The joints that an action or a term's `asset_cfg` picks, in its order."""
+        patterns = patterns_of(selection, "joint_names")
+        if not patterns:
+            names = self.simulator_order()
+            numbers = selection.get("joint_ids", list[Index]) or range(len(names))
+            if max(numbers) >= len(names):
+                raise Refused(f"{selection.where('joint_ids')}: goes past the {len(names)} names of --joints")
+            return [names[number] for number in numbers]
+        ordered = selection.get("preserve_order", bool, False)
+        if not self.given and (ordered or len(patterns) == 1) and all(map(_LITERAL.fullmatch, patterns)):
+            return patterns
+        found = self.match(patterns, self.simulator_order(), selection.where("joint_names"))
+        return sorted(found, key=lambda name: patterns.index(found[name])) if ordered else list(found)
+
+    def values(self, config: Config, key: str, names: Sequence[str], kind: Any, default: Any) -> list[Any]:
+        """A value for each joint, from one number or from a map of patterns."""
+        if not isinstance(config.raw(key), Mapping):
+            return [config.get(key, kind, default)] * len(names)
+        table = config.need(key, dict[str, kind | None])
+        found = self.match(list(table), names, config.where(key))
+        return [default if table.get(found.get(name)) is None else table[found[name]] for name in names]
+
+    def match(self, patterns: Sequence[str], names: Sequence[str], where: str) -> dict[str, str]:
+        """Each name's pattern, in the order of the names."""
+        found: dict[str, str] = {}
+        for pattern in patterns:
+            matched = list(filter(_compile(pattern, where).fullmatch, names))
+            if self.given and not matched:
+                raise Refused(f"{where}: '{pattern}' matches none of its joints; check the names in --joints")
+            for name in matched:
+                if name in found:
+                    raise Refused(f"{where}: {name} matches both '{found[name]}' and '{pattern}'; remove one")
+                found[name] = pattern
+        return {name: found[name] for name in names if name in found}
+
+
+def patterns_of(config: Config, key: str) -> list[str]:
+    if isinstance(config.raw(key), str):
+        return [config.need(key, Name)]
+    return list(config.get(key, list[Name], []))
+
+
+def _compile(pattern: str, where: str) -> re.Pattern[str]:
+    repeats = max(len(re.findall(r"[*+{]", alternative)) for alternative in pattern.split("|"))
+    if repeats > MAX_REPEATS or re.search(r"\)[*+{]", pattern):
+        raise Refused(f"{where}: '{pattern}' could take too long to match; list the joints more simply")
+    try:
+        return re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise Refused(f"{where}: '{pattern}' is not a regular expression ({error}); correct it") from None

@@ -1,0 +1,147 @@
+"""Isaac Lab: `params/env.yaml`, `params/agent.yaml` and `exported/policy.*`."""
+
+from pathlib import Path
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.schema import Integer, NonNegative, Number, Positive
+from spinal.policies.agent_config import AgentConfig
+from spinal.policies.foreign import Config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import Draft
+from spinal.policies.importers.isaac_joints import JointPatterns, patterns_of
+from spinal.policies.importers.isaac_terms import TermReader, name_of
+from spinal.policies.term_spec import Name, OpenRange
+
+UNLIMITED_NM = 1e8  # Isaac Lab writes 1e9 for no limit
+_MODES = {
+    "JointPositionAction": "offset",
+    "RelativeJointPositionAction": "step",
+    "JointVelocityAction": "velocity",
+    "JointEffortAction": "torque",
+}
+_LIMITS = ("effort_limit", "effort_limit_sim", "actuator_effort_limit", "joint_effort_limit")
+
+
+def recognises(config: Config) -> bool:
+    return sum(map(config.has, ("sim", "scene", "decimation"))) >= 2
+
+
+def read(config: Config, answers: Answers) -> Draft:
+    draft, patterns = Draft("Isaac Lab", config.path), JointPatterns(config, answers)
+    if not config.has("observations") and config.has("observation_space"):
+        raise Refused(f"{config.path}: a direct task keeps its observations in code; write a spec and use `spinal export`")
+    period = config.child("sim").need("dt", Positive) * config.need("decimation", Positive)
+    draft.set("rate_hz", 1 / period, config.source("sim.dt x decimation"))
+    agent = AgentConfig(_beside(config.path, "agent", ".yaml"))
+    draft.normalizer_evidence = agent.normalization()
+
+    actions = {name: (action, patterns.select(action)) for name, action in config.child("actions").children()}
+    assets = {action.get("asset_name", Name, "robot") for action, _ in actions.values()}
+    if len(assets) != 1:
+        raise Refused(f"{config.where('actions')}: must drive the joints of exactly one robot")
+    robot = config.child("scene").child(asset := assets.pop())
+    for action, names in actions.values():
+        draft.add_joints(names, _mode(action), "--joints" if patterns.given else action.source("joint_names"))
+    driven = list(draft.joints)
+    clipped = _read_action_clip(draft, agent, answers, driven)
+
+    joints_by_action = {name: names for name, (_, names) in actions.items()}
+    reader = TermReader(draft, config, answers, patterns, asset, joints_by_action, clipped)
+    terms = reader.read(agent.observation_groups(), agent.observation_clip())
+    observed = [name for term in terms for name in term.get("joints", ())]
+    held = [name for name in dict.fromkeys(patterns.given or observed) if name not in driven]
+    draft.add_joints(held, "hold", "--joints" if patterns.given else config.source("observations"))
+
+    _read_pose(draft, robot.child("init_state"), patterns, held)
+    _read_gains(draft, robot.child("actuators"), patterns, answers)
+    for action, names in actions.values():
+        _read_action(draft, action, names, patterns)
+    draft.find_network(answers, _network_places(config.path))
+    return draft
+
+
+def _beside(path: Path, word: str, suffix: str) -> Path:
+    """agent.yaml for env.yaml, h1_policy.pt for h1_env.yaml."""
+    prefix, found, rest = path.stem.rpartition("env")
+    return path.with_name((prefix + word + rest if found else word) + suffix)
+
+
+def _network_places(path: Path) -> list[Path]:
+    folders = (path.absolute().parent.parent / "exported", path.parent / "exported")
+    suffixes = (".onnx", ".pt")
+    exported = [folder / f"policy{suffix}" for folder in folders for suffix in suffixes]
+    return [*exported, *(_beside(path, "policy", suffix) for suffix in suffixes)]
+
+
+def _mode(action: Config) -> str:
+    kind = name_of(action, "class_type")
+    if kind not in _MODES or action.get("chunk_length", Integer, 1) != 1:
+        raise Refused(f"{action.where()}: cannot reproduce the action '{kind}' as configured ({suggest(kind, _MODES)})")
+    return _MODES[kind]
+
+
+def _read_action_clip(draft: Draft, agent: AgentConfig, answers: Answers, driven: list[str]) -> bool:
+    if stated := agent.action_clip():
+        answers.confirm("action_clip", *stated)
+    bound, source = stated or (answers.get("action_clip"), "--action-clip")
+    if bound:
+        draft.set_each("action_clip", driven, [(-bound, bound)] * len(driven), source)
+    elif not agent.found:
+        draft.notes.append("No agent.yaml lies beside the config. If it has clip_actions, pass --action-clip.")
+    return bool(bound)
+
+
+def _read_pose(draft: Draft, start: Config, patterns: JointPatterns, held: list[str]) -> None:
+    names = list(draft.joints)
+    draft.set_each("default_rad", names, patterns.values(start, "joint_pos", names, Number, 0.0), start.source("joint_pos"))
+    if any(patterns.values(start, "joint_vel", names, Number, 0.0)):
+        raise Refused(f"{start.where('joint_vel')}: default velocities other than 0 need a spec written by hand")
+    if moved := [name for name in held if draft.joints[name]["default_rad"]]:
+        draft.notes.append(
+            f"No action drives {', '.join(moved)}; they hold the default pose. "
+            "Check that training held them there, and not at 0."
+        )
+
+
+def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns, answers: Answers) -> None:
+    for _, group in actuators.children():
+        where = group.where("joint_names_expr")
+        names = list(patterns.match(patterns_of(group, "joint_names_expr"), list(draft.joints), where))
+        for name in filter(lambda name: "kp" in draft.joints[name], names):
+            raise Refused(f"{where}: {name} belongs to another actuator too; remove it from one")
+        learned = "ActuatorNet" in str(group.raw("class_type"))  # its gains, if any, are not used
+        for field, key in (("kp", "stiffness"), ("kd", "damping")):
+            # A joint that a map of patterns leaves out gets 0.
+            values = patterns.values(group, key, names, NonNegative, 0.0 if group.has(key) else None)
+            draft.set_each(field, names, [None] * len(names) if learned else values, actuators.source(f"*.{key}"))
+        stated = [patterns.values(group, key, names, Positive, UNLIMITED_NM) for key in _LIMITS]
+        limits = [min(each) if min(each) < UNLIMITED_NM else None for each in zip(*stated, strict=True)]
+        draft.set_each("torque_limit_nm", names, limits, actuators.source("*.effort_limit"))
+    passive = [name for name, joint in draft.joints.items() if joint["mode"] == "hold" and "kp" not in joint]
+    if passive:
+        draft.notes.append(f"No actuator covers {', '.join(passive)}, so their gains are 0.")
+    for field in ("kp", "kd"):
+        draft.set_each(field, passive, [0.0] * len(passive), "0 for joints without an actuator")
+    if unknown := [name for name, joint in draft.joints.items() if None in (joint.get("kp"), joint.get("kd"))]:
+        draft.ask_for_gains(unknown, answers, "training took them from the USD file, or used an actuator network")
+
+
+def _read_action(draft: Draft, action: Config, names: list[str], patterns: JointPatterns) -> None:
+    mode = _mode(action)
+    scales = patterns.values(action, "scale", names, Number, 1.0)
+    offsets = patterns.values(action, "offset", names, Number, 0.0)
+    if mode != "torque" and action.get("use_zero_offset" if mode == "step" else "use_default_offset", bool, True):
+        offsets = [draft.joints[name]["default_rad"] if mode == "offset" else 0.0 for name in names]
+    draft.set_each("scale", names, scales, action.source("scale"))
+    draft.set_offsets(names, offsets, action.source("offset"))
+    clips = patterns.values(action, "clip", names, OpenRange, None)
+    if mode != "step":
+        draft.set_each("target_clip", names, clips, action.source("clip"))
+        return
+    draft.notes.append("Isaac Lab adds a relative action to the position at each physics step; Spinal does once a policy step.")
+    for name, clip, scale, offset in zip(names, clips, scales, offsets, strict=True):
+        if clip and (scale <= 0 or draft.joints[name].get("action_clip")):
+            raise Refused(f"{action.where('clip')}: needs a positive scale and no clip_actions; write a spec by hand")
+        if clip:  # it limits the step, not the position
+            bounds = tuple(None if end is None else (end - offset) / scale for end in clip)
+            draft.set_each("action_clip", [name], [bounds], action.source("clip"))

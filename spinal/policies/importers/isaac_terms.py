@@ -1,0 +1,155 @@
+"""The observation groups of an Isaac Lab `env.yaml`."""
+
+import math
+from dataclasses import dataclass
+
+from spinal.common.errors import Refused
+from spinal.common.schema import Number, Positive
+from spinal.policies.foreign import Config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import (
+    ISAAC_TERMS, Bounds, Draft, TermValues, named_term, shaping, stacked, unknown_term
+)
+from spinal.policies.importers.isaac_joints import JointPatterns, patterns_of
+from spinal.policies.term_spec import Index, Name, Numbers, open_bounds
+
+_TERMS = ISAAC_TERMS | {
+    "generated_commands": "command",
+    "root_quat_w": "orientation_quaternion",
+    "joint_pos_rel_without_wheel": "joint_position_relative",  # robot_lab's
+    "gait_phase": "gait_clock",  # unitree_rl_lab's
+}
+# A function with any other parameter only shares its name with the one that Spinal knows.
+_PARAMETERS = {
+    "generated_commands": {"command_name"},
+    "last_action": {"action_name"},
+    "root_quat_w": {"asset_cfg", "make_quat_unique"},
+    "joint_pos_rel_without_wheel": {"asset_cfg", "wheel_asset_cfg"},
+    "gait_phase": {"period"},
+}
+
+
+def name_of(config: Config, key: str) -> str:
+    """What follows the colon of `module:name`."""
+    return str(config.need(key, str).rpartition(":")[2].strip())
+
+
+@dataclass
+class TermReader:
+    draft: Draft
+    config: Config
+    answers: Answers
+    patterns: JointPatterns
+    asset: str
+    joints_by_action: dict[str, list[str]]
+    actions_clipped: bool
+
+    def read(self, groups: list[str], final_clip: float | None) -> list[TermValues]:
+        terms: list[TermValues] = []
+        for name in groups:
+            group = self.config.child("observations").child(name)
+            terms += self._group(group, final_clip)
+            self.draft.set("observations", terms, group.source())
+        return terms
+
+    def _group(self, group: Config, final_clip: float | None) -> list[TermValues]:
+        if not group.get("concatenate_terms", bool, True):
+            raise Refused(f"{group.where('concatenate_terms')}: separate terms need a spec written by hand")
+        terms, layouts = [], set()
+        for label, entry in group.children():
+            if not entry.values:  # a setting that was never set
+                continue
+            keeper = group if group.has("history_length") else entry
+            length = keeper.get("history_length", Index, 0)
+            by_time = group.get("history_order", Name, "term").lower() == "time"
+            by_frame = length > 0 and (by_time or not keeper.get("flatten_history_dim", bool, True))
+            layouts.add(length if by_frame else None)
+            term = self.answers.term_for(label) or self._term(label, entry)
+            terms.append(_shaping(entry, final_clip) | stacked(length, by_frame) | named_term(label, term))
+        if len(layouts) > 1:
+            raise Refused(f"{group.where()}: histories that are kept by frame must all have one length")
+        return terms
+
+    def _term(self, label: str, entry: Config) -> TermValues:
+        function, parameters = name_of(entry, "func"), entry.child("params", optional=True)
+        asset = parameters.child("asset_cfg", optional=True)
+        if function not in _TERMS:
+            raise unknown_term(entry.where(), label, function, _TERMS)
+        for extra in set(map(str, parameters.values)) - _PARAMETERS.get(function, {"asset_cfg"}):
+            raise unknown_term(entry.where(), label, f"{function} with {extra}", _TERMS)
+        if (other := asset.get("name", Name, self.asset)) != self.asset:
+            raise unknown_term(entry.where(), label, f"{function} of {other}", _TERMS)
+        return {"term": _TERMS[function]} | self._options(label, function, parameters, asset)
+
+    def _options(self, label: str, function: str, parameters: Config, asset: Config) -> TermValues:
+        if function.startswith("joint_"):
+            joints = self.patterns.select(asset)
+            wheels = self._wheels(parameters.child("wheel_asset_cfg"), joints) if "wheel" in function else []
+            return ({} if joints == list(self.draft.joints) else {"joints": joints}) | ({"zeroed": wheels} if wheels else {})
+        if function == "last_action":
+            name = parameters.get("action_name", Name)
+            if name and name not in self.joints_by_action:
+                raise Refused(f"{parameters.where('action_name')}: there is no action '{name}'; correct it")
+            stage: TermValues = {"stage": "clipped"} if self.actions_clipped else {}
+            return stage | ({"joints": self.joints_by_action[name]} if name else {})
+        if function == "generated_commands":
+            command = self.config.child("commands").child(name := parameters.need("command_name", Name))
+            ranges = command.child("limit_ranges" if command.has("limit_ranges") else "ranges", optional=True)
+            if not ranges.has("lin_vel_x"):
+                raise unknown_term(parameters.where(), label, f"the command {name}", ["a velocity command"])
+            self.draft.set_command_ranges(ranges)
+        if function == "gait_phase":
+            self.answers.confirm("gait_period", period := parameters.need("period", Positive), parameters.where("period"))
+            return {"period_s": period}
+        if function == "root_quat_w":
+            return {"positive_w": parameters.get("make_quat_unique", bool, False)} | self._quaternion_order(label)
+        return {}
+
+    def _wheels(self, selection: Config, joints: list[str]) -> list[str]:
+        patterns = patterns_of(selection, "joint_names") or [".*"]
+        return list(self.patterns.match(patterns, joints, selection.where("joint_names")))
+
+    def _quaternion_order(self, label: str) -> TermValues:
+        """Version 3 moved w to the end, and only an upright start shows which version wrote the file."""
+        start = self.config.child("scene").child(self.asset).child("init_state")
+        rotation = start.get("rot", list[Number])
+        if rotation == [1, 0, 0, 0]:
+            return {}
+        if rotation == [0, 0, 0, 1] and not self.config.child("sim").has("physx"):
+            return {"components": [1, 2, 3, 0]}
+        raise Refused(
+            f"{start.where('rot')}: does not show the quaternion's order; pass --observe "
+            f"{label}=orientation_quaternion for Isaac Lab 2, or for 3 "
+            f"--observe '{label}={{term: orientation_quaternion, components: [1, 2, 3, 0]}}'"
+        )
+
+
+def _shaping(entry: Config, final_clip: float | None) -> TermValues:
+    """Modifiers, clip and scale, folded into one offset, one clip and one scale."""
+    gain, offset, bounds = 1.0, 0.0, (-math.inf, math.inf)
+    for index, values in enumerate(entry.get("modifiers", list[dict[str, object]], [])):
+        modifier = Config(entry.path, values, f"{entry.trail}modifiers.{index}.")
+        function, parameters = name_of(modifier, "func"), modifier.child("params", optional=True)
+        if function == "scale" and parameters.need("multiplier", Number):
+            gain *= parameters.need("multiplier", Number)
+        elif function == "bias":
+            shift = parameters.need("value", Number) / gain
+            offset, bounds = offset - shift, (bounds[0] + shift, bounds[1] + shift)
+        elif function == "clip":
+            bounds = _narrowed(bounds, parameters.clip("bounds"), gain)
+        else:
+            raise Refused(f"{modifier.where()}: cannot reproduce the modifier '{function}'; write a spec by hand")
+    bounds = _narrowed(bounds, entry.clip("clip"), gain)
+    scale = [gain * value for value in entry.get("scale", Numbers, (1.0,))]
+    if final_clip and any(scale):
+        if len(set(map(abs, scale))) > 1:
+            raise Refused(f"{entry.where('scale')}: unequal scales under clip_observations need a spec written by hand")
+        bounds = _narrowed(bounds, (-final_clip, final_clip), scale[0])
+    clip = None if bounds == (-math.inf, math.inf) else bounds
+    return ({"offset": offset} if offset else {}) | shaping(scale, clip, clip_first=True)
+
+
+def _narrowed(bounds: tuple[float, float], clip: Bounds | None, gain: float) -> tuple[float, float]:
+    """Bounds on the unscaled value, after a further clip of that value times `gain`."""
+    low, high = sorted(end / gain for end in open_bounds(clip))
+    return min(max(bounds[0], low), high), min(max(bounds[1], low), high)

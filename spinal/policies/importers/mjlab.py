@@ -1,0 +1,156 @@
+"""mjlab: an ONNX file that carries its own metadata."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.files import read_bytes
+from spinal.common.schema import NonNegative, Number
+from spinal.policies.file import MAX_NETWORK_BYTES, metadata_of, parse_onnx
+from spinal.policies.foreign import Config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import ISAAC_TERMS, Draft, TermValues, named_term, shaping, stacked, unknown_term
+from spinal.policies.mjlab_metadata import as_config
+from spinal.policies.networks.loading import is_torch_file
+from spinal.policies.term_spec import Index, Name, Numbers
+
+FRAMEWORK = "mjlab"
+_TERMS = ISAAC_TERMS | {
+    "joint_pos": "joint_position_relative",
+    "actions": "last_action",
+    "command": "command",
+    "velocity_commands": "command",
+}
+_LEFT = re.compile(r"left|(?<![a-z])(l[fh]?|[frhb]l)(?![a-z])")
+
+
+def read_metadata(path: Path) -> Config | None:
+    content = read_bytes(path, MAX_NETWORK_BYTES)
+    return None if is_torch_file(content) else as_config(path, metadata_of(parse_onnx(path, content)))
+
+
+def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Draft:
+    """`observed` and `actions` are the sizes of the network's input and output."""
+    draft = Draft(FRAMEWORK, metadata.path, network=answers.network or metadata.path)
+    names = answers.renamed(metadata.need("joint_names", list[Name]), metadata.where("joint_names"))
+    questions = {"rate_hz": "the policy's rate (50 in mjlab's stock tasks)"}
+    if actions != len(names):
+        questions["driven"] = f"which {actions} of its {len(names)} joints the policy drives, in action order"
+    terms = _read_terms(metadata, answers)
+    answers.require(metadata.path, **questions)
+    draft.set("rate_hz", answers.rate_hz, "--rate-hz")
+
+    driven = _chosen("--driven", answers.get("driven") or names, names, actions)
+    source = "--joints" if answers.joints else metadata.source("joint_names")
+    draft.add_joints(driven, "offset", source + (", by --driven" if answers.driven else ""))
+    draft.add_joints([name for name in names if name not in driven], "hold", source)
+    defaults = metadata.each("default_joint_pos", len(names))
+    draft.set_each("default_rad", names, defaults, metadata.source("default_joint_pos"))
+    scales = metadata.need("action_scale", list[Number])
+    scales = scales * actions if len(scales) == 1 else metadata.each("action_scale", actions)
+    draft.set_each("scale", driven, scales, metadata.source("action_scale"))
+    _read_gains(draft, metadata, answers, names, driven)
+    if bound := answers.get("action_clip"):
+        draft.set_each("action_clip", driven, [(-bound, bound)] * actions, "--action-clip")
+    else:
+        draft.notes.append("mjlab's metadata states no action clip. If training had one, pass --action-clip.")
+
+    for term in terms:
+        if term["term"].startswith("joint_") and names != driven:
+            term.setdefault("joints", names)
+        if term["term"] == "last_action" and bound:
+            term.setdefault("stage", "clipped")
+    draft.set("observations", terms, metadata.source("observation_*"))
+    if not metadata.has("observation_terms_history_length"):
+        _complete_older_file(draft, answers, observed)
+    return draft
+
+
+def _chosen(option: str, chosen: Sequence[str], names: list[str], count: int) -> list[str]:
+    for name in chosen:
+        if name not in names:
+            raise Refused(f"{option}: the metadata has no joint '{name}'; {suggest(name, names)}")
+    if len(set(chosen)) != count or len(chosen) != count:
+        raise Refused(f"{option}: has {len(set(chosen))} different names, but {count} are needed")
+    return list(chosen)
+
+
+def _read_gains(draft: Draft, metadata: Config, answers: Answers, names: list[str], driven: list[str]) -> None:
+    kp = metadata.need("joint_stiffness", list[NonNegative])
+    kd = metadata.each("joint_damping", len(kp), NonNegative)
+    actuated = names if len(kp) == len(names) else [name for name in names if name in driven]
+    gains = list(zip(kp, kd, strict=True))
+    # Files without the newer keys may list gains by actuator, and nothing in them says so.
+    certain = metadata.has("observation_terms_scale") or len(set(gains)) == 1
+    if len(actuated) != len(gains) or not (certain or _is_symmetric(dict(zip(actuated, gains, strict=True)))):
+        question = f"whose gains its {len(gains)} values are (older files list them by actuator, newer ones by joint)"
+        answers.require(metadata.path, actuators=question)
+    order = ", by --actuators" if answers.get("actuators") else "" if certain else ", by joint (left and right agree)"
+    actuated = _chosen("--actuators", answers.get("actuators") or actuated, names, len(gains))
+    passive = [name for name in names if name not in actuated]
+    for field, key, values in (("kp", "joint_stiffness", kp), ("kd", "joint_damping", kd)):
+        draft.set_each(field, actuated, values, metadata.source(key) + order)
+        draft.set_each(field, passive, [0.0] * len(passive), "0 for joints without an actuator")
+    draft.replace_placeholder_gains(answers)
+
+
+def _is_symmetric(gains: dict[str, tuple[float, float]]) -> bool:
+    """Whether there are left and right joints, and each pair has equal gains."""
+    by_name = {name.lower(): pair for name, pair in gains.items()}
+    mirrored = {
+        name: _LEFT.sub(lambda side: "right" if side[0] == "left" else side[0].replace("l", "r"), name)
+        for name in by_name
+    }
+    pairs = [(name, other) for name, other in mirrored.items() if other != name and other in by_name]
+    return bool(pairs) and all(by_name[name] == by_name[other] for name, other in pairs)
+
+
+def _read_terms(metadata: Config, answers: Answers) -> list[TermValues]:
+    labels = metadata.need("observation_names", list[Name])
+    commands = metadata.get("command_names", list[Name], [])
+    moving = any("twist" in name or "velocity" in name for name in commands)
+    known = {label: kind for label, kind in _TERMS.items() if moving or kind != "command"}
+    columns = {
+        key: metadata.each(f"observation_terms_{key}", len(labels), str)
+        for key in ("scale", "clip", "history_length", "flatten_history_dim")
+        if metadata.has(f"observation_terms_{key}")
+    }
+    terms, layouts = [], set()
+    for index, label in enumerate(labels):
+        term = answers.term_for(label)
+        if term is None and label not in known:
+            raise unknown_term(metadata.where("observation_names"), label, label, known)
+        cells = {key: _cell(column[index]) for key, column in columns.items()}
+        entry = Config(metadata.path, cells, f"metadata for {label}: observation_terms_")
+        length = entry.get("history_length", Index, 0)
+        by_frame = length > 0 and not entry.get("flatten_history_dim", bool, True)
+        layouts.add(length if by_frame else None)
+        shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first=True)
+        terms.append(shaped | stacked(length, by_frame) | named_term(label, {"term": known.get(label), **(term or {})}))
+    if len(layouts) > 1:
+        where = metadata.where("observation_terms_flatten_history_dim")
+        raise Refused(f"{where}: histories that are not flattened must all have one length")
+    return terms
+
+
+def _cell(text: str) -> object:
+    """Numbers, even truth values, are written with decimals, and lists with semicolons."""
+    try:
+        numbers = [float(item) for item in text.split(";")]
+    except ValueError:
+        return text
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _complete_older_file(draft: Draft, answers: Answers, observed: int) -> None:
+    draft.notes.append(
+        "This file is older than mjlab's metadata for term scales and clips, so none is applied, "
+        "as in the stock task. If your task has them, add them to the spec."
+    )
+    frame = draft.spec().observation_size()
+    if observed > frame and observed % frame == 0:
+        question = f"its history (the network takes {observed // frame} times the {frame} values of its terms)"
+        answers.require(draft.origin, history=question)
+    if length := answers.get("history"):
+        draft.set("observations", [term | stacked(length) for term in draft.values["observations"]], "--history")

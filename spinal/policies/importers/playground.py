@@ -1,0 +1,98 @@
+"""MuJoCo Playground, whose ONNX files come with no config: presets for its joystick tasks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinal.common.errors import Refused, suggest
+from spinal.policies.importers.answers import Answers, option
+from spinal.policies.importers.draft import Draft, TermValues
+from spinal.policies.importers.robot_model import RobotModel
+
+FRAMEWORK = "MuJoCo Playground"
+
+
+@dataclass(frozen=True)
+class Preset:
+    """What a `play_*_joystick.py` script fixes. None is asked for; an option overrides a value."""
+
+    biped: bool
+    rate_hz: float | None = None
+    action_scale: float | None = None
+    gait_period: float | None = None
+    keyframe: str = "home"
+    stand_below: float = 0.0
+    unobserved_joints: int = 0  # the first so many read as zero
+
+
+PRESETS = {
+    "go1": Preset(biped=False, rate_hz=50, action_scale=0.5),
+    "g1": Preset(biped=True, rate_hz=50, action_scale=0.5, gait_period=1 / 1.5, keyframe="knees_bent"),
+    "berkeley_humanoid": Preset(biped=True, rate_hz=50, action_scale=0.5, gait_period=1 / 1.5),
+    "t1": Preset(True, rate_hz=50, action_scale=1.0, gait_period=1 / 1.5, stand_below=0.01, unobserved_joints=2),
+    "quadruped": Preset(biped=False),
+    "biped": Preset(biped=True),
+}
+_QUESTIONS = {
+    "rate_hz": "the policy's rate (1 / ctrl_dt)",
+    "action_scale": "the action scale",
+    "gait_period": "the gait period in seconds",
+}
+
+
+def read(network: Path, answers: Answers) -> Draft:
+    answers.require(
+        network,
+        preset=f"its observations, having no metadata. If it has a config, import that; if it is a MuJoCo "
+        f"Playground joystick policy, name its task ({', '.join(PRESETS)})",
+        model="pose and gains, which come from the scene that it was trained on",
+    )
+    name = answers.get("preset").strip().lower().replace("-", "_")
+    if name not in PRESETS:
+        raise Refused(f"--preset {name}: is unknown; {suggest(name, PRESETS)}")
+    preset = PRESETS[name]
+    keys = ["rate_hz", "action_scale", *(["gait_period"] if preset.biped else [])]
+    answers.require(network, **{key: _QUESTIONS[key] for key in keys if getattr(preset, key) is None})
+    values = {key: answers.get(key) or getattr(preset, key) for key in keys}
+    sources = {key: option(key) if answers.get(key) else f"preset {name}" for key in keys}
+
+    draft = Draft(FRAMEWORK, network, network=answers.network or network)
+    draft.set("rate_hz", values["rate_hz"], sources["rate_hz"])
+    names = _read_joints(draft, RobotModel(answers.get("model")), answers, preset)
+    draft.set_each("scale", names, [values["action_scale"]] * len(names), sources["action_scale"])
+    draft.set("observations", _terms(preset, names, answers, values.get("gait_period")), f"preset {name}")
+    if preset.biped:
+        draft.set("observations", draft.values["observations"], sources["gait_period"])
+    return draft
+
+
+def _read_joints(draft: Draft, model: RobotModel, answers: Answers, preset: Preset) -> list[str]:
+    servos, file = model.servos(), model.path.name
+    if [servo.joint for servo in servos] != model.joints:
+        raise Refused(
+            f"{model.path}: Playground's tasks need one actuator per joint, in the joints' order; "
+            "pass the scene that the policy was trained on as --model"
+        )
+    names = answers.renamed(model.joints, str(model.path))
+    keyframe = answers.get("keyframe") or preset.keyframe
+    draft.add_joints(names, "offset", f"{file}: order of joints")
+    draft.set_each("default_rad", names, model.pose(keyframe), f"{file}: keyframe {keyframe}")
+    for field, what in (("kp", "actuator gain"), ("kd", "joint and actuator damping"), ("torque_limit_nm", "force range")):
+        draft.set_each(field, names, [getattr(servo, field) for servo in servos], f"{file}: {what}")
+    return names
+
+
+def _terms(preset: Preset, names: list[str], answers: Answers, period_s: float | None) -> list[TermValues]:
+    base = [{"term": kind} for kind in ("linear_velocity", "angular_velocity", "projected_gravity")]
+    zeroed = names[: preset.unobserved_joints]
+    joints: list[TermValues] = [
+        {"term": "joint_position_relative", "zeroed": zeroed},
+        {"term": "joint_velocity", "zeroed": zeroed},
+        {"term": "last_action"},
+    ]
+    if not preset.biped:
+        return [*base, *joints, {"term": "command"}]
+    clock = {"term": "gait_clock", "period_s": period_s, "phases": [0.0, 0.5], "order": "cos_sin", "paired": False}
+    given = answers.get("stand_below")
+    if stand_below := preset.stand_below if given is None else given:
+        clock |= {"stand_below": stand_below, "standing_phase": 0.5}
+    return [*base, {"term": "command"}, *joints, clock]

@@ -1,0 +1,151 @@
+"""rl_sar: `<robot>/<name>/config.yaml` over `<robot>/base.yaml`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from spinal.common.errors import Refused
+from spinal.common.schema import Integer, NonNegative, Number, Positive
+from spinal.policies.foreign import Config, read_config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import Draft, TermValues, named_term, shaping, unknown_term
+from spinal.policies.spec import MAX_JOINTS
+from spinal.policies.term_spec import Index, Name, Numbers
+
+# Each term's kind, and the key of its scale.
+_TERMS = {
+    "lin_vel": ("linear_velocity", "lin_vel_scale"),
+    "ang_vel": ("angular_velocity", "ang_vel_scale"),
+    "ang_vel_body": ("angular_velocity", "ang_vel_scale"),
+    "gravity_vec": ("projected_gravity", None),
+    "commands": ("command", "commands_scale"),
+    "dof_pos": ("joint_position_relative", "dof_pos_scale"),
+    "dof_vel": ("joint_velocity", "dof_vel_scale"),
+    "actions": ("last_action", None),
+}
+_LAYOUTS = {"time": "by_frame", "term": "by_term"}
+# Older releases ordered joints and scaled hips in ways that their files do not fully state.
+_RETIRED = ("framework", "command_mapping", "state_mapping", "hip_scale_reduction", "use_history")
+_Count = Annotated[Integer, Field(ge=1, le=MAX_JOINTS)]
+
+
+def recognises(config: Config) -> bool:
+    inner = [child for _, child in config.children()]
+    return len(config.values) == len(inner) == 1 and any(map(inner[0].has, ("model_name", "num_of_dofs")))
+
+
+class _Layers:
+    """A key comes from the policy's file if it is there, else from the robot's."""
+
+    def __init__(self, policy: Config, base: Config) -> None:
+        self.policy, self.base = policy, base
+
+    def __call__(self, key: str) -> Config:
+        return self.base if self.base.has(key) and not self.policy.has(key) else self.policy
+
+
+def read(config: Config, answers: Answers) -> Draft:
+    at = _open_layers(config)
+    for key in filter(at.policy.has, _RETIRED):
+        raise Refused(f"{at.policy.where(key)}: belongs to an older rl_sar; update the file to joint_mapping")
+    draft = Draft("rl_sar", at.policy.path)
+    draft.find_network(answers, [at.policy.path.parent / at("model_name").need("model_name", Name)])
+    period = at("dt").need("dt", Positive) * at("decimation").need("decimation", Positive)
+    draft.set("rate_hz", 1 / period, at("dt").source("dt x decimation"))
+    wheels = _read_joints(draft, at, answers)
+    _read_observations(draft, at, answers, wheels)
+    return draft
+
+
+def _open_layers(config: Config) -> _Layers:
+    section = next(config.children())[1]
+    if not section.has("model_name"):
+        found = sorted(config.path.parent.rglob("config.yaml"))
+        if len(found) != 1:
+            choices = ", ".join(map(str, found)) or "none found below it"
+            raise Refused(f"{config.path}: describes only the robot; import a policy's config.yaml ({choices})")
+        return _Layers(_section(read_config(found[0])), section)
+    for folder in config.path.absolute().parents[:4]:
+        if (folder / "base.yaml").is_file():
+            return _Layers(section, _section(read_config(folder / "base.yaml")))
+    if not section.has("dt"):
+        raise Refused(f"{config.path}: needs the robot's base.yaml; put it in the folder above this one")
+    return _Layers(section, section)
+
+
+def _section(config: Config) -> Config:
+    if not recognises(config):
+        raise Refused(f"{config.path}: an rl_sar file has one top-level key with all settings under it")
+    return next(config.children())[1]
+
+
+def _read_joints(draft: Draft, at: _Layers, answers: Answers) -> list[str]:
+    count = at("num_of_dofs").need("num_of_dofs", _Count)
+    listed = at("joint_names")
+    hardware = answers.renamed(listed.need("joint_names", list[Name]), listed.where("joint_names"))
+    mapping = at("joint_mapping").each("joint_mapping", count, Index)
+    if max(mapping) >= len(hardware) or len(set(mapping)) != count:
+        where = at("joint_mapping").where("joint_mapping")
+        raise Refused(f"{where}: needs {count} different numbers below {len(hardware)}, the count of joint_names")
+    names = [hardware[number] for number in mapping]
+    wheels = at("wheel_indices").need("wheel_indices", list[Index])
+    if max(wheels, default=0) >= count:
+        raise Refused(f"{at('wheel_indices').where('wheel_indices')}: must be below num_of_dofs, {count}")
+    named_by = "--joints" if answers.joints else listed.source("joint_names")
+    for index, name in enumerate(names):
+        draft.add_joints([name], "velocity" if index in wheels else "offset", f"{named_by}, by joint_mapping")
+    for field, key, kind in (
+        ("default_rad", "default_dof_pos", Number),
+        ("kp", "rl_kp", NonNegative),
+        ("kd", "rl_kd", NonNegative),
+        ("scale", "action_scale", Number),
+    ):
+        draft.set_each(field, names, at(key).each(key, count, kind), at(key).source(key))
+    if (limits := at("torque_limits")).has("torque_limits"):
+        values = limits.each("torque_limits", count, Positive)
+        draft.set_each("torque_limit_nm", names, values, limits.source("torque_limits"))
+    ends = ("clip_actions_lower", "clip_actions_upper")
+    if any(at(key).raw(key) not in (None, []) for key in ends):
+        clips = zip(*(at(key).each(key, count) for key in ends), strict=True)
+        draft.set_each("action_clip", names, clips, at(ends[0]).source("clip_actions_lower, _upper"))
+    _hold_the_rest(draft, at.base, hardware)
+    return [names[index] for index in wheels]
+
+
+def _hold_the_rest(draft: Draft, base: Config, hardware: list[str]) -> None:
+    """Joints outside the policy stay as getting up left them."""
+    held = [name for name in hardware if name not in draft.joints]
+    draft.add_joints(held, "hold", base.source("joint_names"))
+    for field, key in (("default_rad", "default_dof_pos"), ("kp", "fixed_kp"), ("kd", "fixed_kd")) if held else ():
+        values = base.each(key, len(hardware))
+        draft.set_each(field, held, [values[hardware.index(name)] for name in held], base.source(key))
+
+
+def _read_observations(draft: Draft, at: _Layers, answers: Answers, wheels: list[str]) -> None:
+    bound = at("clip_obs").need("clip_obs", Positive)
+    terms = []
+    for label in at("observations").need("observations", list[Name]):
+        term, scale = answers.term_for(label), (1.0,)
+        if term is None:
+            if label not in _TERMS:
+                raise unknown_term(at("observations").where("observations"), label, label, _TERMS)
+            kind, key = _TERMS[label]
+            term, scale = {"term": kind}, at(key).need(key, Numbers) if key else scale
+        extras: dict[str, TermValues] = {"actions": {"stage": "clipped"}, "dof_pos": {"zeroed": wheels}}
+        shaped = {"clip_first": False} if "scale" in term else {}
+        terms.append(shaped | shaping(scale, (-bound, bound), False) | extras.get(label, {}) | named_term(label, term))
+    draft.set("observations", terms, at("observations").source("observations, *_scale, clip_obs"))
+
+    spec = draft.spec()
+    size = sum(map(spec.size_of, spec.observations))
+    if (stated := at("num_observations").get("num_observations", Integer, size)) != size:
+        where = at("num_observations").where("num_observations")
+        raise Refused(f"{where}: is {stated}, but the terms of one frame add up to {size}; check both")
+
+    if ages := at("observations_history").get("observations_history", list[Index]):
+        key = "observations_history_priority"
+        priority = at(key).get(key, Name, "time").lower()  # releases without the key know only whole frames
+        if priority not in _LAYOUTS:
+            raise Refused(f"{at(key).where(key)}: is '{priority}'; write time or term")
+        history = {"ages": ages, "layout": _LAYOUTS[priority], "fill": "zeros"}
+        draft.set("history", history, at("observations_history").source("observations_history"))

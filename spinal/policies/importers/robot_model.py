@@ -1,0 +1,89 @@
+"""The little that importers need from an MJCF or URDF model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.files import read_bytes
+from spinal.policies.session import refusing
+
+MAX_MODEL_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Servo:
+    """A position actuator, with its joint's own damping counted in."""
+
+    joint: str
+    kp: float
+    kd: float
+    torque_limit_nm: float | None
+
+
+class RobotModel:
+    def __init__(self, path: Path) -> None:
+        import mujoco
+
+        self.path = path
+        read_bytes(path, MAX_MODEL_BYTES)
+        with refusing(path, "MuJoCo cannot load this model"):
+            self._model = model = _without_assets(mujoco, mujoco.MjSpec.from_file(str(path))).compile()
+        single = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+        self.joints = [model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in single]
+        self._on_joint = int(mujoco.mjtTrn.mjTRN_JOINT)
+
+    def breadth_first(self) -> list[str]:
+        """The joints by depth in the tree, which is how PhysX tends to number them."""
+
+        def depth(name: str) -> int:
+            body, count = self._model.joint(name).bodyid[0], 0
+            while body:
+                body, count = self._model.body_parentid[body], count + self._model.body_jntnum[body]
+            return count
+
+        return sorted(self.joints, key=depth)
+
+    def pose(self, keyframe: str) -> list[float]:
+        model = self._model
+        names = [model.key(index).name for index in range(model.nkey)]
+        if keyframe not in names:
+            raise Refused(f"{self.path}: has no keyframe '{keyframe}'; pass --keyframe ({suggest(keyframe, names)})")
+        return [float(model.key(keyframe).qpos[model.joint(name).qposadr[0]]) for name in self.joints]
+
+    def servos(self) -> list[Servo]:
+        """In the order of the actuators."""
+        servos = []
+        for actuator in map(self._model.actuator, range(self._model.nu)):
+            kp = float(actuator.gainprm[0])
+            if actuator.trntype[0] != self._on_joint or actuator.biasprm[1] != -kp or actuator.gear[0] != 1:
+                raise Refused(
+                    f"{self.path}: actuator '{actuator.name}' is not a position servo on a joint, so it "
+                    "states no gains; pass the scene that the policy was trained on as --model"
+                )
+            joint = self._model.joint(int(actuator.trnid[0]))
+            ranges = [actuator.forcerange] if actuator.forcelimited[0] else []
+            ranges += [self._model.jnt_actfrcrange[joint.id]] if self._model.jnt_actfrclimited[joint.id] else []
+            limit = min((float(abs(bounds).min()) for bounds in ranges), default=None)
+            servos.append(Servo(joint.name, kp, float(joint.damping[0] - actuator.biasprm[2]), limit))
+        return servos
+
+    def check_names(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.joints:
+                raise Refused(
+                    f"{self.path}: has no joint '{name}'; {suggest(name, self.joints)} "
+                    "(--joints gives the source's joints the model's names)"
+                )
+
+
+def _without_assets(mujoco: Any, spec: Any) -> Any:
+    """Meshes and textures say nothing about joints, and are often not at hand."""
+    for geom in spec.geoms:
+        if geom.meshname or geom.hfieldname:
+            geom.type, geom.size, geom.meshname, geom.hfieldname = mujoco.mjtGeom.mjGEOM_SPHERE, [0.01] * 3, "", ""
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
+    for asset in [*spec.meshes, *spec.hfields, *spec.textures]:
+        spec.delete(asset)
+    return spec

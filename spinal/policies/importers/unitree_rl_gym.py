@@ -1,0 +1,119 @@
+"""unitree_rl_gym: a config of `deploy_mujoco` or of `deploy_real`."""
+
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.common.schema import Integer, NonNegative, Positive
+from spinal.policies.foreign import Config, read_config
+from spinal.policies.importers.answers import UNUSED, Answers
+from spinal.policies.importers.draft import Draft, shaping
+from spinal.policies.importers.robot_model import RobotModel
+from spinal.policies.term_spec import Index, Name, Numbers
+
+ROOT_PLACEHOLDER = "{LEGGED_GYM_ROOT_DIR}"
+_PER_JOINT = {"default_rad": "default_angles", "kp": "kps", "kd": "kds", "scale": "action_scale"}
+_SCALES = ("ang_vel_scale", "cmd_scale", "dof_pos_scale", "dof_vel_scale")
+_PERIOD = "the gait period in seconds (0.8 in Unitree's own scripts)"
+
+
+def recognises(config: Config) -> bool:
+    return sum(map(config.has, ("kps", "default_angles", "num_actions", "policy_path"))) >= 2
+
+
+def read(config: Config, answers: Answers) -> Draft:
+    draft = Draft("unitree_rl_gym", config.path)
+    count, observed = len(config.need("default_angles", Numbers)), config.need("num_obs", Integer)
+    if (actions := config.need("num_actions", Integer)) != count:
+        raise Refused(f"{config.where('num_actions')}: is {actions}, but default_angles has {count}; check both")
+    if observed != 11 + 3 * count:
+        raise Refused(
+            f"{config.where('num_obs')}: is {observed}, but the stock observation has 11 + 3 x {count} = "
+            f"{11 + 3 * count} values. This fork changed it, so write a spec and use `spinal export`"
+        )
+    if config.has("control_dt") or config.has("leg_joint2motor_idx"):
+        names = _read_real(draft, config, answers, count)
+    else:
+        names = _read_mujoco(draft, config, answers, count)
+    for field, key in _PER_JOINT.items():
+        draft.set_each(field, names, config.each(key, count), config.source(key))
+    _read_observations(draft, config, answers.get("gait_period"))
+    draft.find_network(answers, _network_places(config))
+    _note_differences(draft, config)
+    return draft
+
+
+def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
+    joints = {} if answers.model else {"joints": "joint names, in the order of the model's joints (--model does too)"}
+    answers.require(config.path, **joints, gait_period=_PERIOD)
+    period = config.need("simulation_dt", Positive) * config.need("control_decimation", Positive)
+    draft.set("rate_hz", 1 / period, config.source("simulation_dt x control_decimation"))
+    names, source = answers.get("joints"), "--joints"
+    if answers.model and not names:
+        names, source = RobotModel(answers.model).joints, f"{answers.model.name}: order of joints"
+    if len(names) != count:
+        raise Refused(f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; pass {count} --joints")
+    draft.add_joints(names, "offset", source)
+    return list(names)
+
+
+def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
+    answers.require(config.path, joints="joint names, in the order of the motors' numbers", gait_period=_PERIOD)
+    draft.set("rate_hz", 1 / config.need("control_dt", Positive), config.source("control_dt"))
+    legs = config.each("leg_joint2motor_idx", count, Index)
+    rest = config.need("arm_waist_joint2motor_idx", list[Index]) if config.has("arm_waist_kps") else []
+    names = [answers.motor_name(number, max(legs + rest) + 1, str(config.path)) for number in legs + rest]
+    draft.add_joints(names[:count], "offset", "--joints, by leg_joint2motor_idx")
+
+    held = [name for name in names[count:] if name != UNUSED]
+    draft.add_joints(held, "hold", "--joints, by arm_waist_joint2motor_idx")
+    keys = {"default_rad": "arm_waist_target", "kp": "arm_waist_kps", "kd": "arm_waist_kds"}
+    for field, key in keys.items() if rest else ():
+        values = dict(zip(names[count:], config.each(key, len(rest)), strict=True))
+        draft.set_each(field, held, map(values.get, held), config.source(key))
+
+    ranges = [(-limit, limit) for limit in config.each("max_cmd", 3, NonNegative)]
+    draft.set("command_ranges", ranges, config.source("max_cmd"))
+    place = config.need("imu_type", Name).lower()
+    if place not in ("pelvis", "torso") or (place == "torso" and not rest):
+        raise Refused(f"{config.where('imu_type')}: write pelvis, or torso with the waist in arm_waist_joint2motor_idx")
+    if place == "torso":
+        draft.set("imu_yaw_joint", names[count], config.source("imu_type"))
+        draft.notes.append(
+            f"IMU readings are turned back by the angle of {names[count]}. "
+            "If your IMU is on the pelvis, remove imu_yaw_joint from the spec."
+        )
+    return names[:count]
+
+
+def _read_observations(draft: Draft, config: Config, period_s: float) -> None:
+    turning, command, position, velocity = (shaping(config.need(key, Numbers), None, False) for key in _SCALES)
+    first_phase = 1 / (draft.values["rate_hz"] * period_s)  # the clock advances before the first step
+    terms = [
+        {"term": "angular_velocity", **turning},
+        {"term": "projected_gravity"},
+        {"term": "command", **command},
+        {"term": "joint_position_relative", **position},
+        {"term": "joint_velocity", **velocity},
+        {"term": "last_action"},
+        {"term": "gait_clock", "period_s": period_s, "phases": first_phase},
+    ]
+    draft.set("observations", terms, f"unitree_rl_gym's scripts; {config.source('*_scale')}; --gait-period")
+
+
+def _network_places(config: Config) -> list[Path]:
+    stated = config.get("policy_path", str, "motion.pt").replace("\\", "/")
+    relative = stated.removeprefix(f"{ROOT_PLACEHOLDER}/")
+    folders = config.path.absolute().parents
+    roots = sorted(folders[:5], key=lambda folder: not (folder / "deploy").is_dir())
+    return [*(root / relative for root in roots), folders[0] / Path(stated).name]
+
+
+def _note_differences(draft: Draft, config: Config) -> None:
+    """The other kind of config may describe the same network with other values."""
+    for path in config.path.absolute().parent.parent.parent.glob("deploy_*/configs/*.yaml"):
+        if path.name != config.path.name or path.samefile(config.path):
+            continue
+        other = read_config(path)
+        for key in (*_PER_JOINT.values(), *_SCALES) if other.raw("policy_path") == config.raw("policy_path") else ():
+            if other.raw(key) != config.raw(key):
+                draft.notes.append(f"{key} is {config.raw(key)} here, but {other.raw(key)} in {path.parts[-3]}.")

@@ -1,0 +1,153 @@
+"""unitree_rl_lab and its descendants: `params/deploy.yaml` and `exported/policy.onnx`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.schema import NonNegative, Number, Positive
+from spinal.policies.foreign import Config
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import ISAAC_TERMS, Draft, TermValues, named_term, shaping, stacked, unknown_term
+from spinal.policies.importers.mjlab import read_metadata
+from spinal.policies.term_spec import Index, Name, Numbers, OpenRange
+
+_MODES = {"JointPositionAction": "offset", "JointVelocityAction": "velocity"}
+_TERMS = ISAAC_TERMS | {
+    "velocity_commands": "command",
+    "keyboard_velocity_commands": "command",
+    "gait_phase": "gait_clock",
+}
+_PARAMETERS = {"asset_cfg", "command_name", "period"}
+
+
+def recognises(config: Config) -> bool:
+    return config.has("joint_ids_map") or config.has("step_dt")
+
+
+def read(config: Config, answers: Answers) -> Draft:
+    draft, folder = Draft("unitree_rl_lab", config.path), config.path.absolute().parent
+    places = [folder.parent / "exported", folder / "exported", folder]
+    metadata = read_metadata(draft.find_network(answers, [place / "policy.onnx" for place in places]))
+    draft.set("rate_hz", 1 / config.need("step_dt", Positive), config.source("step_dt"))
+    motors = config.need("joint_ids_map", list[Index])
+    if not motors or len(set(motors)) != len(motors):
+        raise Refused(f"{config.where('joint_ids_map')}: needs a different motor number for each joint")
+    names = _read_joints(draft, config, answers, motors, metadata)
+    _read_gains(draft, config, names, motors)
+    draft.replace_placeholder_gains(answers)
+    _Observations(draft, config, answers, names, from_mjlab=metadata is not None).read()
+    return draft
+
+
+def _read_joints(draft: Draft, config: Config, answers: Answers, motors: list[int], metadata: Config | None) -> list[str]:
+    if metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
+        names, source = metadata.need("joint_names", list[Name]), metadata.source("joint_names")
+    else:
+        answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
+        names = [answers.motor_name(motor, max(motors) + 1, config.where("joint_ids_map")) for motor in motors]
+        source = "--joints, by joint_ids_map"
+    actions = [(kind, action, _picked(action, names)) for kind, action in config.child("actions").children()]
+    for kind, action, driven in actions:
+        if kind not in _MODES:
+            raise Refused(f"{action.where()}: unknown kind of action; {suggest(kind, _MODES)}")
+        draft.add_joints(driven, _MODES[kind], source)
+    draft.add_joints([name for name in names if name not in draft.joints], "hold", source)
+    if len(draft.joints) != len(names):
+        raise Refused(f"{source}: names a joint twice; give each joint its own name")
+    defaults = config.each("default_joint_pos", len(names))
+    draft.set_each("default_rad", names, defaults, config.source("default_joint_pos"))
+    for _, action, driven in actions:
+        draft.set_each("scale", driven, action.each("scale", len(driven)), action.source("scale"))
+        draft.set_offsets(driven, action.each("offset", len(driven), Number), action.source("offset"))
+        if action.has("clip"):
+            draft.set_each("target_clip", driven, action.each("clip", len(driven), OpenRange), action.source("clip"))
+    return list(names)
+
+
+def _picked(config: Config, names: Sequence[str]) -> list[str]:
+    numbers = config.get("joint_ids", list[Index]) or range(len(names))
+    if max(numbers) >= len(names):
+        raise Refused(f"{config.where('joint_ids')}: must be below {len(names)}, the length of joint_ids_map")
+    return [names[number] for number in numbers]
+
+
+def _read_gains(draft: Draft, config: Config, names: list[str], motors: list[int]) -> None:
+    """Unlike every other list in the file, gains are in motor order."""
+    for field, key in (("kp", "stiffness"), ("kd", "damping")):
+        values = config.need(key, list[NonNegative])
+        if len(values) > max(motors):
+            values = [values[motor] for motor in motors]
+        elif len(values) != len(motors) or motors != sorted(motors):  # else gaps are left out, in either order
+            raise Refused(f"{config.where(key)}: has {len(values)} values; give one per motor, {max(motors) + 1}")
+        draft.set_each(field, names, values, config.source(f"{key}, by joint_ids_map"))
+
+
+@dataclass
+class _Observations:
+    draft: Draft
+    config: Config
+    answers: Answers
+    names: list[str]
+    from_mjlab: bool
+
+    def read(self) -> None:
+        section = self.config.child("observations")
+        groups: list[tuple[str | None, Config]] = [(None, section)]
+        if not any(any(map(child.has, ("params", "scale", "history_length"))) for _, child in section.children()):
+            groups = list(section.children())
+        by_frame = False  # upstream has one such setting, which the last group to state it decides
+        for _, group in groups:
+            by_frame = group.get("use_gym_history", bool, by_frame)
+        terms = []
+        for name, group in groups:
+            terms += [term | ({"input": name} if name else {}) for term in self._group(group, by_frame)]
+        self.draft.set("observations", terms, section.source())
+
+    def _group(self, group: Config, by_frame: bool) -> list[TermValues]:
+        terms, clip_first, lengths = [], True, set()
+        for key, value in group.values.items():
+            label = str(key).strip()
+            if label.lower() == "scale_first":  # upstream applies it to the terms that follow
+                clip_first = not group.need(label, bool)
+            elif label.lower() != "use_gym_history" and value is not None:
+                entry = group.child(label)
+                lengths.add(length := max(1, entry.get("history_length", Index, 1)))
+                shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first)
+                term = self.answers.term_for(label) or self._term(label, entry)
+                terms.append(shaped | stacked(length, by_frame) | named_term(label, term))
+        if by_frame and len(lengths) > 1:
+            raise Refused(f"{group.where()}: use_gym_history needs one history_length for all terms")
+        return terms
+
+    def _term(self, label: str, entry: Config) -> TermValues:
+        parameters = entry.child("params", optional=True)
+        if label not in _TERMS:
+            raise unknown_term(entry.where(), label, label, _TERMS)
+        for extra in set(map(str, parameters.values)) - _PARAMETERS:
+            if parameters.has(extra):
+                raise unknown_term(entry.where(), label, f"{label} with {extra}", _TERMS)
+        term: TermValues = {"term": _TERMS[label]}
+        if label.startswith("joint_"):
+            joints = _picked(parameters.child("asset_cfg", optional=True), self.names)
+            driven = [name for name, joint in self.draft.joints.items() if joint["mode"] != "hold"]
+            term |= {"joints": joints} if joints != driven else {}
+        elif term["term"] == "command":
+            ranges = self.config.child("commands").child("base_velocity").child("ranges")
+            self.draft.set_command_ranges(ranges)
+            self.draft.set("clamp_command", True, "unitree_rl_lab's velocity_commands")
+        elif label == "gait_phase":
+            term |= self._clock(parameters)
+        return term
+
+    def _clock(self, parameters: Config) -> TermValues:
+        period = parameters.need("period", Positive)
+        self.answers.confirm("gait_period", period, parameters.where("period"))
+        if self.from_mjlab:
+            question = "the command below which gait_phase is zero (0.1 in unitree_rl_mjlab, 0 for never)"
+            self.answers.require(self.config.path, stand_below=question)
+        elif self.answers.get("stand_below") is None:
+            self.draft.notes.append("gait_phase keeps running at zero command; forks that zero it need --stand-below.")
+        # The clock advances at reset, which fills the history, and again before the first step.
+        first_phase = 2 / (self.draft.values["rate_hz"] * period)
+        stand_below = self.answers.get("stand_below") or 0.0
+        return {"period_s": period, "phases": first_phase, "fill_from_reset": True, "stand_below": stand_below}
