@@ -34,7 +34,10 @@ def import_arguments(case: str) -> tuple[Path, dict]:
             names += [f"{leg}_wheel_joint" for leg in legs]
             return configs[1], {"joints": names} if "go2w" in case else {}
         case "unitree_rl_gym":
-            return configs[0], {"joints": unstated["policy_joint_order"], "gait_period": unstated["gait_period_s"]}
+            return configs[0], {
+                "joints": unstated["policy_joint_order"],
+                "gait_period": unstated["gait_period_s"],
+            }
         case "mujoco_playground":
             return folder / known["policy"], {"preset": "go1", "model": configs[0]}
         case "unitree_rl_lab":

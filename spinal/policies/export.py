@@ -108,7 +108,9 @@ def _choose_normalizer(
                 "pass --normalizer with the statistics, or --normalizer none if there are none to add"
             )
     elif exported_before or "Sub" in operators:
-        raise Refused(f"{source.origin}: is normalised already, or was exported before; leave out --normalizer")
+        raise Refused(
+            f"{source.origin}: is normalised already, or was exported before; leave out --normalizer"
+        )
     elif len(statistics.mean) != spec.observation_size():
         raise Refused(
             f"the normaliser has {len(statistics.mean)} values, but the observation has "
@@ -123,7 +125,9 @@ def _probe(
     """A sequence of inputs, and what the source makes of it. Later steps are large enough to reach clips."""
     spread = np.geomspace(0.3, 5.0, COMPARED_STEPS)[:, None]
     values = np.random.default_rng(0).normal(size=(COMPARED_STEPS, spec.observation_size())) * spread
-    observations = (values * statistics.divisor() + statistics.mean if statistics else values).astype(np.float32)
+    observations = (values * statistics.divisor() + statistics.mean if statistics else values).astype(
+        np.float32
+    )
     seen = statistics.apply(observations) if statistics else observations
     actions = source.reference(seen) if source.reference else run_original(source, ports, seen)
     if actions.shape[1] != spec.action_size():

@@ -11,7 +11,12 @@ from spinal.policies.term_spec import Name
 
 # Configs round to two or three digits, and metadata to three decimals.
 _TOLERANCES = {"default_rad": 0.0055, "scale": 0.0055, "kp": 0.055, "kd": 0.055}
-_KEYS = {"default_rad": "default_joint_pos", "scale": "action_scale", "kp": "joint_stiffness", "kd": "joint_damping"}
+_KEYS = {
+    "default_rad": "default_joint_pos",
+    "scale": "action_scale",
+    "kp": "joint_stiffness",
+    "kd": "joint_damping",
+}
 
 
 def as_config(path: Path, metadata: Mapping[str, str]) -> Config | None:

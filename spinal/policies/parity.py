@@ -32,7 +32,9 @@ class Parity:
     max_target_error_rad: float | None  # None if no position target could be compared
 
 
-def compare_with_trace(file: PolicyFile, trace: Trace, terms: Mapping[str, TermFunction] | None = None) -> Parity:
+def compare_with_trace(
+    file: PolicyFile, trace: Trace, terms: Mapping[str, TermFunction] | None = None
+) -> Parity:
     spec = file.spec
     observed = [name for term in spec.observations for name in term.joints or ()]
     for name in dict.fromkeys([*spec.driven_names(), *observed]):
@@ -40,7 +42,9 @@ def compare_with_trace(file: PolicyFile, trace: Trace, terms: Mapping[str, TermF
             return Parity([f"the trace has no joint '{name}'; {suggest(name, trace.joint_names)}"], None)
     for joint in spec.resolved_joints():
         if (key := _TARGET_OF_MODE.get(joint.mode, "q_target")) not in trace.arrays and joint.mode != "hold":
-            raise Refused(f"{trace.path}: has no '{key}' to compare the targets of {joint.name} with; record it")
+            raise Refused(
+                f"{trace.path}: has no '{key}' to compare the targets of {joint.name} with; record it"
+            )
     return _Comparison(file, trace, terms).run()
 
 
@@ -63,7 +67,9 @@ class _Comparison:
     def _constants(self) -> Iterator[str]:
         """Rate and gains, which no replay of states would show to be wrong."""
         sources, times = self.spec.sources, self.recorded.get("t", np.zeros(0))
-        if len(times) > 1 and not math.isclose((period := np.median(np.diff(times))) * self.spec.rate_hz, 1, rel_tol=0.02):
+        if len(times) > 1 and not math.isclose(
+            (period := np.median(np.diff(times))) * self.spec.rate_hz, 1, rel_tol=0.02
+        ):
             yield (
                 f"clock: the trace steps every {period:.4g} s, but the policy every "
                 f"{1 / self.spec.rate_hz:.4g} s ({sources.get('rate_hz')})"
@@ -84,7 +90,9 @@ class _Comparison:
         if "action" not in self.recorded:
             return list(self._observations(closed_loop["obs"]))
         if (size := self.recorded["action"].shape[1]) != self.spec.action_size():
-            return [f"the trace's actions have {size} values, but the policy's have {self.spec.action_size()}"]
+            return [
+                f"the trace's actions have {size} values, but the policy's have {self.spec.action_size()}"
+            ]
         ours = replay(self.policy.pipeline, self.recorded, None)
         if ours.problem:
             return [ours.problem]
@@ -103,7 +111,9 @@ class _Comparison:
             cause = self._history_cause(theirs)
             if not cause and frame[element].source == Source.CLOCK:
                 cause = clock_cause(ours[age:, column], theirs[age:, column], spec.rate_hz)
-            cause = cause or column_cause(ours, theirs, column, names, "check the default pose and the term's offset")
+            cause = cause or column_cause(
+                ours, theirs, column, names, "check the default pose and the term's offset"
+            )
             where = f"step {step}, observation {column} ({names[column]})"
             yield _with_cause(_versus(where, ours[step, column], theirs[step, column]), cause)
 
@@ -131,7 +141,9 @@ class _Comparison:
         ours = self.policy.network.run_sequence(observations.astype(np.float32)).astype(np.float64)
         if len(wrong := np.argwhere(differs(ours, theirs))):
             step, column = wrong[0]
-            names = [f"choice {row}" for row in range(len(self.spec.action_table))] or self.spec.driven_names()
+            names = [
+                f"choice {row}" for row in range(len(self.spec.action_table))
+            ] or self.spec.driven_names()
             cause = column_cause(ours, theirs, column, names, "is the trace's action the raw output?") or (
                 "the normaliser was left out of the export, this is another checkpoint, or the trace sampled"
                 if step == 0

@@ -23,7 +23,12 @@ _INPUTS = {
     "foot_contacts": ("foot_contacts", ("foot_contacts",)),
     "tip_position": ("tip_position", ("tip_position",)),
 }
-_OUTPUTS = {"observation": "obs", "target_position": "q_target", "target_velocity": "dq_target", "target_torque": "tau_target"}
+_OUTPUTS = {
+    "observation": "obs",
+    "target_position": "q_target",
+    "target_velocity": "dq_target",
+    "target_torque": "tau_target",
+}
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,18 @@ def in_policy_order(trace: Trace, spec: PolicySpec) -> dict[str, Floats]:
         field = {"q": "default_rad", "q_target": "default_rad", "kp": "kp", "kd": "kd"}.get(key, "")
         recorded = dict(zip(trace.joint_names, arrays[key].T, strict=True))
         absent = [np.full(arrays[key].shape[:-1], getattr(joint, field, 0.0)) for joint in joints]
-        arrays[key] = np.array([recorded.get(j.name, still) for j, still in zip(joints, absent, strict=True)]).T
+        arrays[key] = np.array(
+            [recorded.get(j.name, still) for j, still in zip(joints, absent, strict=True)]
+        ).T
     return arrays
 
 
 def replay(pipeline: Pipeline, recorded: dict[str, Floats], infer: Callable[[], None] | None) -> Replay:
     """Without `infer`, the recorded actions stand in for the network, so that no error feeds back."""
     io = pipeline.io._asdict()
-    inputs = [(io[name], recorded[key]) for name, (key, _) in _INPUTS.items() if key in recorded and len(io[name])]
+    inputs = [
+        (io[name], recorded[key]) for name, (key, _) in _INPUTS.items() if key in recorded and len(io[name])
+    ]
     rows: dict[str, list[Floats]] = {key: [] for key in _OUTPUTS.values()}
     problem = ""
     pipeline.reset()

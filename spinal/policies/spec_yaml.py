@@ -22,9 +22,14 @@ def read_spec(path: Path) -> PolicySpec:
 
 def write_spec(spec: PolicySpec, path: Path) -> None:
     """Sources are left out: an edit would make them false, so an export works them out again."""
-    values = {"format": spec.format, **spec.model_dump(mode="json", exclude_defaults=True, exclude={"sources"})}
+    values = {
+        "format": spec.format,
+        **spec.model_dump(mode="json", exclude_defaults=True, exclude={"sources"}),
+    }
     # A joint's own null is not a default: it overrides `joint_defaults`.
-    values["joints"] = [{"name": j.name, **j.model_dump(mode="json", exclude_unset=True)} for j in spec.joints]
+    values["joints"] = [
+        {"name": j.name, **j.model_dump(mode="json", exclude_unset=True)} for j in spec.joints
+    ]
     document = CommentedMap({key: _one_line_each(value) for key, value in values.items()})
     document.yaml_set_start_comment(_HEADER)
     yaml, text = YAML(), io.BytesIO()

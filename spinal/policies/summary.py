@@ -30,7 +30,10 @@ def settings(file: PolicyFile) -> Rows:
     for key, *cells in list(zip(heading, *rows, strict=True))[1:]:
         values[key] = cells[0] if len(set(cells)) == 1 else "by joint"
     sources = {"network": "the ONNX graph"} | spec.sources
-    return [["setting", "value", "source"], *([key, value, sources.get(key, "not stated")] for key, value in values.items())]
+    return [
+        ["setting", "value", "source"],
+        *([key, value, sources.get(key, "not stated")] for key, value in values.items()),
+    ]
 
 
 def joints(spec: PolicySpec) -> Rows:
@@ -38,7 +41,10 @@ def joints(spec: PolicySpec) -> Rows:
     stated = {key for joint in resolved for key in joint.model_dump(exclude_defaults=True)}
     keys = [key for key in JointValues.model_fields if key in stated or key in _ALWAYS_SHOWN]
     blank = {"torque_limit_nm": UNKNOWN}
-    rows = [[joint.name, *(_text(getattr(joint, key)) or blank.get(key, "") for key in keys)] for joint in resolved]
+    rows = [
+        [joint.name, *(_text(getattr(joint, key)) or blank.get(key, "") for key in keys)]
+        for joint in resolved
+    ]
     return [["joint", *keys], *rows]
 
 
@@ -46,11 +52,18 @@ def terms(spec: PolicySpec) -> Rows:
     rows = [["term", "size", "scale", "clip", "history", "other"]]
     for term in spec.observations:
         shown = {"term", "size", "scale", "clip", "clip_first", "history"}
-        other = [f"{key} {_text(value)}" for key, value in term.model_dump(exclude_defaults=True, exclude=shown).items()]
-        when = {True: " before scale", False: " after scale", None: ""}[term.clip_first if term.clip else None]
+        other = [
+            f"{key} {_text(value)}"
+            for key, value in term.model_dump(exclude_defaults=True, exclude=shown).items()
+        ]
+        when = {True: " before scale", False: " after scale", None: ""}[
+            term.clip_first if term.clip else None
+        ]
         scale = _text(term.scale if len(term.scale) > 1 else term.scale[0])
         history = _history(spec.history_of(term))
-        rows.append([term.term, str(spec.size_of(term)), scale, _text(term.clip) + when, history, "; ".join(other)])
+        rows.append(
+            [term.term, str(spec.size_of(term)), scale, _text(term.clip) + when, history, "; ".join(other)]
+        )
     return rows
 
 

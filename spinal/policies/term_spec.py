@@ -40,7 +40,9 @@ def _listed(value: Any) -> Any:
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Range = Annotated[tuple[Number, Number], AfterValidator(_ordered)]
-OpenRange = Annotated[tuple[Number | None, Number | None], BeforeValidator(_open_ended), AfterValidator(_ordered)]
+OpenRange = Annotated[
+    tuple[Number | None, Number | None], BeforeValidator(_open_ended), AfterValidator(_ordered)
+]
 Clip = Annotated[OpenRange, BeforeValidator(_symmetric)]
 Numbers = Annotated[tuple[Number, ...], BeforeValidator(_listed), Field(min_length=1)]
 Index = Annotated[Integer, Field(ge=0)]
@@ -62,7 +64,15 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "tip_to_target": ("target_m",),
     "last_action": ("joints", "stage"),
     "command": (),
-    "gait_clock": ("period_s", "phases", "order", "paired", "stand_below", "standing_phase", "fill_from_reset"),
+    "gait_clock": (
+        "period_s",
+        "phases",
+        "order",
+        "paired",
+        "stand_below",
+        "standing_phase",
+        "fill_from_reset",
+    ),
     "user": ("name", "size", "signals"),
 }
 _REQUIRED = {"gait_clock": ("period_s",), "user": ("name", "size")}

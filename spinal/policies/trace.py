@@ -35,12 +35,17 @@ class Trace:
 def load_trace(path: Path) -> Trace:
     content = read_bytes(path, MAX_TRACE_BYTES)
     members_of(path, content, MAX_TRACE_BYTES)
-    with refusing(path, "is not a trace; record one with TraceRecorder"), np.load(io.BytesIO(content)) as file:
+    with (
+        refusing(path, "is not a trace; record one with TraceRecorder"),
+        np.load(io.BytesIO(content)) as file,
+    ):
         for key in ("joint_names", "q"):
             if key not in file:
                 raise Refused(f"{path}: has no '{key}'; record it")
         names = np.asarray(file["joint_names"]).astype(str).ravel().tolist()
-        arrays = {key: np.asarray(file[key], np.float64) for key in (*PER_STEP, "t", "kp", "kd") if key in file}
+        arrays = {
+            key: np.asarray(file[key], np.float64) for key in (*PER_STEP, "t", "kp", "kd") if key in file
+        }
     return _checked(Trace(path, names, arrays))
 
 
@@ -74,9 +79,13 @@ class TraceRecorder:
             if key not in PER_STEP:
                 raise Refused(f"a trace has no '{key}'; {suggest(key, PER_STEP)}")
         row = {key: _flat(value) for key, value in values.items()}
-        sizes, first = ({key: len(value) for key, value in each.items()} for each in (row, (self._rows or [row])[0]))
+        sizes, first = (
+            {key: len(value) for key, value in each.items()} for each in (row, (self._rows or [row])[0])
+        )
         if sizes != first or "q" not in row:
-            raise Refused(f"step {len(self._rows)} gives {sizes}; every step needs q, and the same as step 0: {first}")
+            raise Refused(
+                f"step {len(self._rows)} gives {sizes}; every step needs q, and the same as step 0: {first}"
+            )
         self._rows.append(row)
 
     def save(self, path: Path | str) -> None:
@@ -84,7 +93,10 @@ class TraceRecorder:
             raise Refused(f"{path}: no step was added, so there is nothing to save")
         arrays: dict[str, Any] = {key: np.array([row[key] for row in self._rows]) for key in self._rows[0]}
         arrays |= {"t": np.arange(len(self._rows)) / self._rate_hz}
-        arrays |= {key: np.resize(gain, len(self._names)) if len(gain) == 1 else gain for key, gain in self._gains.items()}
+        arrays |= {
+            key: np.resize(gain, len(self._names)) if len(gain) == 1 else gain
+            for key, gain in self._gains.items()
+        }
         _checked(Trace(Path(path), self._names, arrays))
         content = io.BytesIO()
         np.savez_compressed(content, joint_names=np.array(self._names), **arrays)

@@ -66,14 +66,18 @@ class Answers(Schema):
     def per_joint(self, name: str, joints: Sequence[str]) -> list[float]:
         values = list(self.get(name))
         if len(values) not in (1, len(joints)):
-            raise Refused(f"{option(name)}: has {len(values)} values; give one, or one for each of {','.join(joints)}")
+            raise Refused(
+                f"{option(name)}: has {len(values)} values; give one, or one for each of {','.join(joints)}"
+            )
         return values * (len(joints) // len(values))
 
     def renamed(self, stated: Sequence[str], where: str) -> list[str]:
         """The source's joint names, or `--joints` in their place. It may rename them but not reorder them."""
         given = self.get("joints") or stated
         if len(given) != len(stated):
-            raise Refused(f"--joints has {len(given)} names, but {where} has {len(stated)}; give one for each")
+            raise Refused(
+                f"--joints has {len(given)} names, but {where} has {len(stated)}; give one for each"
+            )
         for index, (ours, theirs) in enumerate(zip(given, stated, strict=True)):
             if ours != theirs and ours in stated:
                 raise Refused(
@@ -118,7 +122,11 @@ class Answers(Schema):
                 )
         for name, _ in self._observed():
             if name not in self._asked_terms:
-                raise Refused(f"--observe {name}: {origin} has no such term; it has {', '.join(sorted(self._asked_terms))}")
+                raise Refused(
+                    f"--observe {name}: {origin} has no such term; it has {', '.join(sorted(self._asked_terms))}"
+                )
 
     def _observed(self) -> list[tuple[str, str]]:
-        return [(name.strip(), text) for name, _, text in (entry.partition("=") for entry in self.observe or ())]
+        return [
+            (name.strip(), text) for name, _, text in (entry.partition("=") for entry in self.observe or ())
+        ]

@@ -19,7 +19,14 @@ from spinal.policies.networks.loading import is_torch_file
 from spinal.policies.networks.ports import end_sizes
 
 _CONFIG_READERS = (rl_sar, unitree_rl_lab, isaac_lab, unitree_rl_gym)
-_IN_A_FOLDER = ("params/deploy.yaml", "params/env.yaml", "deploy.yaml", "env.yaml", "config.yaml", "base.yaml")
+_IN_A_FOLDER = (
+    "params/deploy.yaml",
+    "params/env.yaml",
+    "deploy.yaml",
+    "env.yaml",
+    "config.yaml",
+    "base.yaml",
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,9 @@ def import_policy(
 
     `options` are the fields of `Answers`; the other keywords are those of `export_policy`.
     """
-    answers = validated(Answers, {key: value for key, value in options.items() if value is not None}, "options")
+    answers = validated(
+        Answers, {key: value for key, value in options.items() if value is not None}, "options"
+    )
     source = _file_in(Path(source))
     draft = _read(source, answers)
     answers.confirm("rate_hz", draft.values["rate_hz"], f"{source}")

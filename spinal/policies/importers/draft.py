@@ -50,7 +50,9 @@ class Draft:
         """Append joints in policy order."""
         for name in names:
             if name in self.joints or name == UNUSED:
-                raise Refused(f"{self.origin}: '{name}' ({source}) cannot be used; give each joint its own name")
+                raise Refused(
+                    f"{self.origin}: '{name}' ({source}) cannot be used; give each joint its own name"
+                )
             self.joints[name] = {"mode": mode}
         if names:
             self._credit("joints", source)
@@ -94,7 +96,8 @@ class Draft:
     def spec(self) -> PolicySpec:
         defaults = self._shared_by_most()
         joints = [
-            {"name": name} | {key: joint.get(key) for key in joint | defaults if joint.get(key) != defaults.get(key)}
+            {"name": name}
+            | {key: joint.get(key) for key in joint | defaults if joint.get(key) != defaults.get(key)}
             for name, joint in self.joints.items()
         ]
         values = self.values | {"joint_defaults": defaults, "joints": joints, "notes": self.notes}
@@ -103,8 +106,12 @@ class Draft:
 
     def _shared_by_most(self) -> dict[str, Any]:
         keys = dict.fromkeys(key for joint in self.joints.values() for key in joint if key != "default_rad")
-        counts = {key: Counter(joint.get(key) for joint in self.joints.values()).most_common(1)[0] for key in keys}
-        return {key: value for key, (value, n) in counts.items() if value is not None and 2 * n > len(self.joints)}
+        counts = {
+            key: Counter(joint.get(key) for joint in self.joints.values()).most_common(1)[0] for key in keys
+        }
+        return {
+            key: value for key, (value, n) in counts.items() if value is not None and 2 * n > len(self.joints)
+        }
 
     def _credit(self, key: str, source: str) -> None:
         if source not in self.sources.setdefault(key, []):

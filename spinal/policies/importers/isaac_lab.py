@@ -29,7 +29,9 @@ def recognises(config: Config) -> bool:
 def read(config: Config, answers: Answers) -> Draft:
     draft, patterns = Draft("Isaac Lab", config.path), JointPatterns(config, answers)
     if not config.has("observations") and config.has("observation_space"):
-        raise Refused(f"{config.path}: a direct task keeps its observations in code; write a spec and use `spinal export`")
+        raise Refused(
+            f"{config.path}: a direct task keeps its observations in code; write a spec and use `spinal export`"
+        )
     period = config.child("sim").need("dt", Positive) * config.need("decimation", Positive)
     draft.set("rate_hz", 1 / period, config.source("sim.dt x decimation"))
     agent = AgentConfig(_beside(config.path, "agent", ".yaml"))
@@ -76,7 +78,9 @@ def _network_places(path: Path) -> list[Path]:
 def _mode(action: Config) -> str:
     kind = name_of(action, "class_type")
     if kind not in _MODES or action.get("chunk_length", Integer, 1) != 1:
-        raise Refused(f"{action.where()}: cannot reproduce the action '{kind}' as configured ({suggest(kind, _MODES)})")
+        raise Refused(
+            f"{action.where()}: cannot reproduce the action '{kind}' as configured ({suggest(kind, _MODES)})"
+        )
     return _MODES[kind]
 
 
@@ -87,15 +91,24 @@ def _read_action_clip(draft: Draft, agent: AgentConfig, answers: Answers, driven
     if bound:
         draft.set_each("action_clip", driven, [(-bound, bound)] * len(driven), source)
     elif not agent.found:
-        draft.notes.append("No agent.yaml lies beside the config. If it has clip_actions, pass --action-clip.")
+        draft.notes.append(
+            "No agent.yaml lies beside the config. If it has clip_actions, pass --action-clip."
+        )
     return bool(bound)
 
 
 def _read_pose(draft: Draft, start: Config, patterns: JointPatterns, held: list[str]) -> None:
     names = list(draft.joints)
-    draft.set_each("default_rad", names, patterns.values(start, "joint_pos", names, Number, 0.0), start.source("joint_pos"))
+    draft.set_each(
+        "default_rad",
+        names,
+        patterns.values(start, "joint_pos", names, Number, 0.0),
+        start.source("joint_pos"),
+    )
     if any(patterns.values(start, "joint_vel", names, Number, 0.0)):
-        raise Refused(f"{start.where('joint_vel')}: default velocities other than 0 need a spec written by hand")
+        raise Refused(
+            f"{start.where('joint_vel')}: default velocities other than 0 need a spec written by hand"
+        )
     if moved := [name for name in held if draft.joints[name]["default_rad"]]:
         draft.notes.append(
             f"No action drives {', '.join(moved)}; they hold the default pose. "
@@ -113,7 +126,9 @@ def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns, answer
         for field, key in (("kp", "stiffness"), ("kd", "damping")):
             # A joint that a map of patterns leaves out gets 0.
             values = patterns.values(group, key, names, NonNegative, 0.0 if group.has(key) else None)
-            draft.set_each(field, names, [None] * len(names) if learned else values, actuators.source(f"*.{key}"))
+            draft.set_each(
+                field, names, [None] * len(names) if learned else values, actuators.source(f"*.{key}")
+            )
         stated = [patterns.values(group, key, names, Positive, UNLIMITED_NM) for key in _LIMITS]
         limits = [min(each) if min(each) < UNLIMITED_NM else None for each in zip(*stated, strict=True)]
         draft.set_each("torque_limit_nm", names, limits, actuators.source("*.effort_limit"))
@@ -122,15 +137,21 @@ def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns, answer
         draft.notes.append(f"No actuator covers {', '.join(passive)}, so their gains are 0.")
     for field in ("kp", "kd"):
         draft.set_each(field, passive, [0.0] * len(passive), "0 for joints without an actuator")
-    if unknown := [name for name, joint in draft.joints.items() if None in (joint.get("kp"), joint.get("kd"))]:
-        draft.ask_for_gains(unknown, answers, "training took them from the USD file, or used an actuator network")
+    if unknown := [
+        name for name, joint in draft.joints.items() if None in (joint.get("kp"), joint.get("kd"))
+    ]:
+        draft.ask_for_gains(
+            unknown, answers, "training took them from the USD file, or used an actuator network"
+        )
 
 
 def _read_action(draft: Draft, action: Config, names: list[str], patterns: JointPatterns) -> None:
     mode = _mode(action)
     scales = patterns.values(action, "scale", names, Number, 1.0)
     offsets = patterns.values(action, "offset", names, Number, 0.0)
-    if mode != "torque" and action.get("use_zero_offset" if mode == "step" else "use_default_offset", bool, True):
+    if mode != "torque" and action.get(
+        "use_zero_offset" if mode == "step" else "use_default_offset", bool, True
+    ):
         offsets = [draft.joints[name]["default_rad"] if mode == "offset" else 0.0 for name in names]
     draft.set_each("scale", names, scales, action.source("scale"))
     draft.set_offsets(names, offsets, action.source("offset"))
@@ -138,10 +159,14 @@ def _read_action(draft: Draft, action: Config, names: list[str], patterns: Joint
     if mode != "step":
         draft.set_each("target_clip", names, clips, action.source("clip"))
         return
-    draft.notes.append("Isaac Lab adds a relative action to the position at each physics step; Spinal does once a policy step.")
+    draft.notes.append(
+        "Isaac Lab adds a relative action to the position at each physics step; Spinal does once a policy step."
+    )
     for name, clip, scale, offset in zip(names, clips, scales, offsets, strict=True):
         if clip and (scale <= 0 or draft.joints[name].get("action_clip")):
-            raise Refused(f"{action.where('clip')}: needs a positive scale and no clip_actions; write a spec by hand")
+            raise Refused(
+                f"{action.where('clip')}: needs a positive scale and no clip_actions; write a spec by hand"
+            )
         if clip:  # it limits the step, not the position
             bounds = tuple(None if end is None else (end - offset) / scale for end in clip)
             draft.set_each("action_clip", [name], [bounds], action.source("clip"))

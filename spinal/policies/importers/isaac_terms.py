@@ -8,7 +8,14 @@ from spinal.common.schema import Number, Positive
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
-    ISAAC_TERMS, Bounds, Draft, TermValues, named_term, shaping, stacked, unknown_term
+    ISAAC_TERMS,
+    Bounds,
+    Draft,
+    TermValues,
+    named_term,
+    shaping,
+    stacked,
+    unknown_term,
 )
 from spinal.policies.importers.isaac_joints import JointPatterns, patterns_of
 from spinal.policies.term_spec import Index, Name, Numbers, open_bounds
@@ -85,7 +92,9 @@ class TermReader:
         if function.startswith("joint_"):
             joints = self.patterns.select(asset)
             wheels = self._wheels(parameters.child("wheel_asset_cfg"), joints) if "wheel" in function else []
-            return ({} if joints == list(self.draft.joints) else {"joints": joints}) | ({"zeroed": wheels} if wheels else {})
+            return ({} if joints == list(self.draft.joints) else {"joints": joints}) | (
+                {"zeroed": wheels} if wheels else {}
+            )
         if function == "last_action":
             name = parameters.get("action_name", Name)
             if name and name not in self.joints_by_action:
@@ -99,10 +108,14 @@ class TermReader:
                 raise unknown_term(parameters.where(), label, f"the command {name}", ["a velocity command"])
             self.draft.set_command_ranges(ranges)
         if function == "gait_phase":
-            self.answers.confirm("gait_period", period := parameters.need("period", Positive), parameters.where("period"))
+            self.answers.confirm(
+                "gait_period", period := parameters.need("period", Positive), parameters.where("period")
+            )
             return {"period_s": period}
         if function == "root_quat_w":
-            return {"positive_w": parameters.get("make_quat_unique", bool, False)} | self._quaternion_order(label)
+            return {"positive_w": parameters.get("make_quat_unique", bool, False)} | self._quaternion_order(
+                label
+            )
         return {}
 
     def _wheels(self, selection: Config, joints: list[str]) -> list[str]:
@@ -138,12 +151,16 @@ def _shaping(entry: Config, final_clip: float | None) -> TermValues:
         elif function == "clip":
             bounds = _narrowed(bounds, parameters.clip("bounds"), gain)
         else:
-            raise Refused(f"{modifier.where()}: cannot reproduce the modifier '{function}'; write a spec by hand")
+            raise Refused(
+                f"{modifier.where()}: cannot reproduce the modifier '{function}'; write a spec by hand"
+            )
     bounds = _narrowed(bounds, entry.clip("clip"), gain)
     scale = [gain * value for value in entry.get("scale", Numbers, (1.0,))]
     if final_clip and any(scale):
         if len(set(map(abs, scale))) > 1:
-            raise Refused(f"{entry.where('scale')}: unequal scales under clip_observations need a spec written by hand")
+            raise Refused(
+                f"{entry.where('scale')}: unequal scales under clip_observations need a spec written by hand"
+            )
         bounds = _narrowed(bounds, (-final_clip, final_clip), scale[0])
     clip = None if bounds == (-math.inf, math.inf) else bounds
     return ({"offset": offset} if offset else {}) | shaping(scale, clip, clip_first=True)

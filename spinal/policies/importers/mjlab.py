@@ -10,7 +10,15 @@ from spinal.common.schema import NonNegative, Number
 from spinal.policies.file import MAX_NETWORK_BYTES, metadata_of, parse_onnx
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
-from spinal.policies.importers.draft import ISAAC_TERMS, Draft, TermValues, named_term, shaping, stacked, unknown_term
+from spinal.policies.importers.draft import (
+    ISAAC_TERMS,
+    Draft,
+    TermValues,
+    named_term,
+    shaping,
+    stacked,
+    unknown_term,
+)
 from spinal.policies.mjlab_metadata import as_config
 from spinal.policies.networks.loading import is_torch_file
 from spinal.policies.term_spec import Index, Name, Numbers
@@ -76,7 +84,9 @@ def _chosen(option: str, chosen: Sequence[str], names: list[str], count: int) ->
     return list(chosen)
 
 
-def _read_gains(draft: Draft, metadata: Config, answers: Answers, names: list[str], driven: list[str]) -> None:
+def _read_gains(
+    draft: Draft, metadata: Config, answers: Answers, names: list[str], driven: list[str]
+) -> None:
     kp = metadata.need("joint_stiffness", list[NonNegative])
     kd = metadata.each("joint_damping", len(kp), NonNegative)
     actuated = names if len(kp) == len(names) else [name for name in names if name in driven]
@@ -86,7 +96,13 @@ def _read_gains(draft: Draft, metadata: Config, answers: Answers, names: list[st
     if len(actuated) != len(gains) or not (certain or _is_symmetric(dict(zip(actuated, gains, strict=True)))):
         question = f"whose gains its {len(gains)} values are (older files list them by actuator, newer ones by joint)"
         answers.require(metadata.path, actuators=question)
-    order = ", by --actuators" if answers.get("actuators") else "" if certain else ", by joint (left and right agree)"
+    order = (
+        ", by --actuators"
+        if answers.get("actuators")
+        else ""
+        if certain
+        else ", by joint (left and right agree)"
+    )
     actuated = _chosen("--actuators", answers.get("actuators") or actuated, names, len(gains))
     passive = [name for name in names if name not in actuated]
     for field, key, values in (("kp", "joint_stiffness", kp), ("kd", "joint_damping", kd)):
@@ -127,7 +143,9 @@ def _read_terms(metadata: Config, answers: Answers) -> list[TermValues]:
         by_frame = length > 0 and not entry.get("flatten_history_dim", bool, True)
         layouts.add(length if by_frame else None)
         shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first=True)
-        terms.append(shaped | stacked(length, by_frame) | named_term(label, {"term": known.get(label), **(term or {})}))
+        terms.append(
+            shaped | stacked(length, by_frame) | named_term(label, {"term": known.get(label), **(term or {})})
+        )
     if len(layouts) > 1:
         where = metadata.where("observation_terms_flatten_history_dim")
         raise Refused(f"{where}: histories that are not flattened must all have one length")
@@ -150,7 +168,11 @@ def _complete_older_file(draft: Draft, answers: Answers, observed: int) -> None:
     )
     frame = draft.spec().observation_size()
     if observed > frame and observed % frame == 0:
-        question = f"its history (the network takes {observed // frame} times the {frame} values of its terms)"
+        question = (
+            f"its history (the network takes {observed // frame} times the {frame} values of its terms)"
+        )
         answers.require(draft.origin, history=question)
     if length := answers.get("history"):
-        draft.set("observations", [term | stacked(length) for term in draft.values["observations"]], "--history")
+        draft.set(
+            "observations", [term | stacked(length) for term in draft.values["observations"]], "--history"
+        )

@@ -28,7 +28,9 @@ PRESETS = {
     "go1": Preset(biped=False, rate_hz=50, action_scale=0.5),
     "g1": Preset(biped=True, rate_hz=50, action_scale=0.5, gait_period=1 / 1.5, keyframe="knees_bent"),
     "berkeley_humanoid": Preset(biped=True, rate_hz=50, action_scale=0.5, gait_period=1 / 1.5),
-    "t1": Preset(True, rate_hz=50, action_scale=1.0, gait_period=1 / 1.5, stand_below=0.01, unobserved_joints=2),
+    "t1": Preset(
+        True, rate_hz=50, action_scale=1.0, gait_period=1 / 1.5, stand_below=0.01, unobserved_joints=2
+    ),
     "quadruped": Preset(biped=False),
     "biped": Preset(biped=True),
 }
@@ -76,7 +78,11 @@ def _read_joints(draft: Draft, model: RobotModel, answers: Answers, preset: Pres
     keyframe = answers.get("keyframe") or preset.keyframe
     draft.add_joints(names, "offset", f"{file}: order of joints")
     draft.set_each("default_rad", names, model.pose(keyframe), f"{file}: keyframe {keyframe}")
-    for field, what in (("kp", "actuator gain"), ("kd", "joint and actuator damping"), ("torque_limit_nm", "force range")):
+    for field, what in (
+        ("kp", "actuator gain"),
+        ("kd", "joint and actuator damping"),
+        ("torque_limit_nm", "force range"),
+    ):
         draft.set_each(field, names, [getattr(servo, field) for servo in servos], f"{file}: {what}")
     return names
 
@@ -91,7 +97,13 @@ def _terms(preset: Preset, names: list[str], answers: Answers, period_s: float |
     ]
     if not preset.biped:
         return [*base, *joints, {"term": "command"}]
-    clock = {"term": "gait_clock", "period_s": period_s, "phases": [0.0, 0.5], "order": "cos_sin", "paired": False}
+    clock = {
+        "term": "gait_clock",
+        "period_s": period_s,
+        "phases": [0.0, 0.5],
+        "order": "cos_sin",
+        "paired": False,
+    }
     given = answers.get("stand_below")
     if stand_below := preset.stand_below if given is None else given:
         clock |= {"stand_below": stand_below, "standing_phase": 0.5}

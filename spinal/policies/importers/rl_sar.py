@@ -63,7 +63,9 @@ def _open_layers(config: Config) -> _Layers:
         found = sorted(config.path.parent.rglob("config.yaml"))
         if len(found) != 1:
             choices = ", ".join(map(str, found)) or "none found below it"
-            raise Refused(f"{config.path}: describes only the robot; import a policy's config.yaml ({choices})")
+            raise Refused(
+                f"{config.path}: describes only the robot; import a policy's config.yaml ({choices})"
+            )
         return _Layers(_section(read_config(found[0])), section)
     for folder in config.path.absolute().parents[:4]:
         if (folder / "base.yaml").is_file():
@@ -86,7 +88,9 @@ def _read_joints(draft: Draft, at: _Layers, answers: Answers) -> list[str]:
     mapping = at("joint_mapping").each("joint_mapping", count, Index)
     if max(mapping) >= len(hardware) or len(set(mapping)) != count:
         where = at("joint_mapping").where("joint_mapping")
-        raise Refused(f"{where}: needs {count} different numbers below {len(hardware)}, the count of joint_names")
+        raise Refused(
+            f"{where}: needs {count} different numbers below {len(hardware)}, the count of joint_names"
+        )
     names = [hardware[number] for number in mapping]
     wheels = at("wheel_indices").need("wheel_indices", list[Index])
     if max(wheels, default=0) >= count:
@@ -116,7 +120,9 @@ def _hold_the_rest(draft: Draft, base: Config, hardware: list[str]) -> None:
     """Joints outside the policy stay as getting up left them."""
     held = [name for name in hardware if name not in draft.joints]
     draft.add_joints(held, "hold", base.source("joint_names"))
-    for field, key in (("default_rad", "default_dof_pos"), ("kp", "fixed_kp"), ("kd", "fixed_kd")) if held else ():
+    for field, key in (
+        (("default_rad", "default_dof_pos"), ("kp", "fixed_kp"), ("kd", "fixed_kd")) if held else ()
+    ):
         values = base.each(key, len(hardware))
         draft.set_each(field, held, [values[hardware.index(name)] for name in held], base.source(key))
 
@@ -133,7 +139,9 @@ def _read_observations(draft: Draft, at: _Layers, answers: Answers, wheels: list
             term, scale = {"term": kind}, at(key).need(key, Numbers) if key else scale
         extras: dict[str, TermValues] = {"actions": {"stage": "clipped"}, "dof_pos": {"zeroed": wheels}}
         shaped = {"clip_first": False} if "scale" in term else {}
-        terms.append(shaped | shaping(scale, (-bound, bound), False) | extras.get(label, {}) | named_term(label, term))
+        terms.append(
+            shaped | shaping(scale, (-bound, bound), False) | extras.get(label, {}) | named_term(label, term)
+        )
     draft.set("observations", terms, at("observations").source("observations, *_scale, clip_obs"))
 
     spec = draft.spec()

@@ -30,7 +30,9 @@ class RobotModel:
         with refusing(path, "MuJoCo cannot load this model"):
             self._model = model = _without_assets(mujoco, mujoco.MjSpec.from_file(str(path))).compile()
         single = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
-        self.joints = [model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in single]
+        self.joints = [
+            model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in single
+        ]
         self._on_joint = int(mujoco.mjtTrn.mjTRN_JOINT)
 
     def breadth_first(self) -> list[str]:
@@ -48,7 +50,9 @@ class RobotModel:
         model = self._model
         names = [model.key(index).name for index in range(model.nkey)]
         if keyframe not in names:
-            raise Refused(f"{self.path}: has no keyframe '{keyframe}'; pass --keyframe ({suggest(keyframe, names)})")
+            raise Refused(
+                f"{self.path}: has no keyframe '{keyframe}'; pass --keyframe ({suggest(keyframe, names)})"
+            )
         return [float(model.key(keyframe).qpos[model.joint(name).qposadr[0]]) for name in self.joints]
 
     def servos(self) -> list[Servo]:
@@ -63,7 +67,9 @@ class RobotModel:
                 )
             joint = self._model.joint(int(actuator.trnid[0]))
             ranges = [actuator.forcerange] if actuator.forcelimited[0] else []
-            ranges += [self._model.jnt_actfrcrange[joint.id]] if self._model.jnt_actfrclimited[joint.id] else []
+            ranges += (
+                [self._model.jnt_actfrcrange[joint.id]] if self._model.jnt_actfrclimited[joint.id] else []
+            )
             limit = min((float(abs(bounds).min()) for bounds in ranges), default=None)
             servos.append(Servo(joint.name, kp, float(joint.damping[0] - actuator.biasprm[2]), limit))
         return servos
@@ -81,7 +87,12 @@ def _without_assets(mujoco: Any, spec: Any) -> Any:
     """Meshes and textures say nothing about joints, and are often not at hand."""
     for geom in spec.geoms:
         if geom.meshname or geom.hfieldname:
-            geom.type, geom.size, geom.meshname, geom.hfieldname = mujoco.mjtGeom.mjGEOM_SPHERE, [0.01] * 3, "", ""
+            geom.type, geom.size, geom.meshname, geom.hfieldname = (
+                mujoco.mjtGeom.mjGEOM_SPHERE,
+                [0.01] * 3,
+                "",
+                "",
+            )
     for material in spec.materials:
         material.textures = [""] * len(material.textures)
     for asset in [*spec.meshes, *spec.hfields, *spec.textures]:

@@ -24,7 +24,9 @@ def read(config: Config, answers: Answers) -> Draft:
     draft = Draft("unitree_rl_gym", config.path)
     count, observed = len(config.need("default_angles", Numbers)), config.need("num_obs", Integer)
     if (actions := config.need("num_actions", Integer)) != count:
-        raise Refused(f"{config.where('num_actions')}: is {actions}, but default_angles has {count}; check both")
+        raise Refused(
+            f"{config.where('num_actions')}: is {actions}, but default_angles has {count}; check both"
+        )
     if observed != 11 + 3 * count:
         raise Refused(
             f"{config.where('num_obs')}: is {observed}, but the stock observation has 11 + 3 x {count} = "
@@ -43,7 +45,11 @@ def read(config: Config, answers: Answers) -> Draft:
 
 
 def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
-    joints = {} if answers.model else {"joints": "joint names, in the order of the model's joints (--model does too)"}
+    joints = (
+        {}
+        if answers.model
+        else {"joints": "joint names, in the order of the model's joints (--model does too)"}
+    )
     answers.require(config.path, **joints, gait_period=_PERIOD)
     period = config.need("simulation_dt", Positive) * config.need("control_decimation", Positive)
     draft.set("rate_hz", 1 / period, config.source("simulation_dt x control_decimation"))
@@ -51,13 +57,17 @@ def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> 
     if answers.model and not names:
         names, source = RobotModel(answers.model).joints, f"{answers.model.name}: order of joints"
     if len(names) != count:
-        raise Refused(f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; pass {count} --joints")
+        raise Refused(
+            f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; pass {count} --joints"
+        )
     draft.add_joints(names, "offset", source)
     return list(names)
 
 
 def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
-    answers.require(config.path, joints="joint names, in the order of the motors' numbers", gait_period=_PERIOD)
+    answers.require(
+        config.path, joints="joint names, in the order of the motors' numbers", gait_period=_PERIOD
+    )
     draft.set("rate_hz", 1 / config.need("control_dt", Positive), config.source("control_dt"))
     legs = config.each("leg_joint2motor_idx", count, Index)
     rest = config.need("arm_waist_joint2motor_idx", list[Index]) if config.has("arm_waist_kps") else []
@@ -75,7 +85,9 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
     draft.set("command_ranges", ranges, config.source("max_cmd"))
     place = config.need("imu_type", Name).lower()
     if place not in ("pelvis", "torso") or (place == "torso" and not rest):
-        raise Refused(f"{config.where('imu_type')}: write pelvis, or torso with the waist in arm_waist_joint2motor_idx")
+        raise Refused(
+            f"{config.where('imu_type')}: write pelvis, or torso with the waist in arm_waist_joint2motor_idx"
+        )
     if place == "torso":
         draft.set("imu_yaw_joint", names[count], config.source("imu_type"))
         draft.notes.append(
@@ -86,7 +98,9 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
 
 
 def _read_observations(draft: Draft, config: Config, period_s: float) -> None:
-    turning, command, position, velocity = (shaping(config.need(key, Numbers), None, False) for key in _SCALES)
+    turning, command, position, velocity = (
+        shaping(config.need(key, Numbers), None, False) for key in _SCALES
+    )
     first_phase = 1 / (draft.values["rate_hz"] * period_s)  # the clock advances before the first step
     terms = [
         {"term": "angular_velocity", **turning},
@@ -114,6 +128,10 @@ def _note_differences(draft: Draft, config: Config) -> None:
         if path.name != config.path.name or path.samefile(config.path):
             continue
         other = read_config(path)
-        for key in (*_PER_JOINT.values(), *_SCALES) if other.raw("policy_path") == config.raw("policy_path") else ():
+        for key in (
+            (*_PER_JOINT.values(), *_SCALES) if other.raw("policy_path") == config.raw("policy_path") else ()
+        ):
             if other.raw(key) != config.raw(key):
-                draft.notes.append(f"{key} is {config.raw(key)} here, but {other.raw(key)} in {path.parts[-3]}.")
+                draft.notes.append(
+                    f"{key} is {config.raw(key)} here, but {other.raw(key)} in {path.parts[-3]}."
+                )

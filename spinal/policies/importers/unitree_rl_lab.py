@@ -7,7 +7,15 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.schema import NonNegative, Number, Positive
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
-from spinal.policies.importers.draft import ISAAC_TERMS, Draft, TermValues, named_term, shaping, stacked, unknown_term
+from spinal.policies.importers.draft import (
+    ISAAC_TERMS,
+    Draft,
+    TermValues,
+    named_term,
+    shaping,
+    stacked,
+    unknown_term,
+)
 from spinal.policies.importers.mjlab import read_metadata
 from spinal.policies.term_spec import Index, Name, Numbers, OpenRange
 
@@ -39,12 +47,16 @@ def read(config: Config, answers: Answers) -> Draft:
     return draft
 
 
-def _read_joints(draft: Draft, config: Config, answers: Answers, motors: list[int], metadata: Config | None) -> list[str]:
+def _read_joints(
+    draft: Draft, config: Config, answers: Answers, motors: list[int], metadata: Config | None
+) -> list[str]:
     if metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
         names, source = metadata.need("joint_names", list[Name]), metadata.source("joint_names")
     else:
         answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
-        names = [answers.motor_name(motor, max(motors) + 1, config.where("joint_ids_map")) for motor in motors]
+        names = [
+            answers.motor_name(motor, max(motors) + 1, config.where("joint_ids_map")) for motor in motors
+        ]
         source = "--joints, by joint_ids_map"
     actions = [(kind, action, _picked(action, names)) for kind, action in config.child("actions").children()]
     for kind, action, driven in actions:
@@ -60,7 +72,9 @@ def _read_joints(draft: Draft, config: Config, answers: Answers, motors: list[in
         draft.set_each("scale", driven, action.each("scale", len(driven)), action.source("scale"))
         draft.set_offsets(driven, action.each("offset", len(driven), Number), action.source("offset"))
         if action.has("clip"):
-            draft.set_each("target_clip", driven, action.each("clip", len(driven), OpenRange), action.source("clip"))
+            draft.set_each(
+                "target_clip", driven, action.each("clip", len(driven), OpenRange), action.source("clip")
+            )
     return list(names)
 
 
@@ -77,8 +91,12 @@ def _read_gains(draft: Draft, config: Config, names: list[str], motors: list[int
         values = config.need(key, list[NonNegative])
         if len(values) > max(motors):
             values = [values[motor] for motor in motors]
-        elif len(values) != len(motors) or motors != sorted(motors):  # else gaps are left out, in either order
-            raise Refused(f"{config.where(key)}: has {len(values)} values; give one per motor, {max(motors) + 1}")
+        elif len(values) != len(motors) or motors != sorted(
+            motors
+        ):  # else gaps are left out, in either order
+            raise Refused(
+                f"{config.where(key)}: has {len(values)} values; give one per motor, {max(motors) + 1}"
+            )
         draft.set_each(field, names, values, config.source(f"{key}, by joint_ids_map"))
 
 
@@ -93,7 +111,9 @@ class _Observations:
     def read(self) -> None:
         section = self.config.child("observations")
         groups: list[tuple[str | None, Config]] = [(None, section)]
-        if not any(any(map(child.has, ("params", "scale", "history_length"))) for _, child in section.children()):
+        if not any(
+            any(map(child.has, ("params", "scale", "history_length"))) for _, child in section.children()
+        ):
             groups = list(section.children())
         by_frame = False  # upstream has one such setting, which the last group to state it decides
         for _, group in groups:
@@ -146,8 +166,15 @@ class _Observations:
             question = "the command below which gait_phase is zero (0.1 in unitree_rl_mjlab, 0 for never)"
             self.answers.require(self.config.path, stand_below=question)
         elif self.answers.get("stand_below") is None:
-            self.draft.notes.append("gait_phase keeps running at zero command; forks that zero it need --stand-below.")
+            self.draft.notes.append(
+                "gait_phase keeps running at zero command; forks that zero it need --stand-below."
+            )
         # The clock advances at reset, which fills the history, and again before the first step.
         first_phase = 2 / (self.draft.values["rate_hz"] * period)
         stand_below = self.answers.get("stand_below") or 0.0
-        return {"period_s": period, "phases": first_phase, "fill_from_reset": True, "stand_below": stand_below}
+        return {
+            "period_s": period,
+            "phases": first_phase,
+            "fill_from_reset": True,
+            "stand_below": stand_below,
+        }

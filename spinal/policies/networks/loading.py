@@ -57,7 +57,9 @@ def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNe
         return SourceNetwork(str(path), read_onnx(path))
     members = members_of(path, content, MAX_NETWORK_BYTES) if content.startswith(_ZIP) else set()
     if not importlib.util.find_spec("torch"):
-        raise Refused(f"{path}: reading it needs torch; run `pip install 'spinal[export]'`, or give an ONNX file")
+        raise Refused(
+            f"{path}: reading it needs torch; run `pip install 'spinal[export]'`, or give an ONNX file"
+        )
     import torch
 
     from spinal.policies.networks.rsl_rl import read_checkpoint

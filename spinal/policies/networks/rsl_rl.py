@@ -53,7 +53,11 @@ def _actor(weights: Weights, statistics: Any, activation: Callable[[], nn.Module
         statistics = weights.take(prefix) or statistics
     if statistics:
         layers.append(Affine(statistics["_mean"], statistics["_std"] + NORMALIZER_EPSILON))
-    layers += [Recurrent(weights.take(at)) for at in ("rnn.rnn.", "memory_a.rnn.", "memory_s.rnn.") if weights.has(at)]
+    layers += [
+        Recurrent(weights.take(at))
+        for at in ("rnn.rnn.", "memory_a.rnn.", "memory_s.rnn.")
+        if weights.has(at)
+    ]
     for prefix in ("mlp.", "actor.", "student."):
         layers += weights.stack(prefix, activation)[:-1]
     return nn.Sequential(*layers)

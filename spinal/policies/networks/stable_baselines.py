@@ -63,11 +63,18 @@ def _predictions(model: Any, scores: bool) -> Callable[[Singles], Singles]:
 
 
 def _convert(origin: str, content: bytes, spec: PolicySpec) -> SourceNetwork:
-    with refusing(origin, "is not a whole Stable-Baselines3 model"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+    with (
+        refusing(origin, "is not a whole Stable-Baselines3 model"),
+        zipfile.ZipFile(io.BytesIO(content)) as archive,
+    ):
         data = json.loads(archive.read("data"))
         algorithm = _ALGORITHMS.get(data["policy_class"]["__module__"])
         extractor = data["policy_kwargs"].get("features_extractor_class", "FlattenExtractor")
-        if not algorithm or "FlattenExtractor" not in extractor or "Box" not in data["observation_space"][":type:"]:
+        if (
+            not algorithm
+            or "FlattenExtractor" not in extractor
+            or "Box" not in data["observation_space"][":type:"]
+        ):
             raise Refused(f"{origin}: only the MlpPolicy of PPO, A2C, SAC and DQN can be read; {_OWN_MODULE}")
         weights = Weights(load_weights(archive.read("policy.pth"), origin), origin)
         layers = _layers(origin, algorithm, data, weights) + _ending(origin, algorithm, data, spec)
@@ -101,7 +108,11 @@ def _ending(origin: str, algorithm: str, data: dict[str, Any], spec: PolicySpec)
     if kind not in ("Box", "Discrete"):
         raise Refused(f"{origin}: a {kind} action space cannot be read; {_OWN_MODULE}")
     if (kind == "Discrete") != bool(spec.action_table):
-        fix = "add an action_table with a row per action to" if kind == "Discrete" else "remove action_table from"
+        fix = (
+            "add an action_table with a row per action to"
+            if kind == "Discrete"
+            else "remove action_table from"
+        )
         raise Refused(f"{origin}: its action space is {kind}; {fix} the spec")
     if kind == "Discrete":
         return [] if algorithm == "dqn" else [nn.LogSoftmax(dim=-1)]
