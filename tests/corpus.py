@@ -28,11 +28,7 @@ def import_arguments(case: str) -> tuple[Path, dict]:
     unstated, configs = known["not_in_upstream_files"], [folder / name for name in known["configs"]]
     match known["format"]:
         case "rl_sar":
-            # The vendor's Go2W model has other names for the wheels than rl_sar has.
-            legs, parts = ("FR", "FL", "RR", "RL"), ("hip", "thigh", "calf")
-            names = [f"{leg}_{part}_joint" for leg in legs for part in parts]
-            names += [f"{leg}_wheel_joint" for leg in legs]
-            return configs[1], {"joints": names} if "go2w" in case else {}
+            return configs[1], {}
         case "unitree_rl_gym":
             return configs[0], {
                 "joints": unstated["policy_joint_order"],
