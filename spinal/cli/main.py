@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from spinal.cli import robot_commands
 from spinal.cli.output import REFUSED, print_json
 from spinal.common.errors import Refused
 
@@ -14,6 +15,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(robot_commands.init)
+app.command()(robot_commands.run)
+app.command()(robot_commands.sim)
 
 
 def main() -> None:

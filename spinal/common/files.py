@@ -1,5 +1,7 @@
 """Bounded reading and atomic writing of users' files."""
 
+import io
+import itertools
 import os
 import secrets
 import shutil
@@ -79,3 +81,23 @@ def write_atomically(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
+
+
+def write_keeping_backup(path: Path, content: bytes) -> Path | None:
+    """Returns where the earlier file now is, if there was one and it differed."""
+    backup = None
+    if path.is_file() and (earlier := read_bytes(path, MAX_YAML_BYTES)) != content:
+        names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
+        backup = next(name for name in names if not name.exists())
+        write_atomically(backup, earlier)
+    write_atomically(path, content)
+    return backup
+
+
+def yaml_text(content: object) -> str:
+    """Keys stay in order, and a list or map of plain values takes one line."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.width, yaml.sort_base_mapping_type_on_output = 4096, False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(content, text)
+    return text.getvalue()

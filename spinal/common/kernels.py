@@ -36,6 +36,14 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def precompile(function: Function, *arguments: object) -> Function:
+    """Compile a kernel for these arguments, or load it from disk, without running it.
+
+    The result skips numba's dispatch, so it must be called with arguments of exactly these types.
+    """
+    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(each) for each in arguments)))
+
+
 @cache
 def _digest(module: str) -> str:
     """A hash of a module's source and of every Spinal module that it imports, directly or not."""

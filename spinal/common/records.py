@@ -34,6 +34,11 @@ class Table(Protocol[Row]):
 
 @cache
 def dtype_of(kind: type[Record]) -> np.dtype[Any]:
+    return np.dtype((np.record, _struct_of(kind)))
+
+
+def _struct_of(kind: type[Record]) -> np.dtype[Any]:
+    """As a field of another record, an `np.record` would lose its alignment."""
     fields: list[tuple[Any, ...]] = []
     for name, hint in get_type_hints(kind, include_extras=True).items():
         if hasattr(np.record, name):
@@ -42,8 +47,8 @@ def dtype_of(kind: type[Record]) -> np.dtype[Any]:
             _, dtype, *shape = get_args(hint)
             fields.append((name, dtype, tuple(shape)))
         else:
-            fields.append((name, dtype_of(hint) if issubclass(hint, Record) else hint))
-    return np.dtype((np.record, np.dtype(fields, align=True)))
+            fields.append((name, _struct_of(hint) if issubclass(hint, Record) else hint))
+    return np.dtype(fields, align=True)
 
 
 def shared_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:

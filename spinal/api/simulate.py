@@ -1,0 +1,57 @@
+"""The simulated robot alone, for any program to drive."""
+
+import math
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from spinal.common.processes import handling_stop_signals
+from spinal.runtime.controls import check_duration
+from spinal.runtime.robot_file import Robot, as_robot
+from spinal.sim_harness.faults import Fault
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.simulator import Simulator
+from spinal.sim_harness.standalone import Endpoints, Standalone
+from spinal.sim_harness.viewer import open_viewer
+
+__all__ = ["Endpoints", "serve_simulation"]
+
+
+def serve_simulation(
+    robot: Robot | Path | str,
+    announce: Callable[[Endpoints], None],
+    *,
+    folder: Path | None = None,
+    interfaces: Mapping[str, str] | None = None,
+    faults: Sequence[Fault | str] = (),
+    frames: Path | None = None,
+    view: bool = False,
+    seed: int = 0,
+    release_after_s: float | None = None,
+    duration_s: float | None = None,
+) -> None:
+    """Serve until a signal comes or the time is up. `announce` is called once hosts can connect."""
+    check_duration(duration_s)
+    wiring, done = as_robot(robot), threading.Event()
+    simulator = Simulator(wiring, None, faults, seed)
+    with ExitStack() as stack:
+        show = open_viewer(simulator.plant, stack) if view else lambda: None
+        log = (
+            stack.enter_context(FrameLog(frames, simulator, (wiring.path, wiring.model_path)))
+            if frames
+            else None
+        )
+        folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spinal-sim-")))
+        stack.enter_context(handling_stop_signals(lambda _: done.set()))
+        standalone = Standalone(simulator, folder, stack, interfaces, log)
+        announce(standalone.endpoints)
+        end = time.monotonic() + (duration_s or math.inf)
+
+        def carry_on() -> bool:
+            show()
+            return not done.is_set() and time.monotonic() < end
+
+        standalone.serve(carry_on, release_after_s)

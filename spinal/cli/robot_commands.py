@@ -1,0 +1,209 @@
+"""`spinal init`, `spinal run` and `spinal sim`."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spinal.cli.output import FAILED, JsonOption, print_json
+from spinal.common.errors import Refused
+
+RobotArgument = Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")]
+ViewOption = Annotated[bool, typer.Option("--view", help="Open MuJoCo's viewer.")]
+SeedOption = Annotated[int, typer.Option(metavar="N", help="Seed of the simulator's noise and losses.")]
+FramesOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Log every simulated frame, as `candump -L` would.")
+]
+FaultOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KIND@S[,KEY=VALUE]",
+        help="Inject a fault S seconds into the run, such as loss@2,percent=5,for=1. Repeatable. Kinds: delay, "
+        "jitter, loss, bus_off, full_queue, power_cut, silent, drive_fault, reboot, hot, imu_frozen, "
+        "imu_silent, imu_garbled, imu_noise, push.",
+    ),
+]
+
+
+def init(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The robot's MJCF or URDF file.")],
+    drive: Annotated[str, typer.Option(metavar="FAMILY", help="The drive family: damiao.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("robot.yaml"),
+    buses: Annotated[
+        int | None, typer.Option(metavar="N", help="Use this many buses, and lower servo_hz to fit them.")
+    ] = None,
+    fixed_base: Annotated[
+        bool | None, typer.Option("--fixed-base/--floating-base", help="Overrule what the model suggests.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a starter robot file from a model. A file that it replaces is kept as a backup.
+
+    Example: spinal init go2.xml --drive damiao -o robot.yaml
+    """
+    from spinal.runtime.compatibility import guesses
+    from spinal.sim_harness.starter import write_starter
+
+    starter = write_starter(model, output, drive, buses, fixed_base)
+    robot = starter.robot
+    if as_json:
+        counts = {"joints": len(robot.joints), "buses": len(robot.buses), "servo_hz": robot.servo_hz}
+        print_json(
+            {"ok": True, "robot": str(output), **counts, "notes": starter.notes, "guessed": guesses(robot)}
+        )
+        return
+    drives = ", ".join(sorted({joint.drive for joint in robot.joints.values()}))
+    print(
+        f"Wrote {output}: {len(robot.joints)} joints ({drives}), {len(robot.buses)} buses, {robot.servo_hz:g} Hz."
+    )
+    for note in starter.notes:
+        print(f"Note: {note}")
+    print("Hardware needs each field in its `guessed` lists confirmed. It simulates as it is:")
+    print(f"  spinal run {output} policy.onnx --sim")
+
+
+def run(
+    robot: RobotArgument,
+    policy: Annotated[
+        Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
+    ],
+    sim: Annotated[bool, typer.Option("--sim", help="Simulate: open no device, and arm at once.")] = False,
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", help="Simulate on virtual time: fast, and the same on every run.")
+    ] = False,
+    command: Annotated[str, typer.Option(metavar="VX,VY,YAW", help="Velocity, in m/s and rad/s.")] = "0,0,0",
+    duration: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Stop after this much policy time. Lockstep's default is 10."),
+    ] = None,
+    term: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE.py:FUNCTION", help="Your own observation term.")
+    ] = None,
+    at_rest: Annotated[
+        bool, typer.Option("--at-rest", help="The robot is in its rest pose, which tells each motor's turn.")
+    ] = False,
+    wiring: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
+    ] = None,
+    sim_truth: Annotated[
+        bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
+    ] = False,
+    fault: FaultOption = None,
+    frames: FramesOption = None,
+    view: ViewOption = False,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a policy on a robot, real or simulated.
+
+    Keys: space is the e-stop, a arms, g starts the policy, x stops, y confirms that the robot is held.
+    The arrows, comma and full stop steer, and 0 stands still.
+
+    Example: spinal run robot.yaml policy.onnx --sim --command 0.5,0,0 --duration 10
+    """
+    simulated = sim or lockstep
+    sim_options = {
+        "--wiring": wiring,
+        "--sim-truth": sim_truth,
+        "--fault": fault,
+        "--frames": frames,
+        "--view": view,
+    }
+    for name, value in sim_options.items():
+        if value and not simulated:
+            raise Refused(f"{name}: applies to simulation only; add --sim")
+    velocity = _numbers(command)
+    gc.disable()  # imports make a great deal to collect, and none of it is garbage
+    from spinal.api import run as api
+    from spinal.api.connection import Simulation
+    from spinal.cli.status import print_summary, showing_status
+    from spinal.common.processes import name_process
+    from spinal.policies.user_terms import load_terms
+
+    name_process("spinal")
+    result = api.run(
+        robot,
+        policy,
+        Simulation(lockstep, wiring, fault or (), sim_truth, frames, view, seed) if simulated else None,
+        command=velocity,
+        duration_s=duration,
+        terms=load_terms(term or []),
+        at_rest=at_rest,
+        keys=0 if sys.stdin else None,
+        display=None if lockstep else showing_status,
+    )
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print_summary(result)
+    raise typer.Exit(FAILED if result.stop_cause or (result.simulated and result.simulated.fell) else 0)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").replace(",", " ").replace(";", " ").split()]
+    except ValueError:
+        raise Refused(f"--command {text}: should be three numbers, such as 0.5,0,0") from None
+
+
+def sim(
+    robot: RobotArgument,
+    folder: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the sockets go. By default, a temporary folder.")
+    ] = None,
+    serve: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="BUS=INTERFACE", help="Serve a bus on a SocketCAN interface, such as bus0=vcan0."
+        ),
+    ] = None,
+    release_after: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Free a tethered robot this long after the first enable."),
+    ] = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="End after this long.")] = None,
+    fault: FaultOption = None,
+    frames: FramesOption = None,
+    view: ViewOption = False,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the simulated robot alone, for any program to drive. Ctrl-C ends it.
+
+    It prints its endpoints, and a robot file that names them. Fault times count from the first enable.
+
+    Example: spinal sim robot.yaml --view
+    """
+    from spinal.api.simulate import Endpoints, serve_simulation
+    from spinal.common.processes import name_process
+
+    def announce(endpoints: Endpoints) -> None:
+        if as_json:
+            print_json(
+                {"robot": str(endpoints.robot_file), "buses": endpoints.buses, "imu": endpoints.imu_port}
+            )
+            return
+        for bus, where in endpoints.buses.items():
+            print(f"{bus}: {where['interface']} {where['channel']}")
+        if endpoints.imu_port:
+            print(f"imu: {endpoints.imu_port}")
+        print(f"Drive it with: spinal run {endpoints.robot_file} policy.onnx", flush=True)
+
+    interfaces = dict(pair.partition("=")[::2] for pair in serve or [])
+    if "" in interfaces.values():
+        raise Refused("--serve: should be BUS=INTERFACE, such as bus0=vcan0")
+    name_process("spinal-sim")
+    serve_simulation(
+        robot,
+        announce,
+        folder=folder,
+        interfaces=interfaces,
+        faults=fault or (),
+        frames=frames,
+        view=view,
+        seed=seed,
+        release_after_s=release_after,
+        duration_s=duration,
+    )

@@ -1,0 +1,131 @@
+"""The live status display and the closing summary of a run."""
+
+import gc
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from spinal.api.connection import Connection, Result
+from spinal.runtime.operator import Operator
+from spinal.runtime.states import Phase
+
+REFRESH_S = 0.2
+BAR = 10
+NO_REALTIME = (
+    "No real-time privileges: the loop runs, but other programs can delay it. To get them, add the line "
+    "'@realtime - rtprio 49' to /etc/security/limits.conf, join the group realtime and log in again."
+)
+COLOURS = {"running": "green", "ready": "green", "damping": "red", "stopped": "red"}
+
+
+@contextmanager
+def showing_status(connection: Connection, operator: Operator) -> Iterator[None]:
+    """Draws in a thread of its own, so that a blocked terminal holds up nothing else."""
+    gc.freeze()  # a full collection would keep the e-stop key waiting
+    gc.enable()
+    done = threading.Event()
+    painter = threading.Thread(target=_paint, args=(connection, operator, done), daemon=True)
+    painter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        painter.join(timeout=1)
+
+
+def _paint(connection: Connection, operator: Operator, done: threading.Event) -> None:
+    # Its own file object: a write that is stuck here must not hold the lock of sys.stderr.
+    with suppress(OSError), open(os.dup(2), "w", errors="replace") as stream:  # noqa: PTH123
+        console = Console(file=stream, markup=False, highlight=False, soft_wrap=True)
+        if not connection.realtime:
+            console.print(NO_REALTIME)
+        if console.is_terminal and not console.is_dumb_terminal:
+            with Live(
+                console=console,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            ) as live:
+                while not done.wait(REFRESH_S):
+                    live.update(_panel(connection, operator), refresh=True)
+            return
+        said: set[str] = set()
+        while not done.wait(REFRESH_S / 4):
+            lines = {
+                f"{connection.state}{_prompt(connection, operator)}": "",
+                **_by_subject(connection.warnings),
+            }
+            for subject in lines.keys() - said:
+                console.print(lines[subject] or subject)
+            said = set(lines)
+
+
+def _by_subject(warnings: list[str]) -> dict[str, str]:
+    return {warning.partition(":")[0]: warning for warning in warnings}
+
+
+def _prompt(connection: Connection, operator: Operator) -> str:
+    phase = connection.phase
+    if operator.automatic:
+        return ""
+    if phase == Phase.BALANCING and connection.robot.needs_support:
+        return ": hold the robot, then press y"
+    return {
+        Phase.IDLE: ": stand clear, then press a to arm",
+        Phase.READY: ": press g to start the policy",
+    }.get(phase, "")
+
+
+def _panel(connection: Connection, operator: Operator) -> Text:
+    state, counters = connection.state, connection.servo.status.counters
+    text = Text(no_wrap=True, overflow="crop")
+    text.append(f" {state.upper()} ", f"bold reverse {COLOURS.get(state, 'yellow')}")
+    text.append(f"{_prompt(connection, operator).removeprefix(':')}\n", "bold")
+    text.append("SPACE e-stop", "bold red")
+    text.append("   x stop   arrows , . steer   0 stand still\n")
+    text.append("command {:+.2f} m/s, {:+.2f} m/s, {:+.2f} rad/s".format(*operator.command))
+    text.append(f"   tilt {connection.tilt_rad:.2f} rad\n" if connection.robot.imu else "\n")
+    text.append(
+        f"policy {connection.policy_time_s:.1f} s, {counters.late_policy_steps} late steps   "
+        f"servo {connection.robot.servo_hz:g} Hz, {counters.missed_ticks} missed ticks\n"
+    )
+    for line in filter(None, [connection.stop_message, *connection.warnings]):
+        text.append(f"{line}\n", "red")
+    joints = connection.joints
+    width = min(32, max(5, *map(len, joints)))
+    text.append(f"{'joint':{width}}     rad  target   rad/s     N·m  of limit     °C", "dim")
+    for name, joint in joints.items():
+        bar = "█" * min(BAR, round(BAR * abs(joint.torque_nm) / joint.torque_limit_nm))
+        text.append(
+            f"\n{name[:width]:{width}} {joint.position_rad:7.3f} {joint.target_rad:7.3f} {joint.velocity_rad_s:7.2f} "
+            f"{joint.torque_nm:7.2f}  {bar:·<{BAR}} {joint.temperature_c:4.0f}"
+        )
+    return text
+
+
+def print_summary(result: Result) -> None:
+    lines = [
+        f"Stopped ({result.stop_cause}): {result.stop_message}" if result.stop_cause else "Ended normally."
+    ]
+    lines += [
+        f"policy  {result.policy_time_s:.2f} s at {result.policy_hz:.2f} Hz, {result.late_policy_steps} late steps",
+        f"servo   {result.servo_hz:.2f} Hz, {result.missed_ticks} missed ticks, {result.lost_frames} lost frames",
+    ]
+    name, share = max(result.saturation.items(), key=lambda entry: entry[1])
+    saturated = f"; {name} was at it most, {share:.1%} of the time" if share else ""
+    lines.append(f"torque  peak {result.peak_torque_ratio:.0%} of the limit{saturated}")
+    if outcome := result.simulated:
+        speed = ", mean velocity {:.3f} m/s, {:.3f} m/s, {:.3f} rad/s"
+        lines.append(
+            f"robot   {'FELL' if outcome.fell else 'did not fall'}"
+            + (speed.format(*outcome.mean_velocity) if outcome.mean_velocity else "")
+        )
+    with suppress(OSError):  # the terminal may have hung up
+        print(*lines, *result.warnings, sep="\n", file=sys.stdout, flush=True)

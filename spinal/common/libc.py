@@ -1,0 +1,120 @@
+"""Linux system calls for kernels, which make them without Python or the GIL."""
+
+import select
+import time
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from spinal.common.kernels import inner
+
+SECOND = 1_000_000_000  # times are integer nanoseconds
+MILLISECOND = 1_000_000
+MICROSECOND = 1_000
+
+_MONOTONIC, _REALTIME, _ABSOLUTE = 1, 0, 1
+_READABLE = select.POLLIN
+_int, _long, _words = types.int32, types.intp, types.CPointer(types.int64)
+
+
+def _declare(name: str, result: Any, *arguments: Any) -> Any:
+    return types.ExternalFunction(name, result(*arguments))
+
+
+read = _declare("read", _long, _int, _long, _long)
+write = _declare("write", _long, _int, _long, _long)
+recvmmsg = _declare("recvmmsg", _int, _int, _long, _int, _int, _long)
+sendmmsg = _declare("sendmmsg", _int, _int, _long, _int, _int)
+kill = _declare("kill", _int, _int, _int)
+current_cpu = _declare("sched_getcpu", _int)
+_errno_location = _declare("__errno_location", types.CPointer(_int))
+_clock_gettime = _declare("clock_gettime", _int, _int, _words)
+_clock_nanosleep = _declare("clock_nanosleep", _int, _int, _int, _words, _long)
+_ppoll = _declare("ppoll", _int, _words, _long, _words, _long)
+_eventfd_read = _declare("eventfd_read", _int, _int, _words)
+_eventfd_write = _declare("eventfd_write", _int, _int, _long)
+
+
+def _two_words(_context: Any) -> Any:
+    def build(_target: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.IntType(64), size=2)
+
+    return _words(), build
+
+
+def _address_of(_context: Any, row: Any) -> Any:
+    def build(_target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], cgutils.intp_t)
+
+    return _long(row), build
+
+
+def _fence(_context: Any) -> Any:
+    def build(target: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        builder.fence("seq_cst")
+        return target.get_dummy_value()
+
+    return types.none(), build
+
+
+two_words = intrinsic(_two_words)  # on the stack: room for a timespec or a pollfd
+address_of = intrinsic(_address_of)  # of a record
+fence = intrinsic(_fence)  # ARM reorders loads and stores, so shared memory changes hands behind one
+
+
+def now_ns() -> int:
+    """The runtime's clock, from Python."""
+    return time.monotonic_ns()
+
+
+@inner
+def errno() -> int:
+    return int(_errno_location()[0])
+
+
+@inner
+def _clock_ns(clock: int) -> int:
+    timespec = two_words()
+    _clock_gettime(clock, timespec)
+    return int(timespec[0] * SECOND + timespec[1])
+
+
+@inner
+def monotonic_ns() -> int:
+    return _clock_ns(_MONOTONIC)
+
+
+@inner
+def wall_clock_ns() -> int:
+    return _clock_ns(_REALTIME)
+
+
+@inner
+def sleep_until(deadline_ns: int) -> None:
+    timespec = two_words()
+    timespec[0], timespec[1] = divmod(deadline_ns, SECOND)
+    while _clock_nanosleep(_MONOTONIC, _ABSOLUTE, timespec, 0) != 0 and monotonic_ns() < deadline_ns:
+        pass  # a signal cut the sleep short
+
+
+@inner
+def wait_readable(descriptor: int, deadline_ns: int) -> bool:
+    pollfd, timespec = two_words(), two_words()
+    pollfd[0] = _READABLE << 32 | descriptor
+    timespec[0], timespec[1] = divmod(max(0, deadline_ns - monotonic_ns()), SECOND)
+    return bool(_ppoll(pollfd, 1, timespec, 0) > 0)
+
+
+@inner
+def ring(doorbell: int) -> None:
+    """Wake whoever waits on a non-blocking eventfd."""
+    _eventfd_write(doorbell, 1)
+
+
+@inner
+def await_ring(doorbell: int, deadline_ns: int) -> None:
+    if wait_readable(doorbell, deadline_ns):
+        _eventfd_read(doorbell, two_words())

@@ -1,0 +1,116 @@
+"""Named child processes and real-time scheduling."""
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
+from itertools import pairwise
+from pathlib import Path
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+class Priority(IntEnum):
+    """SCHED_FIFO priorities. All stay below the 50 of the interrupt threads that deliver frames."""
+
+    WATCHDOG = 48
+    SERVO = 46
+    ESTOP = 44
+    POLICY = 42
+    WIRE = 40
+
+
+def become_realtime(priority: Priority) -> bool:
+    """Move the calling thread to SCHED_FIFO, where that is allowed."""
+    try:
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
+    except PermissionError:
+        return False
+    return True
+
+
+def may_be_realtime() -> bool:
+    allowed: list[bool] = []
+    trial = threading.Thread(target=lambda: allowed.append(become_realtime(Priority.WATCHDOG)))
+    trial.start()
+    trial.join()
+    return allowed[0]
+
+
+@contextlib.contextmanager
+def handling_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Only the main thread can have handlers; in any other, this does nothing."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda caught, _: handle(caught)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def name_process(name: str) -> None:
+    Path("/proc/self/comm").write_text(name)
+
+
+class Child:
+    """A forked process. It shares Spinal's records, and keeps only the descriptors it is given.
+
+    It ignores the signals that a terminal sends to the whole group: the supervisor stops the robot first.
+    """
+
+    def __init__(self, name: str, work: Callable[[], None], descriptors: Iterable[int]) -> None:
+        self.name = name
+        self._reaped = False
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                _live_and_exit(name, work, descriptors)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+        self.pidfd = os.pidfd_open(self.pid)
+
+    def has_ended(self, wait_s: float = 0.0) -> bool:
+        if self._reaped:
+            return True
+        poller = select.poll()
+        poller.register(self.pidfd, select.POLLIN)
+        return bool(poller.poll(wait_s * 1000))
+
+    def end(self, grace_s: float) -> None:
+        """Give the process time to leave by itself, then kill it."""
+        if self._reaped:
+            return
+        if not self.has_ended(grace_s):
+            os.kill(self.pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self.pid, 0)
+        os.close(self.pidfd)
+        self._reaped = True
+
+
+def _live_and_exit(name: str, work: Callable[[], None], descriptors: Iterable[int]) -> None:
+    status = 1
+    try:
+        gc.freeze()  # the parent's objects must never be finalised here
+        name_process(name)
+        for number in (*STOP_SIGNALS, signal.SIGTSTP):
+            signal.signal(number, signal.SIG_IGN)
+        signal.set_wakeup_fd(-1)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        kept = sorted({2, *(each for each in descriptors if each > 2), os.sysconf("SC_OPEN_MAX")})
+        for low, high in pairwise(kept):
+            os.closerange(low + 1, high)
+        os.dup2(2, 1)  # stdout is the supervisor's, for its JSON
+        work()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)

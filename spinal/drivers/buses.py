@@ -1,0 +1,67 @@
+"""Opening CAN buses. Whatever the interface, the result is a socket that carries `struct can_frame`."""
+
+import hashlib
+import socket
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from spinal.common.errors import Refused
+from spinal.drivers.sockets import stamp_arrivals
+
+UNIX = "unix"  # a socket of `spinal sim`
+NETWORK_DEVICES = Path("/sys/class/net")
+_SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
+
+
+def claim(interface: str, channel: str, stack: ExitStack) -> socket.socket:
+    """Keep other Spinals on this host off a bus. The kernel frees the claim when its holders end."""
+    device = str(Path(channel).resolve()) if "/" in channel else channel
+    holder = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    try:
+        holder.bind(b"\0spinal-bus-" + hashlib.sha256(f"{interface} {device}".encode()).hexdigest().encode())
+    except OSError:
+        raise Refused(f"another Spinal is using {channel}; stop it first") from None
+    return holder
+
+
+def usb_port_of(channel: str) -> str:
+    """Where an adapter is plugged in, such as `1-2:1.0`. Unlike its name, this lasts across reboots."""
+    device = NETWORK_DEVICES / channel / "device"
+    return device.resolve().name if device.exists() else "no USB port"
+
+
+def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socket.socket:
+    """`settings` are those of `can.Bus`; `burst` is the number of frames in one tick."""
+    interface, channel = settings["interface"], settings["channel"]
+    if interface == UNIX:
+        connection = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        try:
+            stamp_arrivals(connection).connect(channel)
+        except OSError as error:
+            raise Refused(f"cannot connect to {channel} ({error}); is `spinal sim` running?") from None
+    elif interface == "socketcan":
+        connection = open_socketcan(channel, settings["bitrate"], stack)
+        # Frames that nothing acknowledges wait in the kernel, and go out stale when the bus is back.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_PER_FRAME * burst)
+    else:
+        from spinal.drivers.adapter import start_adapter
+
+        connection, child = start_adapter(settings, burst)
+        stack.callback(child.end, grace_s=1.0)
+        stack.enter_context(connection)
+    return connection
+
+
+def open_socketcan(channel: str, bitrate: int, stack: ExitStack) -> socket.socket:
+    from can.interfaces.socketcan import SocketcanBus
+
+    try:
+        connection = stack.enter_context(SocketcanBus(channel)).socket
+    except OSError as error:
+        raise Refused(
+            f"cannot open {channel} ({error.strerror}); plug in the adapter, then run: "
+            f"sudo ip link set {channel} up type can bitrate {bitrate}"
+        ) from None
+    return connection

@@ -1,0 +1,71 @@
+"""Classic CAN frames."""
+
+from typing import Annotated
+
+import numpy as np
+
+from spinal.common.kernels import inner
+from spinal.common.libc import SECOND
+from spinal.common.records import Bytes, Record
+
+# From linux/can.h and linux/can/error.h.
+EXTENDED, REMOTE, ERROR = 0x8000_0000, 0x4000_0000, 0x2000_0000
+BUS_OFF, RESTARTED = 0x40, 0x100
+CAN_FRAME_BYTES = 16
+CAN_FRAME_FORMAT = "=IB3x8s"
+
+
+class Frame(Record):
+    """Starts with the kernel's `struct can_frame`, so sockets read and write it in place."""
+
+    can_id: Annotated[int, np.uint32]  # with the flags above
+    length: Annotated[int, np.uint8]
+    padding: Annotated[Bytes, np.uint8, 3]
+    payload: Annotated[Bytes, np.uint8, 8]
+    bus: int
+    time_ns: int  # of arrival
+    error_number: int  # errno, in the error frame that stands for a lost link
+
+
+@inner
+def wire_time_ns(length: int, extended: bool, bitrate: int) -> int:
+    """With the most stuff bits that a frame can need, and the gap after it."""
+    return ((80 if extended else 55) + 10 * int(np.int64(length))) * SECOND // bitrate
+
+
+@inner
+def big_endian(data: Bytes, start: int, count: int) -> int:
+    value = 0
+    for index in range(start, start + count):
+        value = value << 8 | int(np.int64(data[index]))
+    return value
+
+
+@inner
+def little_endian(data: Bytes, start: int, count: int) -> int:
+    value = 0
+    for index in range(count):
+        value |= int(np.int64(data[start + index])) << 8 * index
+    return value
+
+
+@inner
+def put_big_endian(data: Bytes, start: int, count: int, value: int) -> None:
+    for index in range(count):
+        data[start + index] = value >> 8 * (count - 1 - index) & 0xFF
+
+
+@inner
+def put_little_endian(data: Bytes, start: int, count: int, value: int) -> None:
+    for index in range(count):
+        data[start + index] = value >> 8 * index & 0xFF
+
+
+@inner
+def float_of_bits(bits: int) -> float:
+    return float(np.float64(np.uint32(bits).view(np.float32)))
+
+
+@inner
+def bits_of_float(value: float) -> int:
+    return int(np.int64(np.float32(value).view(np.uint32)))

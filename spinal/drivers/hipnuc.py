@@ -1,0 +1,80 @@
+"""HiPNUC IMUs: the HI91 serial packet."""
+
+import binascii
+import math
+
+import numpy as np
+
+from spinal.common.kernels import inner
+from spinal.common.records import Bytes, Floats
+from spinal.drivers.frames import float_of_bits, little_endian
+from spinal.drivers.imu import STANDARD_GRAVITY, Chunk, ImuReader
+
+SYNC = (0x5A, 0xA5)
+HEADER_BYTES, PAYLOAD_BYTES = 6, 76
+PACKET_BYTES = HEADER_BYTES + PAYLOAD_BYTES
+TAG = 0x91
+# Offsets in the packet. The Euler angles are not used: their order depends on the firmware.
+LENGTH, CRC, TIME_MS, ACCELERATION_G, RATE_DEG_S, QUATERNION = 2, 4, 14, 18, 30, 66
+
+_CRC_TABLE = np.array([binascii.crc_hqx(bytes([byte]), 0) for byte in range(256)], np.uint16)
+
+
+@inner
+def checksum(packet: Bytes) -> int:
+    """CRC-16/XMODEM of a packet without its own CRC field."""
+    crc = 0
+    for index in range(PACKET_BYTES):
+        if not CRC <= index < HEADER_BYTES:
+            crc = (crc << 8 & 0xFFFF) ^ int(np.int64(_CRC_TABLE[crc >> 8 ^ int(np.int64(packet[index]))]))
+    return crc
+
+
+@inner
+def parse(reader: ImuReader, chunk: Chunk) -> bool:
+    """Take in bytes, in any split. True if `reader.sample` is new; it is the last one in the chunk."""
+    found, taken = False, 0
+    while taken < chunk.length:
+        count = min(chunk.length - taken, len(reader.packet) - reader.held)
+        for index in range(count):
+            reader.packet[reader.held + index] = chunk.content[taken + index]
+        reader.held += count
+        taken += count
+        found |= _scan(reader)
+    return found
+
+
+@inner
+def _scan(reader: ImuReader) -> bool:
+    found, start = False, 0
+    while reader.held - start > HEADER_BYTES:
+        packet = reader.packet[start:]
+        if not _starts_hi91(packet):
+            start += 1
+        elif reader.held - start < PACKET_BYTES:
+            break
+        elif checksum(packet) != little_endian(packet, CRC, 2):
+            reader.bad_packets += 1
+            start += 1
+        else:
+            _read_floats(reader.sample.acceleration, packet, ACCELERATION_G, STANDARD_GRAVITY)
+            _read_floats(reader.sample.angular_velocity, packet, RATE_DEG_S, math.pi / 180)
+            _read_floats(reader.sample.orientation, packet, QUATERNION, 1.0)
+            found, start = True, start + PACKET_BYTES
+    reader.held -= start
+    for index in range(reader.held):
+        reader.packet[index] = reader.packet[start + index]
+    return found
+
+
+@inner
+def _starts_hi91(packet: Bytes) -> bool:
+    """Other packets are passed over byte by byte, so that a damaged length never stalls the stream."""
+    synced = packet[0] == SYNC[0] and packet[1] == SYNC[1]
+    return bool(synced and little_endian(packet, LENGTH, 2) == PAYLOAD_BYTES and packet[HEADER_BYTES] == TAG)
+
+
+@inner
+def _read_floats(values: Floats, packet: Bytes, offset: int, unit: float) -> None:
+    for index in range(len(values)):
+        values[index] = unit * float_of_bits(little_endian(packet, offset + 4 * index, 4))

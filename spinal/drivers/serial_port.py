@@ -1,0 +1,23 @@
+"""Serial ports."""
+
+import contextlib
+from contextlib import ExitStack
+
+import serial
+
+from spinal.common.errors import Refused
+
+
+def open_serial(port: str, baud: int, stack: ExitStack) -> serial.Serial:
+    """A non-blocking port that no other Spinal can open."""
+    try:
+        line = stack.enter_context(serial.Serial(port, baud, timeout=0, exclusive=True))
+    except (serial.SerialException, ValueError) as error:
+        raise Refused(
+            f"cannot open {port} ({error}); check the cable, that no other program has it, "
+            "and that you are in the group dialout"
+        ) from None
+    # FTDI adapters otherwise hold bytes back for 16 ms. Many other ports lack the setting.
+    with contextlib.suppress(ValueError):
+        line.set_low_latency_mode(True)
+    return line

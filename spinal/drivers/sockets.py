@@ -1,0 +1,133 @@
+"""Frames in batches on a socket: one system call a bus and direction. SocketCAN and Unix sockets alike."""
+
+import errno as error_numbers
+import socket
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from spinal.common import libc
+from spinal.common.kernels import inner
+from spinal.common.records import Record, Table, as_array, dtype_of, table
+from spinal.drivers.frames import BUS_OFF, CAN_FRAME_BYTES, ERROR, Frame
+
+RECEIVE_LIMIT = 320  # frames from one socket in one call: more than its default buffer holds
+SO_TIMESTAMPNS = 35
+_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+_PASSING = (error_numbers.EAGAIN, error_numbers.ENOBUFS, error_numbers.EINTR)
+_CLOSED = error_numbers.EPIPE
+_STAMP_BYTES = 32
+
+
+class Header(Record):
+    """`struct mmsghdr`."""
+
+    name_address: int
+    name_length: int
+    vector_address: int
+    vector_count: int
+    stamp_address: int
+    stamp_length: int
+    message_flags: int
+    bytes_moved: Annotated[int, np.uint32]
+
+
+class Envelope(Record):
+    """A `struct iovec`, then the `struct cmsghdr` that receives a frame's time of arrival."""
+
+    frame_address: int
+    frame_length: int
+    stamp_length: int
+    stamp_kind: int
+    stamp_s: int
+    stamp_ns: int
+
+
+class Batch(NamedTuple):
+    """Frames, with the structures that point the kernel at them."""
+
+    frames: Table[Frame]
+    headers: Table[Header]
+    envelopes: Table[Envelope]
+
+
+class Port(Record):
+    descriptor: int
+    bus: int
+    drained_ns: int  # when the socket was last read empty
+    error_number: int  # of a lost link, until it has been reported
+
+
+def batch_around(frames: Table[Frame], stamped: bool) -> Batch:
+    batch = Batch(frames, table(Header, len(frames)), table(Envelope, len(frames)))
+    headers, envelopes = as_array(batch.headers), as_array(batch.envelopes)
+    index = np.arange(len(frames))
+    envelopes["frame_address"] = as_array(frames).ctypes.data + index * dtype_of(Frame).itemsize
+    envelopes["frame_length"] = CAN_FRAME_BYTES
+    headers["vector_address"] = envelopes.ctypes.data + index * envelopes.itemsize
+    headers["vector_count"] = 1
+    if stamped:
+        headers["stamp_address"] = envelopes["stamp_length"].ctypes.data + index * envelopes.itemsize
+        headers["stamp_length"] = _STAMP_BYTES
+    return batch
+
+
+def stamp_arrivals(connection: socket.socket) -> socket.socket:
+    connection.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+    return connection
+
+
+def frame_socket_pair() -> tuple[socket.socket, socket.socket]:
+    near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    return stamp_arrivals(near), stamp_arrivals(far)
+
+
+@inner
+def arrival_ns(stamp_ns: int, wall_ns: int, now_ns: int, drained_ns: int) -> int:
+    """Stamps are on the wall clock, which can step; but a frame did arrive since the last read."""
+    return min(now_ns, max(drained_ns, now_ns - (wall_ns - stamp_ns)))
+
+
+@inner
+def receive(port: Port, batch: Batch, count: int, now_ns: int, wall_ns: int) -> int:
+    """Append what waits to the `count` frames in `batch`, and return the new count.
+
+    A lost link is appended as a bus-off frame, so `batch` needs room for `RECEIVE_LIMIT + 1` more.
+    """
+    received = libc.recvmmsg(port.descriptor, libc.address_of(batch.headers[count]), RECEIVE_LIMIT, _FLAGS, 0)
+    if received < 0:
+        _note_error(port)
+    for index in range(count, count + received):
+        header, envelope, frame = batch.headers[index], batch.envelopes[index], batch.frames[index]
+        stamp_ns = envelope.stamp_s * libc.SECOND + envelope.stamp_ns if header.stamp_length else wall_ns
+        header.stamp_length = _STAMP_BYTES
+        if header.bytes_moved == 0:
+            port.error_number = _CLOSED
+        elif header.bytes_moved == CAN_FRAME_BYTES and frame.length <= 8:
+            frame.bus, frame.error_number = port.bus, 0
+            frame.time_ns = arrival_ns(stamp_ns, wall_ns, now_ns, port.drained_ns)
+            batch.frames[count] = frame
+            count += 1
+    if received < RECEIVE_LIMIT:
+        port.drained_ns = now_ns
+    if port.error_number:
+        frame = batch.frames[count]
+        frame.can_id, frame.length, frame.bus, frame.time_ns = ERROR | BUS_OFF, 0, port.bus, now_ns
+        frame.error_number, port.error_number = port.error_number, 0
+        count += 1
+    return count
+
+
+@inner
+def send(port: Port, batch: Batch, first: int, count: int) -> int:
+    """Offer frames to the kernel without ever waiting, and return how many it took."""
+    sent = libc.sendmmsg(port.descriptor, libc.address_of(batch.headers[first]), count, _FLAGS)
+    if sent < 0:
+        _note_error(port)
+    return max(0, int(sent))
+
+
+@inner
+def _note_error(port: Port) -> None:
+    if libc.errno() not in _PASSING:
+        port.error_number = libc.errno()

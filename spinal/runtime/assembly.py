@@ -1,0 +1,139 @@
+"""Fills the servo's memory from a robot file and a policy's spec. Joints meet by name."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.records import fill, record, shared_zeros, table
+from spinal.drivers.drive import Drive
+from spinal.drivers.frames import Frame
+from spinal.drivers.imu import Chunk
+from spinal.drivers.sockets import RECEIVE_LIMIT
+from spinal.policies.io import allocate_io
+from spinal.policies.spec import PolicySpec, ResolvedJoint
+from spinal.runtime import memory
+from spinal.runtime.memory import NEVER, Joint, Servo, Settings
+from spinal.runtime.robot_file import JointEntry, Robot
+
+RING_S = 2.0
+
+
+def assemble(robot: Robot, spec: PolicySpec) -> Servo:
+    """The pair must have passed `compatibility.review`."""
+    by_bus, count = robot.joints_by_bus(), len(robot.joints)
+    ring = round(RING_S * robot.servo_hz)
+    servo = Servo(
+        settings=_settings(robot, spec),
+        status=record(memory.Status),
+        mailbox=record(memory.Requests),
+        joints=table(Joint, count),
+        drives=table(Drive, count),
+        joint_of_drive=shared_zeros(count, int),
+        buses=table(memory.Bus, len(by_bus)),
+        imu=record(memory.Imu),
+        link=record(memory.PolicyLink),
+        io=allocate_io(spec),
+        inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
+        imu_bytes=record(Chunk),
+        outbox=table(Frame, count),
+        tick_samples=table(memory.TickSample, ring),
+        joint_samples=table(memory.JointSample, ring * count),
+    )
+    slots: dict[str, int] = {}
+    for number, (bus, names) in enumerate(zip(servo.buses, by_bus.values(), strict=True)):
+        fill(bus, first=len(slots), count=len(names))
+        for name in names:
+            servo.outbox[len(slots)].bus = number
+            slots[name] = len(slots)
+    trained = {joint.name: (index, joint) for index, joint in enumerate(spec.resolved_joints())}
+    for index, (name, entry) in enumerate(robot.joints.items()):
+        policy_index, policy_joint = trained.get(name, (-1, None))
+        servo.joint_of_drive[slots[name]] = index
+        fill(servo.joints[index], drive=slots[name], policy_index=policy_index)
+        _fill_joint(servo.joints[index], entry, policy_joint, robot)
+        fill_drive(servo.drives[slots[name]], entry)
+        servo.drives[slots[name]].timeout_ns = round(robot.safety.drive_timeout_ms) * MILLISECOND
+    mount = rotations.from_rpy_deg(*(robot.imu.mount_rpy_deg if robot.imu else (0, 0, 0)))
+    fill(servo.imu, mount=mount, orientation=(1, 0, 0, 0))
+    fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
+    fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
+    fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
+    return servo
+
+
+def _settings(robot: Robot, spec: PolicySpec) -> Settings:
+    safety, settings = robot.safety, record(Settings)
+    for name, value in safety:
+        stem, _, unit = name.rpartition("_")
+        if unit in ("ms", "s") and f"{stem}_ns" in Settings.__annotations__:
+            fill(settings, **{f"{stem}_ns": round(value * (MILLISECOND if unit == "ms" else SECOND))})
+        elif name in Settings.__annotations__:
+            fill(settings, **{name: value})
+    fill(
+        settings,
+        period_ns=robot.period_ns,
+        policy_period_ns=round(SECOND / spec.rate_hz),
+        policy_timeout_ns=round(safety.policy_timeout_periods * SECOND / spec.rate_hz),
+        servo_silence_ns=servo_silence_ns(robot),
+        run_for_ns=NEVER,
+        needs_support=robot.needs_support,
+        has_imu=robot.imu is not None,
+        max_tilt_rad=math.inf if robot.fixed_base else safety.max_tilt_rad,
+    )
+    if robot.imu:  # a packet or two may be damaged, at any rate
+        settings.imu_silence_ns = max(settings.imu_silence_ns, round(4.5 * SECOND / robot.imu.rate_hz))
+    settings.imu_silence_ns = max(settings.imu_silence_ns, 3 * robot.period_ns)
+    return settings
+
+
+def servo_silence_ns(robot: Robot) -> int:
+    return round(max(robot.safety.servo_silence_ms * MILLISECOND, 2.5 * robot.period_ns))
+
+
+def torque_limit(entry: JointEntry, trained: ResolvedJoint | None) -> float:
+    """The lower of the robot's and training's."""
+    return min(entry.max_torque_nm, (trained and trained.torque_limit_nm) or math.inf)
+
+
+def standing_angle(entry: JointEntry, trained: ResolvedJoint | None) -> float | None:
+    """Where arming takes a joint; None if no file says."""
+    if trained:
+        return trained.default_rad
+    return next((angle for angle in (entry.hold_rad, entry.rest_rad) if angle is not None), None)
+
+
+def fill_drive(drive: Drive, entry: JointEntry) -> None:
+    fill(drive, family=entry.family.code, can_id=entry.id, reply_id=entry.replies_on)
+    entry.family.set_scales(drive.scales, entry.ranges)
+
+
+def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, robot: Robot) -> None:
+    unbounded = (-math.inf, math.inf)
+    low, high = entry.range_rad or unbounded
+    target_low, target_high = entry.target_limits.position_rad or unbounded
+    kp, kd = entry.stand_gains
+    if trained and entry.continuous and entry.stand_kp is None:
+        kp, kd = trained.kp, trained.kd or kd
+    fill(joint.transmission, gear=entry.sign * entry.ratio, zero_rad=entry.zero_rad)
+    fill(joint.standing, position=standing_angle(entry, trained) or 0.0, kp=kp, kd=kd)
+    fill(
+        joint.limits,
+        low_rad=low,
+        high_rad=high,
+        speed_rad_s=entry.max_speed_rad_s,
+        torque_nm=torque_limit(entry, trained),
+        rated_torque_nm=entry.rated_torque_nm or math.inf,
+        target_low_rad=target_low,
+        target_high_rad=target_high,
+        target_speed_rad_s=entry.target_limits.speed_rad_s or math.inf,
+        target_acceleration_rad_s2=entry.target_limits.acceleration_rad_s2 or math.inf,
+    )
+    fill(
+        joint,
+        continuous=entry.continuous,
+        host_pd=(entry.pd or robot.pd) == "host",
+        stated_rest_rad=math.nan if entry.rest_rad is None else entry.rest_rad,
+        damping_kd=entry.damping_kd or max(kd, entry.max_torque_nm / entry.max_speed_rad_s),
+        trained_kp=trained.kp if trained else kp,
+        trained_kd=trained.kd if trained else kd,
+    )

@@ -1,0 +1,147 @@
+"""Detection of faults. What follows from one is in `faults`, and in `states`."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND
+from spinal.drivers.drive import Drive
+from spinal.runtime import edge, preflight
+from spinal.runtime.faults import Cause, report
+from spinal.runtime.memory import Joint, Servo, Settings, Status
+from spinal.runtime.sensing import is_silent
+from spinal.runtime.states import Phase, follows_policy, is_stiff
+
+MISSED_SHARE = 4  # the servo may miss one tick for every four that it makes
+HOT_NS = 200 * MILLISECOND  # longer than a stray sample
+TILTED_NS = 20 * MILLISECOND
+TILTED_SAMPLES = 3
+WARN_LOAD = 0.8
+
+
+@inner
+def detect(servo: Servo) -> None:
+    """Report what is wrong to `status.found`, causes before their consequences."""
+    status, settings = servo.status, servo.settings
+    _check_operator(status)
+    for joint in servo.joints:
+        _track_strain(joint, servo.drives[joint.drive], status, settings)
+    about_to_enable = preflight.inspect(servo)
+    if about_to_enable or status.phase == Phase.ENABLING or is_stiff(status.phase):
+        _check_timing(servo)
+        for index in range(len(servo.joints)):
+            _check_drive(servo, index)
+        if settings.has_imu:
+            _check_imu(servo)
+        for index in range(len(servo.joints)):
+            _check_motion(servo, index)
+            _check_heat(servo, index)
+
+
+@inner
+def _check_operator(status: Status) -> None:
+    requests = status.requests
+    if requests.estop != status.earlier.estop:
+        report(status.found, Cause.ESTOP, 0, 0.0, 0.0)
+    if requests.servo_lost:
+        report(status.found, Cause.SERVO_LOST, 0, 0.0, 0.0)
+    if status.now_ns > requests.supervised_until_ns:
+        report(status.found, Cause.SUPERVISOR_LOST, 0, 0.0, 0.0)
+    if (
+        requests.switch_openings != status.earlier.switch_openings
+        or status.now_ns > requests.switches_closed_until_ns
+    ):
+        report(status.found, Cause.ESTOP_SWITCH, 0, 0.0, 0.0)
+
+
+@inner
+def _report_time(status: Status, cause: int, index: int, age_ns: int, limit_ns: int) -> None:
+    if age_ns > limit_ns:
+        report(status.found, cause, index, age_ns / MILLISECOND, limit_ns / MILLISECOND)
+
+
+@inner
+def count_missed_ticks(status: Status, period_ns: int) -> None:
+    missed = max(0, status.now_ns // period_ns - status.previous_ns // period_ns - 1)
+    status.counters.missed_ticks += missed
+    status.backlog_ns = max(0, status.backlog_ns + missed * period_ns - period_ns // MISSED_SHARE)
+    status.backlog_ns *= is_stiff(status.phase)
+
+
+@inner
+def _check_timing(servo: Servo) -> None:
+    status, settings, policy = servo.status, servo.settings, servo.status.policy
+    _report_time(status, Cause.OVERRUN, 0, status.backlog_ns, settings.overrun_ns)
+    # After a stall of the whole host, the policy gets a moment to answer before it takes the blame.
+    had_time = (
+        policy.taken != servo.link.asked and status.now_ns - policy.asked_ns >= settings.policy_period_ns // 5
+    )
+    if follows_policy(status.phase) and had_time:
+        _report_time(
+            status, Cause.POLICY_TIMEOUT, 0, status.now_ns - policy.targets_ns, settings.policy_timeout_ns
+        )
+
+
+@inner
+def _check_drive(servo: Servo, index: int) -> None:
+    status, joint = servo.status, servo.joints[index]
+    drive = servo.drives[joint.drive]
+    joint.was_enabled |= drive.enabled
+    if is_silent(joint, servo.settings, status.now_ns):
+        _report_time(
+            status, Cause.DRIVE_SILENT, index, status.now_ns - joint.heard_ns, servo.settings.drive_silence_ns
+        )
+    elif drive.error:
+        report(status.found, Cause.DRIVE_FAULT, index, drive.error, 0.0)
+    elif joint.was_enabled and not drive.enabled:
+        report(status.found, Cause.DRIVE_DISABLED, index, 0.0, 0.0)
+        joint.turn_known = False
+
+
+@inner
+def _check_imu(servo: Servo) -> None:
+    status, imu, limit_ns = servo.status, servo.imu, servo.settings.imu_silence_ns
+    _report_time(status, Cause.IMU_SILENT, 0, status.now_ns - imu.heard_ns, limit_ns)
+    _report_time(status, Cause.IMU_INVALID, 0, imu.heard_ns - imu.valid_ns, limit_ns)
+    _report_time(status, Cause.IMU_FROZEN, 0, imu.valid_ns - imu.changed_ns, limit_ns)
+    if imu.tilted_samples >= TILTED_SAMPLES and imu.valid_ns - imu.upright_ns >= TILTED_NS:
+        report(status.found, Cause.FALL, 0, rotations.tilt_rad(imu.orientation), servo.settings.max_tilt_rad)
+
+
+@inner
+def _track_strain(joint: Joint, drive: Drive, status: Status, settings: Settings) -> None:
+    if abs(joint.velocity) <= edge.speed_limit(joint, drive):
+        joint.calm_ns = status.now_ns
+    if drive.temperature_c < settings.stop_temperature_c:
+        joint.cool_ns = status.now_ns
+    weight = settings.period_ns / settings.overload_time_ns
+    joint.load += weight * ((joint.torque / joint.limits.rated_torque_nm) ** 2 - joint.load)
+    joint.warned = joint.load >= WARN_LOAD or drive.temperature_c >= settings.warn_temperature_c
+
+
+@inner
+def _check_motion(servo: Servo, index: int) -> None:
+    status, settings, joint = servo.status, servo.settings, servo.joints[index]
+    nearest = min(max(joint.position, joint.limits.low_rad), joint.limits.high_rad)
+    if abs(joint.position - nearest) > settings.range_margin_rad:
+        report(status.found, Cause.JOINT_RANGE, index, joint.position, nearest)
+    if status.now_ns - joint.calm_ns > settings.overspeed_ns:
+        report(
+            status.found,
+            Cause.OVERSPEED,
+            index,
+            joint.velocity,
+            edge.speed_limit(joint, servo.drives[joint.drive]),
+        )
+
+
+@inner
+def _check_heat(servo: Servo, index: int) -> None:
+    status, joint = servo.status, servo.joints[index]
+    # Before arming there is no hurry, so one hot sample is enough to wait.
+    if status.now_ns - joint.cool_ns > (0 if status.phase == Phase.ARMING else HOT_NS):
+        temperature_c = servo.drives[joint.drive].temperature_c
+        report(status.found, Cause.OVERHEAT, index, temperature_c, servo.settings.stop_temperature_c)
+    if joint.load > 1.0:
+        rating = joint.limits.rated_torque_nm
+        report(status.found, Cause.OVERLOAD, index, rating * math.sqrt(joint.load), rating)

@@ -1,0 +1,153 @@
+"""Whether a policy can run on a robot, as far as the two files can tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from spinal.common.errors import suggest
+from spinal.policies.spec import PolicySpec, ResolvedJoint
+from spinal.runtime import edge
+from spinal.runtime.assembly import assemble, standing_angle
+from spinal.runtime.budget import rate_problems
+from spinal.runtime.memory import Joint
+from spinal.runtime.robot_file import Guessable, JointEntry, Robot
+from spinal.runtime.stability import is_stable
+
+HOW_TO_CONFIRM = {
+    "bus": "trace the cable",
+    "id": "read it with the vendor's tool",
+    "sign": "turn the joint by hand while idle, and watch its position",
+    "zero_rad": "put the joint at a known angle while idle, and compare its position",
+    "drive": "read the motor's label",
+    "channel": "see `ip link`",
+    "mount_rpy_deg": "compare the axes printed on the IMU with the base's",
+}
+
+
+@dataclass(frozen=True)
+class Review:
+    problems: list[str]  # any of these refuses a run
+    notes: list[str]
+
+
+def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset()) -> Review:
+    """`provided` names the signals that come from something other than the robot's own sensors."""
+    trained = {joint.name: joint for joint in spec.resolved_joints()}
+    problems = [
+        *rate_problems(robot),
+        *_name_problems(robot, trained),
+        *_signal_problems(robot, spec, provided),
+    ]
+    notes = guesses(robot)
+    if robot.imu is None and not robot.fixed_base:
+        notes.append("imu: there is none, so a fall cannot be detected")
+    for (name, entry), joint in zip(robot.joints.items(), assemble(robot, spec).joints, strict=True):
+        problems += [f"joints.{name}.{text}" for text in _joint_problems(entry, joint, robot)]
+        notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
+    return Review([f"{robot.path}: {text}" for text in problems], notes)
+
+
+def guesses(robot: Robot) -> list[str]:
+    """A line for each field that is still marked as guessed, with how to confirm it."""
+    sections: list[tuple[str, str, Guessable | None]] = [("", "", robot), ("imu.", "", robot.imu)]
+    sections += [("buses.*.", name, bus) for name, bus in robot.buses.items()]
+    sections += [("joints.*.", name, joint) for name, joint in robot.joints.items()]
+    owners: dict[tuple[str, str], list[str]] = {}
+    for prefix, name, section in sections:
+        for field in section.guessed if section else ():
+            owners.setdefault((prefix, field), []).append(name)
+    lines = []
+    for (prefix, field), names in owners.items():
+        where = f" for {', '.join(names[:3])}" if names[0] else ""
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        advice = HOW_TO_CONFIRM.get(field, "check it against the robot or its data sheets")
+        lines.append(f"{prefix}{field}: is a guess{where}{more}; {advice}")
+    return lines
+
+
+def _name_problems(robot: Robot, trained: dict[str, ResolvedJoint]) -> Iterator[str]:
+    spare = [name for name in robot.joints if name not in trained]
+    missing = [name for name in trained if name not in robot.joints]
+    for name in missing:
+        advice = suggest(name, spare) if spare else "add it"
+        yield f"joints: the policy uses '{name}', which is not here; {advice}"
+    for name in [] if missing else spare:
+        entry = robot.joints[name]
+        if standing_angle(entry, None) is None and not entry.continuous:
+            yield f"joints.{name}.hold_rad: the policy does not drive this joint; state the angle to hold"
+
+
+def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -> Iterator[str]:
+    if spec.rate_hz > robot.servo_hz:
+        yield f"servo_hz: {robot.servo_hz:g} is below the policy's rate; set it to {spec.rate_hz:g} or more"
+    for signal in sorted(spec.signals() - provided):
+        if signal == "imu":
+            if robot.imu is None:
+                yield "imu: the policy observes the base's rotation; add an IMU"
+            elif robot.imu.rate_hz < spec.rate_hz:
+                yield f"imu.rate_hz: {robot.imu.rate_hz:g} is below the policy's rate; set {spec.rate_hz:g} or more"
+        elif signal == "tip_position":
+            if robot.model is None:
+                yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
+        else:
+            yield (
+                f"the policy observes {signal}, which encoders and an IMU do not measure; "
+                "in simulation, --sim-truth passes it the simulator's"
+            )
+
+
+def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[str]:
+    ranges = entry.ranges
+    if (torque := edge.motor_torque_needed(joint)) > ranges.torque_nm * (1 + 1e-9):
+        yield (
+            f"max_torque_nm: needs {torque:.4g} N·m at the motor, and the frames of {entry.drive} carry "
+            f"{ranges.torque_nm:g}; set it to {ranges.torque_nm * entry.ratio:g} or less"
+        )
+    if (reach := edge.motor_reach_needed(joint)) > ranges.position_rad:
+        yield (
+            f"range_rad: reaches {reach:.4g} rad at the motor, and the frames of {entry.drive} carry "
+            f"{ranges.position_rad:g}; narrow it, or widen the drive's range and drive_ranges.position_rad"
+        )
+    margin, default_rad = robot.safety.range_margin_rad, joint.standing.position
+    if not joint.limits.low_rad - margin <= default_rad <= joint.limits.high_rad + margin:
+        yield f"range_rad: leaves out the policy's default of {default_rad:g} rad; is this the policy's robot?"
+    if not joint.limits.target_low_rad <= default_rad <= joint.limits.target_high_rad:
+        yield f"target_limits.position_rad: leaves out the default of {default_rad:g} rad; widen it"
+    for gains in dict.fromkeys(
+        [(joint.trained_kp, joint.trained_kd), (joint.standing.kp, joint.standing.kd)]
+    ):
+        if problem := _gain_problem(entry, joint, gains, robot.servo_hz):
+            yield problem
+            break
+
+
+def _drive_gains(entry: JointEntry, joint: Joint, gains: tuple[float, float]) -> tuple[float, float]:
+    if joint.host_pd:
+        return 0.0, 0.0
+    kp_max = 0.0 if entry.continuous else entry.ranges.kp * entry.ratio**2
+    return min(gains[0], kp_max), min(gains[1], entry.ranges.kd * entry.ratio**2)
+
+
+def _gain_problem(entry: JointEntry, joint: Joint, gains: tuple[float, float], servo_hz: float) -> str | None:
+    in_drive = _drive_gains(entry, joint, gains)
+    on_host = (gains[0] - in_drive[0], gains[1] - in_drive[1])
+    if on_host == (0.0, 0.0):
+        return None
+    split = f"kp {on_host[0]:g} and kd {on_host[1]:g} would act on the host"
+    if entry.inertia_kg_m2 is None:
+        # The drive's own damping outweighs a smaller share that comes late, whatever the inertia.
+        outweighed = on_host[1] + on_host[0] * 3 / servo_hz <= in_drive[1]
+        return None if outweighed else f"inertia_kg_m2: is needed, because {split}; `spinal init` computes it"
+    if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
+        return None
+    fix = "set pd: drive" if joint.host_pd else "use a drive with wider gains, or lower gains"
+    return f"pd: {split}, and at {servo_hz:g} Hz an inertia of {entry.inertia_kg_m2:g} kg·m² would chatter; {fix}"
+
+
+def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
+    if trained and trained.torque_limit_nm not in (None, entry.max_torque_nm):
+        yield (
+            f"max_torque_nm: is {entry.max_torque_nm:g} and training had {trained.torque_limit_nm:g}; "
+            "the lower one holds"
+        )
+    if trained and (kept := _drive_gains(entry, joint, (trained.kp, trained.kd))) != (trained.kp, trained.kd):
+        yield f"pd: of kp {trained.kp:g} and kd {trained.kd:g}, the drive takes {kept[0]:g} and {kept[1]:g}"

@@ -1,0 +1,168 @@
+"""What an operator can ask of the servo, and see of it. Every call returns at once."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from spinal.common import rotations
+from spinal.common.errors import Refused
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.faults import FAULTS, Cause
+from spinal.runtime.memory import NEVER, Servo
+from spinal.runtime.preflight import is_disabled
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.states import Phase, state_of
+
+AXES = ("vx", "vy", "yaw rate")
+LARGEST_COMMAND = 100.0
+
+
+def check_command(command: Sequence[float], spec: PolicySpec) -> None:
+    if len(command) != len(AXES) or not all(abs(value) <= LARGEST_COMMAND for value in command):
+        raise Refused(f"command: give three numbers within ±{LARGEST_COMMAND:g}: vx, vy and yaw rate")
+    for axis, value, (low, high) in zip(AXES, command, spec.command_ranges or (), strict=False):
+        if value != 0 and not low <= value <= high:
+            raise Refused(
+                f"command: {axis} {value:g} is outside the policy's range; use {low:g} to {high:g}, or 0"
+            )
+
+
+def check_duration(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds < 1e9:
+        raise Refused(f"duration: {seconds:g} should be a positive number of seconds")
+
+
+class JointState(NamedTuple):
+    position_rad: float
+    velocity_rad_s: float
+    torque_nm: float
+    temperature_c: float
+    target_rad: float
+    torque_limit_nm: float
+
+
+class Controls:
+    def __init__(self, robot: Robot, spec: PolicySpec, servo: Servo, clock: Callable[[], int]) -> None:
+        self.robot, self.spec, self.servo, self.clock = robot, spec, servo, clock
+        self._mailbox = servo.mailbox
+
+    def estop(self) -> None:
+        """Damp now, then disable. Latches until `reset`."""
+        self._mailbox.estop += 1
+
+    def stop(self, hurry: bool = False) -> None:
+        """Come to rest under control, then disable. In a hurry, wait only briefly for `confirm_support`."""
+        if hurry:
+            self._mailbox.hurry += 1
+        else:
+            self._mailbox.stop += 1
+
+    def confirm_support(self) -> None:
+        """While stopping: the robot is held, so its policy can let go."""
+        self._mailbox.support += 1
+
+    def confirm_at_rest(self) -> None:
+        """The robot is near its rest pose, so the next `arm` can tell which turn each motor is on."""
+        self._mailbox.at_rest += 1
+
+    def reset(self) -> None:
+        """From stopped to idle. Moves nothing."""
+        self._mailbox.reset += 1
+
+    def arm(self) -> None:
+        """From idle: enable the drives and ramp to the default pose."""
+        self._mailbox.arm += 1
+
+    def start(self) -> None:
+        """From ready: run the policy."""
+        self._mailbox.start += 1
+
+    def command(self, vx: float, vy: float, yaw_rate: float, hold: bool = False) -> None:
+        """Set the velocity. Unless held, it returns to zero when the calls stop coming."""
+        check_command((vx, vy, yaw_rate), self.spec)
+        self._mailbox.command[:] = vx, vy, yaw_rate
+        lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
+        self._mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
+
+    def limit_duration(self, seconds: float | None) -> None:
+        """Stop normally once the policy has run this long."""
+        check_duration(seconds)
+        self.servo.settings.run_for_ns = NEVER if seconds is None else math.ceil(seconds * 1000) * MILLISECOND
+
+    @property
+    def phase(self) -> Phase:
+        return Phase(self.servo.status.phase)
+
+    @property
+    def state(self) -> str:
+        return state_of(self.phase)
+
+    @property
+    def times_armed(self) -> int:
+        return int(self.servo.status.counters.times_armed)
+
+    @property
+    def policy_time_s(self) -> float:
+        status = self.servo.status
+        return float(min(status.policy.ended_ns, status.now_ns) - status.policy.started_ns) / SECOND
+
+    @property
+    def tilt_rad(self) -> float:
+        return rotations.tilt_rad(self.servo.imu.orientation)
+
+    @property
+    def joints(self) -> dict[str, JointState]:
+        states = {}
+        for name, joint in zip(self.robot.joints, self.servo.joints, strict=True):
+            measured = (
+                joint.position,
+                joint.velocity,
+                joint.torque,
+                self.servo.drives[joint.drive].temperature_c,
+            )
+            states[name] = JointState(*map(float, (*measured, joint.target.position, joint.limits.torque_nm)))
+        return states
+
+    @property
+    def stop_cause(self) -> str | None:
+        cause = Cause(self.servo.status.stop.cause)
+        return None if cause == Cause.NONE else cause.name.lower()
+
+    @property
+    def stop_message(self) -> str | None:
+        """What happened, to which joint, with which values, and what to check."""
+        stop = self.servo.status.stop
+        if (entry := FAULTS.get(Cause(stop.cause))) is None:
+            return None
+        name, joint = list(self.robot.joints.items())[stop.index]
+        detail = ""
+        if stop.cause == Cause.DRIVE_FAULT:
+            detail = joint.family.errors.get(int(stop.value), f"code {stop.value:.0f}")
+        elif stop.cause == Cause.BUS_LOST:
+            detail = os.strerror(int(stop.value)) if stop.value else "bus-off"
+        elif stop.cause == Cause.POLICY_FAILED:
+            problem = self.servo.link.problem.tobytes().rstrip(b"\0").decode(errors="ignore")
+            detail = problem or "a target is not a usable number"
+        meaning = entry.meaning.format(
+            joint=name,
+            drive=f"{name} (ID {joint.id} on bus {joint.bus})",
+            bus=list(self.robot.joints_by_bus())[stop.index] if stop.cause == Cause.BUS_LOST else "",
+            value=stop.value,
+            limit=stop.limit,
+            detail=detail,
+        )
+        return f"{meaning}. {entry.advice}"
+
+    @property
+    def warnings(self) -> list[str]:
+        lines, latched = [], self.phase == Phase.LATCHED
+        for name, joint in zip(self.robot.joints, self.servo.joints, strict=True):
+            drive = self.servo.drives[joint.drive]
+            if joint.warned:
+                load = f"{math.sqrt(joint.load):.0%} of its rated torque"
+                lines.append(f"{name} is running hot: {drive.temperature_c:.0f} °C, at {load}")
+            if latched and joint.was_enabled and not is_disabled(joint, drive):
+                lines.append(f"{name} has not confirmed that it is disabled; cut the motor power")
+        return lines

@@ -1,0 +1,133 @@
+"""The live servo loop: the tick, between the clock and the sockets. It runs without Python or the GIL."""
+
+from typing import NamedTuple
+
+from spinal.common import libc
+from spinal.common.kernels import inner, kernel
+from spinal.common.libc import MICROSECOND
+from spinal.common.records import Record, Table, fill, record, table
+from spinal.drivers import sockets
+from spinal.drivers.imu import CHUNK_BYTES
+from spinal.drivers.sockets import Batch, Port
+from spinal.runtime import tick
+from spinal.runtime.memory import Servo
+
+SPIN_NS = 60 * MICROSECOND  # about what a wake-up comes late
+RETRY_NS = 250 * MICROSECOND  # time for two frames to leave a full queue
+
+
+class Pace(Record):
+    imu_descriptor: int  # -1 without an IMU
+    question_bell: int
+    answer_bell: int
+    policy_wait_ns: int
+    deadline_ns: int
+    beat_ns: int  # when the last tick was done; the watchdog reads it
+    leave: bool
+
+
+class Backlog(Record):
+    """Frames of this tick that a bus has not taken yet."""
+
+    next_drive: int  # the next tick starts here too, so that a full queue starves no motor
+    unsent: int
+
+
+class Wires(NamedTuple):
+    pace: Pace
+    ports: Table[Port]
+    backlogs: Table[Backlog]
+    inbox: Batch
+    outbox: Batch
+
+
+def connect(servo: Servo, bus_descriptors: list[int], imu_descriptor: int = -1) -> Wires:
+    count = len(servo.buses)
+    inbox, outbox = sockets.batch_around(servo.inbox, True), sockets.batch_around(servo.outbox, False)
+    wires = Wires(record(Pace), table(Port, count), table(Backlog, count), inbox, outbox)
+    fill(wires.pace, imu_descriptor=imu_descriptor, question_bell=-1, answer_bell=-1)
+    for bus, descriptor in enumerate(bus_descriptors):
+        fill(wires.ports[bus], descriptor=descriptor, bus=bus)
+    return wires
+
+
+@kernel
+def run_ticks(servo: Servo, wires: Wires, count: int) -> None:
+    pace, period_ns = wires.pace, servo.settings.period_ns
+    for _ in range(count):
+        now_ns = _await_deadline(servo, wires)
+        cycle(servo, wires, now_ns)
+        # Missed ticks are skipped, and a late one is not followed at once: the bus needs its time.
+        pace.deadline_ns = max((now_ns // period_ns + 1) * period_ns, now_ns + period_ns // 2)
+
+
+@inner
+def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
+    frame_count = _receive(servo, wires, now_ns)
+    if tick.sense(servo, now_ns, frame_count):
+        _ask_policy(servo, wires.pace, now_ns)
+    answered = servo.link.answered
+    libc.fence()
+    if tick.act(servo, answered):
+        for index, bus in enumerate(servo.buses):
+            wires.backlogs[index].unsent = bus.count
+        _send(servo, wires)
+    wires.pace.beat_ns = now_ns
+
+
+@inner
+def _await_deadline(servo: Servo, wires: Wires) -> int:
+    wake_ns = wires.pace.deadline_ns - SPIN_NS
+    while _has_backlog(wires) and (retry_ns := libc.monotonic_ns() + RETRY_NS) < wake_ns:
+        libc.sleep_until(retry_ns)
+        _send(servo, wires)
+    libc.sleep_until(wake_ns)
+    while (now_ns := libc.monotonic_ns()) < wires.pace.deadline_ns:
+        pass
+    return now_ns
+
+
+@inner
+def _receive(servo: Servo, wires: Wires, now_ns: int) -> int:
+    count, wall_ns = 0, libc.wall_clock_ns() - (libc.monotonic_ns() - now_ns)
+    for port in wires.ports:
+        count = sockets.receive(port, wires.inbox, count, now_ns, wall_ns)
+    chunk, descriptor = servo.imu_bytes, wires.pace.imu_descriptor
+    chunk.length = (
+        max(0, libc.read(descriptor, libc.address_of(chunk), CHUNK_BYTES)) if descriptor >= 0 else 0
+    )
+    return count
+
+
+@inner
+def _ask_policy(servo: Servo, pace: Pace, now_ns: int) -> None:
+    link, deadline_ns = servo.link, now_ns + pace.policy_wait_ns
+    # Spinning saves a wake-up, but only if the policy is already running on another core.
+    spin = link.waiting_on_cpu >= 0 and link.waiting_on_cpu != libc.current_cpu()
+    libc.fence()
+    link.asked += 1
+    libc.ring(pace.question_bell)
+    while libc.monotonic_ns() < deadline_ns and link.answered != link.asked:
+        if not spin:
+            libc.await_ring(pace.answer_bell, deadline_ns)
+
+
+@inner
+def _has_backlog(wires: Wires) -> bool:
+    unsent = 0
+    for backlog in wires.backlogs:
+        unsent += backlog.unsent
+    return unsent > 0
+
+
+@inner
+def _send(servo: Servo, wires: Wires) -> None:
+    for index, bus in enumerate(servo.buses):
+        backlog = wires.backlogs[index]
+        while backlog.unsent:
+            offered = min(backlog.unsent, bus.count - backlog.next_drive)
+            sent = sockets.send(wires.ports[index], wires.outbox, bus.first + backlog.next_drive, offered)
+            backlog.next_drive = (backlog.next_drive + sent) % bus.count
+            backlog.unsent -= sent
+            if sent < offered:
+                break

@@ -1,0 +1,98 @@
+"""Opens the devices that a robot file names."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from spinal.common.errors import Refused
+from spinal.common.libc import MILLISECOND, now_ns
+from spinal.common.processes import Priority, become_realtime
+from spinal.drivers import buses, switches
+from spinal.drivers.serial_port import open_serial
+from spinal.drivers.switches import IsClosed
+from spinal.runtime.compatibility import guesses
+from spinal.runtime.memory import Requests
+from spinal.runtime.robot_file import Robot
+
+SWITCH_POLL_S = 0.0005
+SWITCH_TRUST_NS = 200 * MILLISECOND  # a reading older than this counts as pressed
+
+
+@dataclass
+class Devices:
+    """Descriptors, from hardware or from anything else that speaks the same bytes."""
+
+    buses: list[int]  # in the order of `Robot.joints_by_bus`
+    imu: int = -1
+    switches: list[IsClosed] = field(default_factory=list)
+    claims: list[int] = field(default_factory=list)
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [*self.buses, self.imu, *self.claims]
+
+
+@contextmanager
+def _blaming(robot: Robot, where: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(f"{robot.path}: {where}: {refusal}") from None
+
+
+def refuse_guesses(robot: Robot) -> None:
+    if lines := guesses(robot):
+        heading = f"{robot.path}: hardware runs no policy on guessed values."
+        raise Refused("\n".join([f"{heading} Confirm each, then take it out of its `guessed` list:", *lines]))
+
+
+def open_devices(robot: Robot, stack: ExitStack) -> Devices:
+    devices = Devices([])
+    for name, joints in robot.joints_by_bus().items():
+        bus = robot.buses[name]
+        with _blaming(robot, f"buses.{name}"):
+            if bus.usb_port and (found := buses.usb_port_of(bus.channel)) != bus.usb_port:
+                raise Refused(
+                    f"{bus.channel} is on {found}, not on {bus.usb_port}; "
+                    "adapters may have swapped names: correct channel, or plug them back"
+                )
+            devices.claims.append(buses.claim(bus.interface, bus.channel, stack).fileno())
+            settings = {
+                **bus.options,
+                "interface": bus.interface,
+                "channel": bus.channel,
+                "bitrate": bus.bitrate,
+            }
+            devices.buses.append(buses.open_bus(settings, len(joints), stack).fileno())
+    if robot.imu:
+        with _blaming(robot, "imu.port"):
+            devices.imu = open_serial(robot.imu.port, robot.imu.baud, stack).fileno()
+    for index, switch in enumerate(robot.estop):
+        with _blaming(robot, f"estop.{index}"):
+            if switch.input == "serial":
+                devices.switches.append(
+                    switches.open_serial_switch(switch.device, str(switch.line).lower(), stack)
+                )
+            else:
+                devices.switches.append(switches.open_gpio_switch(switch.device, switch.line, stack))
+    return devices
+
+
+def read_switches(all_switches: list[IsClosed], mailbox: Requests) -> None:
+    """Vouch for the switches a little longer if all are closed."""
+    try:
+        closed = all(is_closed() for is_closed in all_switches)
+    except OSError:
+        closed = False
+    mailbox.switches_closed_until_ns = now_ns() + SWITCH_TRUST_NS if closed else 0
+    # A press shorter than a tick would otherwise be overwritten unseen.
+    mailbox.switch_openings += not closed
+
+
+def poll_switches(all_switches: list[IsClosed], mailbox: Requests, done: threading.Event) -> None:
+    become_realtime(Priority.ESTOP)
+    while not done.is_set():
+        read_switches(all_switches, mailbox)
+        time.sleep(SWITCH_POLL_S)

@@ -1,0 +1,102 @@
+"""Between motors and joints. Sign, zero and ratio are applied here, to every quantity, and nowhere else."""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.drivers.drive import Drive, as_carried, assign, torque_of
+from spinal.runtime.memory import Joint
+
+# Near the end of the position field, a target can no longer lie on both sides of the motor.
+FIELD_MARGIN_RAD = 0.5
+
+
+@inner
+def take_feedback(joint: Joint, drive: Drive) -> None:
+    span = drive.scales.position.high - drive.scales.position.low
+    if joint.turn_known:
+        joint.wraps += round((joint.motor_position - drive.position) / span)
+    else:
+        joint.wraps, joint.turns = 0, 0
+    joint.motor_position = drive.position
+    gear = joint.transmission.gear
+    joint.position = (
+        joint.transmission.zero_rad + (drive.position + joint.wraps * span + joint.turns * math.tau) / gear
+    )
+    joint.velocity = drive.velocity / gear
+    joint.torque = drive.torque * gear
+
+
+@inner
+def turn_rad(joint: Joint) -> float:
+    """How far the joint moves in one turn of the motor."""
+    return math.tau / abs(joint.transmission.gear)
+
+
+@inner
+def shift_turns(joint: Joint, count: int) -> None:
+    """Take the joint to be `count` turns of the motor further in its own positive direction."""
+    joint.turns += count if joint.transmission.gear > 0 else -count
+    joint.position += count * turn_rad(joint)
+    joint.turn_known = True
+
+
+@inner
+def motor_torque_needed(joint: Joint) -> float:
+    return joint.limits.torque_nm / abs(joint.transmission.gear)
+
+
+@inner
+def motor_reach_needed(joint: Joint) -> float:
+    if joint.continuous:
+        return 0.0
+    zero_rad = joint.transmission.zero_rad
+    return abs(joint.transmission.gear) * max(
+        joint.limits.high_rad - zero_rad, zero_rad - joint.limits.low_rad
+    )
+
+
+@inner
+def speed_limit(joint: Joint, drive: Drive) -> float:
+    """Feedback wraps past its range, so a speed beyond that could not be seen."""
+    return min(joint.limits.speed_rad_s, 0.95 * drive.scales.velocity.high / abs(joint.transmission.gear))
+
+
+@inner
+def command(joint: Joint, drive: Drive, torque: float, gain_share: float) -> None:
+    """Ask for `torque` at the measured state, with `gain_share` of the target's gains acting in the drive.
+
+    Feed-forward carries all that the gains do not, so it also makes up for what a frame cannot hold:
+    gains and targets out of range, and rounding.
+    """
+    scales, setpoint, target, gear = drive.scales, drive.setpoint, joint.target, joint.transmission.gear
+    # Rounding the feed-forward must not cross the limit.
+    largest = max(0.0, motor_torque_needed(joint) - scales.torque.step)
+    motor_torque = min(max(torque / gear, -largest), largest)
+    reachable = joint.wraps == 0 and abs(drive.position) < scales.position.high - FIELD_MARGIN_RAD
+    kp = min(target.kp / gear**2, scales.kp.high) if reachable and not joint.continuous else 0.0
+    kd = min(target.kd / gear**2, scales.kd.high)
+    position = as_carried(scales.position, drive.position + gear * (target.position - joint.position))
+    velocity = as_carried(scales.velocity, gear * target.velocity)
+    for share in (gain_share, 0.0):
+        assign(
+            setpoint,
+            position,
+            velocity,
+            0.0,
+            as_carried(scales.kp, share * kp),
+            as_carried(scales.kd, share * kd),
+        )
+        rest = motor_torque - torque_of(setpoint, drive.position, drive.velocity)
+        setpoint.torque = as_carried(scales.torque, rest)
+        if abs(rest) <= scales.torque.high:
+            break
+    joint.commanded_torque = gear * torque_of(setpoint, drive.position, drive.velocity)
+
+
+@inner
+def command_damping(joint: Joint, drive: Drive, kd: float) -> None:
+    scale, gear = drive.scales.kd, joint.transmission.gear
+    carried = math.floor(min(kd / gear**2, scale.high) / scale.step) * scale.step
+    assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, carried)
+    joint.commanded_torque = -carried * gear**2 * joint.velocity
+    assign(joint.target, joint.position, 0.0, 0.0, 0.0, carried * gear**2)

@@ -1,0 +1,147 @@
+"""The table of faults: for each cause, the reaction and the words."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from spinal.common.kernels import inner
+from spinal.common.records import Record
+
+
+class Cause(IntEnum):
+    NONE = 0
+    ESTOP = 1
+    ESTOP_SWITCH = 2
+    SERVO_LOST = 3
+    SUPERVISOR_LOST = 4
+    OVERRUN = 5
+    POLICY_TIMEOUT = 6
+    POLICY_FAILED = 7
+    BUS_LOST = 8
+    SECOND_COMMANDER = 9
+    DRIVE_SILENT = 10
+    DRIVE_FAULT = 11
+    DRIVE_DISABLED = 12
+    DRIVE_MISSING = 13
+    DRIVE_MODE = 14
+    DRIVE_RANGE = 15
+    DRIVE_TIMEOUT_UNSET = 16
+    ENABLE_FAILED = 17
+    DISABLE_UNCONFIRMED = 18
+    ZERO_LOST = 19
+    TURN_UNKNOWN = 20
+    JOINT_RANGE = 21
+    OVERSPEED = 22
+    ENCODER_JUMP = 23
+    IMU_SILENT = 24
+    IMU_FROZEN = 25
+    IMU_INVALID = 26
+    FALL = 27
+    OVERHEAT = 28
+    OVERLOAD = 29
+
+
+class Entry(NamedTuple):
+    meaning: str
+    advice: str
+    damps: bool = True  # otherwise the robot comes to rest under control
+
+
+_WIRING = "Check its power, cable and ID, the bus's bit rate and its two terminating resistors."
+_ZERO = "Check sign, zero_rad, ratio and range_rad of this joint."
+_LOAD = "Run with real-time privileges, free a core, or lower servo_hz."
+
+FAULTS = {
+    Cause.ESTOP: Entry("The e-stop was pressed", "Make the robot safe, then reset or start again."),
+    Cause.ESTOP_SWITCH: Entry(
+        "An e-stop switch is open or cannot be read", "Release it, and check its cable."
+    ),
+    Cause.SERVO_LOST: Entry("The servo process froze or ended, and the supervisor took over", _LOAD),
+    Cause.SUPERVISOR_LOST: Entry("The supervisor process froze or ended", "Do not suspend Spinal."),
+    Cause.OVERRUN: Entry("The servo fell {value:.0f} ms behind (limit {limit:.0f} ms)", _LOAD),
+    Cause.POLICY_TIMEOUT: Entry(
+        "The policy's targets are {value:.0f} ms old (limit {limit:.0f} ms)",
+        "The policy process hung, ended or is too slow. Check your own terms and the processor's load.",
+    ),
+    Cause.POLICY_FAILED: Entry("The policy failed: {detail}", "Run `spinal check` on the policy file."),
+    Cause.BUS_LOST: Entry(
+        "Bus {bus} is lost: {detail}", "Check the adapter, the cable and `ip -details link`."
+    ),
+    Cause.SECOND_COMMANDER: Entry("Another program commands {drive}", "Stop that program."),
+    Cause.DRIVE_SILENT: Entry("{drive} has been silent for {value:.0f} ms (limit {limit:.0f} ms)", _WIRING),
+    Cause.DRIVE_FAULT: Entry(
+        "{drive} reports a fault: {detail}", "Remove the cause; arming clears the fault."
+    ),
+    Cause.DRIVE_DISABLED: Entry("{drive} disabled itself", "It probably rebooted. Check its power supply."),
+    Cause.DRIVE_MISSING: Entry(
+        "{drive} does not answer",
+        _WIRING + " It must reply on reply_id, in classic CAN, in the protocol that the robot file names.",
+    ),
+    Cause.DRIVE_MODE: Entry(
+        "{drive} is in control mode {value:.0f}", "Set it to MIT mode with the vendor's tool, and save."
+    ),
+    Cause.DRIVE_RANGE: Entry(
+        "{drive} reports a range of {value:g}, and the joint needs {limit:g}",
+        "Write wider ranges to the drive, or lower the joint's limits. A range of 0 means a rejected read.",
+    ),
+    Cause.DRIVE_TIMEOUT_UNSET: Entry(
+        "{drive} keeps a timeout of {value:g} ms after {limit:g} ms was written", "Update its firmware."
+    ),
+    Cause.ENABLE_FAILED: Entry("{drive} did not enable", "Check its supply voltage and its LED."),
+    Cause.DISABLE_UNCONFIRMED: Entry("{drive} did not confirm that it is disabled", "Cut the motor power."),
+    Cause.ZERO_LOST: Entry(
+        "{joint} reads {value:.3f} rad, outside its range on any turn of the motor", _ZERO
+    ),
+    Cause.TURN_UNKNOWN: Entry(
+        "{joint} reads {value:.3f} rad, and {limit:.0f} turns of the motor fit its range",
+        "Put the robot in its rest pose, and confirm that with --at-rest.",
+    ),
+    Cause.JOINT_RANGE: Entry(
+        "{joint} is at {value:.3f} rad, past the end of its range at {limit:.3f}", _ZERO
+    ),
+    Cause.OVERSPEED: Entry(
+        "{joint} keeps turning at {value:.1f} rad/s (limit {limit:.1f})",
+        "Check its sign, and that the policy is not flailing in the air.",
+    ),
+    Cause.ENCODER_JUMP: Entry(
+        "{joint} jumped by {value:.3f} rad between two replies (limit {limit:.3f})",
+        "Check the encoder and the zero, and that no two drives share an ID.",
+    ),
+    Cause.IMU_SILENT: Entry(
+        "The IMU has been silent for {value:.0f} ms (limit {limit:.0f} ms)",
+        "Check its cable, imu.baud and imu.rate_hz, and that it sends HI91 packets.",
+    ),
+    Cause.IMU_FROZEN: Entry("The IMU has repeated one sample for {value:.0f} ms", "Switch it off and on."),
+    Cause.IMU_INVALID: Entry(
+        "The IMU has sent impossible samples for {value:.0f} ms", "Check that it outputs a quaternion."
+    ),
+    Cause.FALL: Entry(
+        "The base is tilted by {value:.2f} rad (limit {limit:.2f})",
+        "If the robot was upright, check imu.mount_rpy_deg. If it fell, check each joint's sign and zero.",
+    ),
+    Cause.OVERHEAT: Entry("{drive} is at {value:.0f} °C (limit {limit:.0f})", "Let it cool.", damps=False),
+    Cause.OVERLOAD: Entry(
+        "{joint} has averaged {value:.1f} N·m, above its rating of {limit:.1f}",
+        "Check for a blocked joint, and check rated_torque_nm.",
+        damps=False,
+    ),
+}
+_DAMPS = tuple(cause in FAULTS and FAULTS[cause].damps for cause in Cause)
+
+
+class Fault(Record):
+    cause: int
+    index: int  # of the joint or bus
+    value: float
+    limit: float
+
+
+@inner
+def damps(fault: Fault) -> bool:
+    return _DAMPS[fault.cause]
+
+
+@inner
+def report(fault: Fault, cause: int, index: int, value: float, limit: float) -> None:
+    """Keep the first cause, unless the new one damps and the first did not."""
+    if fault.cause == Cause.NONE or (_DAMPS[cause] and not damps(fault)):
+        fault.cause, fault.index, fault.value, fault.limit = cause, index, value, limit

@@ -1,0 +1,89 @@
+"""The servo's side of a policy step: state out, targets in. It never waits."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.kernels import inner
+from spinal.drivers.drive import assign
+from spinal.runtime.faults import Cause, report
+from spinal.runtime.memory import NEVER, Servo
+from spinal.runtime.states import Phase, follows_policy
+
+LARGEST_TARGET = 1e9
+
+
+@inner
+def begin_run(servo: Servo) -> None:
+    policy, now_ns, period_ns = servo.status.policy, servo.status.now_ns, servo.settings.period_ns
+    policy.run += 1
+    policy.started_ns, policy.ended_ns, policy.targets_ns = now_ns, NEVER, now_ns
+    # An IMU's heading is arbitrary, and training starts facing along x.
+    policy.heading_rad = rotations.heading_rad(servo.imu.orientation)
+    servo.link.due_ns = (now_ns // period_ns + 1) * period_ns
+    for joint in servo.joints:
+        joint.from_policy = joint.target
+
+
+@inner
+def write_question(servo: Servo) -> bool:
+    """Fill the policy's inputs if a step is due and the last one is over. The caller then raises `link.asked`."""
+    status, link, policy, period_ns = (
+        servo.status,
+        servo.link,
+        servo.status.policy,
+        servo.settings.policy_period_ns,
+    )
+    if not follows_policy(status.phase) or status.now_ns < link.due_ns:
+        return False
+    if policy.taken != link.asked:
+        status.counters.late_policy_steps += policy.late != link.asked
+        policy.late = link.asked
+        return False
+    link.due_ns += ((status.now_ns - link.due_ns) // period_ns + 1) * period_ns
+    link.run, policy.asked_ns = policy.run, status.now_ns
+    _write_state(servo)
+    return True
+
+
+@inner
+def _write_state(servo: Servo) -> None:
+    status, io = servo.status, servo.io
+    for joint in servo.joints:
+        if joint.policy_index >= 0:
+            io.joint_position[joint.policy_index] = joint.position
+            io.joint_velocity[joint.policy_index] = joint.velocity
+            io.joint_torque[joint.policy_index] = joint.torque
+    facing_forward = rotations.about_vertical(-status.policy.heading_rad)
+    w, x, y, z = rotations.product(facing_forward, servo.imu.orientation)
+    sign = math.copysign(1.0, w)  # q and -q are one rotation, but not one observation
+    rotations.store(io.orientation, (sign * w, sign * x, sign * y, sign * z))
+    rotations.store(io.angular_velocity, servo.imu.angular_velocity)
+    commanded = status.phase == Phase.RUNNING and status.now_ns <= status.requests.command_until_ns
+    for axis in range(3):
+        status.command[axis] = status.requests.command[axis] if commanded else 0.0
+    rotations.store(io.command, status.command)
+
+
+@inner
+def take_answer(servo: Servo) -> None:
+    status, link, io, policy = servo.status, servo.link, servo.io, servo.status.policy
+    policy.taken = link.asked
+    if not follows_policy(status.phase) or link.run != policy.run:
+        return
+    sound = not link.failed
+    for index in range(len(io.target_position)):
+        size = abs(io.target_position[index]) + abs(io.target_velocity[index]) + abs(io.target_torque[index])
+        sound &= size < LARGEST_TARGET
+    if not sound:
+        report(status.found, Cause.POLICY_FAILED, 0, 0.0, 0.0)
+        return
+    for joint in servo.joints:
+        if (index := joint.policy_index) >= 0:
+            position, velocity, torque = (
+                io.target_position[index],
+                io.target_velocity[index],
+                io.target_torque[index],
+            )
+            assign(joint.from_policy, position, velocity, torque, joint.trained_kp, joint.trained_kd)
+    policy.targets_ns = policy.asked_ns
+    status.counters.policy_steps += status.phase == Phase.RUNNING

@@ -1,0 +1,92 @@
+"""The runtime on the wall clock. The calling process becomes the supervisor."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from spinal.common.libc import now_ns
+from spinal.common.processes import Child
+from spinal.runtime import policy_process, servo_process, watchdog
+from spinal.runtime.budget import policy_wait_ns
+from spinal.runtime.controls import Controls
+from spinal.runtime.cycle import Wires, connect
+from spinal.runtime.deployment import Deployment
+from spinal.runtime.devices import Devices, poll_switches, read_switches
+from spinal.runtime.states import Phase
+
+SWITCH_INTERVAL_S = 0.0002  # how long an e-stop thread waits for the GIL; Python's default is 5 ms
+
+
+def prepare(deployment: Deployment) -> None:
+    """Compile the kernels. That is slow the first time, so it comes before any device is opened."""
+    wires = connect(deployment.servo, [])
+    watchdog.compile_kernels(deployment.servo, wires)
+    policy_process.compile_kernels(deployment.servo.link, wires.pace)
+
+
+@contextmanager
+def running(deployment: Deployment, devices: Devices) -> Iterator[Controls]:
+    """Start the servo and the policy, idle. However the block ends, the drives end disabled."""
+    prepare(deployment)
+    servo, supervisor = deployment.servo, os.getpid()
+    controls = Controls(deployment.robot, deployment.spec, servo, now_ns)
+    wires = connect(servo, devices.buses, devices.imu)
+    pace = wires.pace
+    with ExitStack() as stack:
+        bells = [os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in range(2)]
+        for bell in bells:
+            stack.callback(os.close, bell)
+        pace.question_bell, pace.answer_bell = bells
+        pace.policy_wait_ns = policy_wait_ns(deployment.robot)
+        policy = Child("spinal-policy", lambda: policy_process.serve(deployment, pace, supervisor), bells)
+        stack.callback(policy.end, grace_s=0)
+        pace.beat_ns = now_ns()
+        # The watchdog's thread starts after the fork, so it cannot vouch for the supervisor at once.
+        servo.mailbox.supervised_until_ns = now_ns() + servo.settings.setup_timeout_ns
+        child = Child(
+            "spinal-servo", lambda: servo_process.serve(servo, wires, supervisor), bells + devices.descriptors
+        )
+        stack.callback(child.end, grace_s=1)
+        watcher = threading.Thread(
+            target=watchdog.watch, args=(servo, wires, child.pid, child.pidfd), daemon=True
+        )
+        watcher.start()
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        stack.enter_context(_watching_switches(devices, controls))
+        stack.callback(_shut_down, controls, wires, watcher)
+        try:
+            yield controls
+        except Exception:
+            controls.estop()  # the program that steers the robot has failed
+            raise
+
+
+@contextmanager
+def _watching_switches(devices: Devices, controls: Controls) -> Iterator[None]:
+    done = threading.Event()
+    arguments = (devices.switches, controls.servo.mailbox, done)
+    poller = threading.Thread(target=poll_switches, args=arguments, daemon=True)
+    if devices.switches:
+        read_switches(devices.switches, controls.servo.mailbox)
+        poller.start()
+    try:
+        yield
+    finally:
+        done.set()
+        if devices.switches:
+            poller.join(timeout=1)
+
+
+def _shut_down(controls: Controls, wires: Wires, watcher: threading.Thread) -> None:
+    """The one way out. A Ctrl-C meanwhile makes the stop harder, and never skips it."""
+    while watcher.is_alive():
+        try:
+            controls.stop(hurry=True)
+            wires.pace.leave = controls.phase <= Phase.IDLE or controls.phase == Phase.LATCHED
+            time.sleep(0.01)
+        except KeyboardInterrupt:
+            controls.estop()

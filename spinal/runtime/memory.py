@@ -1,0 +1,246 @@
+"""All that the servo knows. It is shared memory, so the supervisor can take over where a servo stopped.
+
+Values are SI and in joint space. Times are nanoseconds on the clock that is passed to the tick.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Bytes, Integers, Quaternion, Record, Table, Vector
+from spinal.drivers.drive import Drive, Setpoint
+from spinal.drivers.frames import Frame
+from spinal.drivers.imu import Chunk, ImuReader
+from spinal.policies.io import PolicyIO
+from spinal.runtime.faults import Fault
+from spinal.runtime.states import Events
+
+NEVER = 1 << 62
+
+
+class Settings(Record):
+    period_ns: int
+    policy_period_ns: int
+    run_for_ns: int
+    needs_support: bool
+    has_imu: bool
+    servo_silence_ns: int
+    supervisor_silence_ns: int
+    drive_silence_ns: int
+    imu_silence_ns: int
+    overrun_ns: int
+    setup_timeout_ns: int
+    policy_timeout_ns: int
+    overspeed_ns: int
+    overload_time_ns: int
+    ramp_ns: int
+    settle_ns: int
+    support_wait_ns: int
+    damping_ns: int
+    max_tilt_rad: float
+    range_margin_rad: float
+    encoder_jump_rad: float
+    warn_temperature_c: float
+    stop_temperature_c: float
+
+
+class Requests(Record):
+    """Written by the operator's side. A request is a change in its counter, and is dropped if it does not apply."""
+
+    estop: int
+    stop: int
+    hurry: int  # a stop that waits only briefly for support
+    support: int
+    reset: int
+    at_rest: int
+    arm: int
+    start: int
+    command: Vector
+    command_until_ns: int
+    switch_openings: int
+    switches_closed_until_ns: int
+    supervised_until_ns: int
+    servo_lost: bool
+
+
+class Transmission(Record):
+    """`motor = gear * (joint - zero_rad)`, where the gear is sign times ratio."""
+
+    gear: float
+    zero_rad: float
+
+
+class Limits(Record):
+    low_rad: float
+    high_rad: float
+    speed_rad_s: float
+    torque_nm: float
+    rated_torque_nm: float
+    target_low_rad: float
+    target_high_rad: float
+    target_speed_rad_s: float
+    target_acceleration_rad_s2: float
+
+
+class Joint(Record):
+    drive: int
+    policy_index: int  # -1 if the policy does not know this joint
+    transmission: Transmission
+    limits: Limits
+    continuous: bool
+    host_pd: bool
+    stated_rest_rad: float  # NaN if the robot file states none
+    damping_kd: float
+    standing: Setpoint  # the default pose, with the gains for standing
+    trained_kp: float
+    trained_kd: float
+
+    position: float
+    velocity: float
+    torque: float
+    motor_position: float  # as last reported
+    wraps: int  # times that the feedback passed the end of its range
+    turns: int  # that the motor lost when it was switched off
+    turn_known: bool
+    reported: bool  # since the phase asked for fresh feedback
+    heard_ns: int
+    interval_ns: int  # between the last two replies
+    unanswered: int  # frames since the last reply
+    was_enabled: bool
+
+    calm_ns: int  # when it was last within its speed limit
+    cool_ns: int
+    load: float  # running mean of (torque / rating) squared
+    warned: bool
+
+    rest_rad: float
+    ramp_from: Setpoint
+    ramp_anchor_rad: float
+    ramp_to: Setpoint
+    from_policy: Setpoint
+    target: Setpoint
+    target_speed: float
+    commanded_torque: float
+
+    frames_sent: int
+    frames_heard: int
+    saturated_ticks: int
+
+
+class Bus(Record):
+    """Its drives, and their frames in the outbox, are `count` neighbours from `first`."""
+
+    first: int
+    count: int
+
+
+class Imu(Record):
+    reader: ImuReader
+    mount: Quaternion  # IMU to base
+    orientation: Quaternion  # base to world
+    angular_velocity: Vector
+    acceleration: Vector
+    heard_ns: int
+    valid_ns: int
+    changed_ns: int
+    upright_ns: int
+    tilted_samples: int
+
+
+class PolicyLink(Record):
+    """The policy's arrays belong to the policy from `asked += 1` until `answered` catches up."""
+
+    asked: int
+    run: int  # of the question; a new one resets the policy
+    due_ns: int
+    answered: int
+    failed: bool
+    waiting_on_cpu: int  # -1 unless the policy spins for the next question
+    problem: Annotated[Bytes, np.uint8, 512]
+
+
+class PolicyClock(Record):
+    run: int
+    started_ns: int
+    ended_ns: int
+    heading_rad: float
+    asked_ns: int
+    taken: int  # the last question whose answer was taken
+    late: int  # the last question that was counted as late
+    targets_ns: int  # when the state behind the present targets was sampled
+
+
+class Counters(Record):
+    first_tick_ns: int
+    ticks: int
+    times_armed: int
+    missed_ticks: int
+    policy_ticks: int
+    policy_steps: int
+    late_policy_steps: int
+    error_frames: int
+    peak_torque_ratio: float
+
+
+class Status(Record):
+    now_ns: int
+    previous_ns: int
+    phase: int
+    entered_ns: int
+    stop: Fault  # latched until a reset
+    stop_ns: int
+    found: Fault  # in this tick
+    events: Events
+    requests: Requests
+    earlier: Requests
+    command: Vector
+    arm_requested_ns: int
+    hurried_ns: int
+    supported: bool
+    at_rest: bool
+    listening_ns: int
+    contested: bool  # another commander was heard since then
+    may_send: bool
+    backlog_ns: int
+    moving_ns: int
+    ramp_ns: int
+    policy: PolicyClock
+    counters: Counters
+
+
+class TickSample(Record):
+    time_ns: int
+    phase: int
+    cause: int
+    policy_steps: int
+    command: Vector
+    orientation: Quaternion
+    angular_velocity: Vector
+    acceleration: Vector
+
+
+class JointSample(Record):
+    position: float
+    velocity: float
+    torque: float
+    temperature_c: float
+    commanded_torque: float
+    target: Setpoint
+
+
+class Servo(NamedTuple):
+    settings: Settings
+    status: Status
+    mailbox: Requests
+    joints: Table[Joint]  # in the robot file's order
+    drives: Table[Drive]  # by bus
+    joint_of_drive: Integers
+    buses: Table[Bus]
+    imu: Imu
+    link: PolicyLink
+    io: PolicyIO
+    inbox: Table[Frame]
+    imu_bytes: Chunk
+    outbox: Table[Frame]
+    tick_samples: Table[TickSample]  # rings, one entry a tick
+    joint_samples: Table[JointSample]

@@ -1,0 +1,162 @@
+"""What each phase does on entry, when it is finished, and what it asks of the drives."""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.drivers.drive import Order, assign
+from spinal.runtime import handover, preflight, targets, torque
+from spinal.runtime.faults import Cause, damps, report
+from spinal.runtime.memory import NEVER, Joint, Servo, Status
+from spinal.runtime.states import Phase, follows_policy, is_stiff, next_phase
+
+LISTEN_NS = 100 * MILLISECOND
+SOFTEN_NS = 200 * MILLISECOND
+RELEASE_NS = 500 * MILLISECOND
+STILL_NS = 200 * MILLISECOND
+STILL_RAD_S = 0.1
+# Key repeat starts after up to 660 ms, so a button that is held down counts once.
+FRESH_ARM_NS = 700 * MILLISECOND
+
+
+@inner
+def advance(servo: Servo) -> None:
+    """Latch this tick's fault, and move to the phase that it and the requests call for."""
+    status, found = servo.status, servo.status.found
+    cause = status.stop.cause
+    if found.cause != Cause.NONE:
+        report(status.stop, found.cause, found.index, found.value, found.limit)
+    if status.stop.cause != cause:
+        status.stop_ns = status.now_ns
+    _read_requests(status)
+    # Even a disable frame would drop a robot that another program holds up.
+    status.may_send |= status.now_ns - status.listening_ns > LISTEN_NS and not status.contested
+    status.events.finished = _is_finished(servo)
+    phase = next_phase(status.phase, status.events)
+    if phase != status.phase:
+        _enter(servo, phase)
+
+
+@inner
+def _read_requests(status: Status) -> None:
+    events, asked, earlier = status.events, status.requests, status.earlier
+    events.fault, events.has_cause = damps(status.found), status.stop.cause != Cause.NONE
+    urgent = asked.hurry != earlier.hurry or events.has_cause
+    if urgent:
+        status.hurried_ns = min(status.hurried_ns, status.now_ns)
+    events.stop = urgent or asked.stop != earlier.stop
+    events.start, events.reset = asked.start != earlier.start, asked.reset != earlier.reset
+    events.arm = asked.arm != earlier.arm and status.now_ns - status.arm_requested_ns > FRESH_ARM_NS
+    if asked.arm != earlier.arm:
+        status.arm_requested_ns = status.now_ns
+    status.supported |= asked.support != earlier.support and status.phase == Phase.BALANCING
+    status.at_rest |= asked.at_rest != earlier.at_rest
+
+
+@inner
+def _is_finished(servo: Servo) -> bool:
+    status, settings, phase = servo.status, servo.settings, servo.status.phase
+    elapsed_ns = status.now_ns - status.entered_ns
+    if phase == Phase.RUNNING:
+        return elapsed_ns >= settings.run_for_ns
+    if phase == Phase.BALANCING:
+        gave_up = status.now_ns - status.hurried_ns >= settings.support_wait_ns
+        return elapsed_ns >= settings.settle_ns and (
+            status.supported or gave_up or not settings.needs_support
+        )
+    if is_stiff(phase):
+        return elapsed_ns >= status.ramp_ns
+    if phase == Phase.DAMPING:
+        return _has_settled(servo) or elapsed_ns >= settings.damping_ns
+    if phase == Phase.LISTENING:
+        return status.may_send
+    return preflight.first_laggard(servo) < 0 or (phase == Phase.DISABLING and preflight.is_overdue(servo))
+
+
+@inner
+def _has_settled(servo: Servo) -> bool:
+    status = servo.status
+    for joint in servo.joints:
+        if abs(joint.velocity) > STILL_RAD_S:
+            status.moving_ns = status.now_ns
+    return status.now_ns - status.moving_ns >= STILL_NS
+
+
+@inner
+def _enter(servo: Servo, phase: int) -> None:
+    status = servo.status
+    if status.phase == Phase.RUNNING:
+        status.policy.ended_ns = status.now_ns
+    status.phase, status.entered_ns, status.moving_ns = phase, status.now_ns, status.now_ns
+    if phase == Phase.LISTENING:
+        status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns
+    elif phase == Phase.ARMING:
+        status.hurried_ns, status.supported = NEVER, False
+        status.counters.times_armed += 1
+    elif phase == Phase.RUNNING:
+        handover.begin_run(servo)
+    elif phase == Phase.RISING or phase == Phase.RESTING:
+        status.ramp_ns = servo.settings.ramp_ns
+        for joint in servo.joints:
+            status.ramp_ns = max(status.ramp_ns, _plan_move(joint, phase))
+    elif phase == Phase.SOFTENING or phase == Phase.RELEASING:
+        status.ramp_ns = SOFTEN_NS if phase == Phase.SOFTENING else RELEASE_NS
+        for joint in servo.joints:
+            _plan_gains(joint, phase)
+    for joint in servo.joints:
+        if preflight.is_setting_up(phase):
+            preflight.begin_setup(joint, servo.drives[joint.drive])
+        joint.reported &= phase != Phase.DISABLING
+
+
+@inner
+def _plan_move(joint: Joint, phase: int) -> int:
+    if phase == Phase.RESTING:
+        return targets.plan_move(joint, joint.position if joint.continuous else joint.rest_rad)
+    # Without a stated rest pose, the robot goes back to where it was armed.
+    joint.rest_rad = joint.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad
+    assign(joint.target, joint.position, 0.0, 0.0, 0.0, joint.target.kd)
+    return targets.plan_move(joint, joint.standing.position)
+
+
+@inner
+def _plan_gains(joint: Joint, phase: int) -> None:
+    if phase == Phase.RELEASING:
+        targets.plan_gains(joint, 0.0, joint.target.kd)
+    elif joint.trained_kp > 0.0:
+        targets.plan_gains(joint, joint.trained_kp, joint.trained_kd)
+    else:  # nothing would hold the joint until the policy's first torque
+        targets.plan_gains(joint, joint.target.kp, joint.target.kd)
+
+
+@inner
+def give_orders(servo: Servo) -> None:
+    status, phase = servo.status, servo.status.phase
+    for joint in servo.joints:
+        drive = servo.drives[joint.drive]
+        joint.commanded_torque = 0.0
+        drive.order = Order.COMMAND
+        if is_stiff(phase):
+            _move_target(joint, status, servo.settings.period_ns / SECOND)
+            saturated = torque.pursue_target(joint, drive)
+            joint.saturated_ticks += saturated and phase == Phase.RUNNING
+        elif phase == Phase.DAMPING or (phase == Phase.ENABLING and joint.was_enabled):
+            torque.damp(joint, drive)
+        elif phase == Phase.ENABLING:
+            drive.order = Order.ENABLE
+        elif preflight.is_setting_up(phase):
+            drive.order = preflight.setup_order(joint, drive, phase == Phase.ARMING)
+        else:
+            drive.order = Order.DISABLE
+            joint.target.kp, joint.target.kd = 0.0, 0.0
+
+
+@inner
+def _move_target(joint: Joint, status: Status, period_s: float) -> None:
+    progress = 1.0 if status.phase == Phase.READY else (status.now_ns - status.entered_ns) / status.ramp_ns
+    if follows_policy(status.phase):
+        targets.follow_policy(joint, period_s)
+    elif status.phase == Phase.RISING or status.phase == Phase.RESTING:
+        targets.follow_ramp(joint, progress, progress * targets.GAINS_FIRST, period_s)
+    else:
+        targets.follow_ramp(joint, progress, progress, period_s)

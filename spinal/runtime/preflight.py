@@ -1,0 +1,136 @@
+"""What must hold of each drive before it is enabled, and that enabling and disabling took effect."""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND
+from spinal.drivers.drive import Drive, Objection, Order
+from spinal.runtime import edge
+from spinal.runtime.faults import Cause, report
+from spinal.runtime.memory import Joint, Servo
+from spinal.runtime.states import Phase
+
+
+@inner
+def is_setting_up(phase: int) -> bool:
+    return phase == Phase.CHECKING or phase == Phase.ARMING
+
+
+@inner
+def begin_setup(joint: Joint, drive: Drive) -> None:
+    drive.setup_step, drive.configured, drive.objection = 0, False, Objection.NONE
+    joint.reported, joint.was_enabled = False, False
+
+
+@inner
+def is_disabled(joint: Joint, drive: Drive) -> bool:
+    return joint.reported and not drive.enabled
+
+
+@inner
+def setup_order(joint: Joint, drive: Drive, arming: bool) -> Order:
+    if not is_disabled(joint, drive):
+        return Order.DISABLE
+    if not drive.configured:
+        return Order.CONFIGURE
+    # A latched fault is cleared only on the operator's word.
+    return Order.CLEAR_FAULT if arming and drive.error else Order.DISABLE
+
+
+@inner
+def _has_complied(joint: Joint, drive: Drive, phase: int) -> bool:
+    if phase == Phase.ENABLING:
+        return drive.enabled
+    if phase == Phase.DISABLING:
+        return is_disabled(joint, drive)
+    return is_disabled(joint, drive) and drive.configured and not (phase == Phase.ARMING and drive.error)
+
+
+@inner
+def first_laggard(servo: Servo) -> int:
+    """The first joint whose drive has not yet done what this phase asks of it, or -1."""
+    for index, joint in enumerate(servo.joints):
+        if not _has_complied(joint, servo.drives[joint.drive], servo.status.phase):
+            return index
+    return -1
+
+
+@inner
+def is_overdue(servo: Servo) -> bool:
+    return servo.status.now_ns - servo.status.entered_ns > servo.settings.setup_timeout_ns
+
+
+@inner
+def inspect(servo: Servo) -> bool:
+    """Report drives that object or lag. True if all are set up, so that the next frames would enable them."""
+    phase = servo.status.phase
+    if not (is_setting_up(phase) or phase == Phase.ENABLING or phase == Phase.DISABLING):
+        return False
+    laggard = first_laggard(servo)
+    if is_setting_up(phase):
+        for index in range(len(servo.joints)):
+            _check_settings(servo, index)
+    if laggard >= 0 and is_overdue(servo):
+        _report_laggard(servo, laggard)
+    about_to_enable = laggard < 0 and phase == Phase.ARMING
+    if about_to_enable:
+        for index in range(len(servo.joints)):
+            _find_turn(servo, index)
+        servo.status.at_rest = False
+    return about_to_enable
+
+
+@inner
+def _check_settings(servo: Servo, index: int) -> None:
+    found, joint = servo.status.found, servo.joints[index]
+    drive = servo.drives[joint.drive]
+    torque, reach = edge.motor_torque_needed(joint), edge.motor_reach_needed(joint)
+    if drive.objection == Objection.MODE:
+        report(found, Cause.DRIVE_MODE, index, drive.objection_value, 0.0)
+    elif drive.objection == Objection.TIMEOUT:
+        report(found, Cause.DRIVE_TIMEOUT_UNSET, index, drive.objection_value, drive.timeout_ns / MILLISECOND)
+    elif drive.objection == Objection.RANGE:
+        report(found, Cause.DRIVE_RANGE, index, drive.objection_value, torque)
+    elif drive.configured and _falls_short(drive.scales.torque.high, torque):
+        report(found, Cause.DRIVE_RANGE, index, drive.scales.torque.high, torque)
+    elif drive.configured and _falls_short(drive.scales.position.high, reach):
+        report(found, Cause.DRIVE_RANGE, index, drive.scales.position.high, reach)
+
+
+@inner
+def _falls_short(reported: float, needed: float) -> bool:
+    return reported < needed * (1 - 1e-6)  # drives keep single precision
+
+
+@inner
+def _report_laggard(servo: Servo, index: int) -> None:
+    status, drive = servo.status, servo.drives[servo.joints[index].drive]
+    if status.phase == Phase.ENABLING:
+        report(status.found, Cause.ENABLE_FAILED, index, 0.0, 0.0)
+    elif status.phase == Phase.DISABLING or drive.enabled:
+        report(status.found, Cause.DISABLE_UNCONFIRMED, index, 0.0, 0.0)
+    elif drive.configured and drive.error:
+        report(status.found, Cause.DRIVE_FAULT, index, drive.error, 0.0)
+    else:
+        report(status.found, Cause.DRIVE_MISSING, index, 0.0, 0.0)
+
+
+@inner
+def _find_turn(servo: Servo, index: int) -> None:
+    """A motor knows its angle only within one turn when it wakes."""
+    joint, status, margin = servo.joints[index], servo.status, servo.settings.range_margin_rad
+    if joint.turn_known:
+        return
+    if joint.continuous:
+        edge.shift_turns(joint, 0)
+        return
+    turn = edge.turn_rad(joint)
+    lowest = math.ceil((joint.limits.low_rad - margin - joint.position) / turn)
+    highest = math.floor((joint.limits.high_rad + margin - joint.position) / turn)
+    rest_rad = joint.standing.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad
+    if lowest > highest:
+        report(status.found, Cause.ZERO_LOST, index, joint.position, 0.0)
+    elif lowest < highest and not status.at_rest:
+        report(status.found, Cause.TURN_UNKNOWN, index, joint.position, highest - lowest + 1)
+    else:
+        edge.shift_turns(joint, min(max(round((rest_rad - joint.position) / turn), lowest), highest))

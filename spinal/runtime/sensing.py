@@ -1,0 +1,111 @@
+"""Frames and IMU bytes into the robot's state."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.kernels import inner
+from spinal.common.libc import SECOND
+from spinal.drivers import families, hipnuc
+from spinal.drivers.drive import Drive, Heard
+from spinal.drivers.frames import BUS_OFF, ERROR, Frame
+from spinal.runtime import edge
+from spinal.runtime.faults import Cause, report
+from spinal.runtime.memory import Imu, Joint, Servo, Settings
+from spinal.runtime.states import is_stiff
+
+MIN_UNANSWERED = 5
+NORM_TOLERANCE = 0.05
+# Above the range of any IMU that robots carry: 4000 °/s and 200 g.
+MAX_RATE_RAD_S = 70.0
+MAX_ACCELERATION = 2000.0
+
+
+@inner
+def read_frames(servo: Servo, count: int) -> None:
+    status = servo.status
+    for position in range(count):
+        frame = servo.inbox[position]
+        if frame.can_id & ERROR:
+            status.counters.error_frames += 1
+            if frame.can_id & BUS_OFF:
+                report(status.found, Cause.BUS_LOST, frame.bus, frame.error_number, 0.0)
+        else:
+            _offer_to_drives(servo, frame)
+
+
+@inner
+def _offer_to_drives(servo: Servo, frame: Frame) -> None:
+    bus = servo.buses[frame.bus]
+    for slot in range(bus.first, bus.first + bus.count):
+        drive, index = servo.drives[slot], servo.joint_of_drive[slot]
+        heard = families.decode(drive, frame)
+        if heard == Heard.FEEDBACK:
+            _take_feedback(servo, index, drive, frame.time_ns)
+        elif heard == Heard.SETTING:
+            # Earlier feedback may have been decoded with other ranges.
+            servo.joints[index].reported &= not drive.configured
+        elif heard == Heard.COMMANDER:
+            servo.status.contested = True
+            report(servo.status.found, Cause.SECOND_COMMANDER, index, 0.0, 0.0)
+
+
+@inner
+def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> None:
+    joint, settings = servo.joints[index], servo.settings
+    before, interval_ns = joint.position, arrival_ns - joint.heard_ns
+    edge.take_feedback(joint, drive)
+    # A reply that was held up arrives just before the next, which is nonetheless a long step later.
+    span_ns = max(interval_ns, joint.interval_ns, settings.period_ns)
+    possible = settings.encoder_jump_rad + joint.limits.speed_rad_s * span_ns / SECOND
+    jumped = abs(joint.position - before) > possible
+    if jumped and is_stiff(servo.status.phase):
+        report(servo.status.found, Cause.ENCODER_JUMP, index, joint.position - before, possible)
+    if jumped or is_silent(joint, settings, arrival_ns):  # the drive may have rebooted
+        joint.turn_known = False
+    joint.heard_ns, joint.interval_ns = arrival_ns, interval_ns
+    joint.reported, joint.unanswered = True, 0
+    joint.frames_heard += 1
+
+
+@inner
+def is_silent(joint: Joint, settings: Settings, now_ns: int) -> bool:
+    """A drive speaks only when spoken to, so it must also have been asked often enough."""
+    return now_ns - joint.heard_ns > settings.drive_silence_ns and joint.unanswered >= MIN_UNANSWERED
+
+
+@inner
+def read_imu(servo: Servo) -> None:
+    imu = servo.imu
+    if not hipnuc.parse(imu.reader, servo.imu_bytes):
+        return
+    # Bytes carry no time of arrival: they may have waited since the last tick.
+    imu.heard_ns = servo.status.previous_ns
+    sample = imu.reader.sample
+    w, x, y, z = sample.orientation
+    norm = math.sqrt(w * w + x * x + y * y + z * z)
+    possible = abs(norm - 1.0) <= NORM_TOLERANCE
+    for axis in range(3):
+        possible &= abs(sample.angular_velocity[axis]) <= MAX_RATE_RAD_S
+        possible &= abs(sample.acceleration[axis]) <= MAX_ACCELERATION
+    if possible:
+        _take_sample(imu, (w / norm, x / norm, y / norm, z / norm), servo.settings.max_tilt_rad)
+
+
+@inner
+def _take_sample(imu: Imu, measured: rotations.Quadruple, max_tilt_rad: float) -> None:
+    angular_velocity = rotations.rotate(imu.mount, imu.reader.sample.angular_velocity)
+    acceleration = rotations.rotate(imu.mount, imu.reader.sample.acceleration)
+    imu.valid_ns = imu.heard_ns
+    for axis in range(3):  # a working IMU's noise shows even at rest
+        if (
+            angular_velocity[axis] != imu.angular_velocity[axis]
+            or acceleration[axis] != imu.acceleration[axis]
+        ):
+            imu.changed_ns = imu.heard_ns
+    rotations.store(imu.angular_velocity, angular_velocity)
+    rotations.store(imu.acceleration, acceleration)
+    rotations.store(imu.orientation, rotations.product(measured, rotations.inverse(imu.mount)))
+    if rotations.tilt_rad(imu.orientation) <= max_tilt_rad:
+        imu.upright_ns, imu.tilted_samples = imu.heard_ns, 0
+    else:
+        imu.tilted_samples += 1

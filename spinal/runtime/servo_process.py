@@ -1,0 +1,35 @@
+"""`spinal-servo`, the only writer of the buses."""
+
+import gc
+import os
+import signal
+
+from spinal.common.libc import MILLISECOND
+from spinal.common.processes import STOP_SIGNALS, Priority, become_realtime
+from spinal.runtime.cycle import Wires, run_ticks
+from spinal.runtime.memory import Servo
+from spinal.runtime.states import may_be_enabled
+
+BATCH_NS = 50 * MILLISECOND  # between two looks at signals and the parent
+
+
+def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
+    gc.disable()
+
+    def stop_normally(*_: object) -> None:
+        servo.mailbox.hurry += 1
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop_normally)
+    become_realtime(Priority.SERVO)
+    tick_until_released(servo, wires, supervisor_pid)
+
+
+def tick_until_released(servo: Servo, wires: Wires, parent_pid: int) -> None:
+    """Tick until told to leave, or orphaned; but never leave while a drive may be enabled."""
+    count = max(1, BATCH_NS // servo.settings.period_ns)
+    while True:
+        leaving = wires.pace.leave or os.getppid() != parent_pid
+        run_ticks(servo, wires, count)
+        if leaving and not may_be_enabled(servo.status.phase):
+            return

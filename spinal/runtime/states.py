@@ -1,0 +1,93 @@
+"""The state machine. It knows that a fault happened, never which one."""
+
+from enum import IntEnum
+
+from spinal.common.kernels import inner
+from spinal.common.records import Record
+
+
+class Phase(IntEnum):
+    """In the order that a run passes through them. Users see the coarser names in `STATES`."""
+
+    LISTENING = 0  # for another commander, before anything is sent
+    CHECKING = 1  # the drives' settings
+    IDLE = 2
+    ARMING = 3  # checks the settings again: a drive that rebooted has lost its timeout
+    ENABLING = 4
+    RISING = 5
+    READY = 6
+    SOFTENING = 7  # from the gains for standing to the policy's
+    RUNNING = 8
+    BALANCING = 9  # the policy, at zero command
+    RESTING = 10
+    RELEASING = 11
+    DAMPING = 12
+    DISABLING = 13
+    LATCHED = 14
+
+
+STATES = {
+    "starting": (Phase.LISTENING, Phase.CHECKING),
+    "idle": (Phase.IDLE,),
+    "arming": (Phase.ARMING, Phase.ENABLING, Phase.RISING),
+    "ready": (Phase.READY, Phase.SOFTENING),
+    "running": (Phase.RUNNING,),
+    "stopping": (Phase.BALANCING, Phase.RESTING, Phase.RELEASING),
+    "damping": (Phase.DAMPING, Phase.DISABLING),
+    "stopped": (Phase.LATCHED,),
+}
+
+
+def state_of(phase: int) -> str:
+    return next(state for state, phases in STATES.items() if phase in phases)
+
+
+class Events(Record):
+    """What happened in one tick."""
+
+    fault: bool  # one that calls for damping
+    stop: bool  # a request, or a fault that leaves time for a normal stop
+    arm: bool
+    start: bool
+    reset: bool
+    finished: bool  # the present phase has done its work
+    has_cause: bool  # of a stop, not yet reset
+
+
+@inner
+def may_be_enabled(phase: int) -> bool:
+    return Phase.ENABLING <= phase <= Phase.DISABLING
+
+
+@inner
+def is_stiff(phase: int) -> bool:
+    return Phase.RISING <= phase <= Phase.RELEASING
+
+
+@inner
+def follows_policy(phase: int) -> bool:
+    return Phase.RUNNING <= phase <= Phase.BALANCING
+
+
+@inner
+def next_phase(phase: int, events: Events) -> int:
+    if phase == Phase.LATCHED:
+        return Phase.LISTENING.value if events.reset and not events.fault else phase
+    if phase == Phase.DISABLING and events.finished:
+        return Phase.LATCHED.value if events.has_cause else Phase.IDLE.value
+    if phase < Phase.DAMPING and events.fault:
+        return Phase.DAMPING.value if may_be_enabled(phase) else Phase.DISABLING.value
+    if Phase.ARMING <= phase <= Phase.RUNNING and events.stop:
+        return _first_phase_of_stop(phase)
+    if phase == Phase.IDLE:
+        return Phase.ARMING.value if events.arm and not events.stop else phase
+    if phase == Phase.READY:
+        return Phase.SOFTENING.value if events.start else phase
+    return phase + 1 if events.finished else phase
+
+
+@inner
+def _first_phase_of_stop(phase: int) -> int:
+    if phase == Phase.RUNNING:
+        return Phase.BALANCING.value
+    return Phase.RESTING.value if is_stiff(phase) else Phase.DISABLING.value

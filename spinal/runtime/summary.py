@@ -1,0 +1,46 @@
+"""How a run went."""
+
+from dataclasses import dataclass
+
+from spinal.common.libc import SECOND
+from spinal.runtime.controls import Controls
+
+IN_FLIGHT = 2  # replies that a drive may still owe when the run ends
+
+
+@dataclass(frozen=True)
+class Summary:
+    stop_cause: str | None  # None after a normal end
+    stop_message: str | None
+    policy_time_s: float
+    servo_hz: float
+    policy_hz: float
+    missed_ticks: int
+    late_policy_steps: int
+    lost_frames: int
+    peak_torque_ratio: float  # commanded, over the limit
+    saturation: dict[str, float]  # share of the policy's time that each joint spent at its torque limit
+    warnings: list[str]
+    recording: str | None = None
+
+
+def summarise(controls: Controls) -> Summary:
+    status, joints = controls.servo.status, controls.servo.joints
+    counters, policy_s = status.counters, controls.policy_time_s
+    ticking_s = (status.now_ns - counters.first_tick_ns) / SECOND
+    return Summary(
+        stop_cause=controls.stop_cause,
+        stop_message=controls.stop_message,
+        policy_time_s=policy_s,
+        servo_hz=float((counters.ticks - 1) / ticking_s) if ticking_s else 0.0,
+        policy_hz=float(counters.policy_steps / policy_s) if policy_s else 0.0,
+        missed_ticks=int(counters.missed_ticks),
+        late_policy_steps=int(counters.late_policy_steps),
+        lost_frames=sum(max(0, int(joint.frames_sent - joint.frames_heard) - IN_FLIGHT) for joint in joints),
+        peak_torque_ratio=float(counters.peak_torque_ratio),
+        saturation={
+            name: float(joint.saturated_ticks / max(1, counters.policy_ticks))
+            for name, joint in zip(controls.robot.joints, joints, strict=True)
+        },
+        warnings=controls.warnings,
+    )

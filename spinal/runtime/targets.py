@@ -1,0 +1,82 @@
+"""Each joint's target: a ramp or the policy's, within the robot file's limits on targets."""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.common.libc import SECOND
+from spinal.drivers.drive import assign
+from spinal.runtime.memory import Joint
+
+RAMP_SPEED_RAD_S = 1.5
+GAINS_FIRST = 4.0  # gains arrive in the first quarter of a move, before the robot has sagged far
+
+
+@inner
+def plan_move(joint: Joint, goal_rad: float) -> int:
+    """Ramp from the measured position to a goal with the gains for standing. Returns the time it needs."""
+    standing, limits = joint.standing, joint.limits
+    goal_rad = goal_rad if standing.kp > 0.0 else joint.position  # a wheel stays where it is
+    if joint.target.kp == 0.0:
+        joint.target.position, joint.target_speed = joint.position, 0.0
+    plan_gains(joint, standing.kp, standing.kd)
+    joint.ramp_anchor_rad, joint.ramp_to.position = joint.position, goal_rad
+    distance = abs(goal_rad - joint.position)
+    # The peaks of a smoothstep are 1.5 d/T and 6 d/T².
+    for_speed = 1.5 * distance / min(RAMP_SPEED_RAD_S, limits.target_speed_rad_s)
+    return int(SECOND * max(for_speed, math.sqrt(6.0 * distance / limits.target_acceleration_rad_s2)))
+
+
+@inner
+def plan_gains(joint: Joint, kp: float, kd: float) -> None:
+    joint.ramp_from = joint.target
+    joint.ramp_anchor_rad = joint.target.position
+    assign(joint.ramp_to, joint.target.position, 0.0, 0.0, kp, kd)
+
+
+@inner
+def _smoothstep(progress: float) -> float:
+    progress = min(1.0, progress)
+    return progress * progress * (3.0 - 2.0 * progress)
+
+
+@inner
+def follow_ramp(joint: Joint, progress: float, gain_progress: float, period_s: float) -> None:
+    start, end = joint.ramp_from, joint.ramp_to
+    left = 1.0 - _smoothstep(gain_progress)
+    # A policy's target may lie far from the joint. That lead fades as the gains rise, or torque would surge.
+    lead = left * (start.position - joint.ramp_anchor_rad)
+    position = end.position + (1.0 - _smoothstep(progress)) * (joint.ramp_anchor_rad - end.position) + lead
+    _approach(joint, position, left * start.velocity, period_s)
+    target = joint.target
+    target.torque = left * start.torque
+    target.kp, target.kd = end.kp + left * (start.kp - end.kp), end.kd + left * (start.kd - end.kd)
+
+
+@inner
+def follow_policy(joint: Joint, period_s: float) -> None:
+    wanted = joint.from_policy
+    position = min(max(wanted.position, joint.limits.target_low_rad), joint.limits.target_high_rad)
+    _approach(joint, position, wanted.velocity, period_s)
+    joint.target.torque, joint.target.kp, joint.target.kd = wanted.torque, wanted.kp, wanted.kd
+
+
+@inner
+def _within(value: float, centre: float, radius: float) -> float:
+    return min(max(value, centre - radius), centre + radius)
+
+
+@inner
+def _approach(joint: Joint, position: float, velocity: float, period_s: float) -> None:
+    """Move the target as far as its limits on speed and acceleration allow, braking in time."""
+    target, speed_limit = joint.target, joint.limits.target_speed_rad_s
+    change = joint.limits.target_acceleration_rad_s2 * period_s
+    target.velocity = _within(_within(velocity, 0.0, speed_limit), target.velocity, change)
+    distance = position - target.position
+    if change < math.inf:
+        stoppable = math.sqrt(2.0 * change * abs(distance) / period_s + (change / 2) ** 2) - change / 2
+        speed_limit = min(speed_limit, stoppable)
+    at_once = distance / period_s
+    joint.target_speed = _within(_within(at_once, 0.0, speed_limit), joint.target_speed, change)
+    target.position = (
+        position if joint.target_speed == at_once else target.position + joint.target_speed * period_s
+    )

@@ -1,0 +1,69 @@
+"""One servo tick. It does no I/O and reads no clock, so it runs alike live and on virtual time.
+
+It has two halves, so that a policy can answer between them and its targets leave in the same tick.
+"""
+
+from spinal.common.kernels import inner
+from spinal.drivers import families
+from spinal.drivers.drive import Order
+from spinal.runtime import checks, handover, phases, sensing, telemetry
+from spinal.runtime.faults import Cause
+from spinal.runtime.memory import Servo, Status
+from spinal.runtime.states import Phase
+
+
+@inner
+def sense(servo: Servo, now_ns: int, frame_count: int) -> bool:
+    """Take in the inbox and the IMU's bytes. True if the policy's inputs now hold a question."""
+    _start_tick(servo, now_ns)
+    sensing.read_frames(servo, frame_count)
+    sensing.read_imu(servo)
+    return servo.status.found.cause == Cause.NONE and handover.write_question(servo)
+
+
+@inner
+def act(servo: Servo, answered: int) -> bool:
+    """`answered` is the last question that the policy has answered. True if the outbox is to be sent."""
+    status = servo.status
+    status.earlier = status.requests
+    status.requests = servo.mailbox
+    if answered == servo.link.asked != status.policy.taken:
+        handover.take_answer(servo)
+    checks.detect(servo)
+    phases.advance(servo)
+    phases.give_orders(servo)
+    if status.may_send:
+        _encode(servo)
+    telemetry.record_tick(servo)
+    _count(status)
+    return status.may_send
+
+
+@inner
+def _start_tick(servo: Servo, now_ns: int) -> None:
+    status, imu = servo.status, servo.imu
+    if status.counters.ticks == 0:
+        status.now_ns = status.counters.first_tick_ns = status.entered_ns = status.listening_ns = now_ns
+        imu.heard_ns = imu.valid_ns = imu.changed_ns = now_ns - servo.settings.imu_silence_ns
+    status.previous_ns, status.now_ns = status.now_ns, now_ns
+    status.found.cause = Cause.NONE
+    checks.count_missed_ticks(status, servo.settings.period_ns)
+
+
+@inner
+def _encode(servo: Servo) -> None:
+    counters = servo.status.counters
+    for joint in servo.joints:
+        drive = servo.drives[joint.drive]
+        families.encode(drive, servo.outbox[joint.drive])
+        asks_for_feedback = drive.order != Order.CONFIGURE
+        joint.unanswered += asks_for_feedback
+        joint.frames_sent += asks_for_feedback
+        ratio = abs(joint.commanded_torque) / joint.limits.torque_nm
+        counters.peak_torque_ratio = max(counters.peak_torque_ratio, ratio)
+
+
+@inner
+def _count(status: Status) -> None:
+    status.counters.ticks += 1
+    status.counters.policy_ticks += status.phase == Phase.RUNNING

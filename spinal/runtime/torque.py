@@ -1,0 +1,43 @@
+"""The torque bound. It covers the kp, kd and feed-forward terms together, from the freshest feedback."""
+
+from spinal.common.kernels import inner
+from spinal.drivers.drive import Drive, torque_of
+from spinal.runtime import edge
+from spinal.runtime.memory import Joint
+
+FADE_FROM = 0.5  # of the limit
+DAMPING_SHARE = 0.8  # of the limit: the joint may speed up before the next frame
+FRESH_FRAMES = 2
+
+
+@inner
+def gain_share(predicted: float, damping: float, limit: float) -> float:
+    """How much of the gains may act in the drive, where nothing bounds them until the next frame.
+
+    `damping` is what kd takes off the torque now, which comes back at once if the joint is blocked.
+    """
+    share = min(1.0, max(0.0, (1.0 - abs(predicted) / limit) / (1.0 - FADE_FROM)))
+    room = max(0.0, limit - predicted if damping > 0.0 else limit + predicted)
+    return share if share * abs(damping) <= room else room / abs(damping)
+
+
+@inner
+def pursue_target(joint: Joint, drive: Drive) -> bool:
+    """Command the joint's target within its torque limit. True if the limit cut it."""
+    limit = joint.limits.torque_nm
+    predicted = torque_of(joint.target, joint.position, joint.velocity)
+    share = 0.0 if joint.host_pd else gain_share(predicted, joint.target.kd * joint.velocity, limit)
+    edge.command(joint, drive, predicted, share)
+    return abs(predicted) >= limit
+
+
+@inner
+def damp(joint: Joint, drive: Drive) -> None:
+    """Damping alone. A joint that has not been heard lately may be at any speed."""
+    speed = abs(joint.velocity)
+    if joint.unanswered > FRESH_FRAMES:
+        speed = max(speed, joint.limits.speed_rad_s)
+    largest = DAMPING_SHARE * joint.limits.torque_nm
+    edge.command_damping(
+        joint, drive, largest / speed if joint.damping_kd * speed > largest else joint.damping_kd
+    )

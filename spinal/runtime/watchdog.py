@@ -1,0 +1,57 @@
+"""The supervisor's watch over the servo. It runs without the GIL, so no display or recorder can delay it."""
+
+import os
+import signal
+
+from spinal.common import libc
+from spinal.common.kernels import kernel, precompile
+from spinal.common.libc import MILLISECOND
+from spinal.common.processes import Priority, become_realtime
+from spinal.runtime.cycle import Wires, run_ticks
+from spinal.runtime.memory import Servo
+from spinal.runtime.servo_process import tick_until_released
+from spinal.runtime.states import may_be_enabled
+
+LOOK_NS = 4 * MILLISECOND
+GRACE_NS = 2 * MILLISECOND
+TAKEOVER_NS = 200 * MILLISECOND  # of damping before this thread first needs the GIL
+_SIGKILL = int(signal.SIGKILL)
+
+
+@kernel
+def _watch(servo: Servo, wires: Wires, pid: int, pidfd: int) -> None:
+    """Return once the servo has left as told, or after taking its place."""
+    pace, settings = wires.pace, servo.settings
+    while True:
+        now_ns = libc.monotonic_ns()
+        servo.mailbox.supervised_until_ns = now_ns + settings.supervisor_silence_ns
+        # With nothing enabled there is no hurry, and a busy host may still be starting the servo.
+        allowed_ns = (
+            settings.servo_silence_ns if may_be_enabled(servo.status.phase) else settings.setup_timeout_ns
+        )
+        beat_ns = pace.beat_ns
+        overdue = now_ns - beat_ns >= allowed_ns
+        # After a stall of the whole host both wake at once, so an overdue servo gets a moment more.
+        until_ns = now_ns + GRACE_NS if overdue else min(now_ns + LOOK_NS, beat_ns + allowed_ns)
+        ended = libc.wait_readable(pidfd, until_ns)
+        if ended and pace.leave and not may_be_enabled(servo.status.phase):
+            return
+        on_time = libc.monotonic_ns() - now_ns < 2 * GRACE_NS
+        if ended or (overdue and on_time and pace.beat_ns == beat_ns):
+            break
+    libc.kill(pid, _SIGKILL)  # it never runs again, even if it was only frozen
+    servo.mailbox.servo_lost = True
+    pace.policy_wait_ns, pace.deadline_ns = 0, 0
+    run_ticks(servo, wires, TAKEOVER_NS // settings.period_ns + 1)
+
+
+def compile_kernels(servo: Servo, wires: Wires) -> None:
+    precompile(run_ticks, servo, wires, 0)
+    precompile(_watch, servo, wires, 0, 0)
+
+
+def watch(servo: Servo, wires: Wires, pid: int, pidfd: int) -> None:
+    become_realtime(Priority.WATCHDOG)
+    _watch(servo, wires, pid, pidfd)
+    if servo.mailbox.servo_lost:
+        tick_until_released(servo, wires, os.getppid())

@@ -1,0 +1,31 @@
+"""Stands in for the person beside a simulated robot: lets go of it when its policy starts, and catches it at the end."""
+
+import threading
+
+from spinal.runtime.controls import Controls
+from spinal.runtime.states import Phase, follows_policy, is_stiff
+from spinal.sim_harness.memory import Stage
+
+LOOK_S = 0.005
+
+
+class Attendant:
+    def __init__(self, controls: Controls, stage: Stage) -> None:
+        self._controls, self._stage = controls, stage
+
+    def attend(self, done: threading.Event) -> None:
+        while not done.wait(LOOK_S):
+            self.handle_robot()
+
+    def handle_robot(self) -> None:
+        stage, phase, policy = self._stage, self._controls.phase, self._controls.servo.status.policy
+        if policy.run:
+            stage.policy_start_ns, stage.policy_end_ns = policy.started_ns, policy.ended_ns
+        if follows_policy(phase):
+            stage.supporting = False
+        elif phase == Phase.RESTING:
+            stage.supporting = True
+        if is_stiff(phase):  # lying down on purpose is no fall
+            stage.watching = phase < Phase.RESTING
+        if phase > Phase.RISING:
+            stage.standing_ns = min(stage.standing_ns, self._controls.servo.status.entered_ns)

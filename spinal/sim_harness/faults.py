@@ -1,0 +1,164 @@
+"""Faults to rehearse in simulation."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.schema import NonNegative, Number, Positive, Schema, validated
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness import damiao_drive
+from spinal.sim_harness.memory import Motor, Wire, World
+
+Force = Annotated[Number, Field(ge=-1e5, le=1e5)]
+# For each kind: the keys it takes besides `for`, and how long it lasts unless told.
+KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
+    "delay": (("bus", "ms"), None),
+    "jitter": (("bus", "ms"), None),
+    "loss": (("bus", "percent"), None),
+    "bus_off": (("bus",), None),
+    "full_queue": (("bus",), None),
+    "power_cut": (("bus",), None),
+    "silent": (("joint",), None),
+    "drive_fault": (("joint",), None),
+    "reboot": (("joint",), 0.01),
+    "hot": (("joint", "celsius"), None),
+    "imu_frozen": ((), None),
+    "imu_silent": ((), None),
+    "imu_garbled": ((), None),
+    "imu_noise": (("times",), None),
+    "push": (("x", "y", "z"), 0.2),
+}
+
+
+class Fault(Schema):
+    """Acts from `at_s` after the policy starts, for `for_s`. Without a bus it hits all; without a joint, the first."""
+
+    kind: str
+    at_s: Annotated[NonNegative, Field(le=1e6)] = 0.0
+    for_s: Annotated[Positive, Field(le=1e6)] | None = None
+    bus: str | None = None
+    joint: str | None = None
+    ms: Annotated[NonNegative, Field(le=200)] = 5.0
+    percent: Annotated[NonNegative, Field(le=100)] = 1.0
+    celsius: Annotated[Positive, Field(le=250)] = 95.0
+    times: Annotated[NonNegative, Field(le=1e4)] = 100.0
+    x: Force = 0.0
+    y: Force = 0.0
+    z: Force = 0.0
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        if self.kind not in KINDS:
+            raise ValueError(f"unknown fault '{self.kind}'; {suggest(self.kind, KINDS)}")
+        keys = KINDS[self.kind][0]
+        for key in self.model_fields_set - {"kind", "at_s", "for_s", *keys}:
+            raise ValueError(f"{self.kind} takes no '{key}'; it takes {', '.join(['for', *keys])}")
+        if self.kind == "push" and not (self.x or self.y or self.z):
+            raise ValueError("give the force in newtons, such as y=100")
+        return self
+
+
+def parse_fault(text: str | Fault) -> Fault:
+    """From `KIND@SECONDS,key=value,...`."""
+    if isinstance(text, Fault):
+        return text
+    head, *pairs = text.split(",")
+    kind, _, at = head.partition("@")
+    fields = {"kind": kind.strip().lower().replace("-", "_"), "at_s": at.strip() or "0"}
+    for pair in pairs:
+        key, _, value = (part.strip() for part in pair.partition("="))
+        fields["for_s" if key.lower() == "for" else key] = value
+    return validated(Fault, fields, f"--fault {text}")
+
+
+class Injector:
+    """Applies faults to a world. The world is shared memory, so this works from any of its processes."""
+
+    def __init__(self, wiring: Robot, world: World, faults: Iterable[Fault | str] = ()) -> None:
+        self._world, self._wiring = world, wiring
+        by_bus = wiring.joints_by_bus()
+        self._wires = dict(zip(by_bus, world.wires, strict=True))
+        self.motors = dict(
+            zip((name for names in by_bus.values() for name in names), world.motors, strict=True)
+        )
+        self.waiting: list[tuple[int, bool, Fault]] = []
+        for fault in map(parse_fault, faults):
+            self._targets(fault)
+            self.waiting.append((round(fault.at_s * SECOND), True, fault))
+            if (lasts_s := fault.for_s or KINDS[fault.kind][1]) is not None:
+                self.waiting.append((round((fault.at_s + lasts_s) * SECOND), False, fault))
+        self.waiting.sort(key=lambda change: change[:2])
+
+    def apply_due(self) -> None:
+        elapsed_ns = self._world.course.now_ns - self._world.stage.policy_start_ns
+        while self.waiting and self.waiting[0][0] <= elapsed_ns:
+            _, active, fault = self.waiting.pop(0)
+            self.switch(fault, active)
+
+    def switch(self, fault: Fault | str, active: bool = True) -> None:
+        """Begin or end a fault now, whatever its times."""
+        fault = parse_fault(fault)
+        wires, motors = self._targets(fault)
+        for wire in wires:
+            _switch_on_wire(fault, active, wire)
+        for motor in motors:
+            _switch_on_motor(fault, active, motor, self._world.course.now_ns)
+        imu = self._world.imu
+        match fault.kind:
+            case "imu_frozen":
+                imu.frozen = active
+            case "imu_silent":
+                imu.silent = active
+            case "imu_garbled":
+                imu.garbled = active
+            case "imu_noise":
+                imu.noise = fault.times if active else 1.0
+            case "push":
+                self._world.stage.push_n[:] = (fault.x, fault.y, fault.z) if active else 0.0
+
+    def _targets(self, fault: Fault) -> tuple[Sequence[Wire], Sequence[Motor]]:
+        for key, name, known in (("bus", fault.bus, self._wires), ("joint", fault.joint, self.motors)):
+            if name is not None and name not in known:
+                raise Refused(
+                    f"fault {fault.kind}: {self._wiring.path} has no {key} '{name}'; {suggest(name, known)}"
+                )
+        if fault.kind.startswith("imu") and self._wiring.imu is None:
+            raise Refused(f"fault {fault.kind}: {self._wiring.path} has no IMU; leave the fault out")
+        if fault.kind == "push" and self._world.course.base_qpos < 0:
+            raise Refused(f"fault push: the base of {self._wiring.path} is fixed; leave the fault out")
+        if "joint" in KINDS[fault.kind][0]:
+            return [], [self.motors[fault.joint or next(iter(self._wiring.joints))]]
+        buses = [fault.bus] if fault.bus else list(self._wires)
+        motors = [motor for name, motor in self.motors.items() if self._wiring.joints[name].bus in buses]
+        return [self._wires[bus] for bus in buses], motors
+
+
+def _switch_on_wire(fault: Fault, active: bool, wire: Wire) -> None:
+    match fault.kind:
+        case "delay":
+            wire.wanted_delay_ns = round(fault.ms * MILLISECOND) * active
+        case "jitter":
+            wire.jitter_ns = round(fault.ms * MILLISECOND) * active
+        case "loss":
+            wire.loss = fault.percent / 100 * active
+        case "bus_off":
+            wire.off = active
+        case "full_queue":
+            wire.jammed = active
+
+
+def _switch_on_motor(fault: Fault, active: bool, motor: Motor, now_ns: int) -> None:
+    match fault.kind:
+        case "silent":
+            motor.silent = active
+        case "drive_fault" if active:
+            damiao_drive.trip(motor, damiao_drive.OVER_CURRENT, now_ns)
+        case "power_cut" | "reboot":
+            motor.powered = False
+            damiao_drive.boot(motor, now_ns)
+            motor.powered = not active
+        case "hot":
+            motor.heat_to_c = fault.celsius * active

@@ -1,0 +1,62 @@
+"""Every frame on the emulated buses, in the format of `candump -L`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from spinal.common.errors import Refused
+from spinal.common.libc import MICROSECOND, SECOND
+from spinal.common.records import as_array
+from spinal.drivers.frames import ERROR, EXTENDED, REMOTE
+from spinal.sim_harness.simulator import Simulator
+
+
+class FrameLog:
+    """Frames are appended as they come, so that the log outlives a run that is killed."""
+
+    def __init__(self, path: Path, simulator: Simulator, inputs: Iterable[Path] = ()) -> None:
+        """`inputs` are files of the same run, which the log must not replace."""
+        if path.resolve() in [each.resolve() for each in inputs]:
+            raise Refused(f"{path}: is an input of this run; give the frames a file of their own")
+        world, self._path = simulator.world, path
+        self._channels = [re.sub(r"\s", "_", name) for name in simulator.buses]
+        self._course, self._frames = world.course, as_array(world.log)
+        self.clock_offset_ns = 0
+        try:
+            self.file = path.open("wb", buffering=0)
+        except OSError as error:
+            raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
+        world.course.logging = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+        if error_number := self._course.log_error:
+            print(f"spinal: {self._path}: ends early ({os.strerror(error_number)})", file=sys.stderr)
+
+    def flush(self) -> None:
+        frames = self._frames[: self._course.logged]
+        frames = frames[np.argsort(frames["time_ns"], kind="stable")]
+        self._course.logged = 0
+        seconds, rest_ns = np.divmod(frames["time_ns"] + self.clock_offset_ns, SECOND)
+        payloads = frames["payload"].tobytes().hex().upper()
+        columns = (seconds, rest_ns // MICROSECOND, frames["bus"], frames["can_id"], frames["length"])
+        lines = [
+            f"({second}.{microsecond:06}) {self._channels[bus]} "
+            + (f"{can_id:03X}#" if can_id < ERROR else f"{can_id & ~(EXTENDED | REMOTE):08X}#")
+            + ("R\n" if can_id & REMOTE else f"{payloads[16 * row : 16 * row + 2 * length]}\n")
+            for row, (second, microsecond, bus, can_id, length) in enumerate(
+                zip(*(each.tolist() for each in columns), strict=True)
+            )
+        ]
+        try:
+            self.file.write("".join(lines).encode())
+        except OSError as error:  # the robot matters more than its log
+            self._course.logging, self._course.log_error = False, error.errno or 0

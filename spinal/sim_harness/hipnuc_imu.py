@@ -1,0 +1,80 @@
+"""An emulated HiPNUC IMU."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND
+from spinal.common.records import Bytes, Floats
+from spinal.drivers import hipnuc
+from spinal.drivers.frames import bits_of_float, put_little_endian
+from spinal.drivers.imu import CHUNK_BYTES, STANDARD_GRAVITY, ImuSample
+from spinal.sim_harness.memory import EmulatedImu, World, uniform
+
+# Half-widths of uniform noise, times `EmulatedImu.noise`.
+RATE_NOISE_RAD_S, ACCELERATION_NOISE, ANGLE_NOISE_RAD = 1e-3, 1e-2, 1e-4
+
+
+@inner
+def sample(world: World) -> None:
+    imu, now_ns = world.imu, world.course.now_ns
+    if not imu.fitted or now_ns < imu.due_ns or imu.arrives_ns:
+        return
+    imu.due_ns = max(imu.due_ns + imu.period_ns, now_ns + imu.line_ns)
+    if not imu.frozen:
+        _measure(world)
+    if not imu.silent:
+        write_packet(imu.packet, imu.sample, now_ns // MILLISECOND)
+        imu.arrives_ns = now_ns + imu.line_ns
+
+
+@inner
+def deliver(imu: EmulatedImu, until_ns: int) -> None:
+    if 0 < imu.arrives_ns <= until_ns:
+        imu.arrives_ns = 0
+        for index in range(min(hipnuc.PACKET_BYTES, CHUNK_BYTES - imu.sent.length)):
+            imu.sent.content[imu.sent.length] = imu.packet[index]
+            imu.sent.length += 1
+
+
+@inner
+def _noise(world: World, size: float) -> float:
+    return world.imu.noise * size * (2.0 * uniform(world.course) - 1.0)
+
+
+@inner
+def _measure(world: World) -> None:
+    course, physics, imu = world.course, world.physics, world.imu
+    base, spin, felt = (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0), (0.0, 0.0, STANDARD_GRAVITY)
+    if course.base_qpos >= 0:
+        pose, rate = physics.qpos[course.base_qpos + 3 :], physics.qvel[course.base_dof + 3 :]
+        push, gravity = physics.qacc[course.base_dof :], physics.gravity
+        base, spin = (pose[0], pose[1], pose[2], pose[3]), (rate[0], rate[1], rate[2])
+        felt = (push[0] - gravity[0], push[1] - gravity[1], push[2] - gravity[2])
+    sensor = rotations.product(base, imu.mount)
+    rotations.store(imu.sample.angular_velocity, rotations.rotate(rotations.inverse(imu.mount), spin))
+    rotations.store(imu.sample.acceleration, rotations.rotate(rotations.inverse(sensor), felt))
+    for axis in range(3):
+        imu.sample.angular_velocity[axis] += _noise(world, RATE_NOISE_RAD_S)
+        imu.sample.acceleration[axis] += _noise(world, ACCELERATION_NOISE)
+    x, y = _noise(world, ANGLE_NOISE_RAD / 2), _noise(world, ANGLE_NOISE_RAD / 2)
+    norm = math.sqrt(1.0 + x * x + y * y) * (2.0 if imu.garbled else 1.0)
+    rotations.store(imu.sample.orientation, rotations.product(sensor, (1.0 / norm, x / norm, y / norm, 0.0)))
+
+
+@inner
+def write_packet(packet: Bytes, values: ImuSample, time_ms: int) -> None:
+    """The magnetic field, pressure and Euler angles stay zero."""
+    packet[0], packet[1], packet[hipnuc.HEADER_BYTES] = hipnuc.SYNC[0], hipnuc.SYNC[1], hipnuc.TAG
+    put_little_endian(packet, hipnuc.LENGTH, 2, hipnuc.PAYLOAD_BYTES)
+    put_little_endian(packet, hipnuc.TIME_MS, 4, time_ms)
+    _put_floats(packet, hipnuc.ACCELERATION_G, values.acceleration, STANDARD_GRAVITY)
+    _put_floats(packet, hipnuc.RATE_DEG_S, values.angular_velocity, math.pi / 180)
+    _put_floats(packet, hipnuc.QUATERNION, values.orientation, 1.0)
+    put_little_endian(packet, hipnuc.CRC, 2, hipnuc.checksum(packet))
+
+
+@inner
+def _put_floats(packet: Bytes, offset: int, values: Floats, unit: float) -> None:
+    for index in range(len(values)):
+        put_little_endian(packet, offset + 4 * index, 4, bits_of_float(values[index] / unit))

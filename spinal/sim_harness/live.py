@@ -1,0 +1,51 @@
+"""`spinal-sim`: the simulator in its own process, as the devices of one live run."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from spinal.common.errors import Refused
+from spinal.common.processes import Child
+from spinal.drivers.sockets import frame_socket_pair
+from spinal.runtime.devices import Devices
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.server import Server
+from spinal.sim_harness.simulator import Simulator, bus_numbers
+
+START_TIMEOUT_S = 30.0
+
+
+def simulated_devices(
+    robot: Robot,
+    simulator: Simulator,
+    stack: ExitStack,
+    log: FrameLog | None = None,
+    show: Callable[[], None] = lambda: None,
+) -> Devices:
+    """Opens nothing that the robot file names. The simulator ends when the last host has gone."""
+    numbers = bus_numbers(robot, simulator)
+    imu_in, imu_out = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    stack.callback(os.close, imu_in)
+    pairs = [frame_socket_pair() for _ in numbers]
+    server = Server(simulator, imu_out, log)
+    for number, (_, far) in zip(numbers, pairs, strict=True):
+        server.attach(far, number)
+
+    def carry_on() -> bool:
+        show()
+        return bool(server.connections)
+
+    kept = [imu_out, *(far.fileno() for _, far in pairs), log.file.fileno() if log else -1]
+    child = Child("spinal-sim", lambda: server.serve(carry_on), kept)
+    stack.callback(child.end, grace_s=1.0)
+    os.close(imu_out)
+    for near, far in pairs:
+        stack.enter_context(near)
+        far.close()
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while not simulator.world.course.now_ns:
+        if child.has_ended(wait_s=0.002) or time.monotonic() > deadline:
+            raise Refused(f"{simulator.wiring.model_path}: the simulator did not start; see the error above")
+    return Devices([near.fileno() for near, _ in pairs], imu_in)

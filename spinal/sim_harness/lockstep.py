@@ -1,0 +1,109 @@
+"""Runtime and simulator in one process, on virtual time: deterministic, and faster than real time."""
+
+import mujoco
+
+from spinal.common.kernels import inner, kernel, precompile
+from spinal.common.libc import SECOND
+from spinal.common.records import Integers, Record, fill, record, shared_zeros
+from spinal.runtime import tick
+from spinal.runtime.controls import Controls
+from spinal.runtime.deployment import Deployment
+from spinal.runtime.memory import Servo
+from spinal.sim_harness import hipnuc_imu, mechanics, wire
+from spinal.sim_harness.attendant import Attendant
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.memory import World
+from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
+
+QUESTION, MOVING, NEW_PHASE = 1, 2, 4
+
+
+class Beat(Record):
+    next_tick_ns: int
+    policy_latency_ns: int
+    answer_ns: int
+    answering: bool  # the tick is half done, and Python has run the policy
+
+
+@kernel
+def _advance(servo: Servo, world: World, beat: Beat, wire_of_bus: Integers) -> int:
+    """All that happens between two physics steps, or up to a question for the policy."""
+    course, link, phase = world.course, servo.link, servo.status.phase
+    if not beat.answering:
+        mechanics.measure(world)
+    if course.now_ns + course.step_ns // 2 >= beat.next_tick_ns:
+        course.now_ns = beat.next_tick_ns
+        if not beat.answering and tick.sense(servo, course.now_ns, _deliver(servo, world, wire_of_bus)):
+            link.asked += 1
+            beat.answering, beat.answer_ns = True, course.now_ns + beat.policy_latency_ns
+            return QUESTION
+        if course.now_ns >= beat.answer_ns:
+            link.answered = link.asked
+        if tick.act(servo, link.answered):
+            for frame in servo.outbox:
+                wire.post(world, frame, wire_of_bus[frame.bus], course.now_ns, 0)
+        beat.answering = False
+        beat.next_tick_ns += servo.settings.period_ns
+    course.now_ns += course.step_ns
+    wire.carry(world, course.now_ns)
+    hipnuc_imu.deliver(world.imu, course.now_ns)
+    return MOVING * mechanics.actuate(world) | NEW_PHASE * (servo.status.phase != phase)
+
+
+@inner
+def _deliver(servo: Servo, world: World, wire_of_bus: Integers) -> int:
+    count = 0
+    for index in range(world.course.passed):
+        passage = world.passed[index]
+        for bus in range(len(wire_of_bus)):
+            if wire_of_bus[bus] == passage.frame.bus and passage.origin != 0 and count < len(servo.inbox):
+                servo.inbox[count] = passage.frame
+                servo.inbox[count].bus = bus
+                count += 1
+    sent, received = world.imu.sent, servo.imu_bytes
+    for index in range(sent.length):
+        received.content[index] = sent.content[index]
+    received.length, sent.length, world.course.passed = sent.length, 0, 0
+    return count
+
+
+class Lockstep:
+    """`controls` steers the robot, and `advance` lets time pass."""
+
+    def __init__(self, deployment: Deployment, simulator: Simulator, log: FrameLog | None = None) -> None:
+        self.deployment, self.simulator, self._log = deployment, simulator, log
+        servo, world = deployment.servo, simulator.world
+        self.controls = Controls(deployment.robot, deployment.spec, servo, lambda: int(world.course.now_ns))
+        self.attendant = Attendant(self.controls, world.stage)
+        self._beat = record(Beat)
+        wire_of_bus = shared_zeros(len(servo.buses), int)
+        wire_of_bus[:] = bus_numbers(deployment.robot, simulator)
+        self._arguments = (servo, world, self._beat, wire_of_bus)
+        self._advance = precompile(_advance, *self._arguments)
+
+    @property
+    def time_s(self) -> float:
+        return self.controls.clock() / SECOND
+
+    def delay_policy(self, seconds: float) -> None:
+        """From now on, the policy's answers come this late."""
+        fill(self._beat, policy_latency_ns=round(seconds * SECOND))
+
+    def advance(self, seconds: float) -> None:
+        simulator, link, answer = self.simulator, self.deployment.servo.link, self.deployment.answer
+        model, data, faults = simulator.plant.model, simulator.plant.data, simulator.faults
+        advance, arguments = self._advance, self._arguments
+        for step in range(max(1, round(seconds * SECOND / simulator.step_ns))):
+            if faults.waiting:
+                faults.apply_due()
+            if (outcome := advance(*arguments)) == QUESTION:
+                link.failed = not answer(link.run)
+                outcome = advance(*arguments)
+            if outcome & MOVING:
+                mujoco.mj_step(model, data)
+            if self._log and step % FLUSH_STEPS == 0:
+                self._log.flush()
+            if outcome & NEW_PHASE:
+                self.attendant.handle_robot()
+        if self._log:
+            self._log.flush()

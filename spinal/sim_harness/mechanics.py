@@ -1,0 +1,92 @@
+"""Before and after each physics step: drives into MuJoCo, and MuJoCo into encoders, heat and the score."""
+
+import math
+
+from spinal.common import rotations
+from spinal.common.kernels import inner
+from spinal.common.libc import SECOND
+from spinal.runtime.memory import NEVER
+from spinal.sim_harness import damiao_drive, hipnuc_imu
+from spinal.sim_harness.memory import AMBIENT_C, Motor, Physics, World
+
+RATED_RISE_C = 45.0  # above ambient, in the end, at rated torque
+THERMAL_TIME_S = 120.0
+FAULT_HEATING_C_S = 25.0
+FALLEN_TILT_RAD = math.radians(60)
+SCORED_AFTER_NS = 2 * SECOND
+DELAY_SLOPE = 8  # a delay builds up and drains over eight times its length, as a queue would
+
+
+@inner
+def actuate(world: World) -> bool:
+    """Set up the next physics step. False while the robot is still held in its start pose."""
+    course, physics = world.course, world.physics
+    for index, motor in enumerate(world.motors):
+        damiao_drive.supervise(motor, course.now_ns)
+        if motor.drive.enabled:
+            course.first_enabled_ns = min(course.first_enabled_ns, course.now_ns)
+        # MuJoCo runs the drive's PD as an affine actuator, which it integrates implicitly.
+        wanted, gear = motor.drive.setpoint, motor.gear
+        at_zero = wanted.position + motor.lost_rad + gear * motor.zero_rad
+        physics.ctrl[index] = gear * (wanted.kp * at_zero + wanted.kd * wanted.velocity + wanted.torque)
+        physics.actuator_bias[index, 1] = -wanted.kp * gear**2
+        physics.actuator_bias[index, 2] = -wanted.kd * gear**2
+    for wire in world.wires:
+        slope_ns = course.step_ns // DELAY_SLOPE
+        wire.delay_ns += min(max(wire.wanted_delay_ns - wire.delay_ns, -slope_ns), slope_ns)
+    rotations.store(physics.applied_force, world.stage.push_n)
+    if course.tether >= 0:
+        if not physics.equality_active[course.tether]:  # it takes hold wherever the robot is
+            rotations.store(physics.tether_position, physics.qpos[course.base_qpos : course.base_qpos + 3])
+            rotations.store(
+                physics.tether_orientation, physics.qpos[course.base_qpos + 3 : course.base_qpos + 7]
+            )
+        physics.equality_active[course.tether] = world.stage.supporting
+    return course.first_enabled_ns != NEVER
+
+
+@inner
+def measure(world: World) -> None:
+    for index, motor in enumerate(world.motors):
+        read_encoder(motor, world.physics, index)
+        _heat(motor, world.course.step_ns / SECOND)
+    rotations.store(world.foot_contacts, world.physics.foot_sensors)
+    hipnuc_imu.sample(world)
+    if world.course.base_qpos >= 0:
+        _score(world)
+
+
+@inner
+def read_encoder(motor: Motor, physics: Physics, index: int) -> None:
+    drive = motor.drive
+    drive.position = motor.gear * (physics.qpos[motor.qpos] - motor.zero_rad) - motor.lost_rad
+    drive.velocity = motor.gear * physics.qvel[motor.dof]
+    drive.torque = physics.actuator_force[index] / motor.gear
+    motor.peak_torque_nm = max(motor.peak_torque_nm, abs(physics.actuator_force[index]))
+
+
+@inner
+def _heat(motor: Motor, step_s: float) -> None:
+    drive = motor.drive
+    settled_c = AMBIENT_C + RATED_RISE_C * (drive.torque * motor.gear / motor.rated_torque_nm) ** 2
+    drive.temperature_c += (settled_c - drive.temperature_c) * step_s / THERMAL_TIME_S
+    if drive.temperature_c < motor.heat_to_c:
+        drive.temperature_c += FAULT_HEATING_C_S * step_s
+
+
+@inner
+def _score(world: World) -> None:
+    course, stage, score = world.course, world.stage, world.score
+    pose, twist = world.physics.qpos[course.base_qpos :], world.physics.qvel[course.base_dof :]
+    rotations.store(score.linear_velocity, rotations.rotate(rotations.inverse(pose[3:7]), twist))
+    if stage.watching:
+        score.max_tilt_rad = max(score.max_tilt_rad, rotations.tilt_rad(pose[3:7]))
+        # A robot sags while its gains come up, so height counts only once it has had time to stand.
+        sunk = pose[2] < score.start_height_m / 2 and course.now_ns > stage.standing_ns
+        score.fell |= score.max_tilt_rad > FALLEN_TILT_RAD or sunk
+    if stage.policy_start_ns + SCORED_AFTER_NS <= course.now_ns < stage.policy_end_ns:
+        vx, vy, _ = rotations.rotate(rotations.about_vertical(-rotations.heading_rad(pose[3:7])), twist)
+        score.velocity_sum[0] += vx
+        score.velocity_sum[1] += vy
+        score.velocity_sum[2] += rotations.rotate(pose[3:7], twist[3:6])[2]
+        score.samples += 1

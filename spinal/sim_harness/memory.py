@@ -1,0 +1,157 @@
+"""The simulated robot's state. The runtime never sees it: only bytes cross between the two."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common.kernels import inner
+from spinal.common.records import Bytes, Floats, Quaternion, Record, Table, Vector
+from spinal.drivers.drive import Drive
+from spinal.drivers.frames import Frame
+from spinal.drivers.imu import Chunk, ImuSample
+
+QUEUE_FRAMES = 1024
+FROM_DRIVE = -1
+AMBIENT_C = 25.0
+
+
+class Motor(Record):
+    """An emulated drive, and how it is truly fitted to its joint."""
+
+    drive: Drive
+    mode: int
+    fed_ns: int  # when its timeout was last reset
+    released_ns: int  # when it last went limp
+
+    qpos: int
+    dof: int
+    gear: float
+    zero_rad: float
+    lost_rad: float  # the whole turns that it dropped on waking
+    rated_torque_nm: float
+    peak_torque_nm: float  # at the joint, at the physics rate
+
+    powered: bool
+    silent: bool
+    heat_to_c: float
+
+
+class Passage(Record):
+    """A frame on its way. `frame.time_ns` is when it is ready or, once sent, when it ended."""
+
+    frame: Frame
+    origin: int  # a host's number, or FROM_DRIVE
+
+
+class Queue(Record):
+    first: int  # its place in `World.queued`
+    head: int
+    tail: int
+
+
+class Wire(Record):
+    first_motor: int
+    motor_count: int
+    bitrate: int
+    free_ns: int
+    commands: Queue
+    replies: Queue
+    last_ready_ns: int
+    delay_ns: int
+    was_off: bool
+
+    wanted_delay_ns: int
+    jitter_ns: int
+    loss: float
+    off: bool
+    jammed: bool
+
+
+class EmulatedImu(Record):
+    fitted: bool
+    mount: Quaternion
+    period_ns: int
+    line_ns: int
+    due_ns: int
+    arrives_ns: int  # 0 unless a packet is on the line
+    sample: ImuSample
+    packet: Annotated[Bytes, np.uint8, 128]
+    sent: Chunk
+
+    noise: float
+    frozen: bool
+    silent: bool
+    garbled: bool
+
+
+class Stage(Record):
+    """What a person beside the robot does."""
+
+    standing_ns: int
+    policy_start_ns: int
+    policy_end_ns: int
+    watching: bool  # for a fall
+    supporting: bool
+    push_n: Vector
+
+
+class Score(Record):
+    fell: bool
+    start_height_m: float
+    max_tilt_rad: float
+    samples: int
+    velocity_sum: Vector
+    linear_velocity: Vector  # in the base frame
+
+
+class Course(Record):
+    now_ns: int
+    step_ns: int
+    first_enabled_ns: int  # until then the robot is held in its start pose
+    passed: int
+    logged: int
+    logging: bool
+    log_error: int  # errno
+    random_state: int
+    base_qpos: int  # -1 for a fixed base
+    base_dof: int
+    tether: int  # -1 without one
+
+
+class Physics(NamedTuple):
+    """Views of MuJoCo's arrays."""
+
+    qpos: Floats
+    qvel: Floats
+    qacc: Floats
+    ctrl: Floats
+    actuator_force: Floats
+    actuator_bias: Floats
+    applied_force: Floats  # on the base
+    gravity: Floats
+    equality_active: NDArray[np.bool_]
+    tether_position: Floats
+    tether_orientation: Floats
+    foot_sensors: Floats
+
+
+class World(NamedTuple):
+    course: Course
+    stage: Stage
+    score: Score
+    imu: EmulatedImu
+    motors: Table[Motor]  # by bus
+    wires: Table[Wire]
+    queued: Table[Passage]
+    passed: Table[Passage]  # on the wire since the hosts were last served
+    log: Table[Frame]
+    foot_contacts: Floats
+    physics: Physics
+
+
+@inner
+def uniform(course: Course) -> float:
+    """From 0 to 1, by the Lehmer generator, whose products fit in 64 bits."""
+    course.random_state = course.random_state * 48_271 % 0x7FFF_FFFF
+    return course.random_state / 0x7FFF_FFFF

@@ -1,0 +1,184 @@
+"""A user's model, refitted so that only the emulated drives move it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from spinal.runtime.model import FREE, HINGE, base_body, compile_model, find_part, read_model, read_xml
+
+URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
+TETHER, FLOOR = "spinal_tether", "spinal_floor"
+START_KEYFRAME = "home"
+CLEARANCE_M = 0.001
+_FAR_M = 100.0
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What a robot file, or `spinal init`, says about a model."""
+
+    path: Path
+    torque_ranges_nm: Mapping[str, float]  # by joint, in the order of the new actuators
+    floating: bool
+    tethered: bool = False
+    feet: Sequence[str] = ()
+
+
+class Plant:
+    def __init__(self, fitting: Fitting, step_s: float, pose: Mapping[str, float]) -> None:
+        """`pose` is where the robot starts if it is tethered, or if its model has no keyframe."""
+        spec = read_model(fitting.path)
+        original = compile_model(spec, fitting.path)
+        base = spec.bodies[base_body(original, next(iter(fitting.torque_ranges_nm)))]
+        keyframe = _keyframe(original)
+        is_urdf = read_xml(fitting.path).tag == "robot"
+        _replace_actuators(spec, original, fitting.torque_ranges_nm, is_urdf)
+        _add_foot_sensors(spec, original, fitting)
+        self.floating = _fit_base(spec, base, fitting, is_urdf)
+        spec.option.timestep = step_s
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        spec.option.disableflags &= ~(
+            mujoco.mjtDisableBit.mjDSBL_ACTUATION.value | mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
+        )
+        spec.option.disableactuator = 0
+        self.model = model = compile_model(spec, fitting.path)
+        self.data = mujoco.MjData(model)
+        self.base = base_body(model, next(iter(fitting.torque_ranges_nm)))
+        self.base_qpos = int(model.jnt_qposadr[model.body_jntadr[self.base]]) if self.floating else -1
+        self.base_dof = int(model.body_dofadr[self.base]) if self.floating else -1
+        self.tether = model.equality(TETHER).id if self.floating and fitting.tethered else -1
+        self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 else {})
+
+    def _start(self, original: Any, keyframe: Any, pose: Mapping[str, float]) -> None:
+        model, data = self.model, self.data
+        for index in range(model.njnt):
+            joint, address = model.joint(index), model.jnt_qposadr[index]
+            size = len(data.joint(index).qpos)
+            if keyframe is not None and (source := _same_joint(original, model, index)) is not None:
+                data.qpos[address : address + size] = keyframe[source : source + size]
+            if joint.name in pose:
+                data.qpos[address] = pose[joint.name]
+            if model.jnt_type[index] == HINGE and model.jnt_limited[index]:
+                data.qpos[address] = np.clip(data.qpos[address], *joint.range)
+        if self.floating and (keyframe is None or pose) and (heights := self.heights_above_floor()):
+            data.qpos[self.base_qpos + 2] += CLEARANCE_M - min(heights.values())
+        mujoco.mj_forward(model, data)
+        data.qacc[:] = 0.0
+
+    def heights_above_floor(self) -> dict[int, float]:
+        """Of each of the robot's colliding geoms."""
+        model, data = self.model, self.data
+        mujoco.mj_kinematics(model, data)
+        colliding = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
+        paired = np.concatenate([model.pair_geom1, model.pair_geom2])
+        planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value)
+        return {
+            int(geom): mujoco.mj_geomDistance(model, data, plane, geom, _FAR_M, None)
+            for plane in planes[:1]
+            for geom in np.union1d(colliding, paired)
+            if model.body_rootid[model.geom_bodyid[geom]] == self.base
+        }
+
+    def inertia_at(self, joint: str) -> float:
+        """What the joint's motor feels with every other joint free: the least that it can feel."""
+        push = np.zeros((1, self.model.nv))
+        push[0, self.model.joint(joint).dofadr[0]] = 1.0
+        response = np.zeros_like(push)
+        mujoco.mj_solveM(self.model, self.data, response, push)
+        return float(1.0 / (push * response).sum())
+
+
+def _keyframe(model: Any) -> Any:
+    if model.nkey == 0:
+        return None
+    return model.key_qpos[max(0, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, START_KEYFRAME))]
+
+
+def _same_joint(original: Any, model: Any, index: int) -> int | None:
+    """Where a joint's position is in the original model. Bodies keep their numbers; joints may not."""
+    body = model.jnt_bodyid[index]
+    if original.body_jntnum[body] != model.body_jntnum[body]:
+        return None
+    return int(original.jnt_qposadr[original.body_jntadr[body] + index - model.body_jntadr[body]])
+
+
+def joint_actuators(model: Any) -> dict[str, list[int]]:
+    kinds = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
+    actuators: dict[str, list[int]] = {}
+    for index, kind in enumerate(model.actuator_trntype):
+        if kind in kinds:
+            actuators.setdefault(model.joint(model.actuator_trnid[index, 0]).name, []).append(index)
+    return actuators
+
+
+def _replace_actuators(
+    spec: Any, original: Any, torque_ranges_nm: Mapping[str, float], is_urdf: bool
+) -> None:
+    declared = joint_actuators(original)
+    for element in [*spec.keys, *spec.sensors, *spec.actuators]:
+        spec.delete(element)
+    for name, range_nm in torque_ranges_nm.items():
+        joint, own = spec.joint(name), declared.get(name, [])
+        gear_squared = original.actuator_gear[own, 0] ** 2
+        joint.armature += float(original.actuator_armature[own] @ gear_squared) or URDF_ARMATURE * is_urdf
+        joint.damping[0] += float(original.actuator_damping[own] @ gear_squared)
+        # A position servo without kv leans on the joint's damping. The drive's kd takes its place.
+        stiffness, damping = -original.actuator_biasprm[own, 1:3].sum(axis=0)
+        if stiffness > 0 and damping == 0:
+            joint.damping[0] = 0.0
+        joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE  # only the runtime and the drive may limit
+        joint.actgravcomp = False
+        actuator = spec.add_actuator(mujoco.MjSpec().default, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
+        actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        actuator.forcerange = -range_nm, range_nm
+        actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+
+
+def _add_foot_sensors(spec: Any, original: Any, fitting: Fitting) -> None:
+    for foot in fitting.feet:
+        kind, number = find_part(original, foot, ("geom", "body", "site"), fitting.path)
+        target, name = mujoco.mjtObj.mjOBJ_GEOM, foot
+        if kind != "geom":
+            body = number if kind == "body" else original.site_bodyid[number]
+            while body and not original.body_geomnum[body]:  # a foot is often an empty marker
+                body = original.body_parentid[body]
+            target, name = mujoco.mjtObj.mjOBJ_BODY, original.body(body).name
+        found_once = [1, 0, 1]
+        spec.add_sensor(type=mujoco.mjtSensor.mjSENS_CONTACT, objtype=target, objname=name, intprm=found_once)
+
+
+def _fit_base(spec: Any, base: Any, fitting: Fitting, is_urdf: bool) -> bool:
+    free = [joint for joint in base.joints if joint.type == FREE]
+    if is_urdf:  # its collision shapes are convex hulls that overlap at the joints
+        for geom in spec.geoms:
+            geom.conaffinity = 0
+    if not (fitting.floating and (free or is_urdf)):
+        for joint in free:
+            spec.delete(joint)
+        return False
+    if not free:
+        base.add_freejoint()
+    grounds = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+    if not any(geom.type in grounds for geom in spec.geoms):
+        plain = mujoco.MjSpec().default
+        spec.worldbody.add_geom(
+            plain, name=FLOOR, type=grounds[0], size=[0, 0, 0.05], contype=-1, conaffinity=-1
+        )
+    if fitting.tethered:
+        base.name = base.name or "spinal_base"
+        spec.worldbody.add_body(name=TETHER, mocap=True)
+        weld = spec.add_equality(name=TETHER, type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_BODY)
+        weld.name1, weld.name2, weld.active = TETHER, base.name, False
+        anchor, offset, no_turn, torque_scale = [0, 0, 0], [0, 0, 0], [1, 0, 0, 0], 1
+        weld.data = [*anchor, *offset, *no_turn, torque_scale]
+    return True
+
+
+def steps_per_tick(period_s: float, model_step_s: float) -> int:
+    """A drive's own loop is fast, so physics steps are at most 1 ms, and never longer than the model's."""
+    return math.ceil(period_s / min(1e-3, model_step_s) - 1e-6)

@@ -1,0 +1,143 @@
+"""The simulator on the wall clock, serving frames and IMU bytes to any number of hosts."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import mujoco
+
+from spinal.common import libc
+from spinal.common.kernels import inner, kernel, precompile
+from spinal.common.libc import MICROSECOND
+from spinal.common.processes import Priority, become_realtime
+from spinal.common.records import Record, Table, fill, record, table
+from spinal.drivers import sockets
+from spinal.drivers.frames import ERROR, Frame
+from spinal.drivers.sockets import RECEIVE_LIMIT, Batch, Port
+from spinal.sim_harness import hipnuc_imu, mechanics, wire
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.memory import World
+from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator
+
+HOSTS_PER_BUS = 8
+POLL_NS = 250 * MICROSECOND
+POLL_LEAD_NS = 100 * MICROSECOND  # so that a tick's last reply is out just before the next tick
+
+
+class Host(Record):
+    port: Port
+    connected: bool
+    lost: bool
+
+
+class Line(Record):
+    imu_descriptor: int
+    poll_ns: int
+
+
+class Network(NamedTuple):
+    line: Line
+    hosts: Table[Host]
+    inbox: Batch
+    outbox: Batch
+
+
+@kernel
+def _serve_step(world: World, network: Network) -> bool:
+    """Serve the hosts until a physics step is due, and set it up. True if the robot is to move."""
+    mechanics.measure(world)
+    step_end_ns, line = world.course.now_ns + world.course.step_ns, network.line
+    while True:
+        libc.sleep_until(line.poll_ns)
+        now_ns = libc.monotonic_ns()
+        _receive(world, network, now_ns)
+        wire.carry(world, min(now_ns, step_end_ns))
+        hipnuc_imu.deliver(world.imu, min(now_ns, step_end_ns))
+        _send(world, network)
+        if now_ns >= step_end_ns:
+            world.course.now_ns = step_end_ns
+            return mechanics.actuate(world)
+        line.poll_ns = ((now_ns + POLL_LEAD_NS) // POLL_NS + 1) * POLL_NS - POLL_LEAD_NS
+
+
+@inner
+def _receive(world: World, network: Network, now_ns: int) -> None:
+    wall_ns = libc.wall_clock_ns()
+    for origin, host in enumerate(network.hosts):
+        if host.connected:
+            for index in range(sockets.receive(host.port, network.inbox, 0, now_ns, wall_ns)):
+                frame = network.inbox.frames[index]
+                host.lost |= frame.error_number != 0
+                if not frame.can_id & ERROR:
+                    wire.post(world, frame, host.port.bus, frame.time_ns, origin)
+
+
+@inner
+def _send(world: World, network: Network) -> None:
+    for origin, host in enumerate(network.hosts):
+        count = 0
+        for index in range(world.course.passed * host.connected):
+            passage = world.passed[index]
+            if passage.frame.bus == host.port.bus and passage.origin != origin and count < RECEIVE_LIMIT:
+                network.outbox.frames[count] = passage.frame
+                count += 1
+        if count:
+            sockets.send(host.port, network.outbox, 0, count)  # a host that does not read loses frames
+    sent = world.imu.sent
+    if sent.length:
+        libc.write(network.line.imu_descriptor, libc.address_of(sent), sent.length)
+    world.course.passed, sent.length = 0, 0
+
+
+class Server:
+    def __init__(self, simulator: Simulator, imu_descriptor: int, log: FrameLog | None = None) -> None:
+        self.simulator, self.log = simulator, log
+        batches = (
+            sockets.batch_around(table(Frame, RECEIVE_LIMIT + 1), stamped) for stamped in (True, False)
+        )
+        self._network = Network(record(Line), table(Host, HOSTS_PER_BUS * len(simulator.buses)), *batches)
+        self._network.line.imu_descriptor = imu_descriptor
+        self._step = precompile(_serve_step, simulator.world, self._network)
+        self.connections: dict[int, socket.socket] = {}
+
+    def attach(self, connection: socket.socket, bus: int) -> None:
+        """Take over a socket that carries `struct can_frame`. Past the limit on hosts, it is closed."""
+        for slot in range(bus * HOSTS_PER_BUS, (bus + 1) * HOSTS_PER_BUS):
+            if slot not in self.connections:
+                self.connections[slot] = connection
+                host = self._network.hosts[slot]
+                fill(host.port, descriptor=connection.fileno(), bus=bus, drained_ns=0, error_number=0)
+                fill(host, connected=True, lost=False)
+                return
+        connection.close()
+
+    def _drop_lost_hosts(self) -> None:
+        for slot, connection in list(self.connections.items()):
+            host = self._network.hosts[slot]
+            if host.lost and connection.family == socket.AF_UNIX:  # a CAN interface may come back up
+                host.connected = False
+                self.connections.pop(slot).close()
+
+    def accept_from(self, listeners: Iterable[tuple[int, socket.socket]]) -> None:
+        for bus, listener in listeners:
+            with contextlib.suppress(BlockingIOError):
+                self.attach(sockets.stamp_arrivals(listener.accept()[0]), bus)
+
+    def serve(self, carry_on: Callable[[], bool]) -> None:
+        """`carry_on` is asked every few steps."""
+        simulator, world, network = self.simulator, self.simulator.world, self._network
+        become_realtime(Priority.WIRE)
+        world.course.now_ns = libc.now_ns() // simulator.step_ns * simulator.step_ns
+        if self.log:
+            self.log.clock_offset_ns = time.time_ns() - libc.now_ns()
+        while carry_on():
+            for _ in range(FLUSH_STEPS):
+                if simulator.faults.waiting:
+                    simulator.faults.apply_due()
+                if self._step(world, network):
+                    mujoco.mj_step(simulator.plant.model, simulator.plant.data)
+            if self.log:
+                self.log.flush()
+            self._drop_lost_hosts()

@@ -1,0 +1,169 @@
+"""A simulated robot: its plant, emulated devices and faults. `lockstep` and `server` make it run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinal.common import rotations
+from spinal.common.errors import Refused
+from spinal.common.libc import SECOND
+from spinal.common.records import fill, record, shared_zeros, table
+from spinal.drivers import hipnuc
+from spinal.drivers.frames import Frame
+from spinal.policies.io import PolicyIO
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.assembly import fill_drive, standing_angle
+from spinal.runtime.budget import BITS_PER_SERIAL_BYTE
+from spinal.runtime.memory import NEVER
+from spinal.runtime.model import compile_model, read_model, require_joints
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness import damiao_drive, mechanics, memory
+from spinal.sim_harness.faults import Fault, Injector
+from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, Physics, World
+from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
+
+FLUSH_STEPS = 10  # of physics, between two writes of the frame log
+FRAMES_PER_STEP = 32  # on one bus: a step is at most 1 ms, and an empty frame takes 55 µs
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fell: bool
+    mean_velocity: tuple[float, float, float] | None  # None for a fixed base, or a run of under 2 s
+    max_tilt_rad: float
+
+
+class Simulator:
+    def __init__(
+        self,
+        wiring: Robot,
+        spec: PolicySpec | None = None,
+        faults: Iterable[Fault | str] = (),
+        seed: int = 0,
+    ) -> None:
+        """`wiring` is the truth about the robot. `spec` gives the start pose where one is needed, and the feet."""
+        self.wiring, self.buses = wiring, wiring.joints_by_bus()
+        entries = {name: wiring.joints[name] for names in self.buses.values() for name in names}
+        original = compile_model(read_model(wiring.model_path), wiring.model_path)
+        require_joints(original, wiring)
+        self.steps_per_tick = steps_per_tick(
+            wiring.period_ns / SECOND, original.opt.timestep if original.nu else 1
+        )
+        self.step_ns = wiring.period_ns // self.steps_per_tick
+        fitting = Fitting(
+            wiring.model_path,
+            {name: entry.ranges.torque_nm * entry.ratio for name, entry in entries.items()},
+            floating=not wiring.fixed_base,
+            tethered=wiring.needs_support,
+            feet=spec.feet if spec else (),
+        )
+        self.plant = Plant(fitting, self.step_ns / SECOND, _start_pose(wiring, spec))
+        self.world = world = _allocate(self.plant, len(entries), len(self.buses), len(fitting.feet))
+        fill(world.course, step_ns=self.step_ns, random_state=seed * 2_654_435_761 % 0x7FFF_FFFE + 1)
+        self._fit_wires()
+        self._fit_motors(list(entries))
+        self._fit_imu()
+        self.faults = Injector(wiring, world, faults)
+        self.motors = self.faults.motors
+
+    def _fit_wires(self) -> None:
+        first = 0
+        for number, (bus, names) in enumerate(self.buses.items()):
+            wire = self.world.wires[number]
+            fill(wire, first_motor=first, motor_count=len(names), bitrate=self.wiring.buses[bus].bitrate)
+            wire.commands.first, wire.replies.first = (
+                2 * number * QUEUE_FRAMES,
+                (2 * number + 1) * QUEUE_FRAMES,
+            )
+            first += len(names)
+
+    def _fit_motors(self, names: Sequence[str]) -> None:
+        for index, (name, motor) in enumerate(zip(names, self.world.motors, strict=True)):
+            entry, joint = self.wiring.joints[name], self.plant.model.joint(name)
+            fill_drive(motor.drive, entry)
+            fill(motor, qpos=joint.qposadr[0], dof=joint.dofadr[0], powered=True)
+            fill(motor, gear=entry.sign * entry.ratio, zero_rad=entry.zero_rad)
+            motor.rated_torque_nm = entry.rated_torque_nm or entry.max_torque_nm / 2
+            motor.drive.temperature_c = AMBIENT_C
+            mechanics.read_encoder(motor, self.world.physics, index)
+            damiao_drive.boot(motor, 0)
+
+    def _fit_imu(self) -> None:
+        if entry := self.wiring.imu:
+            fill(self.world.imu, fitted=True, noise=1.0, mount=rotations.from_rpy_deg(*entry.mount_rpy_deg))
+            self.world.imu.period_ns = round(SECOND / entry.rate_hz)
+            self.world.imu.line_ns = hipnuc.PACKET_BYTES * BITS_PER_SERIAL_BYTE * SECOND // entry.baud
+
+    def outcome(self) -> Outcome:
+        score = self.world.score
+        vx, vy, yaw_rate = (score.velocity_sum / max(1, score.samples)).tolist()
+        return Outcome(
+            bool(score.fell), (vx, vy, yaw_rate) if score.samples else None, float(score.max_tilt_rad)
+        )
+
+
+class Truth:
+    """Gives a policy what only a simulator can know. It is never used unasked."""
+
+    signals = frozenset({"linear_velocity", "foot_contacts"})
+
+    def __init__(self, world: World) -> None:
+        self._velocity, self._contacts = world.score.linear_velocity, world.foot_contacts
+
+    def __call__(self, io: PolicyIO) -> None:
+        io.linear_velocity[:] = self._velocity
+        np.sign(self._contacts, out=io.foot_contacts)
+
+
+def bus_numbers(robot: Robot, simulator: Simulator) -> list[int]:
+    """For each bus that the runtime uses, the simulator's of that name."""
+    known = list(simulator.buses)
+    for name in robot.joints_by_bus():
+        if name not in known:
+            raise Refused(
+                f"{simulator.wiring.path}: buses: no drive is on '{name}' of {robot.path}; use the same names"
+            )
+    return [known.index(name) for name in robot.joints_by_bus()]
+
+
+def _start_pose(wiring: Robot, spec: PolicySpec | None) -> Mapping[str, float]:
+    trained = {joint.name: joint for joint in spec.resolved_joints()} if spec else {}
+    angles = {name: standing_angle(entry, trained.get(name)) for name, entry in wiring.joints.items()}
+    return {name: angle for name, angle in angles.items() if angle is not None}
+
+
+def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
+    model, data, tethered = plant.model, plant.data, plant.tether >= 0
+    physics = Physics(
+        qpos=data.qpos,
+        qvel=data.qvel,
+        qacc=data.qacc,
+        ctrl=data.ctrl,
+        actuator_force=data.actuator_force,
+        actuator_bias=model.actuator_biasprm,
+        applied_force=data.xfrc_applied[plant.base],
+        gravity=model.opt.gravity,
+        equality_active=data.eq_active.view(np.bool_),
+        tether_position=data.mocap_pos[-1] if tethered else np.zeros(3),
+        tether_orientation=data.mocap_quat[-1] if tethered else np.zeros(4),
+        foot_sensors=data.sensordata,
+    )
+    world = World(
+        course=record(memory.Course),
+        stage=record(memory.Stage),
+        score=record(memory.Score),
+        imu=record(memory.EmulatedImu),
+        motors=table(memory.Motor, motors),
+        wires=table(memory.Wire, buses),
+        queued=table(memory.Passage, 2 * buses * QUEUE_FRAMES),
+        passed=table(memory.Passage, buses * QUEUE_FRAMES),
+        log=table(Frame, 2 * buses * FLUSH_STEPS * FRAMES_PER_STEP),
+        foot_contacts=shared_zeros(feet),
+        physics=physics,
+    )
+    fill(world.course, base_qpos=plant.base_qpos, base_dof=plant.base_dof)
+    fill(world.course, tether=plant.tether, first_enabled_ns=NEVER)
+    fill(world.stage, standing_ns=NEVER, policy_start_ns=NEVER, policy_end_ns=NEVER, supporting=True)
+    world.score.start_height_m = data.xpos[plant.base, 2]
+    return world

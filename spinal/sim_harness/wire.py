@@ -1,0 +1,115 @@
+"""Emulated CAN buses: frames queue, win arbitration by ID, and take their bit time."""
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MICROSECOND
+from spinal.drivers.frames import BUS_OFF, ERROR, EXTENDED, RESTARTED, Frame, wire_time_ns
+from spinal.runtime.memory import NEVER
+from spinal.sim_harness import damiao_drive
+from spinal.sim_harness.memory import FROM_DRIVE, QUEUE_FRAMES, Passage, Queue, Wire, World, uniform
+
+TURNAROUND_NS = 20 * MICROSECOND
+STALLED_QUEUE_FRAMES = 10  # Linux's default for a CAN interface
+
+
+@inner
+def _slot(world: World, queue: Queue, position: int) -> Passage:
+    return world.queued[queue.first + position % QUEUE_FRAMES]
+
+
+@inner
+def _is_stalled(world: World, wire: Wire) -> bool:
+    """A frame that no drive acknowledges is repeated for ever, and those behind it wait."""
+    for index in range(wire.first_motor, wire.first_motor + wire.motor_count):
+        if world.motors[index].powered:
+            return wire.jammed
+    return True
+
+
+@inner
+def post(world: World, frame: Frame, bus: int, sent_ns: int, origin: int) -> None:
+    """A host offers a frame to its bus."""
+    wire = world.wires[bus]
+    room = STALLED_QUEUE_FRAMES if _is_stalled(world, wire) else QUEUE_FRAMES
+    if wire.off or wire.commands.tail - wire.commands.head >= room:
+        return
+    jitter_ns = int(wire.jitter_ns * uniform(world.course)) if wire.jitter_ns else 0
+    wire.last_ready_ns = max(wire.last_ready_ns, sent_ns + wire.delay_ns + jitter_ns)
+    passage = _slot(world, wire.commands, wire.commands.tail)
+    passage.frame, passage.origin = frame, origin
+    passage.frame.bus, passage.frame.time_ns = bus, wire.last_ready_ns
+    wire.commands.tail += 1
+
+
+@inner
+def carry(world: World, until_ns: int) -> None:
+    """Append the frames that end by `until_ns` to `world.passed`, and let the drives answer them."""
+    for bus, wire in enumerate(world.wires):
+        if wire.off != wire.was_off:
+            _report_bus_state(world, bus, until_ns)
+        if _is_stalled(world, wire):
+            wire.free_ns = max(wire.free_ns, until_ns)
+        while _carry_next(world, wire, until_ns):
+            pass
+
+
+@inner
+def _report_bus_state(world: World, bus: int, now_ns: int) -> None:
+    wire, passage = world.wires[bus], world.passed[world.course.passed]
+    wire.was_off, wire.commands.head, wire.replies.head = wire.off, wire.commands.tail, wire.replies.tail
+    frame, passage.origin = passage.frame, FROM_DRIVE
+    frame.can_id, frame.length = ERROR | (BUS_OFF if wire.off else RESTARTED), 8
+    frame.bus, frame.time_ns, frame.payload[:] = bus, now_ns, 0
+    _pass_on(world, passage)
+
+
+@inner
+def _ready_ns(world: World, queue: Queue) -> int:
+    return _slot(world, queue, queue.head).frame.time_ns if queue.head < queue.tail else NEVER
+
+
+@inner
+def _carry_next(world: World, wire: Wire, until_ns: int) -> bool:
+    command_ns, reply_ns = _ready_ns(world, wire.commands), _ready_ns(world, wire.replies)
+    start_ns = max(wire.free_ns, min(command_ns, reply_ns))
+    command, reply = (
+        _slot(world, wire.commands, wire.commands.head),
+        _slot(world, wire.replies, wire.replies.head),
+    )
+    command_wins = command_ns <= start_ns and (
+        reply_ns > start_ns or command.frame.can_id < reply.frame.can_id
+    )
+    passage, queue = (command, wire.commands) if command_wins else (reply, wire.replies)
+    end_ns = start_ns + wire_time_ns(passage.frame.length, passage.frame.can_id >= EXTENDED, wire.bitrate)
+    if end_ns > until_ns or world.course.passed + len(world.wires) >= len(world.passed):
+        return False
+    queue.head += 1
+    wire.free_ns = passage.frame.time_ns = end_ns
+    if wire.loss == 0.0 or uniform(world.course) >= wire.loss:
+        _pass_on(world, passage)
+        if command_wins:
+            _offer_to_drives(world, wire, passage.frame)
+    return True
+
+
+@inner
+def _pass_on(world: World, passage: Passage) -> None:
+    course = world.course
+    world.passed[course.passed] = passage
+    course.passed += 1
+    if course.logging and course.logged < len(world.log):
+        world.log[course.logged] = passage.frame
+        course.logged += 1
+
+
+@inner
+def _offer_to_drives(world: World, wire: Wire, frame: Frame) -> None:
+    for index in range(wire.first_motor, wire.first_motor + wire.motor_count):
+        motor, reply = world.motors[index], _slot(world, wire.replies, wire.replies.tail)
+        has_room = wire.replies.tail - wire.replies.head < QUEUE_FRAMES - 1
+        if motor.powered and damiao_drive.answer(motor, frame, reply.frame) and not motor.silent and has_room:
+            reply.frame.bus, reply.frame.time_ns, reply.origin = (
+                frame.bus,
+                frame.time_ns + TURNAROUND_NS,
+                FROM_DRIVE,
+            )
+            wire.replies.tail += 1
