@@ -1,0 +1,12 @@
+from .api.connection import Connection as Connection
+from .api.connection import Result as Result
+from .api.connection import Simulation as Simulation
+from .api.connection import connect as connect
+from .api.run import run as run
+from .api.simulate import Endpoints as Endpoints
+from .api.simulate import serve_simulation as serve_simulation
+from .common.errors import Refused as Refused
+from .runtime.robot_file import Robot as Robot
+from .runtime.robot_file import load_robot as load_robot
+from .sim_harness.faults import Fault as Fault
+from .sim_harness.starter import write_starter as write_starter
