@@ -4,14 +4,17 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
+from spinal.common.handles import Handle
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (spinal[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -36,12 +39,17 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def precompile(function: Function, *arguments: object) -> Function:
-    """Compile a kernel for these arguments, or load it from disk, without running it.
+def bind(
+    function: Callable[..., Result], *arguments: object, then: tuple[object, ...] = ()
+) -> Callable[..., Result]:
+    """A kernel with its first arguments filled in, compiled or loaded from disk but not run.
 
-    The result skips numba's dispatch, so it must be called with arguments of exactly these types.
+    Calls skip numba's dispatch, so the remaining arguments must have the types of the examples in `then`.
     """
-    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(each) for each in arguments)))
+    if numba.config.DISABLE_JIT:
+        return partial(function, *arguments)
+    passed = [Handle(each) if isinstance(each, tuple) else each for each in arguments]
+    return partial(cast(Any, function).compile(tuple(map(numba.typeof, (*passed, *then)))), *passed)
 
 
 @cache

@@ -125,7 +125,7 @@ FAULTS = {
         damps=False,
     ),
 }
-_DAMPS = tuple(cause in FAULTS and FAULTS[cause].damps for cause in Cause)
+_GENTLE = tuple(cause for cause, entry in FAULTS.items() if not entry.damps)
 
 
 class Fault(Record):
@@ -137,11 +137,11 @@ class Fault(Record):
 
 @inner
 def damps(fault: Fault) -> bool:
-    return _DAMPS[fault.cause]
+    return fault.cause != Cause.NONE and fault.cause not in _GENTLE
 
 
 @inner
 def report(fault: Fault, cause: int, index: int, value: float, limit: float) -> None:
     """Keep the first cause, unless the new one damps and the first did not."""
-    if fault.cause == Cause.NONE or (_DAMPS[cause] and not damps(fault)):
+    if fault.cause == Cause.NONE or (cause not in _GENTLE and not damps(fault)):
         fault.cause, fault.index, fault.value, fault.limit = cause, index, value, limit

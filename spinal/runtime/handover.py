@@ -4,7 +4,6 @@ import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
-from spinal.drivers.drive import assign
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import NEVER, Servo
 from spinal.runtime.states import Phase, follows_policy
@@ -78,12 +77,9 @@ def take_answer(servo: Servo) -> None:
         report(status.found, Cause.POLICY_FAILED, 0, 0.0, 0.0)
         return
     for joint in servo.joints:
-        if (index := joint.policy_index) >= 0:
-            position, velocity, torque = (
-                io.target_position[index],
-                io.target_velocity[index],
-                io.target_torque[index],
-            )
-            assign(joint.from_policy, position, velocity, torque, joint.trained_kp, joint.trained_kd)
+        if joint.policy_index >= 0:
+            wanted, place = joint.from_policy, joint.policy_index
+            wanted.position, wanted.velocity = io.target_position[place], io.target_velocity[place]
+            wanted.torque, wanted.kp, wanted.kd = io.target_torque[place], joint.trained_kp, joint.trained_kd
     policy.targets_ns = policy.asked_ns
     status.counters.policy_steps += status.phase == Phase.RUNNING

@@ -24,7 +24,7 @@ def prepare(deployment: Deployment) -> None:
     """Compile the kernels. That is slow the first time, so it comes before any device is opened."""
     wires = connect(deployment.servo, [])
     watchdog.compile_kernels(deployment.servo, wires)
-    policy_process.compile_kernels(deployment.servo.link, wires.pace)
+    policy_process.bind_kernels(deployment.servo.link, wires.pace)
 
 
 @contextmanager

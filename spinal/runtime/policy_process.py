@@ -2,9 +2,10 @@
 
 import os
 import resource
+from collections.abc import Callable
 
 from spinal.common import libc
-from spinal.common.kernels import kernel, precompile
+from spinal.common.kernels import bind, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.runtime.cycle import Pace
@@ -48,23 +49,23 @@ def publish_answer(link: PolicyLink, pace: Pace, sound: bool) -> None:
     libc.ring(pace.answer_bell)
 
 
-def compile_kernels(link: PolicyLink, pace: Pace) -> None:
-    precompile(await_question, link, pace, False)
-    precompile(publish_answer, link, pace, False)
+def bind_kernels(link: PolicyLink, pace: Pace) -> tuple[Callable[[bool], int], Callable[[bool], None]]:
+    return bind(await_question, link, pace, then=(False,)), bind(publish_answer, link, pace, then=(False,))
 
 
 def serve(deployment: Deployment, pace: Pace, supervisor_pid: int) -> None:
-    link, rehearse, answer = deployment.servo.link, deployment.policy.rehearse, deployment.answer
+    rehearse, answer = deployment.policy.rehearse, deployment.answer
+    wait, publish = bind_kernels(deployment.servo.link, pace)
     if become_realtime(Priority.POLICY) and resource.getrlimit(resource.RLIMIT_RTTIME)[1] < 0:
         resource.setrlimit(resource.RLIMIT_RTTIME, (HUNG_US, HUNG_US))
     rehearse()
     outcome = IDLE
     while True:
-        outcome = await_question(link, pace, outcome == REHEARSE)
+        outcome = wait(outcome == REHEARSE)
         if outcome == REHEARSE:
             rehearse()
             continue
         if outcome != IDLE:
-            publish_answer(link, pace, answer(outcome))
+            publish(answer(outcome))
         if os.getppid() != supervisor_pid:
             return

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 
+from spinal.common.kernels import bind
 from spinal.common.libc import MILLISECOND
 from spinal.common.processes import STOP_SIGNALS, Priority, become_realtime
 from spinal.runtime.cycle import Wires, run_ticks
@@ -27,9 +28,9 @@ def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
 
 def tick_until_released(servo: Servo, wires: Wires, parent_pid: int) -> None:
     """Tick until told to leave, or orphaned; but never leave while a drive may be enabled."""
-    count = max(1, BATCH_NS // servo.settings.period_ns)
+    run_batch = bind(run_ticks, servo, wires, max(1, BATCH_NS // servo.settings.period_ns))
     while True:
         leaving = wires.pace.leave or os.getppid() != parent_pid
-        run_ticks(servo, wires, count)
+        run_batch()
         if leaving and not may_be_enabled(servo.status.phase):
             return

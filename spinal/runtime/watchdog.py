@@ -4,7 +4,7 @@ import os
 import signal
 
 from spinal.common import libc
-from spinal.common.kernels import kernel, precompile
+from spinal.common.kernels import bind, kernel
 from spinal.common.libc import MILLISECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.runtime.cycle import Wires, run_ticks
@@ -46,12 +46,12 @@ def _watch(servo: Servo, wires: Wires, pid: int, pidfd: int) -> None:
 
 
 def compile_kernels(servo: Servo, wires: Wires) -> None:
-    precompile(run_ticks, servo, wires, 0)
-    precompile(_watch, servo, wires, 0, 0)
+    bind(run_ticks, servo, wires, 0)
+    bind(_watch, servo, wires, 0, 0)
 
 
 def watch(servo: Servo, wires: Wires, pid: int, pidfd: int) -> None:
     become_realtime(Priority.WATCHDOG)
-    _watch(servo, wires, pid, pidfd)
+    bind(_watch, servo, wires, pid, pidfd)()
     if servo.mailbox.servo_lost:
         tick_until_released(servo, wires, os.getppid())

@@ -2,7 +2,7 @@
 
 import mujoco
 
-from spinal.common.kernels import inner, kernel, precompile
+from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import SECOND
 from spinal.common.records import Integers, Record, fill, record, shared_zeros
 from spinal.runtime import tick
@@ -78,8 +78,7 @@ class Lockstep:
         self._beat = record(Beat)
         wire_of_bus = shared_zeros(len(servo.buses), int)
         wire_of_bus[:] = bus_numbers(deployment.robot, simulator)
-        self._arguments = (servo, world, self._beat, wire_of_bus)
-        self._advance = precompile(_advance, *self._arguments)
+        self._advance = bind(_advance, servo, world, self._beat, wire_of_bus)
 
     @property
     def time_s(self) -> float:
@@ -92,13 +91,13 @@ class Lockstep:
     def advance(self, seconds: float) -> None:
         simulator, link, answer = self.simulator, self.deployment.servo.link, self.deployment.answer
         model, data, faults = simulator.plant.model, simulator.plant.data, simulator.faults
-        advance, arguments = self._advance, self._arguments
+        advance = self._advance
         for step in range(max(1, round(seconds * SECOND / simulator.step_ns))):
             if faults.waiting:
                 faults.apply_due()
-            if (outcome := advance(*arguments)) == QUESTION:
+            if (outcome := advance()) == QUESTION:
                 link.failed = not answer(link.run)
-                outcome = advance(*arguments)
+                outcome = advance()
             if outcome & MOVING:
                 mujoco.mj_step(model, data)
             if self._log and step % FLUSH_STEPS == 0:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 
 from spinal.common import libc
-from spinal.common.kernels import inner, kernel, precompile
+from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import MICROSECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.common.records import Record, Table, fill, record, table
@@ -99,7 +99,7 @@ class Server:
         )
         self._network = Network(record(Line), table(Host, HOSTS_PER_BUS * len(simulator.buses)), *batches)
         self._network.line.imu_descriptor = imu_descriptor
-        self._step = precompile(_serve_step, simulator.world, self._network)
+        self._step = bind(_serve_step, simulator.world, self._network)
         self.connections: dict[int, socket.socket] = {}
 
     def attach(self, connection: socket.socket, bus: int) -> None:
@@ -127,7 +127,7 @@ class Server:
 
     def serve(self, carry_on: Callable[[], bool]) -> None:
         """`carry_on` is asked every few steps."""
-        simulator, world, network = self.simulator, self.simulator.world, self._network
+        simulator, world = self.simulator, self.simulator.world
         become_realtime(Priority.WIRE)
         world.course.now_ns = libc.now_ns() // simulator.step_ns * simulator.step_ns
         if self.log:
@@ -136,7 +136,7 @@ class Server:
             for _ in range(FLUSH_STEPS):
                 if simulator.faults.waiting:
                     simulator.faults.apply_due()
-                if self._step(world, network):
+                if self._step():
                     mujoco.mj_step(simulator.plant.model, simulator.plant.data)
             if self.log:
                 self.log.flush()

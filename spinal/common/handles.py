@@ -1,0 +1,93 @@
+"""Named tuples of arrays and records, handed to kernels as one pointer.
+
+numba passes a tuple by value: it unpacks every array on each call from Python, and copies them all on each
+call between functions. Through a handle, kernels read the same fields, at the cost of one load.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
+
+_WORDS = 4  # of a member: its address, then its shape
+_WORD = ir.IntType(64)
+
+
+class HandleType(types.Type):  # type: ignore[misc]
+    def __init__(self, label: str, members: dict[str, Any]) -> None:
+        self.members = members
+        super().__init__(label)
+
+    @property
+    def key(self) -> object:
+        return self.name, tuple(self.members.items())
+
+
+class Handle:
+    """Stands for `bundle` as a kernel's argument. Members are contiguous arrays, records or such tuples."""
+
+    def __init__(self, bundle: Any) -> None:
+        self._members = [Handle(each) if isinstance(each, tuple) else each for each in bundle]
+        self._words = np.zeros((len(bundle), _WORDS), np.int64)
+        for words, member in zip(self._words, self._members, strict=True):
+            if isinstance(member, Handle):
+                words[0] = member.address
+                continue
+            if not member.flags.c_contiguous:
+                raise ValueError(f"{type(bundle).__name__} holds an array with gaps")
+            words[: 1 + member.ndim] = np.frombuffer(member, np.uint8).ctypes.data, *member.shape
+        self.address = self._words.ctypes.data
+        member_types = dict(zip(bundle._fields, map(numba.typeof, self._members), strict=True))
+        self._numba_type_ = HandleType(type(bundle).__name__, member_types)
+
+
+def _model(manager: Any, kind: HandleType) -> Any:
+    return models.PrimitiveModel(manager, kind, _WORD.as_pointer())
+
+
+def _unbox(_kind: HandleType, handle: Any, context: Any) -> Any:
+    address = context.pyapi.object_getattr_string(handle, "address")
+    pointer = context.pyapi.long_as_voidptr(address)
+    context.pyapi.decref(address)
+    return NativeValue(context.builder.bitcast(pointer, _WORD.as_pointer()))
+
+
+class _MemberTypes(AttributeTemplate):  # type: ignore[misc]
+    key = HandleType
+
+    def generic_resolve(self, kind: HandleType, name: str) -> Any:
+        return kind.members.get(name)
+
+
+def _load_member(context: Any, builder: Any, kind: HandleType, words: Any, name: str) -> Any:
+    def load(offset: int) -> Any:
+        word = builder.load(cgutils.gep(builder, words, _WORDS * list(kind.members).index(name) + offset))
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return word
+
+    member = kind.members[name]
+    if not isinstance(member, types.Array):
+        return builder.inttoptr(load(0), context.get_value_type(member))
+    array, shape = (
+        context.make_array(member)(context, builder),
+        [load(1 + axis) for axis in range(member.ndim)],
+    )
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(member.dtype)))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    start = builder.inttoptr(load(0), array.data.type)
+    context.populate_array(
+        array, data=start, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+    )
+    return array._getvalue()
+
+
+register_model(HandleType)(_model)
+unbox(HandleType)(_unbox)
+infer_getattr(_MemberTypes)
+lower_getattr_generic(HandleType)(_load_member)
