@@ -1,3 +1,5 @@
+from .api.check import Check as Check
+from .api.check import check as check
 from .api.connection import Connection as Connection
 from .api.connection import Result as Result
 from .api.connection import Simulation as Simulation
@@ -6,6 +8,13 @@ from .api.run import run as run
 from .api.simulate import Endpoints as Endpoints
 from .api.simulate import serve_simulation as serve_simulation
 from .common.errors import Refused as Refused
+from .policies.export import export_policy as export_policy
+from .policies.file import PolicyFile as PolicyFile
+from .policies.file import load_policy as load_policy
+from .policies.importers.api import import_policy as import_policy
+from .policies.runner import Policy as Policy
+from .policies.spec import PolicySpec as PolicySpec
+from .policies.trace import TraceRecorder as TraceRecorder
 from .runtime.robot_file import Robot as Robot
 from .runtime.robot_file import load_robot as load_robot
 from .sim_harness.faults import Fault as Fault

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from spinal.cli import robot_commands
+from spinal.cli import policy_commands, robot_commands
 from spinal.cli.output import REFUSED, print_json
 from spinal.common.errors import Refused
 
@@ -16,6 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(robot_commands.init)
+app.command()(policy_commands.export)
+app.command("import")(policy_commands.import_)
+app.command()(policy_commands.check)
 app.command()(robot_commands.run)
 app.command()(robot_commands.sim)
 

@@ -37,7 +37,7 @@ class PolicyFile:
     recorded_actions: Singles = field(repr=False)
 
 
-def load_policy(path: Path) -> PolicyFile:
+def load_policy(path: Path | str) -> PolicyFile:
     return parse_policy(Path(path), read_bytes(Path(path), MAX_NETWORK_BYTES))
 
 

@@ -11,7 +11,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.records import Floats
 from spinal.policies.causes import TOLERANCE, clock_cause, column_cause, differs
 from spinal.policies.file import PolicyFile
-from spinal.policies.layout import describe, frame_parts, observation_slots
+from spinal.policies.layout import describe, frame_parts, observation_slots, user_slices
 from spinal.policies.memory import Source
 from spinal.policies.networks.source import itemize
 from spinal.policies.pipeline import Pipeline
@@ -30,6 +30,18 @@ _TARGET_OF_MODE = {"velocity": "dq_target", "torque": "tau_target"}
 class Parity:
     problems: list[str]
     max_target_error_rad: float | None  # None if no position target could be compared
+
+
+def check_alone(file: PolicyFile, terms: Mapping[str, TermFunction] | None = None) -> Parity:
+    """One step at the default pose. Zeros stand in for user terms, so that a file can be seen without them."""
+    stand_ins = {name: _zeros(place) for name, place in user_slices(file.spec).items()}
+    policy = Policy(file, terms={**stand_ins, **(terms or {})})
+    policy.io.joint_position[:] = policy.io.target_position
+    return Parity([] if policy.step() else [f"at the default pose, {policy.problem()}"], None)
+
+
+def _zeros(place: slice) -> TermFunction:
+    return lambda _: np.zeros(place.stop - place.start)
 
 
 def compare_with_trace(

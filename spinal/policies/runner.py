@@ -12,6 +12,10 @@ from spinal.policies.user_terms import TermFunction
 REPLAY_TOLERANCE = 1e-3  # processors round differently
 
 
+class Altered(Refused):
+    """The network is not the one that was exported."""
+
+
 class Policy:
     """Starts no threads, so a process may fork after building one."""
 
@@ -27,7 +31,7 @@ class Policy:
         )
         replayed = self.network.run_sequence(file.recorded_observations)
         if mismatch := first_mismatch(replayed, file.recorded_actions, REPLAY_TOLERANCE):
-            raise Refused(
+            raise Altered(
                 f"{file.path}: the network does not repeat the sequence recorded at export ({mismatch}); "
                 "the file was altered or damaged, so export it again"
             )

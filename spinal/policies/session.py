@@ -1,28 +1,15 @@
 """onnxruntime, set up for one thread and fixed buffers."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from spinal.common.errors import Refused
 from spinal.policies.file import ACTION, NEXT_STATE, OBSERVATION, STATE
+from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
-
-
-@contextmanager
-def refusing(origin: object, what: str) -> Iterator[None]:
-    """Turn a library's failure on a user's network into a refusal. Their errors share no base class."""
-    try:
-        yield
-    except Refused:
-        raise
-    except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        raise Refused(f"{origin}: {what} ({(lines or [type(error).__name__])[-1][:300]})") from None
 
 
 def open_session(content: bytes, origin: object) -> Any:

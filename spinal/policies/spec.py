@@ -67,6 +67,19 @@ class PolicySpec(Schema):
         """What the terms need beyond the joints' own feedback."""
         return frozenset(signal for term in self.observations for signal in term.needs())
 
+    def unknowns(self) -> list[str]:
+        """A line for each value that the spec does not state, and that should be settled before hardware."""
+        fix = "add {} to the spec (`spinal check --write-spec`), and export again"
+        lines = []
+        if self.command_ranges is None and any(term.term == "command" for term in self.observations):
+            lines.append(f"command_ranges: are unknown; {fix.format('those of training')}")
+        driven = [joint for joint in self.resolved_joints() if joint.mode != "hold"]
+        if count := sum(joint.torque_limit_nm is None for joint in driven):
+            lines.append(
+                f"torque_limit_nm: is unknown for {count} joint(s); {fix.format('that of training')}"
+            )
+        return lines
+
     def joints_of(self, term: Term) -> list[str]:
         return list(term.joints or self.driven_names())
 

@@ -13,6 +13,20 @@ _ALWAYS_SHOWN = ("mode", "default_rad", "kp", "kd", "torque_limit_nm", "scale")
 _SHOWN_IF_SET = ("clamp_command", "feet", "tip", "imu_yaw_joint", "action_table")
 
 
+def describe(file: PolicyFile) -> str:
+    return "\n".join(map(_table, (joints(file.spec), terms(file.spec), settings(file))))
+
+
+def _table(rows: Rows) -> str:
+    """A file's text is shown, never obeyed: control characters would reach the terminal."""
+    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * len(heading) for heading in rows[0]]
+    return "".join(
+        "  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in [rows[0], rule, *rows[1:]]
+    )
+
+
 def settings(file: PolicyFile) -> Rows:
     """The values that hold for the whole policy, and the source of each value in every table."""
     spec = file.spec

@@ -11,8 +11,7 @@ import numpy as np
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes, write_atomically
 from spinal.common.records import Floats
-from spinal.policies.networks.loading import members_of
-from spinal.policies.session import refusing
+from spinal.policies.guards import members_of, refusing
 
 MAX_TRACE_BYTES = 256 * 1024 * 1024
 MAX_STEPS = 100_000
@@ -32,7 +31,8 @@ class Trace:
         return len(self.arrays["q"])
 
 
-def load_trace(path: Path) -> Trace:
+def load_trace(path: Path | str) -> Trace:
+    path = Path(path)
     content = read_bytes(path, MAX_TRACE_BYTES)
     members_of(path, content, MAX_TRACE_BYTES)
     with (

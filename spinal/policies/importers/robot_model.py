@@ -6,7 +6,7 @@ from typing import Any
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
-from spinal.policies.session import refusing
+from spinal.policies.guards import refusing
 
 MAX_MODEL_BYTES = 16 * 1024 * 1024
 

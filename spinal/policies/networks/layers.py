@@ -42,7 +42,7 @@ def load_weights(content: bytes, origin: str) -> Any:
     except Exception:
         raise Refused(
             f"{origin}: is damaged, or holds Python objects besides weights, which could run code when "
-            "loaded. Load it in your own script and pass the module to spinal.policies.export.export_policy"
+            "loaded. Load it in your own script and pass the module to spinal.export_policy"
         ) from None
 
 

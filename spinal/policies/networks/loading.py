@@ -3,7 +3,6 @@
 import importlib.util
 import io
 import warnings
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ import onnx
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
 from spinal.policies.file import MAX_NETWORK_BYTES
+from spinal.policies.guards import members_of, refusing
 from spinal.policies.networks.onnx_file import read_onnx
 from spinal.policies.networks.source import SourceNetwork
-from spinal.policies.session import refusing
 from spinal.policies.spec import PolicySpec
 
 _ZIP, _PICKLE = b"PK", b"\x80"
@@ -40,15 +39,6 @@ def open_network(network: Any, spec: PolicySpec, activation: str | None = None) 
 
 def is_torch_file(content: bytes) -> bool:
     return content.startswith((_ZIP, _PICKLE))
-
-
-def members_of(path: Path, content: bytes, limit: int) -> set[str]:
-    """The names in a zip archive, without their folders."""
-    with refusing(path, "is truncated or damaged"), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = archive.infolist()
-    if sum(member.file_size for member in members) > limit:
-        raise Refused(f"{path}: unpacks to more than the limit of {limit:,} bytes; is it the right file?")
-    return {member.filename.rpartition("/")[2] for member in members}
 
 
 def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNetwork:

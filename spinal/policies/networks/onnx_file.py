@@ -8,7 +8,7 @@ from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_t
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
 from spinal.policies.file import MAX_NETWORK_BYTES, parse_onnx, tensors_of
-from spinal.policies.session import refusing
+from spinal.policies.guards import refusing
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:

@@ -11,9 +11,10 @@ import onnx
 
 from spinal.common.errors import Refused, suggest
 from spinal.policies.file import ACTION, MAX_STATE, NEXT_STATE, OBSERVATION, STATE
+from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 from spinal.policies.networks.source import SourceNetwork, check_input_size
-from spinal.policies.session import open_session, refusing
+from spinal.policies.session import open_session
 from spinal.policies.spec import PolicySpec, StatePair
 
 _ACTION_NAMES = ("actions", "action", "continuous_actions")

@@ -8,8 +8,8 @@ from torch import nn
 
 from spinal.common.errors import Refused
 from spinal.policies.agent_config import AgentConfig
+from spinal.policies.guards import refusing
 from spinal.policies.networks.layers import Affine, Recurrent, Weights, activation_named, load_weights
-from spinal.policies.session import refusing
 
 NORMALIZER_EPSILON = 1e-2  # fixed in rsl_rl's code, and added to the standard deviation
 _TRAINING_ONLY = r"critic|teacher|memory_c\.|memory_t\.|(distribution\.)?(log_)?std(_param)?$"
@@ -23,7 +23,7 @@ def read_checkpoint(path: Path, content: bytes, activation: str | None) -> tuple
     if key is None:
         raise Refused(
             f"{path}: holds weights, but is not an rsl_rl checkpoint; build the module in Python and pass "
-            "it to spinal.policies.export.export_policy"
+            "it to spinal.export_policy"
         )
     agent = AgentConfig(path.parent / "params" / "agent.yaml")
     with refusing(path, "its weights do not form an rsl_rl actor"):

@@ -17,17 +17,17 @@ import torch
 from torch import nn
 
 from spinal.common.errors import Refused
+from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 from spinal.policies.networks.layers import Affine, Clamp, Weights, activation_named, load_weights
 from spinal.policies.networks.normalizer import as_normalizer
 from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.networks.torch_module import convert_module
-from spinal.policies.session import refusing
 from spinal.policies.spec import PolicySpec
 
 _ALGORITHMS = {f"stable_baselines3.{name}.policies": name for name in ("common", "sac", "dqn")}
 _TRAINING_ONLY = r"(actor\.)?log_std|(mlp_extractor\.)?value_net\.|critic|q_net_target\."
-_OWN_MODULE = "wrap it in a torch.nn.Module and pass that to spinal.policies.export.export_policy"
+_OWN_MODULE = "wrap it in a torch.nn.Module and pass that to spinal.export_policy"
 SAC_CLIP_MEAN = 2.0  # the default, which applies only with state-dependent exploration
 
 

@@ -11,9 +11,9 @@ import onnx
 import torch
 
 from spinal.common.errors import Refused
+from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 from spinal.policies.networks.source import SourceNetwork, itemize
-from spinal.policies.session import refusing
 from spinal.policies.spec import PolicySpec, StatePair
 
 OPSET = 17

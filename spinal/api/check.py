@@ -1,0 +1,67 @@
+"""The offline checks of a policy: alone, against a trace, and against a robot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinal.policies.file import PolicyFile, load_policy
+from spinal.policies.layout import user_slices
+from spinal.policies.parity import check_alone, compare_with_trace
+from spinal.policies.runner import Altered
+from spinal.policies.trace import load_trace
+from spinal.policies.user_terms import TermFunction
+from spinal.runtime.robot_file import Robot, as_robot
+
+SIMULATED_SIGNALS = frozenset({"linear_velocity", "foot_contacts"})
+
+
+@dataclass(frozen=True)
+class Check:
+    policy: PolicyFile
+    problems: list[str]
+    notes: list[str]  # guessed and unknown values, and whatever else deserves a look
+    max_target_error_rad: float | None  # None without a trace, or if no position target was compared
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "ok": self.ok,
+            "problems": self.problems,
+            "notes": self.notes,
+            "max_target_error_rad": self.max_target_error_rad,
+            "spec": self.policy.spec.model_dump(mode="json", exclude_unset=True),
+        }
+
+
+def check(
+    policy: PolicyFile | Path | str,
+    *,
+    robot: Robot | Path | str | None = None,
+    trace: Path | str | None = None,
+    terms: Mapping[str, TermFunction] | None = None,
+    sim_truth: bool = False,
+) -> Check:
+    """With `sim_truth`, the robot is taken to be simulated, and to pass on what no sensor of its own measures."""
+    file = policy if isinstance(policy, PolicyFile) else load_policy(policy)
+    problems: list[str] = []
+    notes = [*file.spec.notes, *file.spec.unknowns()]
+    notes += [
+        f"The user term {name} was not run; pass --term {name}=FILE.py:FUNCTION."
+        for name in user_slices(file.spec)
+        if name not in (terms or {})
+    ]
+    if robot is not None:
+        from spinal.runtime.compatibility import review
+
+        found = review(as_robot(robot), file.spec, SIMULATED_SIGNALS if sim_truth else frozenset())
+        problems, notes = found.problems, list(dict.fromkeys(notes + found.notes))
+    try:
+        parity = (
+            check_alone(file, terms) if trace is None else compare_with_trace(file, load_trace(trace), terms)
+        )
+    except Altered as error:
+        return Check(file, [*problems, str(error)], notes, None)
+    return Check(file, problems + parity.problems, notes, parity.max_target_error_rad)

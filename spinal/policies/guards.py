@@ -1,0 +1,30 @@
+"""Turns what libraries make of a user's file into refusals."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from spinal.common.errors import Refused
+
+
+@contextmanager
+def refusing(origin: object, what: str) -> Iterator[None]:
+    """The errors of torch, onnxruntime and MuJoCo share no base class."""
+    try:
+        yield
+    except Refused:
+        raise
+    except Exception as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        raise Refused(f"{origin}: {what} ({(lines or [type(error).__name__])[-1][:300]})") from None
+
+
+def members_of(path: Path, content: bytes, limit: int) -> set[str]:
+    """The names in a zip archive, without their folders."""
+    with refusing(path, "is truncated or damaged"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+    if sum(member.file_size for member in members) > limit:
+        raise Refused(f"{path}: unpacks to more than the limit of {limit:,} bytes; is it the right file?")
+    return {member.filename.rpartition("/")[2] for member in members}
