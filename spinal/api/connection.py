@@ -110,7 +110,7 @@ def connect(
     robot, policy = as_robot(robot), as_policy(policy)
     with ExitStack() as stack:
         if sim is None:
-            refuse_guesses(robot)
+            refuse_guesses(robot, policy)
             deployment = Deployment(robot, policy, terms)
             live.prepare(deployment)
             yield Connection(stack.enter_context(live.running(deployment, open_devices(robot, stack))))
@@ -147,8 +147,7 @@ def _simulate(
 
     from spinal.sim_harness.live import simulated_devices
 
-    live.prepare(deployment)
-    devices = simulated_devices(robot, simulator, stack, log, show)
+    devices = simulated_devices(robot, simulator, stack, log, show, lambda: live.prepare(deployment))
     done = threading.Event()
     stack.callback(done.set)  # after the runtime has ended: the robot is caught while it stops
     controls = stack.enter_context(live.running(deployment, devices))

@@ -28,7 +28,7 @@ def run(
     keys: int | None = None,
     display: Callable[[Connection, Operator], AbstractContextManager[object]] | None = None,
 ) -> Result:
-    """A simulated robot arms itself. Hardware waits for the operator, whose keys come from descriptor `keys`."""
+    """A simulated robot arms itself. Hardware waits for the operator's keys, from descriptor `keys`."""
     policy, lockstep = as_policy(policy), sim is not None and sim.lockstep
     check_command(command, policy.spec)
     check_duration(duration_s)

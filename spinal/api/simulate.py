@@ -47,6 +47,7 @@ def serve_simulation(
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spinal-sim-")))
         stack.enter_context(handling_stop_signals(lambda _: done.set()))
         standalone = Standalone(simulator, folder, stack, interfaces, log)
+        standalone.server.prepare()
         announce(standalone.endpoints)
         end = time.monotonic() + (duration_s or math.inf)
 

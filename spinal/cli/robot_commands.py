@@ -20,9 +20,9 @@ FaultOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KIND@S[,KEY=VALUE]",
-        help="Inject a fault S seconds into the run, such as loss@2,percent=5,for=1. Repeatable. Kinds: delay, "
-        "jitter, loss, bus_off, full_queue, power_cut, silent, drive_fault, reboot, hot, imu_frozen, "
-        "imu_silent, imu_garbled, imu_noise, push.",
+        help="Inject a fault S seconds into the run, such as loss@2,percent=5,for=1. Repeatable. "
+        "Kinds: delay, jitter, loss, bus_off, full_queue, power_cut, silent, drive_fault, reboot, hot, "
+        "imu_frozen, imu_silent, imu_garbled, imu_noise, push.",
     ),
 ]
 
@@ -55,9 +55,8 @@ def init(
         )
         return
     drives = ", ".join(sorted({joint.drive for joint in robot.joints.values()}))
-    print(
-        f"Wrote {output}: {len(robot.joints)} joints ({drives}), {len(robot.buses)} buses, {robot.servo_hz:g} Hz."
-    )
+    buses_at = f"{len(robot.buses)} buses, {robot.servo_hz:g} Hz"
+    print(f"Wrote {output}: {len(robot.joints)} joints ({drives}), {buses_at}.")
     for note in starter.notes:
         print(f"Note: {note}")
     print("Hardware needs each field in its `guessed` lists confirmed. It simulates as it is:")

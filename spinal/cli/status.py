@@ -104,8 +104,8 @@ def _panel(connection: Connection, operator: Operator) -> Text:
     for name, joint in joints.items():
         bar = "█" * min(BAR, round(BAR * abs(joint.torque_nm) / joint.torque_limit_nm))
         text.append(
-            f"\n{name[:width]:{width}} {joint.position_rad:7.3f} {joint.target_rad:7.3f} {joint.velocity_rad_s:7.2f} "
-            f"{joint.torque_nm:7.2f}  {bar:·<{BAR}} {joint.temperature_c:4.0f}"
+            f"\n{name[:width]:{width}} {joint.position_rad:7.3f} {joint.target_rad:7.3f} "
+            f"{joint.velocity_rad_s:7.2f} {joint.torque_nm:7.2f}  {bar:·<{BAR}} {joint.temperature_c:4.0f}"
         )
     return text
 
@@ -115,8 +115,10 @@ def print_summary(result: Result) -> None:
         f"Stopped ({result.stop_cause}): {result.stop_message}" if result.stop_cause else "Ended normally."
     ]
     lines += [
-        f"policy  {result.policy_time_s:.2f} s at {result.policy_hz:.2f} Hz, {result.late_policy_steps} late steps",
-        f"servo   {result.servo_hz:.2f} Hz, {result.missed_ticks} missed ticks, {result.lost_frames} lost frames",
+        f"policy  {result.policy_time_s:.2f} s at {result.policy_hz:.2f} Hz, "
+        f"{result.late_policy_steps} late steps",
+        f"servo   {result.servo_hz:.2f} Hz, {result.missed_ticks} missed ticks, "
+        f"{result.lost_frames} lost frames",
     ]
     name, share = max(result.saturation.items(), key=lambda entry: entry[1])
     saturated = f"; {name} was at it most, {share:.1%} of the time" if share else ""

@@ -32,6 +32,7 @@ class Handle:
     """Stands for `bundle` as a kernel's argument. Members are contiguous arrays, records or such tuples."""
 
     def __init__(self, bundle: Any) -> None:
+        self.address: int
         self._members = [Handle(each) if isinstance(each, tuple) else each for each in bundle]
         self._words = np.zeros((len(bundle), _WORDS), np.int64)
         for words, member in zip(self._words, self._members, strict=True):

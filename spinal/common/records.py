@@ -32,12 +32,12 @@ class Table(Protocol[Row]):
     def __setitem__(self, index: int, row: Row) -> None: ...
 
 
-@cache
-def dtype_of(kind: type[Record]) -> np.dtype[Any]:
+def dtype_of(kind: type) -> np.dtype[Any]:
     return np.dtype((np.record, _struct_of(kind)))
 
 
-def _struct_of(kind: type[Record]) -> np.dtype[Any]:
+@cache
+def _struct_of(kind: type) -> np.dtype[Any]:
     """As a field of another record, an `np.record` would lose its alignment."""
     fields: list[tuple[Any, ...]] = []
     for name, hint in get_type_hints(kind, include_extras=True).items():

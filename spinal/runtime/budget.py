@@ -29,9 +29,9 @@ def rate_problems(robot: Robot) -> list[str]:
         bus, busy_ns = robot.buses[name], robot.wire_time_ns(name)
         if (load := busy_ns / robot.period_ns) > MAX_LOAD:
             problems.append(
-                f"buses.{name}: {len(joints)} drives at {robot.servo_hz:g} Hz and {bus.bitrate} bit/s load the "
-                f"bus to {load:.0%} (limit {MAX_LOAD:.0%}); set servo_hz to {highest_rate_hz(busy_ns)} "
-                "or less, or use more buses"
+                f"buses.{name}: {len(joints)} drives at {robot.servo_hz:g} Hz and {bus.bitrate} bit/s "
+                f"load the bus to {load:.0%} (limit {MAX_LOAD:.0%}); "
+                f"set servo_hz to {highest_rate_hz(busy_ns)} or less, or use more buses"
             )
     if robot.imu and (needed := robot.imu.rate_hz * hipnuc.PACKET_BYTES * BITS_PER_SERIAL_BYTE) > (
         MAX_LOAD * robot.imu.baud
@@ -43,7 +43,8 @@ def rate_problems(robot: Robot) -> list[str]:
         )
     if (silence_ms := servo_silence_ns(robot) / MILLISECOND) >= robot.safety.drive_timeout_ms:
         problems.append(
-            f"safety.drive_timeout_ms: drives would time out after {robot.safety.drive_timeout_ms:g} ms, before "
-            f"the supervisor damps them at {silence_ms:g} ms; raise servo_hz, or set it to {2 * silence_ms:g}"
+            f"safety.drive_timeout_ms: drives would time out after {robot.safety.drive_timeout_ms:g} ms, "
+            f"before the supervisor damps them at {silence_ms:g} ms; "
+            f"raise servo_hz, or set it to {2 * silence_ms:g}"
         )
     return problems

@@ -84,7 +84,7 @@ def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -
             if robot.imu is None:
                 yield "imu: the policy observes the base's rotation; add an IMU"
             elif robot.imu.rate_hz < spec.rate_hz:
-                yield f"imu.rate_hz: {robot.imu.rate_hz:g} is below the policy's rate; set {spec.rate_hz:g} or more"
+                yield f"imu.rate_hz: is below the policy's rate; set it to {spec.rate_hz:g} or more"
         elif signal == "tip_position":
             if robot.model is None:
                 yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
@@ -109,7 +109,7 @@ def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[s
         )
     margin, default_rad = robot.safety.range_margin_rad, joint.standing.position
     if not joint.limits.low_rad - margin <= default_rad <= joint.limits.high_rad + margin:
-        yield f"range_rad: leaves out the policy's default of {default_rad:g} rad; is this the policy's robot?"
+        yield f"range_rad: leaves out the policy's default of {default_rad:g} rad; is this its robot?"
     if not joint.limits.target_low_rad <= default_rad <= joint.limits.target_high_rad:
         yield f"target_limits.position_rad: leaves out the default of {default_rad:g} rad; widen it"
     for gains in dict.fromkeys(
@@ -140,7 +140,7 @@ def _gain_problem(entry: JointEntry, joint: Joint, gains: tuple[float, float], s
     if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
         return None
     fix = "set pd: drive" if joint.host_pd else "use a drive with wider gains, or lower gains"
-    return f"pd: {split}, and at {servo_hz:g} Hz an inertia of {entry.inertia_kg_m2:g} kg·m² would chatter; {fix}"
+    return f"pd: {split}; at {servo_hz:g} Hz, {entry.inertia_kg_m2:g} kg·m² would chatter; {fix}"
 
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:

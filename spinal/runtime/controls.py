@@ -9,7 +9,7 @@ from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.policies.spec import PolicySpec
-from spinal.runtime.faults import FAULTS, Cause
+from spinal.runtime.faults import FAULTS, Cause, damps
 from spinal.runtime.memory import NEVER, Servo
 from spinal.runtime.preflight import is_disabled
 from spinal.runtime.robot_file import Robot
@@ -79,7 +79,7 @@ class Controls:
         """From ready: run the policy."""
         self._mailbox.start += 1
 
-    def command(self, vx: float, vy: float, yaw_rate: float, hold: bool = False) -> None:
+    def command(self, vx: float, vy: float, yaw_rate: float, *, hold: bool = False) -> None:
         """Set the velocity. Unless held, it returns to zero when the calls stop coming."""
         check_command((vx, vy, yaw_rate), self.spec)
         self._mailbox.command[:] = vx, vy, yaw_rate
@@ -97,7 +97,9 @@ class Controls:
 
     @property
     def state(self) -> str:
-        return state_of(self.phase)
+        state = state_of(self.phase)
+        # A normal stop ends with damping too, but that is no fault.
+        return "stopping" if state == "damping" and not damps(self.servo.status.stop) else state
 
     @property
     def times_armed(self) -> int:

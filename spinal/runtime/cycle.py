@@ -78,13 +78,13 @@ def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
 @inner
 def _await_deadline(servo: Servo, wires: Wires) -> int:
     wake_ns = wires.pace.deadline_ns - SPIN_NS
-    while _has_backlog(wires) and (retry_ns := libc.monotonic_ns() + RETRY_NS) < wake_ns:
-        libc.sleep_until(retry_ns)
+    while _has_backlog(wires) and libc.monotonic_ns() + RETRY_NS < wake_ns:
+        libc.sleep_until(libc.monotonic_ns() + RETRY_NS)
         _send(servo, wires)
     libc.sleep_until(wake_ns)
-    while (now_ns := libc.monotonic_ns()) < wires.pace.deadline_ns:
+    while libc.monotonic_ns() < wires.pace.deadline_ns:
         pass
-    return now_ns
+    return libc.monotonic_ns()
 
 
 @inner

@@ -12,6 +12,7 @@ from spinal.common.processes import Priority, become_realtime
 from spinal.drivers import buses, switches
 from spinal.drivers.serial_port import open_serial
 from spinal.drivers.switches import IsClosed
+from spinal.policies.file import PolicyFile
 from spinal.runtime.compatibility import guesses
 from spinal.runtime.memory import Requests
 from spinal.runtime.robot_file import Robot
@@ -42,10 +43,14 @@ def _blaming(robot: Robot, where: str) -> Iterator[None]:
         raise Refused(f"{robot.path}: {where}: {refusal}") from None
 
 
-def refuse_guesses(robot: Robot) -> None:
-    if lines := guesses(robot):
-        heading = f"{robot.path}: hardware runs no policy on guessed values."
-        raise Refused("\n".join([f"{heading} Confirm each, then take it out of its `guessed` list:", *lines]))
+def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
+    if all(bus.interface == buses.UNIX for bus in robot.buses.values()):
+        return  # only `spinal sim` listens there
+    lines = [f"{robot.path}: {line}" for line in guesses(robot)]
+    if lines:
+        lines.append("Take each field that you have confirmed out of its `guessed` list.")
+    if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
+        raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
 
 
 def open_devices(robot: Robot, stack: ExitStack) -> Devices:

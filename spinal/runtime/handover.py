@@ -14,7 +14,7 @@ LARGEST_TARGET = 1e9
 @inner
 def begin_run(servo: Servo) -> None:
     policy, now_ns, period_ns = servo.status.policy, servo.status.now_ns, servo.settings.period_ns
-    policy.run += 1
+    policy.run, policy.steps = policy.run + 1, 0
     policy.started_ns, policy.ended_ns, policy.targets_ns = now_ns, NEVER, now_ns
     # An IMU's heading is arbitrary, and training starts facing along x.
     policy.heading_rad = rotations.heading_rad(servo.imu.orientation)
@@ -25,7 +25,7 @@ def begin_run(servo: Servo) -> None:
 
 @inner
 def write_question(servo: Servo) -> bool:
-    """Fill the policy's inputs if a step is due and the last one is over. The caller then raises `link.asked`."""
+    """Fill the policy's inputs if a step is due and the last is over. The caller raises `link.asked`."""
     status, link, policy, period_ns = (
         servo.status,
         servo.link,
@@ -82,4 +82,8 @@ def take_answer(servo: Servo) -> None:
             wanted.position, wanted.velocity = io.target_position[place], io.target_velocity[place]
             wanted.torque, wanted.kp, wanted.kd = io.target_torque[place], joint.trained_kp, joint.trained_kd
     policy.targets_ns = policy.asked_ns
-    status.counters.policy_steps += status.phase == Phase.RUNNING
+    status.counters.policy_steps += 1
+    if status.phase == Phase.RUNNING:
+        policy.steps, policy.last_step_ns = policy.steps + 1, policy.asked_ns
+        if policy.steps == 1:
+            policy.first_step_ns = policy.asked_ns

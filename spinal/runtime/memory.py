@@ -45,7 +45,7 @@ class Settings(Record):
 
 
 class Requests(Record):
-    """Written by the operator's side. A request is a change in its counter, and is dropped if it does not apply."""
+    """From the operator's side. A request is a change in its counter, and is dropped if it does not apply."""
 
     estop: int
     stop: int
@@ -168,6 +168,9 @@ class PolicyClock(Record):
     taken: int  # the last question whose answer was taken
     late: int  # the last question that was counted as late
     targets_ns: int  # when the state behind the present targets was sampled
+    steps: int  # of this run, until its stop began
+    first_step_ns: int
+    last_step_ns: int
 
 
 class Counters(Record):

@@ -90,7 +90,7 @@ def find_part(model: Any, name: str, kinds: tuple[str, ...], path: Path) -> tupl
 
 
 class TipLocator:
-    """Where the policy's tip is in the base's frame (the world's, for a fixed base), from the joint angles."""
+    """Where the policy's tip is in the base's frame (the world's, for a fixed base), from joint angles."""
 
     def __init__(self, robot: Robot, joints: list[str], tip: str, held: dict[str, float]) -> None:
         self._model = model = compile_model(read_model(robot.model_path), robot.model_path)

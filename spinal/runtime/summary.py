@@ -26,14 +26,15 @@ class Summary:
 
 def summarise(controls: Controls) -> Summary:
     status, joints = controls.servo.status, controls.servo.joints
-    counters, policy_s = status.counters, controls.policy_time_s
+    counters, policy = status.counters, status.policy
+    stepping_s = (policy.last_step_ns - policy.first_step_ns) / SECOND
     ticking_s = (status.now_ns - counters.first_tick_ns) / SECOND
     return Summary(
         stop_cause=controls.stop_cause,
         stop_message=controls.stop_message,
-        policy_time_s=policy_s,
+        policy_time_s=controls.policy_time_s,
         servo_hz=float((counters.ticks - 1) / ticking_s) if ticking_s else 0.0,
-        policy_hz=float(counters.policy_steps / policy_s) if policy_s else 0.0,
+        policy_hz=float((policy.steps - 1) / stepping_s) if policy.steps > 1 else 0.0,
         missed_ticks=int(counters.missed_ticks),
         late_policy_steps=int(counters.late_policy_steps),
         lost_frames=sum(max(0, int(joint.frames_sent - joint.frames_heard) - IN_FLIGHT) for joint in joints),

@@ -1,4 +1,4 @@
-"""Stands in for the person beside a simulated robot: lets go of it when its policy starts, and catches it at the end."""
+"""The person beside a simulated robot, who lets go when its policy starts and catches it at the end."""
 
 import threading
 

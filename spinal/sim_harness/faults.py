@@ -34,7 +34,10 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
 
 
 class Fault(Schema):
-    """Acts from `at_s` after the policy starts, for `for_s`. Without a bus it hits all; without a joint, the first."""
+    """Acts from `at_s` after the policy starts, for `for_s`.
+
+    Without a bus it hits all of them; without a joint, the first.
+    """
 
     kind: str
     at_s: Annotated[NonNegative, Field(le=1e6)] = 0.0

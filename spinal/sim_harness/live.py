@@ -14,15 +14,16 @@ from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.server import Server
 from spinal.sim_harness.simulator import Simulator, bus_numbers
 
-START_TIMEOUT_S = 30.0
+START_TIMEOUT_S = 600.0  # a slow computer compiles for minutes
 
 
 def simulated_devices(
     robot: Robot,
     simulator: Simulator,
     stack: ExitStack,
-    log: FrameLog | None = None,
-    show: Callable[[], None] = lambda: None,
+    log: FrameLog | None,
+    show: Callable[[], None],
+    meanwhile: Callable[[], None],
 ) -> Devices:
     """Opens nothing that the robot file names. The simulator ends when the last host has gone."""
     numbers = bus_numbers(robot, simulator)
@@ -44,6 +45,7 @@ def simulated_devices(
     for near, far in pairs:
         stack.enter_context(near)
         far.close()
+    meanwhile()  # on the other core, while the simulator starts
     deadline = time.monotonic() + START_TIMEOUT_S
     while not simulator.world.course.now_ns:
         if child.has_ended(wait_s=0.002) or time.monotonic() > deadline:

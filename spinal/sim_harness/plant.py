@@ -15,6 +15,7 @@ URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
 TETHER, FLOOR = "spinal_tether", "spinal_floor"
 START_KEYFRAME = "home"
 CLEARANCE_M = 0.001
+MIN_ITERATIONS = 20
 _FAR_M = 100.0
 
 
@@ -46,6 +47,9 @@ class Plant:
             mujoco.mjtDisableBit.mjDSBL_ACTUATION.value | mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
         )
         spec.option.disableactuator = 0
+        # Models tuned for GPUs stop the solver after one iteration, which diverges under other gains.
+        spec.option.iterations = max(spec.option.iterations, MIN_ITERATIONS)
+        spec.option.ls_iterations = max(spec.option.ls_iterations, MIN_ITERATIONS)
         self.model = model = compile_model(spec, fitting.path)
         self.data = mujoco.MjData(model)
         self.base = base_body(model, next(iter(fitting.torque_ranges_nm)))
@@ -175,7 +179,7 @@ def _fit_base(spec: Any, base: Any, fitting: Fitting, is_urdf: bool) -> bool:
         weld = spec.add_equality(name=TETHER, type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_BODY)
         weld.name1, weld.name2, weld.active = TETHER, base.name, False
         anchor, offset, no_turn, torque_scale = [0, 0, 0], [0, 0, 0], [1, 0, 0, 0], 1
-        weld.data = [*anchor, *offset, *no_turn, torque_scale]
+        weld.data[:11] = [*anchor, *offset, *no_turn, torque_scale]
     return True
 
 

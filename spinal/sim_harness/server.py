@@ -99,7 +99,6 @@ class Server:
         )
         self._network = Network(record(Line), table(Host, HOSTS_PER_BUS * len(simulator.buses)), *batches)
         self._network.line.imu_descriptor = imu_descriptor
-        self._step = bind(_serve_step, simulator.world, self._network)
         self.connections: dict[int, socket.socket] = {}
 
     def attach(self, connection: socket.socket, bus: int) -> None:
@@ -125,9 +124,14 @@ class Server:
             with contextlib.suppress(BlockingIOError):
                 self.attach(sockets.stamp_arrivals(listener.accept()[0]), bus)
 
+    def prepare(self) -> Callable[[], bool]:
+        """Compile the kernel, which is slow the first time."""
+        return bind(_serve_step, self.simulator.world, self._network)
+
     def serve(self, carry_on: Callable[[], bool]) -> None:
         """`carry_on` is asked every few steps."""
         simulator, world = self.simulator, self.simulator.world
+        serve_step = self.prepare()
         become_realtime(Priority.WIRE)
         world.course.now_ns = libc.now_ns() // simulator.step_ns * simulator.step_ns
         if self.log:
@@ -136,7 +140,7 @@ class Server:
             for _ in range(FLUSH_STEPS):
                 if simulator.faults.waiting:
                     simulator.faults.apply_due()
-                if self._step():
+                if serve_step():
                     mujoco.mj_step(simulator.plant.model, simulator.plant.data)
             if self.log:
                 self.log.flush()

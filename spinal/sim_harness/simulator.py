@@ -42,7 +42,7 @@ class Simulator:
         faults: Iterable[Fault | str] = (),
         seed: int = 0,
     ) -> None:
-        """`wiring` is the truth about the robot. `spec` gives the start pose where one is needed, and the feet."""
+        """`wiring` is the truth about the robot. `spec` gives a start pose, and the feet."""
         self.wiring, self.buses = wiring, wiring.joints_by_bus()
         entries = {name: wiring.joints[name] for names in self.buses.values() for name in names}
         original = compile_model(read_model(wiring.model_path), wiring.model_path)

@@ -1,4 +1,4 @@
-"""`spinal init`: a starter robot file from a model. All that the model does not state is marked as guessed."""
+"""`spinal init`: a starter robot file from a model. What the model does not state is marked as guessed."""
 
 import math
 import os
@@ -48,7 +48,7 @@ def write_starter(
     if fixed_base is None:
         fixed_base = not _looks_floating(model, names, urdf is not None)
     plant = Plant(Fitting(model_path, dict.fromkeys(names, 1.0), floating=not fixed_base), 1e-3, {})
-    speeds = {} if urdf is None else _urdf_speeds(urdf)
+    speeds = {} if urdf is None else _urdf_speeds(urdf, model_path)
     servo_hz, members = _spread(names, family, buses)
     joints = {}
     for bus, group in members.items():
@@ -56,7 +56,8 @@ def write_starter(
             joints[name] = _joint(model, plant, name, family, speeds.get(name), {"bus": bus, "id": can_id})
     if widened := [name for name, joint in joints.items() if "drive_ranges" in joint]:
         notes.append(
-            f"no {family.name} model covers {', '.join(widened)}; their drive_ranges are wider than any real one"
+            f"no {family.name} model covers {', '.join(widened)}; "
+            "their drive_ranges are wider than any real one"
         )
     content: dict[str, Any] = {
         "format": FORMAT,
@@ -131,9 +132,12 @@ def _count_legs(plant: Plant) -> int:
     return len(legs)
 
 
-def _urdf_speeds(urdf: Any) -> dict[str, float]:
+def _urdf_speeds(urdf: Any, path: Path) -> dict[str, float]:
     limits = ((joint.get("name"), joint.find("limit")) for joint in urdf.findall("joint"))
-    return {name: float(limit.get("velocity", 0)) for name, limit in limits if limit is not None}
+    try:
+        return {name: float(limit.get("velocity", 0)) for name, limit in limits if limit is not None}
+    except ValueError as error:
+        raise Refused(f"{path}: a joint's limit velocity should be a number ({error})") from None
 
 
 def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, dict[str, list[str]]]:
@@ -141,9 +145,7 @@ def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, d
     fit = max(count for count in range(1, ids + 1) if highest_rate_hz(count * exchange_ns) >= SERVO_HZ)
     buses = math.ceil(len(names) / fit) if buses is None else buses
     if not (fewest := math.ceil(len(names) / ids)) <= buses <= len(names):
-        raise Refused(
-            f"--buses: {len(names)} {family.name} drives need from {fewest} to {len(names)} buses, not {buses}"
-        )
+        raise Refused(f"--buses: {len(names)} drives need from {fewest} to {len(names)} buses, not {buses}")
     members: dict[str, list[str]] = {}
     for index, name in enumerate(names):
         members.setdefault(f"bus{index * buses // len(names)}", []).append(name)
