@@ -44,7 +44,7 @@ def check(
     terms: Mapping[str, TermFunction] | None = None,
     sim_truth: bool = False,
 ) -> Check:
-    """With `sim_truth`, the robot is taken to be simulated, and to pass on what no sensor of its own measures."""
+    """With `sim_truth`, the simulator is taken to supply what the robot's own sensors do not measure."""
     file = policy if isinstance(policy, PolicyFile) else load_policy(policy)
     problems: list[str] = []
     notes = [*file.spec.notes, *file.spec.unknowns()]

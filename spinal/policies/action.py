@@ -9,7 +9,7 @@ from spinal.policies.memory import Drive, Memory, Output, Problem, is_sane
 
 @kernel
 def act(io: PolicyIO, memory: Memory, commit: bool) -> bool:
-    """Check `memory.action`; if it is sane and `commit` is set, write targets and advance all that is kept."""
+    """Check `memory.action`; if it is sane and `commit` is set, write targets and advance the step."""
     context = memory.context[0]
     if commit:
         _copy(memory.observation, io.observation)

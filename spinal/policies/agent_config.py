@@ -5,6 +5,7 @@ from pathlib import Path
 
 from spinal.common.schema import Positive
 from spinal.policies.foreign import Config, read_config
+from spinal.policies.term_spec import Range
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,18 @@ class AgentConfig:
             "params.config.normalize_input",
         )
         return f"{stated.source} is true" if stated and stated.config.need(stated.key, bool) else ""
+
+    def distribution(self) -> str:
+        """The name of the class that the actor's outputs parametrise; empty if it is not stated."""
+        if (flag := self._first("actor.state_dependent_std")) and flag.config.need(flag.key, bool):
+            return "HeteroscedasticGaussianDistribution"
+        stated = self._first("actor.distribution_cfg.class_name", "student.distribution_cfg.class_name")
+        return str(stated.config.need(stated.key, str)) if stated else ""
+
+    def action_range(self) -> tuple[float, float]:
+        stated = self._first("actor.distribution_cfg.action_range", "student.distribution_cfg.action_range")
+        low, high = stated.config.need(stated.key, Range) if stated else (-1.0, 1.0)
+        return low, high
 
     def action_clip(self) -> tuple[float, str] | None:
         stated = self._first("clip_actions", "params.env.clip_actions")

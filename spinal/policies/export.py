@@ -8,14 +8,21 @@ from typing import Any
 import numpy as np
 
 from spinal.common.errors import Refused
-from spinal.common.files import write_atomically
+from spinal.common.files import read_bytes, write_atomically
 from spinal.common.schema import validated
 from spinal.policies import mjlab_metadata
-from spinal.policies.file import SPEC_KEY, PolicyFile, metadata_of, parse_policy, serialize_policy
-from spinal.policies.io import Singles
-from spinal.policies.memory import ABSURD
+from spinal.policies.file import (
+    MAX_NETWORK_BYTES,
+    SPEC_KEY,
+    PolicyFile,
+    metadata_of,
+    parse_onnx,
+    parse_policy,
+    serialize_policy,
+)
+from spinal.policies.io import ABSURD, Singles
 from spinal.policies.networks.graph import input_operators, wrap
-from spinal.policies.networks.loading import open_network
+from spinal.policies.networks.loading import is_torch_file, open_network
 from spinal.policies.networks.normalizer import Normalizer, as_normalizer
 from spinal.policies.networks.ports import Ports, find_ports, run_original
 from spinal.policies.networks.source import SourceNetwork
@@ -46,14 +53,14 @@ def export_policy(
     kept outside the network: a `Normalizer`, a mapping or file of its fields, a `VecNormalize`, or "none".
     `normalizer_evidence` says why the network should have one, if the caller knows.
     """
-    output, inputs = Path(output), [spec, normalizer]
+    output = Path(output)
+    _refuse_replacing(output)
     spec, origin = _read(spec)
     source = open_network(network, spec, activation)
     source = replace(source, normalizer_evidence=source.normalizer_evidence or normalizer_evidence)
     metadata, earlier = metadata_of(source.model), None
     if SPEC_KEY in metadata:
         earlier = parse_policy(Path(source.origin), source.model.SerializeToString()).spec
-    refuse_overwriting(output, inputs if earlier else [*inputs, network])
     spec = with_sources(spec, origin, earlier)
     if not (earlier or ignore_metadata):
         _compare_with_metadata(source, spec, metadata)
@@ -74,10 +81,18 @@ def export_policy(
     return file
 
 
-def refuse_overwriting(output: Path, inputs: list[Any]) -> None:
-    for path in (Path(given) for given in inputs if isinstance(given, str | Path)):
-        if path.resolve() == output.resolve():
-            raise Refused(f"{output}: is also an input, and would be lost; give -o another path")
+def _refuse_replacing(output: Path) -> None:
+    """A policy file can be made again. A trained network or a config, perhaps this export's own, cannot."""
+    if not output.is_file() or not (content := read_bytes(output, MAX_NETWORK_BYTES)):
+        return
+    try:
+        precious = SPEC_KEY not in metadata_of(parse_onnx(output, content))
+    except Refused:
+        precious = output.suffix.lower() != ".onnx" or is_torch_file(content)
+    if precious:
+        raise Refused(
+            f"{output}: exists, is not a Spinal policy file, and would be lost; give -o another path"
+        )
 
 
 def _read(spec: PolicySpec | Mapping[str, Any] | Path | str) -> tuple[PolicySpec, str]:
@@ -104,8 +119,9 @@ def _choose_normalizer(
     if statistics is None:
         if given is None and source.normalizer_evidence and not operators & _NORMALIZING:
             raise Refused(
-                f"{source.origin}: the network does not normalise its input, but {source.normalizer_evidence}; "
-                "pass --normalizer with the statistics, or --normalizer none if there are none to add"
+                f"{source.origin}: the network does not normalise its input, but "
+                f"{source.normalizer_evidence}; pass --normalizer with the statistics, "
+                "or --normalizer none if there are none to add"
             )
     elif exported_before or "Sub" in operators:
         raise Refused(

@@ -49,14 +49,18 @@ class Config:
         """`where`, short enough for a table and free of the importing machine's folders."""
         return f"{self.path.name}: {self.trail}{key}".rstrip(".: ")
 
-    def raw(self, key: str) -> Any:
+    def raw(self, key: str, absent: Any = None) -> Any:
         found = [value for name, value in self.values.items() if str(name).strip().lower() == key.lower()]
         if len(found) > 1:
             raise Refused(f"{self.where(key)}: is given twice; remove one")
-        return found[0] if found else None
+        return found[0] if found else absent
 
     def has(self, key: str) -> bool:
         return self.raw(key) is not None
+
+    def is_null(self, key: str) -> bool:
+        """Whether a key is there and null. One that is absent may have been cut off."""
+        return self.raw(key, absent=...) is None
 
     def need(self, key: str, kind: Any) -> Any:
         if not self.has(key):

@@ -9,6 +9,7 @@ from spinal.common.records import Floats, shared_zeros
 from spinal.policies.spec import PolicySpec
 
 Singles = NDArray[np.float32]
+ABSURD = 1e9  # no healthy signal comes near, and a wheel takes months to turn that far
 
 
 class PolicyIO(NamedTuple):

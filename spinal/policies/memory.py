@@ -7,9 +7,7 @@ import numpy as np
 
 from spinal.common.kernels import inner
 from spinal.common.records import Floats, Quaternion, Record, Table, Vector
-from spinal.policies.io import Singles
-
-ABSURD = 1e9  # no healthy signal comes near, and a wheel takes months to turn that far
+from spinal.policies.io import ABSURD, Singles
 
 
 class Source(IntEnum):

@@ -22,6 +22,7 @@ from spinal.policies.trace import Trace
 from spinal.policies.user_terms import TermFunction
 
 _LARGER_UNITS = 10  # velocity and torque actions are scaled that much more than positions
+_FEEDBACK = ". Each stage agrees alone, so rounding grew through the last action; record fewer steps"
 _TARGETS = {"q_target": "position", "dq_target": "velocity", "tau_target": "torque"}
 _TARGET_OF_MODE = {"velocity": "dq_target", "torque": "tau_target"}
 
@@ -33,7 +34,7 @@ class Parity:
 
 
 def check_alone(file: PolicyFile, terms: Mapping[str, TermFunction] | None = None) -> Parity:
-    """One step at the default pose. Zeros stand in for user terms, so that a file can be seen without them."""
+    """One step at the default pose. Zeros stand in for user terms whose code was not given."""
     stand_ins = {name: _zeros(place) for name, place in user_slices(file.spec).items()}
     policy = Policy(file, terms={**stand_ins, **(terms or {})})
     policy.io.joint_position[:] = policy.io.target_position
@@ -71,7 +72,11 @@ class _Comparison:
         ours = replay(self.policy.pipeline, self.recorded, self.policy.network.run)
         if ours.problem:
             return Parity([*problems, ours.problem], None)
-        problems += self._stages(ours.arrays) or self._targets(ours.arrays)
+        if staged := self._stages(ours.arrays):
+            problems += staged
+        else:
+            hint = _FEEDBACK if {"obs", "action"} <= self.recorded.keys() else ""
+            problems += (line + hint for line in self._targets(ours.arrays))
         positions = self.recorded.get("q_target")
         error = None if positions is None else float(np.abs(ours.arrays["q_target"] - positions).max())
         return Parity(problems, error)
@@ -113,7 +118,7 @@ class _Comparison:
     def _observations(self, ours: Floats) -> Iterator[str]:
         theirs, spec = self.recorded.get("obs", ours), self.spec
         if theirs.shape != ours.shape:
-            yield f"the trace's observations have {theirs.shape[1]} values, but the policy's have {itemize(spec)}"
+            yield f"the trace observes {theirs.shape[1]} values, but the policy {itemize(spec)}"
         elif len(wrong := np.argwhere(differs(ours, theirs))):
             frame = frame_parts(spec)
             slots = observation_slots(spec, frame)

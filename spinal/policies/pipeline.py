@@ -16,7 +16,7 @@ from spinal.policies.memory import Problem
 from spinal.policies.observation import observe
 from spinal.policies.spec import PolicySpec
 from spinal.policies.tables import build_memory
-from spinal.policies.user_terms import TermFunction
+from spinal.policies.user_terms import TermFunction, TermInputs
 
 
 class Pipeline:
@@ -40,9 +40,8 @@ class Pipeline:
         self.memory = build_memory(spec, state_size)
         self.observation, self.action = self.memory.observation, self.memory.action
         self._first_outputs = as_array(self.memory.outputs).copy()
-        self._user_terms = _bind_user_terms(spec, terms or {})
+        self._user_terms = _bind_user_terms(spec, self.io, terms or {})
         self._user_problem = ""
-        self._read_only_io = PolicyIO._make(np.broadcast_to(array, array.shape) for array in self.io)
         self.observe_built_in = _compiled(observe, self.io, self.memory)
         self.observe = self._observe_with_user_terms if self._user_terms else self.observe_built_in
         self.act = _compiled(act, self.io, self.memory, True)
@@ -52,6 +51,7 @@ class Pipeline:
         """Forget history, clock, filters, last action and recurrent state."""
         self.memory.context[0].steps = 0
         self.memory.state.fill(0.0)
+        self.io.action.fill(0.0)
         np.copyto(as_array(self.memory.outputs), self._first_outputs)
 
     def problem(self) -> str:
@@ -79,9 +79,10 @@ class Pipeline:
 
     def _observe_with_user_terms(self) -> bool:
         self._user_problem = ""
-        for name, function, place in self._user_terms:
+        for name, function, inputs, place in self._user_terms:
+            inputs.step = int(self.memory.context[0].steps)
             try:
-                values = np.asarray(function(self._read_only_io), np.float64).ravel()
+                values = np.asarray(function(inputs), np.float64).ravel()
             except Exception as error:
                 self._user_problem = f"user term {name} raised {type(error).__name__}: {error}"
                 return False
@@ -93,13 +94,15 @@ class Pipeline:
 
 
 def _bind_user_terms(
-    spec: PolicySpec, terms: Mapping[str, TermFunction]
-) -> list[tuple[str, TermFunction, slice]]:
-    places = user_slices(spec)
-    for name in places:
+    spec: PolicySpec, io: PolicyIO, terms: Mapping[str, TermFunction]
+) -> list[tuple[str, TermFunction, TermInputs, slice]]:
+    bound = []
+    for name, place in user_slices(spec).items():
         if name not in terms:
             raise Refused(f"the policy observes the user term '{name}'; pass --term {name}=FILE.py:FUNCTION")
-    return [(name, terms[name], place) for name, place in places.items()]
+        signals = {signal for term in spec.observations if term.label == name for signal in term.signals}
+        bound.append((name, terms[name], TermInputs(io, signals), place))
+    return bound
 
 
 def _compiled(function: Any, *arguments: object) -> Callable[[], bool]:

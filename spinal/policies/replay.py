@@ -40,6 +40,8 @@ class Replay:
 def in_policy_order(trace: Trace, spec: PolicySpec) -> dict[str, Floats]:
     """A trace's arrays by the policy's joints. Held joints that it leaves out stay at their pose."""
     needed = spec.signals() | {term.term for term in spec.observations}
+    if any("imu" in term.signals for term in spec.observations):
+        needed |= {"angular_velocity", "projected_gravity"}
     for key, readers in _INPUTS.values():
         if key not in trace.arrays and needed.intersection(readers):
             raise Refused(f"{trace.path}: has no '{key}', which the policy observes; record it")

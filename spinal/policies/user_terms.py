@@ -2,15 +2,45 @@
 
 import importlib
 import runpy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from spinal.common.errors import Refused, suggest
+from spinal.common.records import Floats
 from spinal.policies.io import PolicyIO
 
-TermFunction = Callable[[PolicyIO], ArrayLike]
+_OWN = ("joint_position", "joint_velocity", "joint_torque", "command")
+_SIGNAL_OF = {
+    "orientation": "imu",
+    "angular_velocity": "imu",
+    "linear_velocity": "linear_velocity",
+    "foot_contacts": "foot_contacts",
+    "tip_position": "tip_position",
+}
+
+
+class TermInputs:
+    """What a user term reads: `step` since the reset, `last_action`, and read-only inputs of `PolicyIO`.
+
+    A signal that the term does not declare is absent, since nothing makes sure that the robot fills it.
+    """
+
+    def __init__(self, io: PolicyIO, signals: Collection[str]) -> None:
+        self.step = 0
+        names = [*_OWN, *(name for name, signal in _SIGNAL_OF.items() if signal in signals)]
+        arrays = {name: getattr(io, name) for name in names} | {"last_action": io.action}
+        vars(self).update({name: np.broadcast_to(array, array.shape) for name, array in arrays.items()})
+
+    def __getattr__(self, name: str) -> Floats:
+        if name in _SIGNAL_OF:
+            raise AttributeError(f"to read {name}, add {_SIGNAL_OF[name]} to the term's signals in the spec")
+        raise AttributeError(f"there is no input '{name}'; {suggest(name, [*vars(self), *_SIGNAL_OF])}")
+
+
+TermFunction = Callable[[TermInputs], ArrayLike]
 
 
 def load_terms(specs: Sequence[str]) -> dict[str, TermFunction]:

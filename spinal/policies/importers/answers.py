@@ -1,25 +1,28 @@
 """What the user tells an importer because the files do not."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from spinal.common.errors import Refused
-from spinal.common.schema import Integer, NonNegative, Positive, Schema
+from spinal.common.schema import Integer, NonNegative, Positive, Schema, validated
 from spinal.policies.term_spec import MAX_HISTORY, Name
 
 UNUSED = "-"  # in --joints, a motor number that the robot does not have
 
 
 def _split(value: Any) -> Any:
+    """A list as typed, or as Python prints one. A blank keeps its place, so that no later name shifts."""
     if isinstance(value, str):
-        return value.replace(",", " ").replace(";", " ").split()
-    return value if isinstance(value, list | tuple) else [value]
+        value = re.split(r"\s*[,;]\s*|\s+", value.strip().strip("[]()").strip().removesuffix(","))
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item.strip("'\"") or UNUSED if isinstance(item, str) else item for item in items]
 
 
 Names = Annotated[tuple[Name, ...], BeforeValidator(_split), Field(min_length=1)]
@@ -51,6 +54,15 @@ class Answers(Schema):
     observe: tuple[str, ...] | None = None
     _asked: set[str] = PrivateAttr(default_factory=lambda: {"network", "model", "rate_hz", "observe"})
     _asked_terms: set[str] = PrivateAttr(default_factory=set)
+
+    @classmethod
+    def given(cls, options: Mapping[str, Any]) -> Self:
+        stated = {name: value for name, value in options.items() if value is not None}
+        try:
+            return validated(cls, stated, "options")
+        except Refused as refusal:
+            named = re.sub(r"(?m)^options: (\w+)[.\d]*:", lambda found: f"{option(found[1])}:", str(refusal))
+            raise Refused(named) from None
 
     def get(self, name: str) -> Any:
         self._asked.add(name)
@@ -86,15 +98,15 @@ class Answers(Schema):
                 )
         return list(given)
 
-    def motor_name(self, number: int, needed: int, where: str) -> str:
-        """The name of a motor that the source knows only by number."""
-        names = self.get("joints")
+    def motor_names(self, numbers: Sequence[int], where: str) -> list[str]:
+        """The names of motors that the source knows only by number."""
+        names, needed = self.get("joints"), max(numbers) + 1
         if len(names) < needed:
             raise Refused(
                 f"--joints has {len(names)} names, but {where} numbers motors up to {needed - 1}; "
                 f"give {needed} in motor order, with {UNUSED} for a number that the robot does not use"
             )
-        return str(names[number])
+        return [names[number] for number in numbers]
 
     def term_for(self, label: str) -> dict[str, Any] | None:
         """What `--observe LABEL=...` says that a term is."""
@@ -123,7 +135,8 @@ class Answers(Schema):
         for name, _ in self._observed():
             if name not in self._asked_terms:
                 raise Refused(
-                    f"--observe {name}: {origin} has no such term; it has {', '.join(sorted(self._asked_terms))}"
+                    f"--observe {name}: {origin} has no such term; "
+                    f"it has {', '.join(sorted(self._asked_terms))}"
                 )
 
     def _observed(self) -> list[tuple[str, str]]:

@@ -6,8 +6,7 @@ from typing import Any
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
-from spinal.common.schema import validated
-from spinal.policies.export import export_policy, refuse_overwriting
+from spinal.policies.export import export_policy
 from spinal.policies.file import MAX_NETWORK_BYTES, SPEC_KEY, PolicyFile, metadata_of, parse_onnx
 from spinal.policies.foreign import read_config
 from spinal.policies.importers import isaac_lab, mjlab, playground, rl_sar, unitree_rl_gym, unitree_rl_lab
@@ -49,14 +48,11 @@ def import_policy(
 
     `options` are the fields of `Answers`; the other keywords are those of `export_policy`.
     """
-    answers = validated(
-        Answers, {key: value for key, value in options.items() if value is not None}, "options"
-    )
+    answers = Answers.given(options)
     source = _file_in(Path(source))
     draft = _read(source, answers)
     answers.confirm("rate_hz", draft.values["rate_hz"], f"{source}")
     answers.refuse_unasked(source)
-    refuse_overwriting(Path(output), [source, draft.origin, answers.model])
     spec = draft.spec()
     if answers.model and draft.framework != playground.FRAMEWORK:
         RobotModel(answers.model).check_names(spec.joint_names())
@@ -78,6 +74,8 @@ def _file_in(source: Path) -> Path:
     for name in _IN_A_FOLDER:
         if (source / name).is_file():
             return source / name
+    if len(networks := list(source.glob("*.onnx"))) == 1:
+        return networks[0]
     raise Refused(f"{source}: holds none of {', '.join(_IN_A_FOLDER)}; give the config or ONNX file itself")
 
 
@@ -85,6 +83,10 @@ def _read(source: Path, answers: Answers) -> Draft:
     if source.suffix.lower() in (".onnx", ".pt", ".pth", ".zip", ".jit"):
         return _read_network(source, answers)
     config = read_config(source)
+    if isinstance(sim := config.raw("sim"), dict) and "mujoco" in sim and "dt" not in sim:
+        raise Refused(
+            f"{source}: is mjlab's; import the ONNX file that its training wrote, which has metadata"
+        )
     for reader in _CONFIG_READERS:
         if reader.recognises(config):
             draft: Draft = reader.read(config, answers)

@@ -8,6 +8,7 @@ from typing import Any
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.schema import validated
+from spinal.policies.agent_config import AgentConfig
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import UNUSED, Answers
 from spinal.policies.mjlab_metadata import is_placeholder
@@ -76,6 +77,17 @@ class Draft:
     def set_command_ranges(self, ranges: Config) -> None:
         pairs = [ranges.need(key, Range) for key in ("lin_vel_x", "lin_vel_y", "ang_vel_z")]
         self.set("command_ranges", pairs, ranges.source())
+
+    def read_action_clip(self, agent: AgentConfig, answers: Answers, driven: Sequence[str]) -> bool:
+        """Whether the trainer clips actions before its environment sees them."""
+        if stated := agent.action_clip():
+            answers.confirm("action_clip", *stated)
+        bound, source = stated or (answers.get("action_clip"), "--action-clip")
+        if bound:
+            self.set_each("action_clip", driven, [(-bound, bound)] * len(driven), source)
+        elif not agent.found:
+            self.notes.append("No agent.yaml was found. If training had clip_actions, pass --action-clip.")
+        return bool(bound)
 
     def ask_for_gains(self, names: Sequence[str], answers: Answers, why: str) -> None:
         answers.require(self.origin, kp=f"kp for {','.join(names)} ({why})", kd="kd for the same joints")

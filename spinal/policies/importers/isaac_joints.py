@@ -24,13 +24,13 @@ class JointPatterns:
     def simulator_order(self) -> list[str]:
         if not self.given:
             model = self._answers.model
-            hint = "with --model, Spinal suggests an order"
+            hint = "With --model, Spinal suggests an order"
             if model:
                 hint = f"If it matches this breadth-first walk of {model.name}, pass --joints "
                 hint += ",".join(RobotModel(model).breadth_first())
             raise Refused(
-                f"{self._config.path}: does not state the joints' names in the simulator's order; pass --joints "
-                f"with what env.scene['robot'].joint_names prints{'. ' if model else '; '}{hint}"
+                f"{self._config.path}: does not state the joints' names in the simulator's order; "
+                f"pass --joints with what env.scene['robot'].joint_names prints. {hint}"
             )
         return self.given
 

@@ -30,7 +30,8 @@ def read(config: Config, answers: Answers) -> Draft:
     draft, patterns = Draft("Isaac Lab", config.path), JointPatterns(config, answers)
     if not config.has("observations") and config.has("observation_space"):
         raise Refused(
-            f"{config.path}: a direct task keeps its observations in code; write a spec and use `spinal export`"
+            f"{config.path}: a direct task keeps its observations in code; "
+            "write a spec and use `spinal export`"
         )
     period = config.child("sim").need("dt", Positive) * config.need("decimation", Positive)
     draft.set("rate_hz", 1 / period, config.source("sim.dt x decimation"))
@@ -45,7 +46,7 @@ def read(config: Config, answers: Answers) -> Draft:
     for action, names in actions.values():
         draft.add_joints(names, _mode(action), "--joints" if patterns.given else action.source("joint_names"))
     driven = list(draft.joints)
-    clipped = _read_action_clip(draft, agent, answers, driven)
+    clipped = draft.read_action_clip(agent, answers, driven)
 
     joints_by_action = {name: names for name, (_, names) in actions.items()}
     reader = TermReader(draft, config, answers, patterns, asset, joints_by_action, clipped)
@@ -82,19 +83,6 @@ def _mode(action: Config) -> str:
             f"{action.where()}: cannot reproduce the action '{kind}' as configured ({suggest(kind, _MODES)})"
         )
     return _MODES[kind]
-
-
-def _read_action_clip(draft: Draft, agent: AgentConfig, answers: Answers, driven: list[str]) -> bool:
-    if stated := agent.action_clip():
-        answers.confirm("action_clip", *stated)
-    bound, source = stated or (answers.get("action_clip"), "--action-clip")
-    if bound:
-        draft.set_each("action_clip", driven, [(-bound, bound)] * len(driven), source)
-    elif not agent.found:
-        draft.notes.append(
-            "No agent.yaml lies beside the config. If it has clip_actions, pass --action-clip."
-        )
-    return bool(bound)
 
 
 def _read_pose(draft: Draft, start: Config, patterns: JointPatterns, held: list[str]) -> None:
@@ -160,7 +148,8 @@ def _read_action(draft: Draft, action: Config, names: list[str], patterns: Joint
         draft.set_each("target_clip", names, clips, action.source("clip"))
         return
     draft.notes.append(
-        "Isaac Lab adds a relative action to the position at each physics step; Spinal does once a policy step."
+        "Isaac Lab adds a relative action to the position at each physics step; "
+        "Spinal does once a policy step."
     )
     for name, clip, scale, offset in zip(names, clips, scales, offsets, strict=True):
         if clip and (scale <= 0 or draft.joints[name].get("action_clip")):

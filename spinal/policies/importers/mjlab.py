@@ -7,6 +7,7 @@ from pathlib import Path
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
 from spinal.common.schema import NonNegative, Number
+from spinal.policies.agent_config import AgentConfig
 from spinal.policies.file import MAX_NETWORK_BYTES, metadata_of, parse_onnx
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
@@ -45,6 +46,8 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     questions = {"rate_hz": "the policy's rate (50 in mjlab's stock tasks)"}
     if actions != len(names):
         questions["driven"] = f"which {actions} of its {len(names)} joints the policy drives, in action order"
+    if not metadata.has("action_scale"):
+        questions["action_scale"] = "the action scale"
     terms = _read_terms(metadata, answers)
     answers.require(metadata.path, **questions)
     draft.set("rate_hz", answers.rate_hz, "--rate-hz")
@@ -55,19 +58,21 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     draft.add_joints([name for name in names if name not in driven], "hold", source)
     defaults = metadata.each("default_joint_pos", len(names))
     draft.set_each("default_rad", names, defaults, metadata.source("default_joint_pos"))
-    scales = metadata.need("action_scale", list[Number])
-    scales = scales * actions if len(scales) == 1 else metadata.each("action_scale", actions)
-    draft.set_each("scale", driven, scales, metadata.source("action_scale"))
-    _read_gains(draft, metadata, answers, names, driven)
-    if bound := answers.get("action_clip"):
-        draft.set_each("action_clip", driven, [(-bound, bound)] * actions, "--action-clip")
+    if metadata.has("action_scale"):
+        scales = metadata.need("action_scale", list[Number])
+        scales = scales * actions if len(scales) == 1 else metadata.each("action_scale", actions)
+        draft.set_each("scale", driven, scales, metadata.source("action_scale"))
     else:
-        draft.notes.append("mjlab's metadata states no action clip. If training had one, pass --action-clip.")
+        draft.set_each("scale", driven, [answers.action_scale] * actions, "--action-scale")
+    _read_gains(draft, metadata, answers, names, driven)
+    agent = AgentConfig(metadata.path.parent / "params" / "agent.yaml")
+    draft.normalizer_evidence = agent.normalization()
+    clipped = draft.read_action_clip(agent, answers, driven)
 
     for term in terms:
         if term["term"].startswith("joint_") and names != driven:
             term.setdefault("joints", names)
-        if term["term"] == "last_action" and bound:
+        if term["term"] == "last_action" and clipped:
             term.setdefault("stage", "clipped")
     draft.set("observations", terms, metadata.source("observation_*"))
     if not metadata.has("observation_terms_history_length"):
@@ -94,15 +99,14 @@ def _read_gains(
     # Files without the newer keys may list gains by actuator, and nothing in them says so.
     certain = metadata.has("observation_terms_scale") or len(set(gains)) == 1
     if len(actuated) != len(gains) or not (certain or _is_symmetric(dict(zip(actuated, gains, strict=True)))):
-        question = f"whose gains its {len(gains)} values are (older files list them by actuator, newer ones by joint)"
+        question = f"whose gains its {len(gains)} values are (older files list them by actuator)"
         answers.require(metadata.path, actuators=question)
-    order = (
-        ", by --actuators"
-        if answers.get("actuators")
-        else ""
-        if certain
-        else ", by joint (left and right agree)"
-    )
+    order = ", by --actuators" if answers.get("actuators") else ""
+    if not (certain or order):
+        draft.notes.append(
+            "Gains are read in joint order, in which left and right agree. mjlab of October 2025 wrote them "
+            "by actuator; if this file is that old, pass --actuators."
+        )
     actuated = _chosen("--actuators", answers.get("actuators") or actuated, names, len(gains))
     passive = [name for name in names if name not in actuated]
     for field, key, values in (("kp", "joint_stiffness", kp), ("kd", "joint_damping", kd)):

@@ -31,6 +31,8 @@ PRESETS = {
     "t1": Preset(
         True, rate_hz=50, action_scale=1.0, gait_period=1 / 1.5, stand_below=0.01, unobserved_joints=2
     ),
+    # Its script ties the period to the command, but training held it for an episode, at 0.57 to 0.8 s.
+    "apollo": Preset(True, rate_hz=50, action_scale=0.5, keyframe="knees_bent", stand_below=0.01),
     "quadruped": Preset(biped=False),
     "biped": Preset(biped=True),
 }
@@ -44,8 +46,8 @@ _QUESTIONS = {
 def read(network: Path, answers: Answers) -> Draft:
     answers.require(
         network,
-        preset=f"its observations, having no metadata. If it has a config, import that; if it is a MuJoCo "
-        f"Playground joystick policy, name its task ({', '.join(PRESETS)})",
+        preset=f"its observations, having no metadata. Import its config if it has one, or write a spec for "
+        f"`spinal export`. For a MuJoCo Playground joystick policy, name its task ({', '.join(PRESETS)})",
         model="pose and gains, which come from the scene that it was trained on",
     )
     name = answers.get("preset").strip().lower().replace("-", "_")

@@ -60,7 +60,9 @@ def read(config: Config, answers: Answers) -> Draft:
 def _open_layers(config: Config) -> _Layers:
     section = next(config.children())[1]
     if not section.has("model_name"):
-        found = sorted(config.path.parent.rglob("config.yaml"))
+        found = [
+            path for below in ("*", "*/*") for path in sorted(config.path.parent.glob(f"{below}/config.yaml"))
+        ]
         if len(found) != 1:
             choices = ", ".join(map(str, found)) or "none found below it"
             raise Refused(
@@ -92,12 +94,17 @@ def _read_joints(draft: Draft, at: _Layers, answers: Answers) -> list[str]:
             f"{where}: needs {count} different numbers below {len(hardware)}, the count of joint_names"
         )
     names = [hardware[number] for number in mapping]
+    if at("joint_mapping") is not at.policy:
+        draft.notes.append(
+            f"{at.policy.path.name} has no joint_mapping, so that of base.yaml applies. Is the file complete?"
+        )
     wheels = at("wheel_indices").need("wheel_indices", list[Index])
     if max(wheels, default=0) >= count:
         raise Refused(f"{at('wheel_indices').where('wheel_indices')}: must be below num_of_dofs, {count}")
     named_by = "--joints" if answers.joints else listed.source("joint_names")
+    mapped_by = f"joint_mapping in {at('joint_mapping').path.name}"
     for index, name in enumerate(names):
-        draft.add_joints([name], "velocity" if index in wheels else "offset", f"{named_by}, by joint_mapping")
+        draft.add_joints([name], "velocity" if index in wheels else "offset", f"{named_by}, by {mapped_by}")
     for field, key, kind in (
         ("default_rad", "default_dof_pos", Number),
         ("kp", "rl_kp", NonNegative),

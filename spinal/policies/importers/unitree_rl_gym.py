@@ -70,12 +70,18 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
     )
     draft.set("rate_hz", 1 / config.need("control_dt", Positive), config.source("control_dt"))
     legs = config.each("leg_joint2motor_idx", count, Index)
-    rest = config.need("arm_waist_joint2motor_idx", list[Index]) if config.has("arm_waist_kps") else []
-    names = [answers.motor_name(number, max(legs + rest) + 1, str(config.path)) for number in legs + rest]
+    rest = config.get("arm_waist_joint2motor_idx", list[Index], [])
+    names, given = answers.motor_names(legs, str(config.path)), answers.get("joints")
+    names += [given[number] if number < len(given) else UNUSED for number in rest]
     draft.add_joints(names[:count], "offset", "--joints, by leg_joint2motor_idx")
 
     held = [name for name in names[count:] if name != UNUSED]
     draft.add_joints(held, "hold", "--joints, by arm_waist_joint2motor_idx")
+    if len(held) < len(rest):
+        draft.notes.append(
+            f"--joints does not name {len(rest) - len(held)} of the arm and waist motors, so their pose and "
+            "gains are left out. Name them if the robot has them."
+        )
     keys = {"default_rad": "arm_waist_target", "kp": "arm_waist_kps", "kd": "arm_waist_kds"}
     for field, key in keys.items() if rest else ():
         values = dict(zip(names[count:], config.each(key, len(rest)), strict=True))
@@ -89,6 +95,7 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
             f"{config.where('imu_type')}: write pelvis, or torso with the waist in arm_waist_joint2motor_idx"
         )
     if place == "torso":
+        answers.motor_names(rest[:1], config.where("imu_type: torso"))
         draft.set("imu_yaw_joint", names[count], config.source("imu_type"))
         draft.notes.append(
             f"IMU readings are turned back by the angle of {names[count]}. "

@@ -54,9 +54,7 @@ def _read_joints(
         names, source = metadata.need("joint_names", list[Name]), metadata.source("joint_names")
     else:
         answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
-        names = [
-            answers.motor_name(motor, max(motors) + 1, config.where("joint_ids_map")) for motor in motors
-        ]
+        names = answers.motor_names(motors, config.where("joint_ids_map"))
         source = "--joints, by joint_ids_map"
     actions = [(kind, action, _picked(action, names)) for kind, action in config.child("actions").children()]
     for kind, action, driven in actions:
@@ -69,8 +67,12 @@ def _read_joints(
     defaults = config.each("default_joint_pos", len(names))
     draft.set_each("default_rad", names, defaults, config.source("default_joint_pos"))
     for _, action, driven in actions:
-        draft.set_each("scale", driven, action.each("scale", len(driven)), action.source("scale"))
-        draft.set_offsets(driven, action.each("offset", len(driven), Number), action.source("offset"))
+        scales, offsets = (
+            [neutral] * len(driven) if action.is_null(key) else action.each(key, len(driven), Number)
+            for key, neutral in (("scale", 1.0), ("offset", 0.0))
+        )
+        draft.set_each("scale", driven, scales, action.source("scale"))
+        draft.set_offsets(driven, offsets, action.source("offset"))
         if action.has("clip"):
             draft.set_each(
                 "target_clip", driven, action.each("clip", len(driven), OpenRange), action.source("clip")
@@ -91,9 +93,9 @@ def _read_gains(draft: Draft, config: Config, names: list[str], motors: list[int
         values = config.need(key, list[NonNegative])
         if len(values) > max(motors):
             values = [values[motor] for motor in motors]
-        elif len(values) != len(motors) or motors != sorted(
-            motors
-        ):  # else gaps are left out, in either order
+        elif len(values) == len(motors) and motors == sorted(motors):  # policy order and motor order agree
+            draft.notes.append(f"{key} has a value per joint, so unused motor numbers are taken as left out.")
+        else:
             raise Refused(
                 f"{config.where(key)}: has {len(values)} values; give one per motor, {max(motors) + 1}"
             )
@@ -131,8 +133,9 @@ class _Observations:
                 clip_first = not group.need(label, bool)
             elif label.lower() != "use_gym_history" and value is not None:
                 entry = group.child(label)
+                scale = (1.0,) if entry.is_null("scale") else entry.need("scale", Numbers)
                 lengths.add(length := max(1, entry.get("history_length", Index, 1)))
-                shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first)
+                shaped = shaping(scale, entry.clip("clip"), clip_first)
                 term = self.answers.term_for(label) or self._term(label, entry)
                 terms.append(shaped | stacked(length, by_frame) | named_term(label, term))
         if by_frame and len(lengths) > 1:

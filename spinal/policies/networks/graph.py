@@ -13,6 +13,7 @@ from spinal.policies.networks.source import SourceNetwork
 
 FLOAT = onnx.TensorProto.FLOAT
 OLDEST_OPSET = 7
+_SAMPLES = ("Random", "Multinomial", "Bernoulli")
 _MOVES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather")
 
 
@@ -27,6 +28,10 @@ def wrap(
         entry.domain in ("", "ai.onnx") and entry.version >= OLDEST_OPSET for entry in model.opset_import
     ):
         raise Refused(f"{source.origin}: needs ONNX opset {OLDEST_OPSET} or later; export it again")
+    for node in filter(lambda node: node.op_type.startswith(_SAMPLES), model.graph.node):
+        raise Refused(
+            f"{source.origin}: the network samples ({node.op_type}); export its mean action instead"
+        )
     model.ir_version = max(model.ir_version, 4)  # before 4, every constant had to be an input too
     graph, state_size = model.graph, sum(port.size for port, _ in ports.states)
 

@@ -61,7 +61,8 @@ class Weights:
 
     def linear(self, prefix: str) -> nn.Linear:
         tensors = self.take(prefix)
-        layer = nn.Linear(*reversed(tensors["weight"].shape), bias="bias" in tensors)  # type: ignore[misc]
+        outputs, inputs = tensors["weight"].shape
+        layer = nn.Linear(inputs, outputs, bias="bias" in tensors)
         layer.load_state_dict(tensors)
         return layer
 

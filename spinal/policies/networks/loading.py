@@ -62,5 +62,5 @@ def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNe
         with refusing(path, "torch cannot load this TorchScript"), warnings.catch_warnings(action="ignore"):
             module = torch.jit.load(io.BytesIO(content), map_location="cpu")  # type: ignore[no-untyped-call]
         return convert_module(module, str(path), spec)
-    module, evidence = read_checkpoint(path, content, activation)
+    module, evidence = read_checkpoint(path, content, activation, spec.action_size())
     return replace(convert_module(module, str(path), spec), normalizer_evidence=evidence)

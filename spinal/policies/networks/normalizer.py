@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
+from spinal.common.errors import Refused
 from spinal.common.files import read_yaml
 from spinal.common.records import Floats
 from spinal.common.schema import NonNegative, Number, Positive, Schema, validated
@@ -47,6 +48,11 @@ def as_normalizer(given: Any) -> Normalizer | None:
     if given is None or isinstance(given, Normalizer):
         return given
     if isinstance(given, str | Path):
+        if Path(given).suffix.lower() == ".pkl":
+            raise Refused(
+                f"{given}: is a pickle, which could run code when loaded. Load it in your own script and "
+                "pass it to spinal.export_policy as `normalizer`, or give mean, var, epsilon and clip as YAML"
+            )
         return validated(Normalizer, read_yaml(Path(given)), given)
     if hasattr(given, "norm_obs"):
         if not given.norm_obs:

@@ -18,7 +18,8 @@ from spinal.policies.session import open_session
 from spinal.policies.spec import PolicySpec, StatePair
 
 _ACTION_NAMES = ("actions", "action", "continuous_actions")
-_DIRECTION = re.compile(r"^(in|out|input|output|next|new|prev)[_.]|[_.](in|out|input|output|next|new|prev)$")
+_WORDS = "in|out|input|output|next|new|prev"
+_DIRECTION = re.compile(rf"^({_WORDS})[_.]|[_.]({_WORDS})$|(?<=^[hc])_?[0n]$")
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ def end_sizes(model: onnx.ModelProto) -> tuple[int, int]:
 
 def find_ports(source: SourceNetwork, spec: PolicySpec) -> Ports:
     origin, inputs, outputs = source.origin, inputs_of(source.model), outputs_of(source.model)
+    pairs, wanted = source.recurrent or spec.recurrent or _pair_by_name(inputs, outputs), spec.output
     if OBSERVATION in inputs:  # a policy file, exported again
         pairs, wanted = ((StatePair(input=STATE, output=NEXT_STATE),) if STATE in inputs else ()), ACTION
-    else:
-        pairs, wanted = source.recurrent or spec.recurrent or _pair_by_name(inputs, outputs), spec.output
     states = [
         (_take(origin, "input", inputs, pair.input), _take(origin, "output", outputs, pair.output))
         for pair in pairs
@@ -104,7 +104,7 @@ def _take(origin: str, kind: str, ports: dict[str, Port], name: str) -> Port:
 
 
 def _pair_by_name(inputs: dict[str, Port], outputs: dict[str, Port]) -> tuple[StatePair, ...]:
-    """h_in with h_out, state with next_state, and the like."""
+    """h_in with h_out, h0 with hn, state with next_state, and the like."""
     stems = {_DIRECTION.sub("", name): name for name in outputs} if len(inputs) > 1 else {}
     found = {name: stems.get(_DIRECTION.sub("", name)) for name in inputs}
     return tuple(StatePair(input=name, output=output) for name, output in found.items() if output)

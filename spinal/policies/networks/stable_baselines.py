@@ -28,6 +28,8 @@ from spinal.policies.spec import PolicySpec
 _ALGORITHMS = {f"stable_baselines3.{name}.policies": name for name in ("common", "sac", "dqn")}
 _TRAINING_ONLY = r"(actor\.)?log_std|(mlp_extractor\.)?value_net\.|critic|q_net_target\."
 _OWN_MODULE = "wrap it in a torch.nn.Module and pass that to spinal.export_policy"
+_NORMALIZED = "it was trained under VecNormalize"
+_UNSTATED = "a saved SAC or DQN model does not show whether it was trained under VecNormalize"
 SAC_CLIP_MEAN = 2.0  # the default, which applies only with state-dependent exploration
 
 
@@ -43,7 +45,8 @@ def convert_live(model: Any, spec: PolicySpec) -> SourceNetwork:
     model.save(saved)
     source = _convert(f"the {type(model).__name__} model", saved.getvalue(), spec)
     wrapper = model.get_vec_normalize_env()
-    evidence = source.normalizer_evidence if wrapper is None else ""
+    settled = wrapper is not None or (source.normalizer_evidence == _UNSTATED and model.get_env() is not None)
+    evidence = "" if settled else source.normalizer_evidence
     predict = _predictions(model, scores=bool(spec.action_table))
     return replace(source, reference=predict, normalizer=as_normalizer(wrapper), normalizer_evidence=evidence)
 
@@ -79,10 +82,11 @@ def _convert(origin: str, content: bytes, spec: PolicySpec) -> SourceNetwork:
         weights = Weights(load_weights(archive.read("policy.pth"), origin), origin)
         layers = _layers(origin, algorithm, data, weights) + _ending(origin, algorithm, data, spec)
         weights.refuse_leftovers(_TRAINING_ONLY)
-    # On-policy algorithms keep unnormalised observations only under VecNormalize.
-    wrapped = algorithm == "common" and data.get("_last_original_obs")
     source = convert_module(nn.Sequential(*layers), origin, spec)
-    return replace(source, normalizer_evidence="it was trained under VecNormalize" if wrapped else "")
+    if not data.get("_last_original_obs"):
+        return source
+    # On-policy algorithms keep unnormalised observations only under VecNormalize; the others always do.
+    return replace(source, normalizer_evidence=_NORMALIZED if algorithm == "common" else _UNSTATED)
 
 
 def _layers(origin: str, algorithm: str, data: dict[str, Any], weights: Weights) -> list[nn.Module]:

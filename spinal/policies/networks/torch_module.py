@@ -26,9 +26,9 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
             module = _fresh(given)
         example = torch.zeros(1, spec.observation_size())
         with refusing(origin, f"does not run on observations that add up to {itemize(spec)}"):
-            names = _changing_buffers(_fresh(module), example)
+            names = _changing_buffers(_fresh(module), example, origin)
         _check_start(origin, module, names)
-        reference = _reference(_fresh(module))
+        reference = _reference(_fresh(module), origin)
         pairs = tuple(StatePair(input=f"{name}_in", output=f"{name}_out") for name in names)
         with refusing(origin, "torch cannot convert it to ONNX"):
             model = _to_onnx(module, example, names, pairs)
@@ -37,14 +37,18 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
 
 def _fresh(module: Any) -> Any:
     with torch.no_grad():
-        return copy.deepcopy(module).cpu().eval()
+        return copy.deepcopy(module).cpu().float().eval()
 
 
-def _changing_buffers(module: Any, example: torch.Tensor) -> list[str]:
+def _changing_buffers(module: Any, example: torch.Tensor, origin: str) -> list[str]:
     before = {name: buffer.clone() for name, buffer in module.named_buffers()}
     with torch.no_grad():
         for level in (0.3, -0.7, 1.1):
-            module(example + level)
+            if not isinstance(result := module(example + level), torch.Tensor):
+                raise Refused(
+                    f"{origin}: forward returns a {type(result).__name__}; wrap it in a module that returns "
+                    "only the action, and that keeps any state in buffers"
+                )
     return [name for name, buffer in module.named_buffers() if not torch.equal(buffer, before[name])]
 
 
@@ -63,25 +67,19 @@ def _check_start(origin: str, module: Any, names: list[str]) -> None:
             )
 
 
-def _reference(module: Any) -> Callable[[Singles], Singles]:
+def _reference(module: Any, origin: str) -> Callable[[Singles], Singles]:
     def run(observations: Singles) -> Singles:
         fresh = _fresh(module)
-        with torch.no_grad():
-            return np.array([_action(fresh(torch.tensor(row[None]))).numpy().ravel() for row in observations])
+        with refusing(origin, "the network fails when it runs"), torch.no_grad():
+            return np.array([fresh(torch.tensor(row[None])).numpy().ravel() for row in observations])
 
     return run
-
-
-def _action(result: Any) -> Any:
-    if not isinstance(result, torch.Tensor):
-        raise TypeError(f"forward returns a {type(result).__name__}; it must return only the action")
-    return result
 
 
 def _to_onnx(module: Any, example: torch.Tensor, names: list[str], pairs: tuple[StatePair, ...]) -> Any:
     buffers = dict(module.named_buffers())
     states = [torch.zeros_like(buffers[name]) for name in names]
-    file = io.BytesIO()
+    file: Any = io.BytesIO()  # this exporter takes one, although its annotation says otherwise
     torch.onnx.export(
         _with_explicit_state(module, names) if names else module,
         (example, *states),
