@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent
 
 from spinal.common.errors import Refused
 
 MAX_YAML_BYTES = 512 * 1024
 MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 200_000  # with aliases expanded
+MAX_YAML_VALUES = 40_000  # keys and values, with aliases expanded
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -34,10 +35,12 @@ def read_bytes(path: Path, limit: int) -> bytes:
 def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
     """Plain data from a YAML file. A subclass of `SafeConstructor` can teach it more tags."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = constructor
+    yaml.Composer, yaml.Constructor = _CountingComposer, constructor
     yaml.max_depth = MAX_YAML_DEPTH
     try:
-        document = yaml.load(read_bytes(path, MAX_YAML_BYTES))
+        return yaml.load(read_bytes(path, MAX_YAML_BYTES))
+    except _TooMany:
+        raise Refused(f"{path}: expands to more than the limit of {MAX_YAML_VALUES:,} values") from None
     except MaxDepthExceededError:
         raise Refused(f"{path}: nested deeper than the limit of {MAX_YAML_DEPTH} levels") from None
     except MarkedYAMLError as error:
@@ -47,19 +50,30 @@ def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) 
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]
         raise Refused(f"{path}: not valid YAML: {reason}; save it as UTF-8 text") from None
-    _refuse_alias_bomb(path, document)
-    return document
 
 
-def _refuse_alias_bomb(path: Path, document: object) -> None:
-    waiting, seen = [document], 0
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict | list | tuple):
-            seen += len(value)
-            waiting.extend(value.values() if isinstance(value, dict) else value)
-        if seen > MAX_YAML_VALUES:
-            raise Refused(f"{path}: expands to more than {MAX_YAML_VALUES:,} values; use fewer aliases")
+class _TooMany(Exception):
+    pass
+
+
+class _CountingComposer(Composer):
+    """Counts an alias as all that it stands for, and stops before anything is built from too many values."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
+        self._count = 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        before, is_alias = self._count, self.parser.check_event(AliasEvent)
+        node = super().compose_node(parent, index)
+        # A node without a size is still open, so an alias of it would never end.
+        self._count += self._sizes.get(id(node), MAX_YAML_VALUES) if is_alias else 1
+        if self._count > MAX_YAML_VALUES:
+            raise _TooMany
+        self._sizes[id(node)] = self._count - before
+        return node
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -6,24 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes, write_atomically
 from spinal.common.schema import validated
 from spinal.policies import mjlab_metadata
-from spinal.policies.file import (
-    MAX_NETWORK_BYTES,
-    SPEC_KEY,
-    PolicyFile,
-    metadata_of,
-    parse_onnx,
-    parse_policy,
-    serialize_policy,
-)
+from spinal.policies.file import MAX_NETWORK_BYTES, SPEC_KEY, PolicyFile, parse_policy, policy_metadata
 from spinal.policies.io import ABSURD, Singles
 from spinal.policies.networks.graph import input_operators, wrap
 from spinal.policies.networks.loading import is_torch_file, open_network
 from spinal.policies.networks.normalizer import Normalizer, as_normalizer
+from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
 from spinal.policies.networks.ports import Ports, find_ports, run_original
 from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.session import Network, first_mismatch
@@ -69,7 +63,8 @@ def export_policy(
     statistics = _choose_normalizer(source, spec, normalizer, exported_before=bool(earlier))
     observations, expected = _probe(source, ports, spec, statistics)
     model = wrap(source, ports, spec.action_size(), statistics)
-    file = parse_policy(output, serialize_policy(model, spec, observations, expected))
+    onnx.helper.set_model_props(model, metadata | policy_metadata(spec, observations, expected))
+    file = parse_policy(output, model.SerializeToString(deterministic=True))
     sizes = spec.observation_size(), spec.action_size(), file.state_size, file.state_size
     exported = Network(file.content, source.origin, *(np.zeros(size, np.float32) for size in sizes))
     if mismatch := first_mismatch(exported.run_sequence(observations), expected, TOLERANCE):

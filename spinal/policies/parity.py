@@ -13,7 +13,6 @@ from spinal.policies.causes import TOLERANCE, clock_cause, column_cause, differs
 from spinal.policies.file import PolicyFile
 from spinal.policies.layout import describe, frame_parts, observation_slots, user_slices
 from spinal.policies.memory import Source
-from spinal.policies.networks.source import itemize
 from spinal.policies.pipeline import Pipeline
 from spinal.policies.replay import in_policy_order, replay
 from spinal.policies.runner import Policy
@@ -118,7 +117,7 @@ class _Comparison:
     def _observations(self, ours: Floats) -> Iterator[str]:
         theirs, spec = self.recorded.get("obs", ours), self.spec
         if theirs.shape != ours.shape:
-            yield f"the trace observes {theirs.shape[1]} values, but the policy {itemize(spec)}"
+            yield f"the trace observes {theirs.shape[1]} values, but the policy {spec.itemized_size()}"
         elif len(wrong := np.argwhere(differs(ours, theirs))):
             frame = frame_parts(spec)
             slots = observation_slots(spec, frame)

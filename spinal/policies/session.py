@@ -1,5 +1,6 @@
 """onnxruntime, set up for one thread and fixed buffers."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,16 +8,21 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from spinal.policies.file import ACTION, NEXT_STATE, OBSERVATION, STATE
 from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 
+# Every policy file's graph has these ends, each float32 and 1 x size; the last two only if it is recurrent.
+OBSERVATION, ACTION = "spinal_observation", "spinal_action"
+STATE, NEXT_STATE = "spinal_state", "spinal_next_state"
 
-def open_session(content: bytes, origin: object) -> Any:
+
+def open_session(content: bytes, origin: object, failure: str = "onnxruntime cannot load the network") -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # failures arrive as exceptions
-    with refusing(origin, "onnxruntime cannot load the network"):
+    # Weights that lie in other files would otherwise be sought in the working directory.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    with refusing(origin, failure):
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 

@@ -93,6 +93,14 @@ class PolicySpec(Schema):
     def observation_size(self) -> int:
         return sum(self.size_of(term) * len(self.history_of(term).slots()) for term in self.observations)
 
+    def itemized_size(self) -> str:
+        """The observation's size with each term's share, for a message."""
+        sizes = []
+        for term in self.observations:
+            frames = len(self.history_of(term).slots())
+            sizes.append(f"{term.label} {self.size_of(term)}" + (f" x {frames}" if frames > 1 else ""))
+        return f"{self.observation_size()} ({', '.join(sizes)})"
+
     def action_size(self) -> int:
         """The network's outputs: one per driven joint, or a score for each row of the action table."""
         return len(self.action_table or self.driven_names())

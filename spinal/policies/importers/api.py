@@ -7,7 +7,7 @@ from typing import Any
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
 from spinal.policies.export import export_policy
-from spinal.policies.file import MAX_NETWORK_BYTES, SPEC_KEY, PolicyFile, metadata_of, parse_onnx
+from spinal.policies.file import MAX_NETWORK_BYTES, SPEC_KEY, PolicyFile
 from spinal.policies.foreign import read_config
 from spinal.policies.importers import isaac_lab, mjlab, playground, rl_sar, unitree_rl_gym, unitree_rl_lab
 from spinal.policies.importers.answers import Answers
@@ -15,6 +15,7 @@ from spinal.policies.importers.draft import Draft
 from spinal.policies.importers.robot_model import RobotModel
 from spinal.policies.mjlab_metadata import as_config
 from spinal.policies.networks.loading import is_torch_file
+from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
 from spinal.policies.networks.ports import end_sizes
 
 _CONFIG_READERS = (rl_sar, unitree_rl_lab, isaac_lab, unitree_rl_gym)

@@ -8,7 +8,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
 from spinal.common.schema import NonNegative, Number
 from spinal.policies.agent_config import AgentConfig
-from spinal.policies.file import MAX_NETWORK_BYTES, metadata_of, parse_onnx
+from spinal.policies.file import MAX_NETWORK_BYTES
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
@@ -22,6 +22,7 @@ from spinal.policies.importers.draft import (
 )
 from spinal.policies.mjlab_metadata import as_config
 from spinal.policies.networks.loading import is_torch_file
+from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
 from spinal.policies.term_spec import Index, Name, Numbers
 
 FRAMEWORK = "mjlab"

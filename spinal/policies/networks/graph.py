@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from spinal.common.errors import Refused
-from spinal.policies.file import ACTION, NEXT_STATE, OBSERVATION, STATE
 from spinal.policies.networks.normalizer import Normalizer
 from spinal.policies.networks.ports import Port, Ports, inputs_of
 from spinal.policies.networks.source import SourceNetwork
+from spinal.policies.session import ACTION, NEXT_STATE, OBSERVATION, STATE
 
 FLOAT = onnx.TensorProto.FLOAT
 OLDEST_OPSET = 7

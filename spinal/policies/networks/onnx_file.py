@@ -1,14 +1,43 @@
 """Reads an ONNX file, with any weights that lie beside it."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped, unused-ignore]
 from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor, uses_external_data
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
-from spinal.policies.file import MAX_NETWORK_BYTES, parse_onnx, tensors_of
+from spinal.policies.file import MAX_NETWORK_BYTES
 from spinal.policies.guards import refusing
+
+
+def parse_onnx(path: Path, content: bytes) -> onnx.ModelProto:
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output or not model.opset_import:
+        hint = "fetch it with `git lfs pull`" if b"git-lfs" in content[:60] else "is it the right file?"
+        raise Refused(f"{path}: not an ONNX file, or a truncated one; {hint}")
+    return model
+
+
+def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
+    return {entry.key: str(entry.value) for entry in model.metadata_props}
+
+
+def tensors_of(message: Any) -> Iterator[onnx.TensorProto]:
+    """Every tensor in a model, those in attributes, subgraphs and functions included."""
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from tensors_of(child)
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:

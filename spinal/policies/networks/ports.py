@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 
 from spinal.common.errors import Refused, suggest
-from spinal.policies.file import ACTION, MAX_STATE, NEXT_STATE, OBSERVATION, STATE
+from spinal.policies.file import MAX_STATE
 from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 from spinal.policies.networks.source import SourceNetwork, check_input_size
-from spinal.policies.session import open_session
+from spinal.policies.session import ACTION, NEXT_STATE, OBSERVATION, STATE, open_session
 from spinal.policies.spec import PolicySpec, StatePair
 
 _ACTION_NAMES = ("actions", "action", "continuous_actions")

@@ -25,14 +25,6 @@ class SourceNetwork:
 def check_input_size(origin: str, size: int, spec: PolicySpec) -> None:
     if size != spec.observation_size():
         raise Refused(
-            f"{origin}: the network takes {size} values, but the observations add up to {itemize(spec)}; "
-            "check the terms, their joints and the history"
+            f"{origin}: the network takes {size} values, but the observations add up to "
+            f"{spec.itemized_size()}; check the terms, their joints and the history"
         )
-
-
-def itemize(spec: PolicySpec) -> str:
-    sizes = []
-    for term in spec.observations:
-        frames = len(spec.history_of(term).slots())
-        sizes.append(f"{term.label} {spec.size_of(term)}" + (f" x {frames}" if frames > 1 else ""))
-    return f"{spec.observation_size()} ({', '.join(sizes)})"

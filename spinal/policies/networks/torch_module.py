@@ -13,7 +13,7 @@ import torch
 from spinal.common.errors import Refused
 from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
-from spinal.policies.networks.source import SourceNetwork, itemize
+from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.spec import PolicySpec, StatePair
 
 OPSET = 17
@@ -25,7 +25,7 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
         with refusing(origin, "cannot be copied for export"):
             module = _fresh(given)
         example = torch.zeros(1, spec.observation_size())
-        with refusing(origin, f"does not run on observations that add up to {itemize(spec)}"):
+        with refusing(origin, f"does not run on observations that add up to {spec.itemized_size()}"):
             names = _changing_buffers(_fresh(module), example, origin)
         _check_start(origin, module, names)
         reference = _reference(_fresh(module), origin)
