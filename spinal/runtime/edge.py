@@ -18,10 +18,14 @@ def take_feedback(joint: Joint, drive: Drive) -> None:
     else:
         joint.wraps, joint.turns = 0, 0
     joint.motor_position = drive.position
-    gear = joint.transmission.gear
+    gear, before = joint.transmission.gear, joint.position
     joint.position = (
         joint.transmission.zero_rad + (drive.position + joint.wraps * span + joint.turns * math.tau) / gear
     )
+    # Speed wraps too. It then seems to reverse at once, while the position carries on.
+    previous, top = gear * joint.velocity, drive.scales.velocity.high
+    if abs(drive.velocity - previous) > top and (joint.position - before) * joint.velocity > 0.0:
+        drive.velocity += math.copysign(2.0 * top, previous)
     joint.velocity = drive.velocity / gear
     joint.torque = drive.torque * gear
 
