@@ -1,10 +1,13 @@
+import itertools
 import os
+from contextlib import ExitStack
 
 import pytest
 
 from tests.shared_files import SHARED
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+pytest.register_assert_rewrite("tests.bench", "tests.processes")
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +18,39 @@ def shared():
             pytest.fail(f"{SHARED} is missing")
         pytest.skip("needs ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def swaying(tmp_path_factory):
+    from tests.turntable import swaying_policy
+
+    return swaying_policy(tmp_path_factory.mktemp("policy") / "swaying.onnx")
+
+
+@pytest.fixture(scope="session")
+def scripted(tmp_path_factory):
+    from tests.turntable import scripted_policy
+
+    return scripted_policy(tmp_path_factory.mktemp("policy") / "scripted.onnx")
+
+
+@pytest.fixture
+def bench(tmp_path, swaying, scripted):
+    """Makes a turntable in lockstep. Keywords change its robot file; `wiring` changes the truth alone."""
+    import spinal
+    from tests.bench import Bench
+    from tests.turntable import merged, write_robot
+
+    numbers = itertools.count()
+
+    def make(script=None, policy=None, wiring=None, faults=(), seed=0, **changes):
+        folder = tmp_path / f"bench{next(numbers)}"
+        folder.mkdir()
+        robot = write_robot(folder / "robot.yaml", **changes)
+        truth = write_robot(folder / "truth.yaml", **merged(changes, wiring or {}))
+        sim = spinal.Simulation(True, truth, faults, frames=folder / "frames.log", seed=seed)
+        policy = policy or (scripted if script else swaying)
+        return Bench(stack.enter_context(spinal.connect(robot, policy, sim, {"script": script})), sim.frames)
+
+    with ExitStack() as stack:
+        yield make

@@ -75,7 +75,10 @@ class Connection(Controls):
             if state not in STATES:
                 raise Refused(f"unknown state '{state}'; {suggest(state, STATES)}")
         deadline_ns = self.clock() + timeout_s * SECOND
-        while self.state not in (*states, "stopped") and self.clock() < deadline_ns:
+        resets = self.servo.mailbox.reset
+        while self.state not in states and self.clock() < deadline_ns:
+            if self.servo.status.earlier.reset == resets and self.state == "stopped":
+                break
             self.wait(POLL_S)
         return self.state in states
 
@@ -145,8 +148,9 @@ def _simulate(
 
         return Connection(lockstep.controls, advance, simulator)
 
-    from spinal.sim_harness.live import simulated_devices
+    from spinal.sim_harness.live import policy_delayer, simulated_devices
 
+    deployment.before_step.append(policy_delayer(simulator))
     devices = simulated_devices(robot, simulator, stack, log, show, lambda: live.prepare(deployment))
     done = threading.Event()
     stack.callback(done.set)  # after the runtime has ended: the robot is caught while it stops

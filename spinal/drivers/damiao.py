@@ -141,7 +141,7 @@ def _is_register_write(drive: Drive, frame: Frame) -> bool:
 
 @inner
 def _is_register_reply(drive: Drive, frame: Frame) -> bool:
-    """Feedback has the same CAN ID. To look like this, it would have to show a disabled motor at top speed."""
+    """Feedback has the same CAN ID. To look like this, it would need a disabled motor at top speed."""
     payload = frame.payload
     known_operation = payload[2] == READ or payload[2] == WRITE or payload[2] == SAVE
     return little_endian(payload, 0, 2) == drive.can_id and known_operation and payload[3] <= LAST_REGISTER

@@ -43,9 +43,9 @@ class Deployment:
         self.robot, self.spec = robot, policy.spec
         self.servo = assemble(robot, policy.spec)
         self.policy = Policy(policy, self.servo.io, terms)
-        self._sources: list[Callable[[PolicyIO], None]] = [source] if source else []
+        self.before_step: list[Callable[[PolicyIO], None]] = [source] if source else []
         if "tip_position" in self.spec.signals():
-            self._sources.append(self._tip_locator())
+            self.before_step.append(self._tip_locator())
         self._run = 0
 
     def _tip_locator(self) -> Callable[[PolicyIO], None]:
@@ -62,7 +62,7 @@ class Deployment:
             if run != self._run:
                 self._run = run
                 self.policy.reset()
-            for source in self._sources:
+            for source in self.before_step:
                 source(self.servo.io)
             if self.policy.step():
                 return True

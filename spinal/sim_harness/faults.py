@@ -12,6 +12,7 @@ from spinal.runtime.robot_file import Robot
 from spinal.sim_harness import damiao_drive
 from spinal.sim_harness.memory import Motor, Wire, World
 
+HANG_NS = SECOND
 Force = Annotated[Number, Field(ge=-1e5, le=1e5)]
 # For each kind: the keys it takes besides `for`, and how long it lasts unless told.
 KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
@@ -30,6 +31,8 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "imu_garbled": ((), None),
     "imu_noise": (("times",), None),
     "push": (("x", "y", "z"), 0.2),
+    "policy_delay": (("ms",), None),
+    "policy_hang": ((), None),
 }
 
 
@@ -121,6 +124,10 @@ class Injector:
                 imu.noise = fault.times if active else 1.0
             case "push":
                 self._world.stage.push_n[:] = (fault.x, fault.y, fault.z) if active else 0.0
+            case "policy_delay":
+                self._world.stage.policy_delay_ns = round(fault.ms * MILLISECOND) * active
+            case "policy_hang":
+                self._world.stage.policy_delay_ns = HANG_NS * active
 
     def _targets(self, fault: Fault) -> tuple[Sequence[Wire], Sequence[Motor]]:
         for key, name, known in (("bus", fault.bus, self._wires), ("joint", fault.joint, self.motors)):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from spinal.common.errors import Refused
+from spinal.common.libc import SECOND
 from spinal.common.processes import Child
 from spinal.drivers.sockets import frame_socket_pair
 from spinal.runtime.devices import Devices
@@ -15,6 +16,17 @@ from spinal.sim_harness.server import Server
 from spinal.sim_harness.simulator import Simulator, bus_numbers
 
 START_TIMEOUT_S = 600.0  # a slow computer compiles for minutes
+
+
+def policy_delayer(simulator: Simulator) -> Callable[[object], None]:
+    """For the policy's process to call before each step."""
+    stage = simulator.world.stage
+
+    def delay(_: object) -> None:
+        if stage.policy_delay_ns:
+            time.sleep(stage.policy_delay_ns / SECOND)
+
+    return delay
 
 
 def simulated_devices(

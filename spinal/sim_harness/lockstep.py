@@ -4,7 +4,7 @@ import mujoco
 
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import SECOND
-from spinal.common.records import Integers, Record, fill, record, shared_zeros
+from spinal.common.records import Integers, Record, record, shared_zeros
 from spinal.runtime import tick
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
@@ -20,7 +20,6 @@ QUESTION, MOVING, NEW_PHASE = 1, 2, 4
 
 class Beat(Record):
     next_tick_ns: int
-    policy_latency_ns: int
     answer_ns: int
     answering: bool  # the tick is half done, and Python has run the policy
 
@@ -35,7 +34,7 @@ def _advance(servo: Servo, world: World, beat: Beat, wire_of_bus: Integers) -> i
         course.now_ns = beat.next_tick_ns
         if not beat.answering and tick.sense(servo, course.now_ns, _deliver(servo, world, wire_of_bus)):
             link.asked += 1
-            beat.answering, beat.answer_ns = True, course.now_ns + beat.policy_latency_ns
+            beat.answering, beat.answer_ns = True, course.now_ns + world.stage.policy_delay_ns
             return QUESTION
         if course.now_ns >= beat.answer_ns:
             link.answered = link.asked
@@ -83,10 +82,6 @@ class Lockstep:
     @property
     def time_s(self) -> float:
         return self.controls.clock() / SECOND
-
-    def delay_policy(self, seconds: float) -> None:
-        """From now on, the policy's answers come this late."""
-        fill(self._beat, policy_latency_ns=round(seconds * SECOND))
 
     def advance(self, seconds: float) -> None:
         simulator, link, answer = self.simulator, self.deployment.servo.link, self.deployment.answer

@@ -94,6 +94,7 @@ class Stage(Record):
     watching: bool  # for a fall
     supporting: bool
     push_n: Vector
+    policy_delay_ns: int
 
 
 class Score(Record):

@@ -1,0 +1,275 @@
+"""Real signals to real processes, judged from the frames that the simulator saw.
+
+A reaction must come before the drives' own timeout would. How much sooner is for the benchmark to say.
+"""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from spinal import load_robot
+from tests.host import TIMED_OUT, Host
+from tests.processes import BRISK, Process
+from tests.turntable import JOINTS, write_robot
+from tests.wiretap import Wiretap
+
+pytestmark = pytest.mark.live
+DAMPED, AT_REST = ["damp", "disable"], ["stiff", "damp", "disable"]
+# The defaults are tried in the benchmark. Here a busy test machine must not stop the robot.
+PATIENT = {
+    "servo_silence_ms": 150,
+    "drive_silence_ms": 150,
+    "imu_silence_ms": 300,
+    "supervisor_silence_ms": 200,
+    "overrun_ms": 300,
+    "policy_timeout_periods": 10,
+    "drive_timeout_ms": 500,
+}
+
+
+class Stand:
+    def __init__(self, folder, policy, stack):
+        self.policy, self.stack, self.frames = policy, stack, folder / "frames.log"
+        self.robot = write_robot(folder / "robot.yaml", safety=BRISK | PATIENT)
+
+    def simulate(self, *options, **streams):
+        arguments = ("run", self.robot, self.policy, "--sim", "--frames", self.frames, *options)
+        return self.stack.enter_context(Process(*arguments, **streams))
+
+    def serve(self):
+        self.endpoints = self.stack.enter_context(
+            Process("sim", self.robot, "--frames", self.frames)
+        ).first_line()
+        return self
+
+    def drive(self):
+        """As on hardware: through the devices that a robot file names."""
+        return self.stack.enter_context(Process("run", self.endpoints["robot"], self.policy))
+
+    def walk(self):
+        run = self.drive().expect("press a")
+        run.type("a")
+        run.expect("press g").type("g")
+        return run.expect("running")
+
+    def host(self, bus):
+        return self.stack.enter_context(Host(self.endpoints["buses"][bus]))
+
+    def tap(self):
+        time.sleep(0.05)  # the log is written in batches
+        return Wiretap(self.frames, load_robot(self.robot))
+
+    def assert_stopped(self, since, reaction=DAMPED):
+        tap = self.tap()
+        for name in JOINTS:
+            assert tap.kinds(name, since)[-len(reaction) :] == reaction
+            assert all(each.status != TIMED_OUT for each in tap.feedback[name])
+        assert tap.all_disabled()
+        assert (tap.stop_delay(since) < 0.5) == (reaction == DAMPED)
+
+
+@pytest.fixture
+def stand(tmp_path, swaying):
+    with ExitStack() as stack:
+        yield Stand(tmp_path, swaying, stack)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("spinal-servo", "servo_lost"), ("spinal-policy", "policy_timeout")]
+)
+def test_a_lost_process_damps_the_robot(stand, name, cause, number):
+    run = stand.simulate().expect("running")
+    assert set(run.family) == {"spinal", "spinal-servo", "spinal-policy", "spinal-sim"}
+    since = run.send(number, name)
+    assert run.result()["stop_cause"] == cause
+    assert run.popen.returncode == 1
+    stand.assert_stopped(since)
+    assert run.leftovers() == []
+
+
+def test_the_supervisor_damps_with_servo_and_policy_both_gone(stand):
+    run = stand.simulate().expect("running")
+    since = run.send(signal.SIGKILL, "spinal-policy", "spinal-servo")
+    assert run.result()["stop_cause"] == "servo_lost"
+    stand.assert_stopped(since)
+
+
+@pytest.mark.parametrize("names", [["spinal"], ["spinal", "spinal-policy"]])
+def test_the_servo_damps_and_leaves_when_the_supervisor_is_killed(stand, names):
+    shared_memory = set(Path("/dev/shm").iterdir())
+    run = stand.simulate().expect("running")
+    since = run.send(signal.SIGKILL, *names)
+    assert run.leftovers() == []
+    stand.assert_stopped(since)
+    assert set(Path("/dev/shm").iterdir()) <= shared_memory
+
+
+def test_a_frozen_supervisor_damps_and_nothing_moves_when_it_thaws(stand):
+    run = stand.simulate().expect("running")
+    since = run.send(signal.SIGSTOP, "spinal")
+    time.sleep(0.6)
+    run.send(signal.SIGCONT, "spinal")
+    assert run.result()["stop_cause"] == "supervisor_lost"
+    stand.assert_stopped(since)
+
+
+def test_the_drives_stop_themselves_when_everything_is_killed_and_a_restart_moves_nothing(stand):
+    run = stand.serve().walk()
+    since = run.send(signal.SIGSTOP, *run.family)
+    run.send(signal.SIGKILL, *run.family)
+    for entry in load_robot(stand.robot).joints.values():
+        stand.host(entry.bus).await_status(entry.id, TIMED_OUT)
+    stand.drive().expect("press a")
+    assert all(stand.tap().kinds(name, since + 0.1) == ["disable"] for name in JOINTS)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_whole_group_stops_under_control(stand, number):
+    run = stand.simulate().expect("running")
+    since = time.time()
+    os.killpg(run.popen.pid, number)
+    assert run.result()["stop_cause"] is None
+    stand.assert_stopped(since, AT_REST)
+    assert run.leftovers() == []
+
+
+def test_a_second_ctrl_c_is_an_estop(stand):
+    run = stand.simulate().expect("running")
+    os.killpg(run.popen.pid, signal.SIGINT)
+    since = time.time()
+    run.expect("stopping")
+    for _ in range(5):
+        os.killpg(run.popen.pid, signal.SIGINT)
+        time.sleep(0.01)
+    assert run.result()["stop_cause"] == "estop"
+    stand.assert_stopped(since)
+
+
+def test_an_exception_in_the_calling_program_damps(stand):
+    program = f"""
+import spinal, time
+with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, spinal.Simulation(frames={str(stand.frames)!r})) as robot:
+    robot.wait_for("idle"), robot.arm(), robot.wait_for("ready"), robot.start(), robot.wait_for("running")
+    print(time.time())
+    1 / 0
+"""  # noqa: E501
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ZeroDivisionError" in ended.stderr
+    stand.assert_stopped(float(ended.stdout))
+
+
+def test_the_estop_key_works_while_the_terminal_is_blocked(stand):
+    keyboard, terminal = pty.openpty()
+    run = stand.simulate(stdin=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    seen = b""
+    while b"RUNNING" not in seen:
+        seen += os.read(keyboard, 4096)
+    termios.tcflow(terminal, termios.TCOOFF)
+    time.sleep(0.6)
+    since = time.time()
+    os.write(keyboard, b" ")
+    assert run.first_line()["stop_cause"] == "estop"
+    assert run.popen.wait(10) == 1
+    assert stand.tap().after("elbow", since - 0.1)[0].kind == "stiff"
+    stand.assert_stopped(since)
+    assert termios.tcgetattr(terminal)[3] & termios.ECHO
+    os.close(keyboard), os.close(terminal)
+
+
+def test_hardware_waits_for_the_operator_and_stops_when_the_keyboard_is_lost(stand):
+    run = stand.serve().drive().expect("press a")
+    run.type("g")
+    time.sleep(0.3)
+    assert not stand.tap().ever("enable")
+    run.type("a")
+    run.expect("press g").type("g")
+    run.expect("running").type("\x1b[A" * 3)
+    time.sleep(0.2)
+    assert stand.tap().commands["wheel"][-1].velocity == pytest.approx(3, abs=0.05)
+    since = time.time()
+    run.popen.stdin.close()
+    assert run.result()["stop_cause"] is None
+    stand.assert_stopped(since, AT_REST)
+
+
+def test_a_second_spinal_is_refused_and_the_first_carries_on(stand):
+    first = stand.serve().walk()
+    second = stand.drive()
+    assert "another Spinal" in second.result()["problems"][0]
+    assert second.popen.returncode == 2
+    assert first.popen.poll() is None
+    assert stand.tap().commands["elbow"][-1].kind == "stiff"
+
+
+def test_polls_and_stray_frames_do_no_harm_but_a_second_commander_damps(stand):
+    run, host = stand.serve().walk(), stand.host("left")
+    for _ in range(50):
+        host.post(0x7FF, bytes([2, 0, 0x33, 21, 0, 0, 0, 0]))
+        host.post(0x7FF, bytes([3, 0, 0xCC, 0, 0, 0, 0, 0]))
+        host.post(0x12, b"\x02\xff\xff")
+        time.sleep(0.005)
+    assert stand.tap().commands["elbow"][-1].kind == "stiff"
+    since = time.time()
+    host.post(2, bytes.fromhex("7fff7ff0000007ff"))
+    assert run.result()["stop_cause"] == "second_commander"
+    stand.assert_stopped(since)
+
+
+def test_nothing_is_sent_while_another_program_commands_the_bus(stand):
+    host, run = stand.serve().host("left"), stand.drive()
+    while run.popen.poll() is None:
+        host.post(2, bytes.fromhex("7fff7ff0000007ff"))
+        time.sleep(0.01)
+    assert run.result()["stop_cause"] == "second_commander"
+    assert not stand.tap().ever("enable", "disable")
+
+
+def test_a_stalled_servo_skips_ticks_and_never_bursts(stand):
+    run = stand.simulate("--duration", 1).expect("running")
+    since = run.send(signal.SIGSTOP, "spinal-servo")
+    time.sleep(0.02)
+    thawed = run.send(signal.SIGCONT, "spinal-servo")
+    result = run.result()
+    assert result["stop_cause"] is None
+    assert result["missed_ticks"] >= 15
+    assert sum(each.time < thawed + 0.02 for each in stand.tap().after("elbow", since + 0.002)) <= 23
+
+
+def test_an_overrun_that_lasts_damps(stand):
+    run = stand.simulate().expect("running")
+    for _ in range(10):
+        run.send(signal.SIGSTOP, "spinal-servo")
+        time.sleep(0.04)
+        since = run.send(signal.SIGCONT, "spinal-servo")
+        time.sleep(0.005)
+    assert run.result()["stop_cause"] == "overrun"
+    assert stand.tap().kinds("elbow", since)[-1] == "disable"
+
+
+def test_a_lost_simulator_is_a_lost_bus(stand):
+    run = stand.simulate().expect("running")
+    run.send(signal.SIGKILL, "spinal-sim")
+    assert run.result()["stop_cause"] == "bus_lost"
+    assert run.leftovers() == []
+
+
+def test_without_privileges_it_runs_and_says_what_is_missing(stand):
+    def give_up_realtime():
+        import ctypes
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_RTPRIO, (0, 0))
+        drop_capability, sys_nice = 24, 23
+        ctypes.CDLL(None).prctl(drop_capability, sys_nice, 0, 0, 0)
+
+    run = stand.simulate("--duration", 0.3, preexec_fn=give_up_realtime).expect("No real-time privileges")
+    assert run.result()["stop_cause"] is None

@@ -1,0 +1,90 @@
+"""Real `spinal` processes, for tests and benchmarks that send them real signals."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+
+SPINAL = [sys.executable, "-m", "spinal"]
+START_S = 240  # includes compiling the kernels on a fresh machine
+BRISK = {"ramp_s": 0.1, "settle_s": 0.1, "damping_s": 0.3, "support_wait_s": 0.3}
+
+
+def spinal(*arguments, **options):
+    command = [*SPINAL, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
+
+
+class Process:
+    """One command in a process group of its own. Leaving the block kills whatever is left of it."""
+
+    def __init__(self, *arguments, **options):
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [*SPINAL, *map(str, arguments), "--json"]
+        self.popen = subprocess.Popen(command, bufsize=0, start_new_session=True, **streams | options)
+        self.said, self._read_to, self.family = "", 0, {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.__exit__(None, None, None)
+
+    def expect(self, text, timeout_s=START_S):
+        deadline = time.monotonic() + timeout_s
+        while (found := self.said.find(text, self._read_to)) < 0:
+            assert select.select([self.popen.stderr], [], [], max(0, deadline - time.monotonic()))[0], (
+                self.said
+            )
+            more = self.popen.stderr.read(4096)
+            assert more, f"ended without '{text}': {self.said}{self.popen.stdout.read().decode()}"
+            self.said += more.decode()
+        self._read_to = found + len(text)
+        return self.find_family()
+
+    def find_family(self):
+        top = psutil.Process(self.popen.pid)
+        self.family = {each.name(): each for each in (top, *top.children(recursive=True))}
+        return self
+
+    def type(self, keys):
+        self.popen.stdin.write(keys.encode())
+
+    def send(self, number, *names):
+        """Returns the time on the frame log's clock."""
+        sent = time.time()
+        for name in names:
+            os.kill(self.family[name].pid, number)
+        return sent
+
+    def first_line(self):
+        return json.loads(self.popen.stdout.readline() or self.popen.stderr.read())
+
+    def result(self, timeout_s=30):
+        self.popen.wait(timeout_s)
+        self.said += self.popen.stderr.read().decode()
+        assert "Traceback" not in self.said
+        return json.loads(self.popen.stdout.read())
+
+    def leftovers(self, timeout_s=5):
+        deadline = time.monotonic() + timeout_s
+        while (alive := [name for name, each in self.family.items() if _is_alive(each)]) and (
+            time.monotonic() < deadline
+        ):
+            time.sleep(0.02)
+        return alive
+
+
+def _is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
