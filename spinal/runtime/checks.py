@@ -10,7 +10,7 @@ from spinal.runtime import edge, preflight
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import Joint, Servo, Settings, Status
 from spinal.runtime.sensing import is_silent
-from spinal.runtime.states import Phase, follows_policy, is_stiff
+from spinal.runtime.states import Phase, follows_policy, is_armed, is_stiff
 
 MISSED_SHARE = 4  # the servo may miss one tick for every four that it makes
 HOT_NS = 200 * MILLISECOND  # longer than a stray sample
@@ -27,7 +27,7 @@ def detect(servo: Servo) -> None:
     for joint in servo.joints:
         _track_strain(joint, servo.drives[joint.drive], status, settings)
     about_to_enable = preflight.inspect(servo)
-    if about_to_enable or status.phase == Phase.ENABLING or is_stiff(status.phase):
+    if about_to_enable or is_armed(status.phase):
         _check_timing(servo)
         for index in range(len(servo.joints)):
             _check_drive(servo, index)
@@ -101,9 +101,12 @@ def _check_drive(servo: Servo, index: int) -> None:
 @inner
 def _check_imu(servo: Servo) -> None:
     status, imu, limit_ns = servo.status, servo.imu, servo.settings.imu_silence_ns
-    _report_time(status, Cause.IMU_SILENT, 0, status.now_ns - imu.heard_ns, limit_ns)
-    _report_time(status, Cause.IMU_INVALID, 0, imu.heard_ns - imu.valid_ns, limit_ns)
-    _report_time(status, Cause.IMU_FROZEN, 0, imu.valid_ns - imu.changed_ns, limit_ns)
+    # After a stall of the whole host, the IMU gets time for one more packet before it takes the blame.
+    if imu.awaited_ns > limit_ns // 4:
+        cause, lately_ns = Cause.IMU_FROZEN, status.now_ns - limit_ns // 2
+        if imu.valid_ns < lately_ns:
+            cause = Cause.IMU_SILENT if imu.heard_ns < lately_ns else Cause.IMU_INVALID
+        _report_time(status, cause, 0, status.now_ns - imu.changed_ns, limit_ns)
     if imu.tilted_samples >= TILTED_SAMPLES and imu.valid_ns - imu.upright_ns >= TILTED_NS:
         report(status.found, Cause.FALL, 0, rotations.tilt_rad(imu.orientation), servo.settings.max_tilt_rad)
 
@@ -115,7 +118,8 @@ def _track_strain(joint: Joint, drive: Drive, status: Status, settings: Settings
     if drive.temperature_c < settings.stop_temperature_c:
         joint.cool_ns = status.now_ns
     weight = settings.period_ns / settings.overload_time_ns
-    joint.load += weight * ((joint.torque / joint.limits.rated_torque_nm) ** 2 - joint.load)
+    torque = 0.0 if is_silent(joint, settings, status.now_ns) else joint.torque
+    joint.load += weight * ((torque / joint.limits.rated_torque_nm) ** 2 - joint.load)
     joint.warned = joint.load >= WARN_LOAD or drive.temperature_c >= settings.warn_temperature_c
 
 

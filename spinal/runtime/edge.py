@@ -11,7 +11,7 @@ FIELD_MARGIN_RAD = 0.5
 
 
 @inner
-def take_feedback(joint: Joint, drive: Drive) -> None:
+def take_feedback(joint: Joint, drive: Drive, period_s: float) -> None:
     span = drive.scales.position.high - drive.scales.position.low
     if joint.turn_known:
         joint.wraps += round((joint.motor_position - drive.position) / span)
@@ -22,10 +22,11 @@ def take_feedback(joint: Joint, drive: Drive) -> None:
     joint.position = (
         joint.transmission.zero_rad + (drive.position + joint.wraps * span + joint.turns * math.tau) / gear
     )
-    # Speed wraps too. It then seems to reverse at once, while the position carries on.
-    previous, top = gear * joint.velocity, drive.scales.velocity.high
-    if abs(drive.velocity - previous) > top and (joint.position - before) * joint.velocity > 0.0:
-        drive.velocity += math.copysign(2.0 * top, previous)
+    # Speed wraps too. It then seems to reverse at once; unlike in a rebound, the position carries on.
+    drop, top = gear * joint.velocity - drive.velocity, drive.scales.velocity.high
+    unseen = gear * (joint.position - before) / period_s - drive.velocity
+    if min(drop, unseen) > top or max(drop, unseen) < -top:
+        drive.velocity += math.copysign(2.0 * top, drop)
     joint.velocity = drive.velocity / gear
     joint.torque = drive.torque * gear
 
@@ -37,7 +38,7 @@ def turn_rad(joint: Joint) -> float:
 
 
 @inner
-def shift_turns(joint: Joint, count: int) -> None:
+def shift_turns(joint: Joint, count: float) -> None:
     """Take the joint to be `count` turns of the motor further in its own positive direction."""
     joint.turns += count if joint.transmission.gear > 0 else -count
     joint.position += count * turn_rad(joint)

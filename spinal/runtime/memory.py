@@ -100,7 +100,7 @@ class Joint(Record):
     torque: float
     motor_position: float  # as last reported
     wraps: int  # times that the feedback passed the end of its range
-    turns: int  # that the motor lost when it was switched off
+    turns: float  # of the motor: those lost when it was switched off, or a wheel's that no longer count
     turn_known: bool
     reported: bool  # since the phase asked for fresh feedback
     heard_ns: int
@@ -143,6 +143,7 @@ class Imu(Record):
     heard_ns: int
     valid_ns: int
     changed_ns: int
+    awaited_ns: int  # how long the servo has since listened for a new sample; a stall does not count
     upright_ns: int
     tilted_samples: int
 

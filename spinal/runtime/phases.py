@@ -8,7 +8,8 @@ from spinal.drivers.drive import Order, assign
 from spinal.runtime import handover, preflight, targets, torque
 from spinal.runtime.faults import Cause, damps, report
 from spinal.runtime.memory import NEVER, Joint, Servo, Status
-from spinal.runtime.states import Phase, follows_policy, is_stiff, next_phase
+from spinal.runtime.sensing import is_silent
+from spinal.runtime.states import Phase, follows_policy, is_stiff, may_be_enabled, next_phase
 
 LISTEN_NS = 100 * MILLISECOND
 SOFTEN_NS = 200 * MILLISECOND
@@ -50,7 +51,8 @@ def _read_requests(status: Status) -> None:
     if asked.arm != earlier.arm:
         status.arm_requested_ns = status.now_ns
     status.supported |= asked.support != earlier.support and status.phase == Phase.BALANCING
-    status.at_rest |= asked.at_rest != earlier.at_rest
+    # The operator's word on the pose holds only until the robot may have moved.
+    status.at_rest = (status.at_rest or asked.at_rest != earlier.at_rest) and not may_be_enabled(status.phase)
 
 
 @inner
@@ -77,7 +79,8 @@ def _is_finished(servo: Servo) -> bool:
 def _has_settled(servo: Servo) -> bool:
     status = servo.status
     for joint in servo.joints:
-        if abs(joint.velocity) > STILL_RAD_S:
+        # A joint that is not heard may be moving.
+        if abs(joint.velocity) > STILL_RAD_S or is_silent(joint, servo.settings, status.now_ns):
             status.moving_ns = status.now_ns
     return status.now_ns - status.moving_ns >= STILL_NS
 

@@ -76,7 +76,6 @@ def inspect(servo: Servo) -> bool:
     if about_to_enable:
         for index in range(len(servo.joints)):
             _find_turn(servo, index)
-        servo.status.at_rest = False
     return about_to_enable
 
 
@@ -119,12 +118,13 @@ def _report_laggard(servo: Servo, index: int) -> None:
 def _find_turn(servo: Servo, index: int) -> None:
     """A motor knows its angle only within one turn when it wakes."""
     joint, status, margin = servo.joints[index], servo.status, servo.settings.range_margin_rad
+    turn = edge.turn_rad(joint)
+    if joint.continuous:  # whole revolutions are forgotten, or arming would wind them all back
+        edge.shift_turns(
+            joint, round((joint.standing.position - joint.position) / math.tau) * math.tau / turn
+        )
     if joint.turn_known:
         return
-    if joint.continuous:
-        edge.shift_turns(joint, 0)
-        return
-    turn = edge.turn_rad(joint)
     lowest = math.ceil((joint.limits.low_rad - margin - joint.position) / turn)
     highest = math.floor((joint.limits.high_rad + margin - joint.position) / turn)
     rest_rad = joint.standing.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad

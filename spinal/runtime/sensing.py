@@ -4,14 +4,14 @@ import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
-from spinal.common.libc import SECOND
+from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers import families, hipnuc
 from spinal.drivers.drive import Drive, Heard
 from spinal.drivers.frames import BUS_OFF, ERROR, Frame
 from spinal.runtime import edge
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import Imu, Joint, Servo, Settings
-from spinal.runtime.states import is_stiff
+from spinal.runtime.states import is_armed
 
 MIN_UNANSWERED = 5
 NORM_TOLERANCE = 0.05
@@ -51,17 +51,23 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
 
 @inner
 def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> None:
-    joint, settings = servo.joints[index], servo.settings
+    joint, settings, found = servo.joints[index], servo.settings, servo.status.found
     before, interval_ns = joint.position, arrival_ns - joint.heard_ns
-    edge.take_feedback(joint, drive)
+    edge.take_feedback(joint, drive, settings.period_ns / SECOND)
     # A reply that was held up arrives just before the next, which is nonetheless a long step later.
     span_ns = max(interval_ns, joint.interval_ns, settings.period_ns)
     possible = settings.encoder_jump_rad + joint.limits.speed_rad_s * span_ns / SECOND
-    jumped = abs(joint.position - before) > possible
-    if jumped and is_stiff(servo.status.phase):
-        report(servo.status.found, Cause.ENCODER_JUMP, index, joint.position - before, possible)
-    if jumped or is_silent(joint, settings, arrival_ns):  # the drive may have rebooted
+    was_silent = is_silent(joint, settings, arrival_ns)
+    if was_silent or abs(joint.position - before) > possible:  # the drive may have rebooted
         joint.turn_known = False
+        if not is_armed(servo.status.phase):
+            if was_silent and joint.reported:  # and lost the timeout that it was just given
+                drive.setup_step, drive.configured = 0, False
+        elif was_silent:
+            limit_ms = settings.drive_silence_ns / MILLISECOND
+            report(found, Cause.DRIVE_SILENT, index, interval_ns / MILLISECOND, limit_ms)
+        else:
+            report(found, Cause.ENCODER_JUMP, index, joint.position - before, possible)
     joint.heard_ns, joint.interval_ns = arrival_ns, interval_ns
     joint.reported, joint.unanswered = True, 0
     joint.frames_heard += 1
@@ -76,6 +82,7 @@ def is_silent(joint: Joint, settings: Settings, now_ns: int) -> bool:
 @inner
 def read_imu(servo: Servo) -> None:
     imu = servo.imu
+    imu.awaited_ns += servo.settings.period_ns
     if not hipnuc.parse(imu.reader, servo.imu_bytes):
         return
     # Bytes carry no time of arrival: they may have waited since the last tick.
@@ -101,7 +108,7 @@ def _take_sample(imu: Imu, measured: rotations.Quadruple, max_tilt_rad: float) -
             angular_velocity[axis] != imu.angular_velocity[axis]
             or acceleration[axis] != imu.acceleration[axis]
         ):
-            imu.changed_ns = imu.heard_ns
+            imu.changed_ns, imu.awaited_ns = imu.heard_ns, 0
     rotations.store(imu.angular_velocity, angular_velocity)
     rotations.store(imu.acceleration, acceleration)
     rotations.store(imu.orientation, rotations.product(measured, rotations.inverse(imu.mount)))

@@ -60,6 +60,11 @@ def may_be_enabled(phase: int) -> bool:
 
 
 @inner
+def is_armed(phase: int) -> bool:
+    return Phase.ENABLING <= phase <= Phase.RELEASING
+
+
+@inner
 def is_stiff(phase: int) -> bool:
     return Phase.RISING <= phase <= Phase.RELEASING
 

@@ -45,6 +45,7 @@ def _start_tick(servo: Servo, now_ns: int) -> None:
     if status.counters.ticks == 0:
         status.now_ns = status.counters.first_tick_ns = status.entered_ns = status.listening_ns = now_ns
         imu.heard_ns = imu.valid_ns = imu.changed_ns = now_ns - servo.settings.imu_silence_ns
+        imu.awaited_ns = servo.settings.imu_silence_ns
     status.previous_ns, status.now_ns = status.now_ns, now_ns
     status.found.cause = Cause.NONE
     checks.count_missed_ticks(status, servo.settings.period_ns)
