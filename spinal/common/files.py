@@ -37,8 +37,9 @@ def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) 
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer, yaml.Constructor = _CountingComposer, constructor
     yaml.max_depth = MAX_YAML_DEPTH
+    content = read_bytes(path, MAX_YAML_BYTES)
     try:
-        return yaml.load(read_bytes(path, MAX_YAML_BYTES))
+        return yaml.load(content)
     except _TooMany:
         raise Refused(f"{path}: expands to more than the limit of {MAX_YAML_VALUES:,} values") from None
     except MaxDepthExceededError:
@@ -46,6 +47,8 @@ def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) 
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            hint += "; the file has no-break spaces, so replace them with plain ones"
         raise Refused(f"{path}{line}: not valid YAML: {str(error.problem)[:200]}{hint}") from None
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]

@@ -95,7 +95,7 @@ def _read(spec: PolicySpec | Mapping[str, Any] | Path | str) -> tuple[PolicySpec
         return read_spec(Path(spec)), Path(spec).name
     # Validated again, because `model_copy` does not validate.
     values = spec.model_dump(exclude_unset=True) if isinstance(spec, PolicySpec) else spec
-    return validated(PolicySpec, values, "spec"), "given in Python"
+    return validated(PolicySpec, values, "spec"), "the Python spec"
 
 
 def _compare_with_metadata(source: SourceNetwork, spec: PolicySpec, metadata: Mapping[str, str]) -> None:

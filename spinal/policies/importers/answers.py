@@ -116,8 +116,11 @@ class Answers(Schema):
                 try:
                     term = YAML(typ="safe", pure=True).load(text)
                 except (YAMLError, RecursionError, ValueError):
-                    raise Refused(f"--observe {name}: write a term's name or {{term: NAME, ...}}") from None
-                return term if isinstance(term, dict) else {"term": term}
+                    term = None
+                values = term if isinstance(term, dict) else {"term": term}
+                if not isinstance(values.get("term"), str):
+                    raise Refused(f"--observe {name}: write {name}=TERM or {name}={{term: TERM, ...}}")
+                return values | {"term": values["term"].lower()}
         return None
 
     def confirm(self, name: str, stated: float, where: str) -> None:

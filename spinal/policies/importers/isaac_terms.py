@@ -71,11 +71,21 @@ class TermReader:
             by_time = group.get("history_order", Name, "term").lower() == "time"
             by_frame = length > 0 and (by_time or not keeper.get("flatten_history_dim", bool, True))
             layouts.add(length if by_frame else None)
-            term = self.answers.term_for(label) or self._term(label, entry)
+            term = self._stated(label, entry) or self._term(label, entry)
             terms.append(_shaping(entry, final_clip) | stacked(length, by_frame) | named_term(label, term))
         if len(layouts) > 1:
             raise Refused(f"{group.where()}: histories that are kept by frame must all have one length")
         return terms
+
+    def _stated(self, label: str, entry: Config) -> TermValues | None:
+        """What `--observe` says, with the joints and the stage that the config implies."""
+        term = self.answers.term_for(label)
+        if term and term["term"].startswith("joint_") and "joints" not in term:
+            asset = entry.child("params", optional=True).child("asset_cfg", optional=True)
+            return term | {"joints": self.patterns.select(asset)}
+        if term and term["term"] == "last_action" and self.actions_clipped:
+            return {"stage": "clipped"} | term
+        return term
 
     def _term(self, label: str, entry: Config) -> TermValues:
         function, parameters = name_of(entry, "func"), entry.child("params", optional=True)

@@ -71,14 +71,32 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     clipped = draft.read_action_clip(agent, answers, driven)
 
     for term in terms:
-        if term["term"].startswith("joint_") and names != driven:
-            term.setdefault("joints", names)
         if term["term"] == "last_action" and clipped:
             term.setdefault("stage", "clipped")
     draft.set("observations", terms, metadata.source("observation_*"))
+    if names != driven:
+        _choose_observed_joints(draft, names, observed)
     if not metadata.has("observation_terms_history_length"):
         _complete_older_file(draft, answers, observed)
     return draft
+
+
+def _choose_observed_joints(draft: Draft, names: list[str], observed: int) -> None:
+    """Stock terms read every joint. Where only the driven ones fit the network, the task picked those."""
+    terms = [term for term in draft.values["observations"] if term["term"].startswith("joint_")]
+    unstated = [term for term in terms if "joints" not in term]
+    if unstated and _fits(draft, observed):
+        names = [name for name in names if draft.joints[name]["mode"] != "hold"]
+        draft.notes.append("The network's size shows that it observes only the driven joints.")
+    for term in unstated:
+        term["joints"] = names
+
+
+def _fits(draft: Draft, observed: int) -> bool:
+    try:
+        return draft.spec().observation_size() == observed
+    except Refused:  # a term has a scale for each joint of the robot
+        return False
 
 
 def _chosen(option: str, chosen: Sequence[str], names: list[str], count: int) -> list[str]:
@@ -148,9 +166,7 @@ def _read_terms(metadata: Config, answers: Answers) -> list[TermValues]:
         by_frame = length > 0 and not entry.get("flatten_history_dim", bool, True)
         layouts.add(length if by_frame else None)
         shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first=True)
-        terms.append(
-            shaped | stacked(length, by_frame) | named_term(label, {"term": known.get(label), **(term or {})})
-        )
+        terms.append(shaped | stacked(length, by_frame) | named_term(label, term or {"term": known[label]}))
     if len(layouts) > 1:
         where = metadata.where("observation_terms_flatten_history_dim")
         raise Refused(f"{where}: histories that are not flattened must all have one length")

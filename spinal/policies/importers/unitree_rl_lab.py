@@ -137,10 +137,16 @@ class _Observations:
                 lengths.add(length := max(1, entry.get("history_length", Index, 1)))
                 shaped = shaping(scale, entry.clip("clip"), clip_first)
                 term = self.answers.term_for(label) or self._term(label, entry)
-                terms.append(shaped | stacked(length, by_frame) | named_term(label, term))
+                joints = self._joints(entry) if term["term"].startswith("joint_") else {}
+                terms.append(shaped | joints | stacked(length, by_frame) | named_term(label, term))
         if by_frame and len(lengths) > 1:
             raise Refused(f"{group.where()}: use_gym_history needs one history_length for all terms")
         return terms
+
+    def _joints(self, entry: Config) -> TermValues:
+        joints = _picked(entry.child("params", optional=True).child("asset_cfg", optional=True), self.names)
+        driven = [name for name, joint in self.draft.joints.items() if joint["mode"] != "hold"]
+        return {"joints": joints} if joints != driven else {}
 
     def _term(self, label: str, entry: Config) -> TermValues:
         parameters = entry.child("params", optional=True)
@@ -150,11 +156,7 @@ class _Observations:
             if parameters.has(extra):
                 raise unknown_term(entry.where(), label, f"{label} with {extra}", _TERMS)
         term: TermValues = {"term": _TERMS[label]}
-        if label.startswith("joint_"):
-            joints = _picked(parameters.child("asset_cfg", optional=True), self.names)
-            driven = [name for name, joint in self.draft.joints.items() if joint["mode"] != "hold"]
-            term |= {"joints": joints} if joints != driven else {}
-        elif term["term"] == "command":
+        if term["term"] == "command":
             ranges = self.config.child("commands").child("base_velocity").child("ranges")
             self.draft.set_command_ranges(ranges)
             self.draft.set("clamp_command", True, "unitree_rl_lab's velocity_commands")

@@ -1,6 +1,5 @@
 """Recognises a trained network by its content. torch is imported only for what needs it."""
 
-import importlib.util
 import io
 import warnings
 from dataclasses import replace
@@ -46,12 +45,12 @@ def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNe
     if not is_torch_file(content):
         return SourceNetwork(str(path), read_onnx(path))
     members = members_of(path, content, MAX_NETWORK_BYTES) if content.startswith(_ZIP) else set()
-    if not importlib.util.find_spec("torch"):
+    try:
+        import torch
+    except ImportError:
         raise Refused(
             f"{path}: reading it needs torch; run `pip install 'spinal[export]'`, or give an ONNX file"
-        )
-    import torch
-
+        ) from None
     from spinal.policies.networks.rsl_rl import read_checkpoint
     from spinal.policies.networks.stable_baselines import convert_saved
     from spinal.policies.networks.torch_module import convert_module

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+
+from spinal import Refused
+from tests.policies import samples
+from tests.policies.samples import JOINTS, POSE, assert_matches, imported, joint_values, linear_model, weights
+
+MOTORS = {
+    "joint_names_expr": [".*"],
+    "stiffness": {"hip": 10, "knee|ankle": 20},
+    "damping": 1,
+    "effort_limit": 1e9,
+}
+
+
+def term(function, **changes):
+    return {"func": f"isaaclab.envs.mdp:{function}", "params": {}, "history_length": 0} | changes
+
+
+def action(kind="JointPositionAction", **changes):
+    return {"class_type": f"isaaclab.envs.mdp:{kind}", "joint_names": [".*"], "scale": 0.5} | changes
+
+
+def config(folder, group, size, actions=None, motors=None, agent=None, outputs=3, **start):
+    start |= {"joint_pos": {"hip": 0.1, "kne.": 0.8, ".*le": -1.5}}
+    values = {
+        "sim": {"dt": 0.005},
+        "decimation": 4,
+        "scene": {"robot": {"init_state": start, "actuators": {"all": MOTORS | (motors or {})}}},
+        "observations": {"policy": group},
+        "actions": actions or {"joints": action()},
+    }
+    samples.save(linear_model(size, outputs), folder / "exported" / "policy.onnx")
+    if agent:
+        samples.write_yaml(folder / "params" / "agent.yaml", agent)
+    return samples.write_yaml(folder / "params" / "env.yaml", values)
+
+
+def test_modifiers_clips_history_and_ordered_actions_follow_upstream(tmp_path):
+    modifiers = [
+        {"func": "m:scale", "params": {"multiplier": -2}},
+        {"func": "m:clip", "params": {"bounds": [-3, 1]}},
+        {"func": "m:bias", "params": {"value": 0.5}},
+    ]
+    group = {
+        "enable_corruption": True,
+        "history_length": 2,
+        "base_lin_vel": None,
+        "joint_pos": term("joint_pos_rel", clip=[-1, 0.5], scale=[1, 2, 3], history_length=7),
+        "speed": term("joint_vel_rel", modifiers=modifiers, clip=[-2, 2], scale=0.5),
+        "actions": term("last_action"),
+    }
+    ordered = action(
+        joint_names=["ankle", "hip", "knee"],
+        preserve_order=True,
+        scale={"hip": 0.25, "k.*": 0.5},
+        offset=9,
+        use_default_offset=True,
+        clip={"knee": [0.7, 0.85]},
+    )
+    kept, last = [], np.zeros(3)
+
+    def control(_, state):
+        nonlocal kept, last
+        speed = np.clip(np.clip(state["dq"] * -2, -3, 1) + 0.5, -2, 2) * 0.5
+        kept = samples.remembered(kept, [np.clip(state["q"] - POSE, -1, 0.5) * [1, 2, 3], speed, last], 2)
+        observation = np.array(kept).transpose(1, 0, 2).ravel()
+        last = np.clip(raw := observation @ weights(18, 3), -0.4, 0.4)
+        target = np.clip(POSE + last[[1, 2, 0]] * [0.25, 0.5, 1], [-9, 0.7, -9], [9, 0.85, 9])
+        return {"obs": observation, "action": raw, "q_target": target}
+
+    trace = samples.record(tmp_path / "trace.npz", JOINTS, control, kp=[10, 20, 20], kd=1)
+    file = imported(
+        config(tmp_path, group, 18, {"joints": ordered}, agent={"clip_actions": 0.4}), joints=JOINTS
+    )
+    assert_matches(file, trace)
+    assert set(joint_values(file, "torque_limit_nm").values()) == {None}
+
+
+def test_joints_listed_in_order_need_no_option(tmp_path):
+    listed = {"joint_names": ["knee", "hip", "ankle"], "preserve_order": True}
+    path = config(
+        tmp_path, {"q": term("joint_pos", params={"asset_cfg": listed})}, 3, {"a": action(**listed)}
+    )
+    assert imported(path).spec.joint_names() == ["knee", "hip", "ankle"]
+
+
+def test_actions_of_several_kinds_mix_and_the_rest_is_held(tmp_path):
+    actions = {
+        "wheel": action("JointVelocityAction", joint_names=["ankle"]),
+        "leg": action(joint_names="hip", use_default_offset=False, offset=0.3),
+    }
+    path = config(tmp_path, {"dq": term("joint_vel")}, 3, actions, {"stiffness": {"hip|knee": 5}}, outputs=2)
+    file = imported(path, joints=JOINTS)
+    assert joint_values(file, "mode") == {"ankle": "velocity", "hip": "absolute", "knee": "hold"}
+    assert (joint_values(file, "bias")["hip"], list(file.spec.observations[0].joints)) == (0.3, JOINTS)
+
+
+def test_a_term_named_by_the_user_keeps_the_joints_that_its_config_picks(tmp_path):
+    picked = {"asset_cfg": {"joint_names": JOINTS[::-1], "preserve_order": True}}
+    path = config(tmp_path, {"dq": term("my_speed", params=picked)}, 3)
+    file = imported(path, joints=JOINTS, observe=["dq=joint_velocity"])
+    assert list(file.spec.observations[0].joints) == JOINTS[::-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "joints", "message"),
+    [
+        ({}, None, "pass --joints"),
+        ({}, "hip_joint,knee,ankle", "'hip' matches none"),
+        ({"group": {"scan": term("height_scan")}}, JOINTS, "term 'height_scan'"),
+        ({"size": 4}, JOINTS, "takes 4 values"),
+        ({"motors": {"stiffness": None}}, JOINTS, "pass --kp"),
+        ({"motors": {"class_type": "a:ActuatorNetLSTM"}}, JOINTS, "pass --kp"),
+        ({"motors": {"joint_names_expr": ["(.*)*x"]}}, JOINTS, "too long to match"),
+        ({"actions": {"a": action("BinaryJointPositionAction")}}, JOINTS, "cannot reproduce the action"),
+        ({"agent": {"empirical_normalization": True}}, JOINTS, "does not normalise.*agent.yaml"),
+    ],
+)
+def test_nothing_is_guessed(tmp_path, changes, joints, message):
+    with pytest.raises(Refused, match=message):
+        imported(config(tmp_path, **{"group": {"dq": term("joint_vel")}, "size": 3} | changes), joints=joints)
+
+
+def test_a_relative_action_steps_from_the_measured_position_and_its_clip_limits_the_step(tmp_path):
+    relative = action("RelativeJointPositionAction", clip={".*": [-0.1, 0.2]})
+    wheels = {"wheel_asset_cfg": {"joint_names": "ankle"}}
+    group = {
+        "q": term("joint_pos_rel_without_wheel", params=wheels),
+        "phase": term("gait_phase", params={"period": 0.6}),
+    }
+
+    def control(step, state):
+        angle = 2 * np.pi * step * 0.02 / 0.6
+        raw = np.array([*((state["q"] - POSE) * [1, 1, 0]), np.sin(angle), np.cos(angle)]) @ weights(5, 3)
+        return {"q_target": state["q"] + np.clip(0.5 * raw, -0.1, 0.2)}
+
+    trace = samples.record(tmp_path / "trace.npz", JOINTS, control)
+    assert_matches(imported(config(tmp_path, group, 5, {"a": relative}), joints=JOINTS), trace)
+
+
+@pytest.mark.parametrize(("upright", "components"), [([1, 0, 0, 0], None), ([0, 0, 0, 1], (1, 2, 3, 0))])
+def test_an_upright_start_shows_the_order_of_the_quaternion(tmp_path, upright, components):
+    path = config(tmp_path, {"turn": term("root_quat_w")}, 4, rot=upright)
+    assert imported(path, joints=JOINTS).spec.observations[0].components == components

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from spinal import Refused
+from tests.policies import samples
+from tests.policies.samples import JOINTS, POSE, assert_matches, imported, joint_values, linear_model, weights
+
+OLDER = {
+    "joint_names": "hip,knee,ankle",
+    "default_joint_pos": "0.100,0.800,-1.500",
+    "joint_stiffness": "20.000,20.000,20.000",
+    "joint_damping": "1.000,1.000,1.000",
+    "action_scale": "0.25",
+    "observation_names": "joint_pos,actions",
+    "command_names": "twist",
+}
+
+
+def network(folder, inputs=6, outputs=3, **changes):
+    metadata = {key: value for key, value in (OLDER | changes).items() if value}
+    return samples.save(linear_model(inputs, outputs, metadata), folder / "run.onnx")
+
+
+def test_each_terms_scale_clip_and_history_and_the_agents_clip_follow_upstream(tmp_path):
+    path = network(
+        tmp_path,
+        12,
+        joint_stiffness="10.000,20.000,30.000",
+        observation_terms_scale="1.000;2.000;3.000,0.500",
+        observation_terms_clip="-1.000;inf,-inf;inf",
+        observation_terms_history_length="3.000,0.000",
+        observation_terms_flatten_history_dim="1.000,1.000",
+    )
+    samples.write_yaml(tmp_path / "params" / "agent.yaml", {"clip_actions": 0.5})
+    kept, action = [], np.zeros(3)
+
+    def control(_, state):
+        nonlocal kept, action
+        kept = samples.remembered(kept, np.maximum(state["q"] - POSE, -1) * [1, 2, 3], 3)
+        action = np.clip(np.concatenate([*kept, action * 0.5]) @ weights(12, 3), -0.5, 0.5)
+        return {"q_target": POSE + 0.25 * action}
+
+    trace = samples.record(tmp_path / "trace.npz", JOINTS, control, kp=[10, 20, 30])
+    assert_matches(imported(path, rate_hz=50), trace)
+
+
+@pytest.mark.parametrize(
+    ("changes", "answers", "key", "expected"),
+    [
+        ({"inputs": 5, "outputs": 2}, {"driven": "hip,ankle"}, "mode", ["offset", "hold", "offset"]),
+        ({"joint_stiffness": "10,20,30"}, {"actuators": "knee,ankle,hip"}, "kp", [30, 10, 20]),
+        (
+            {"joint_stiffness": "1,1,1", "joint_damping": "-0.000,-0.000,-0.000"},
+            {"kp": "7", "kd": "1,2,3"},
+            "kd",
+            [1, 2, 3],
+        ),
+        ({"action_scale": None}, {"action_scale": 0.4}, "scale", [0.4] * 3),
+        ({"inputs": 18}, {"history": 3}, "scale", [0.25] * 3),
+    ],
+)
+def test_what_the_metadata_leaves_open_is_asked_for_and_then_used(tmp_path, changes, answers, key, expected):
+    path = network(tmp_path, **changes)
+    with pytest.raises(Refused, match=f"pass --{next(iter(answers)).replace('_', '-')}"):
+        imported(path, rate_hz=50)
+    values = joint_values(imported(path, rate_hz=50, **answers), key)
+    assert [values[name] for name in JOINTS] == expected
+
+
+def test_the_rate_and_an_unknown_label_are_asked_for(tmp_path):
+    with pytest.raises(Refused, match="pass --rate-hz"):
+        imported(network(tmp_path))
+    path = network(tmp_path, 7, observation_names="joint_pos,height_scan")
+    with pytest.raises(Refused, match="term 'height_scan'"):
+        imported(path, rate_hz=50)
+    scan = imported(path, rate_hz=50, observe=["height_scan={term: user, size: 4}"]).spec.observations[1]
+    assert (scan.name, scan.size) == ("height_scan", 4)
+
+
+def test_mjlabs_env_yaml_is_not_taken_for_isaac_labs(tmp_path):
+    path = samples.write_yaml(
+        tmp_path / "env.yaml", {"decimation": 4, "sim": {"mujoco": {"timestep": 0.005}}}
+    )
+    with pytest.raises(Refused, match="import the ONNX file"):
+        imported(path)
+
+
+@pytest.mark.parametrize(("inputs", "observed"), [(5, ("hip", "knee", "ankle")), (4, ("hip", "ankle"))])
+def test_the_networks_size_tells_whether_it_observes_joints_that_it_does_not_drive(
+    tmp_path, inputs, observed
+):
+    file = imported(network(tmp_path, inputs, 2), rate_hz=50, driven="ankle,hip")
+    assert file.spec.observations[0].joints == observed
+
+
+def test_an_answer_that_names_no_term_is_refused(tmp_path):
+    for answer in ("actions", "actions={", "actions={size: 3}"):
+        with pytest.raises(Refused, match="write actions=TERM"):
+            imported(network(tmp_path), rate_hz=50, observe=[answer])

@@ -1,0 +1,65 @@
+import pytest
+
+from spinal import Refused
+from tests.policies import samples
+from tests.policies.samples import JOINTS, imported, joint_values
+
+SHARED = {
+    "policy_path": "{LEGGED_GYM_ROOT_DIR}/deploy/pre_train/bot/motion.onnx",
+    "kps": [10, 20, 30],
+    "kds": [1, 2, 3],
+    "default_angles": [0.1, 0.2, 0.3],
+    **dict.fromkeys(["ang_vel_scale", "dof_pos_scale", "dof_vel_scale", "action_scale"], 0.5),
+    "cmd_scale": [2, 2, 0.25],
+    "num_actions": 3,
+    "num_obs": 20,
+}
+MUJOCO = SHARED | {"simulation_dt": 0.002, "control_decimation": 10}
+REAL = SHARED | {
+    "control_dt": 0.02,
+    "imu_type": "pelvis",
+    "leg_joint2motor_idx": [2, 0, 1],
+    "arm_waist_joint2motor_idx": [5, 4],
+    "arm_waist_kps": [300, 50],
+    "arm_waist_kds": [3, 1],
+    "arm_waist_target": [0, 0.4],
+    "max_cmd": [0.8, 0.5, 1.5],
+}
+
+
+def config(folder, values):
+    samples.save(samples.linear_model(20), folder / "deploy/pre_train/bot/motion.onnx")
+    return samples.write_yaml(folder / "deploy/deploy_real/configs/bot.yaml", values)
+
+
+@pytest.mark.parametrize(
+    "joints", ["a,b,c,-,arm,waist", "a, b, c,, arm, waist,", "['a', 'b', 'c', '', 'arm', 'waist']"]
+)
+def test_motor_numbers_place_the_legs_and_the_held_joints(tmp_path, joints):
+    file = imported(config(tmp_path, REAL | {"imu_type": "torso"}), joints=joints, gait_period=0.8)
+    assert joint_values(file, "kp") == {"c": 10, "a": 20, "b": 30, "waist": 300, "arm": 50}
+    assert (file.spec.driven_names(), file.spec.imu_yaw_joint) == (["c", "a", "b"], "waist")
+    assert file.spec.command_ranges == ((-0.8, 0.8), (-0.5, 0.5), (-1.5, 1.5))
+
+
+def test_both_kinds_of_config_give_the_same_observation(tmp_path):
+    real = imported(config(tmp_path, REAL), joints="knee,ankle,hip", gait_period=0.8).spec
+    simulated = imported(config(tmp_path, MUJOCO), joints=JOINTS, gait_period=0.8).spec
+    assert (real.observations, real.resolved_joints()) == (
+        simulated.observations,
+        simulated.resolved_joints(),
+    )
+    assert "does not name 2 of the arm and waist motors" in real.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (MUJOCO, {}, r"pass --joints\n.*pass --gait-period"),
+        (MUJOCO | {"num_obs": 18}, {}, "This fork changed it"),
+        (REAL | {"imu_type": "torso"}, {"joints": JOINTS, "gait_period": 1}, "give 6 in motor order"),
+    ],
+)
+def test_what_the_scripts_hard_code_is_asked_for(tmp_path, values, options, message):
+    with pytest.raises(Refused, match=message):
+        imported(config(tmp_path, values), **options)
