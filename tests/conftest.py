@@ -7,7 +7,7 @@ import pytest
 from tests.shared_files import SHARED
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-pytest.register_assert_rewrite("tests.bench", "tests.processes")
+pytest.register_assert_rewrite("tests.bench", "tests.processes", "tests.stand")
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,16 @@ import psutil
 SPINAL = [sys.executable, "-m", "spinal"]
 START_S = 240  # includes compiling the kernels on a fresh machine
 BRISK = {"ramp_s": 0.1, "settle_s": 0.1, "damping_s": 0.3, "support_wait_s": 0.3}
+# The defaults are tried in the benchmark. Here a busy test machine must not stop the robot.
+PATIENT = {
+    "servo_silence_ms": 150,
+    "drive_silence_ms": 150,
+    "imu_silence_ms": 300,
+    "supervisor_silence_ms": 200,
+    "overrun_ms": 300,
+    "policy_timeout_periods": 10,
+    "drive_timeout_ms": 500,
+}
 
 
 def spinal(*arguments, **options):

@@ -128,7 +128,7 @@ def decode(drive: Drive, frame: Frame) -> Heard:
             _take_feedback(drive, frame)
             return Heard.FEEDBACK
     # The other control modes listen 0x100, 0x200 and 0x300 higher.
-    elif frame.can_id & ~0x300 & 0xFFFF_FFFF == drive.can_id or _is_register_write(drive, frame):
+    elif frame.can_id & 0xFFFF_FCFF == drive.can_id or _is_register_write(drive, frame):
         return Heard.COMMANDER
     return Heard.NOTHING
 

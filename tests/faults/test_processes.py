@@ -16,64 +16,11 @@ from pathlib import Path
 import pytest
 
 from spinal import load_robot
-from tests.host import TIMED_OUT, Host
-from tests.processes import BRISK, Process
-from tests.turntable import JOINTS, write_robot
-from tests.wiretap import Wiretap
+from tests.host import TIMED_OUT
+from tests.stand import AT_REST, Stand
+from tests.turntable import JOINTS
 
 pytestmark = pytest.mark.live
-DAMPED, AT_REST = ["damp", "disable"], ["stiff", "damp", "disable"]
-# The defaults are tried in the benchmark. Here a busy test machine must not stop the robot.
-PATIENT = {
-    "servo_silence_ms": 150,
-    "drive_silence_ms": 150,
-    "imu_silence_ms": 300,
-    "supervisor_silence_ms": 200,
-    "overrun_ms": 300,
-    "policy_timeout_periods": 10,
-    "drive_timeout_ms": 500,
-}
-
-
-class Stand:
-    def __init__(self, folder, policy, stack):
-        self.policy, self.stack, self.frames = policy, stack, folder / "frames.log"
-        self.robot = write_robot(folder / "robot.yaml", safety=BRISK | PATIENT)
-
-    def simulate(self, *options, **streams):
-        arguments = ("run", self.robot, self.policy, "--sim", "--frames", self.frames, *options)
-        return self.stack.enter_context(Process(*arguments, **streams))
-
-    def serve(self):
-        self.endpoints = self.stack.enter_context(
-            Process("sim", self.robot, "--frames", self.frames)
-        ).first_line()
-        return self
-
-    def drive(self):
-        """As on hardware: through the devices that a robot file names."""
-        return self.stack.enter_context(Process("run", self.endpoints["robot"], self.policy))
-
-    def walk(self):
-        run = self.drive().expect("press a")
-        run.type("a")
-        run.expect("press g").type("g")
-        return run.expect("running")
-
-    def host(self, bus):
-        return self.stack.enter_context(Host(self.endpoints["buses"][bus]))
-
-    def tap(self):
-        time.sleep(0.05)  # the log is written in batches
-        return Wiretap(self.frames, load_robot(self.robot))
-
-    def assert_stopped(self, since, reaction=DAMPED):
-        tap = self.tap()
-        for name in JOINTS:
-            assert tap.kinds(name, since)[-len(reaction) :] == reaction
-            assert all(each.status != TIMED_OUT for each in tap.feedback[name])
-        assert tap.all_disabled()
-        assert (tap.stop_delay(since) < 0.5) == (reaction == DAMPED)
 
 
 @pytest.fixture

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/installed
+SAFETY := tick sensing checks faults states phases preflight handover targets torque edge
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: test lint coverage mutate socketcan bench soak
+
+test: $(READY)
+	$(BIN)/python -m tests.compile_kernels
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Fails unless the safety logic's own tests take every one of its branches.
+coverage: $(READY)
+	$(BIN)/pytest -q tests/safety --cov=spinal/runtime --cov-branch --cov-report=
+	$(BIN)/coverage report -m --fail-under=100 $(SAFETY:%=spinal/runtime/%.py)
+
+mutate: $(READY)
+	$(BIN)/python tools/mutate.py
+
+# For a kernel without CAN. The emulated processor differs from this one, so kernels are compiled for any.
+socketcan: $(READY)
+	NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
+	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 ../shared/tools/vcan-guest \
+		env NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/faults/test_socketcan.py $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") $(ONLY)
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") soak
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,26 @@
+"""Fills the kernel cache on every core, so that parallel tests, or an emulator, need not compile."""
+
+import multiprocessing
+import tempfile
+from pathlib import Path
+
+import spinal
+from tests.processes import PATIENT
+from tests.turntable import swaying_policy, write_robot
+
+
+def connect_once(robot, policy, lockstep):
+    with spinal.connect(robot, policy, spinal.Simulation(lockstep)) as link:
+        link.wait_for("idle")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        files = (
+            write_robot(Path(folder, "robot.yaml"), safety=PATIENT),
+            swaying_policy(Path(folder, "p.onnx")),
+        )
+        beside = multiprocessing.get_context("fork").Process(target=connect_once, args=(*files, True))
+        beside.start()
+        connect_once(*files, False)
+        beside.join()

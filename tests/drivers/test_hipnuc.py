@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+
+from spinal.common.records import record
+from spinal.drivers import hipnuc
+from spinal.drivers.imu import Chunk, ImuReader, ImuSample
+from spinal.sim_harness.hipnuc_imu import write_packet
+
+
+@pytest.fixture(scope="module")
+def vectors(shared):
+    return json.loads((shared / "protocols/hipnuc.vectors.json").read_text())
+
+
+def feed(reader, data):
+    chunk = record(Chunk)
+    chunk.content[: len(data)], chunk.length = bytearray(data), len(data)
+    return hipnuc.parse(reader, chunk)
+
+
+def packet(number):
+    sample, content = record(ImuSample), np.zeros(hipnuc.PACKET_BYTES, np.uint8)
+    sample.orientation[0] = number
+    write_packet(content, sample, number)
+    return content.tobytes()
+
+
+def test_packets_match_the_vendors_decoder(vectors):
+    reader = record(ImuReader)
+    for case in vectors["frames"]:
+        assert feed(reader, bytes.fromhex(case["bytes_hex"]))
+        assert reader.sample.orientation == pytest.approx(case["quat_wxyz"], rel=1e-6)
+        assert np.degrees(reader.sample.angular_velocity) == pytest.approx(case["gyro_deg_s"], rel=1e-6)
+        assert reader.sample.acceleration / 9.80665 == pytest.approx(case["acc_g"], rel=1e-6)
+    for case in vectors["rejected"]:
+        assert not feed(reader, bytes.fromhex(case["bytes_hex"]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_sound_packet_is_found_among_junk_in_any_split(seed):
+    rng, stream = np.random.default_rng(seed), b""
+    junk = [b"", b"OK\r\n$GPGGA,1*00\r\n", b"\x5a\xa5\xff\xff", packet(99)[:30], rng.bytes(200), b"\x5a"]
+    for number in range(1, 21):
+        stream += junk[rng.integers(len(junk))] + packet(number)
+    reader, found = record(ImuReader), []
+    while stream:
+        size = rng.integers(1, 60)
+        if feed(reader, stream[:size]):
+            found.append(reader.sample.orientation[0])
+        stream = stream[size:]
+    assert found == list(range(1, 21))
+
+
+def test_any_flipped_bit_loses_one_packet_and_no_more():
+    reader = record(ImuReader)
+    for index in range(hipnuc.PACKET_BYTES):
+        damaged = bytearray(packet(1))
+        damaged[index] ^= 1 << index % 8
+        assert not feed(reader, damaged)
+        assert feed(reader, packet(2))
+
+
+def test_a_backlog_gives_its_newest_sample():
+    reader = record(ImuReader)
+    assert feed(reader, b"".join(map(packet, range(45))))
+    assert reader.sample.orientation[0] == 44

@@ -1,0 +1,223 @@
+"""The SocketCAN path on a real kernel. The loop is slow and patient, so that it also runs in an emulator."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+import spinal
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.simulator import Simulator
+from spinal.sim_harness.standalone import Standalone
+from tests.host import Host
+from tests.turntable import ROBOT, SPEC, linear_policy, write_robot
+from tests.wiretap import Wiretap
+
+pytestmark = [
+    pytest.mark.socketcan,
+    pytest.mark.skipif(not Path("/sys/class/net/vcan0").exists(), reason="needs vcan0"),
+]
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes the interface")
+SERVO_HZ = 20
+SAFETY = {
+    **dict.fromkeys(["servo_silence_ms", "supervisor_silence_ms", "overrun_ms", "setup_timeout_ms"], 5000),
+    **{"drive_silence_ms": 1000, "drive_timeout_ms": 8000, "policy_timeout_periods": 50},
+    **{"ramp_s": 0.1, "settle_s": 0.1, "damping_s": 0.5},
+}
+ON_CAN = [f"j{number}" for number in range(1, 13)]
+FOREIGN_COMMAND = bytes.fromhex("7fff7ff0000007ff")
+
+
+def shell(command):
+    subprocess.run(command.split(), check=True)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Twelve drives on the kernel's bus, and one on a bus of its own."""
+    folder, names = tmp_path_factory.mktemp("socketcan"), [*ON_CAN, "other"]
+    bodies = "".join(f'<body><joint name="{name}"/><geom size="0.2" contype="0"/></body>' for name in names)
+    (folder / "model.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    joints = dict.fromkeys(ROBOT["joints"]) | {
+        name: ROBOT["joints"]["wrist"] | {"id": number, "bus": "right" if name == "other" else "left"}
+        for number, name in enumerate(names, 1)
+    }
+    changes = {"model": "model.xml", "imu": None, "fixed_base": True, "servo_hz": SERVO_HZ, "safety": SAFETY}
+    trained = [SPEC["joints"][2] | {"name": name} for name in names]
+    policy = linear_policy(folder / "policy.onnx", ["command"], [[0] * 13] * 3, joints=trained, rate_hz=5)
+    return spinal.load_robot(write_robot(folder / "robot.yaml", joints=joints, **changes)), policy
+
+
+class Rig:
+    def __init__(self, files, folder, stack, channel):
+        (self.robot, self.policy), self.stack, self.frames = files, stack, folder / "frames.log"
+        self.simulator = Simulator(self.robot)
+        log = stack.enter_context(FrameLog(self.frames, self.simulator))
+        standalone = Standalone(self.simulator, folder, stack, {"left": channel}, log)
+        standalone.server.prepare()
+        process = multiprocessing.get_context("fork").Process(target=standalone.serve, args=[lambda: True])
+        process.start()
+        stack.callback(process.join), stack.callback(process.kill)
+        self.endpoints = standalone.endpoints
+
+    def connect(self):
+        return self.stack.enter_context(spinal.connect(self.endpoints.robot_file, self.policy))
+
+    def walk(self):
+        self.link = link = self.connect()
+        for state, request in (("idle", link.arm), ("ready", link.start), ("running", lambda: None)):
+            assert link.wait_for(state), link.stop_message
+            request()
+        return self
+
+    def host(self):
+        return self.stack.enter_context(Host(self.endpoints.buses["left"]))
+
+    def servo(self):
+        return next(each for each in psutil.Process().children() if each.name() == "spinal-servo")
+
+    def tap(self):
+        time.sleep(0.3)
+        return Wiretap(self.frames, self.robot)
+
+    def assert_damps(self, cause, since, names):
+        assert self.link.wait_for("stopped")
+        assert self.link.stop_cause == cause, self.link.stop_message
+        tap = self.tap()
+        assert all(tap.kinds(name, since)[-2:] == ["damp", "disable"] for name in names)
+        assert tap.all_disabled(names)
+
+
+@pytest.fixture
+def rig(files, tmp_path):
+    with ExitStack() as stack:
+
+        def make(channel="vcan0"):
+            return Rig(files, tmp_path, stack, channel)
+
+        yield make
+        if os.geteuid() == 0:
+            subprocess.run(["tc", "qdisc", "del", "dev", "vcan0", "root"], capture_output=True)
+            shell("ip link set vcan0 up")
+
+
+def throttle(frames_per_s, action="add"):
+    shell(
+        f"tc qdisc {action} dev vcan0 root handle 1: tbf rate {128 * frames_per_s}bit burst 32 limit 100000"
+    )
+    if action == "add":
+        shell("tc qdisc add dev vcan0 parent 1:1 pfifo limit 10")
+
+
+@as_root
+def test_lost_frames_are_counted_and_stop_nothing(rig):
+    link = rig().walk().link
+    shell("tc qdisc add dev vcan0 root netem loss 1%")
+    deadline = time.monotonic() + 30
+    while link.result().lost_frames < 3 and time.monotonic() < deadline:
+        link.wait(0.5)
+    assert link.result().lost_frames >= 3
+    assert link.state == "running"
+
+
+@as_root
+def test_a_link_that_goes_down_damps_the_other_bus_and_comes_back_with_stops(rig):
+    robot, since = rig().walk(), time.time()
+    shell("ip link set vcan0 down")
+    assert robot.link.wait_for("damping")
+    back = time.time()
+    shell("ip link set vcan0 up")
+    robot.assert_damps("bus_lost", since, ["other"])
+    tap = robot.tap()
+    assert all(set(tap.kinds(name, back)) <= {"damp", "disable"} for name in ON_CAN)
+    assert tap.all_disabled()
+
+
+@as_root
+def test_an_unplugged_adapter_damps_the_other_bus(rig):
+    shell("ip link add spinal0 up type vcan")
+    try:
+        robot, since = rig("spinal0").walk(), time.time()
+    finally:
+        shell("ip link del spinal0")
+    robot.assert_damps("bus_lost", since, ["other"])
+    assert "Bus left" in robot.link.stop_message
+
+
+@as_root
+def test_frames_that_waited_through_a_power_cut_move_nothing(rig):
+    robot = rig().walk()
+    throttle(1)
+    robot.simulator.faults.switch("power_cut,bus=left")
+    assert robot.link.wait_for("stopped")
+    robot.servo().suspend()
+    robot.simulator.faults.switch("power_cut,bus=left", False)
+    back = time.time()
+    throttle(1000, "change")
+    time.sleep(1)
+    robot.servo().resume()
+    tap = robot.tap()
+    assert any(each.kind == "stiff" for name in ON_CAN for each in tap.after(name, back))
+    assert all(each.status == 0 for name in ON_CAN for each in tap.feedback[name] if each.time > back)
+
+
+@as_root
+def test_a_full_queue_blocks_nothing_and_starves_no_motor(rig):
+    robot = rig().walk()
+    throttle(5 * SERVO_HZ)
+    since = time.time()
+    time.sleep(0.5)
+    robot.link.estop()
+    assert robot.link.wait_for("stopped")
+    time.sleep(2)
+    tap = robot.tap()
+    counts = [len(tap.after(name, since)) for name in ON_CAN]
+    assert max(counts) - min(counts) <= 2
+    assert len(tap.after("other", since)) > 0.8 * SERVO_HZ * (tap.commands["other"][-1].time - since)
+    assert not any(motor.drive.enabled for motor in robot.simulator.motors.values())
+
+
+def test_replies_read_after_a_stall_keep_their_age(rig):
+    robot = rig().walk()
+    servo, joints = robot.servo(), robot.link.servo.joints
+    servo.send_signal(signal.SIGSTOP)
+    robot.host().post(0x7FF, bytes([1, 0, 0xCC, 0, 0, 0, 0, 0]))
+    time.sleep(0.3)
+    robot.simulator.faults.switch("silent,joint=j1")
+    heard, silent_ns = int(joints[0].frames_heard), robot.link.clock()
+    time.sleep(1)
+    servo.send_signal(signal.SIGCONT)
+    robot.link.wait_for("damping")
+    assert joints[0].frames_heard > heard
+    assert joints[0].heard_ns < silent_ns
+
+
+def test_stray_frames_are_no_joint_state_and_a_bus_off_report_damps(rig):
+    robot = rig().walk()
+    host, wild = robot.host(), bytes.fromhex("11ffffffffff1919")
+    for _ in range(10):
+        host.post(0x2000_0011, wild), host.post(0x8000_0011, wild), host.post(0x11, wild[:7])
+        host.post(0x7FF, bytes([1, 0, 0x33, 21, 0, 0, 0, 0]))
+        host.post(0x7FF, bytes([2, 0, 0xCC, 0, 0, 0, 0, 0]))
+        time.sleep(0.1)
+        assert abs(robot.link.joints["j1"].position_rad) < 1
+    assert (robot.link.state, robot.link.result().lost_frames) == ("running", 0)
+    since = time.time()
+    host.post(0x2000_0040, bytes(8))
+    robot.assert_damps("bus_lost", since, ["other", *ON_CAN])
+
+
+def test_a_second_spinal_is_refused_and_a_second_commander_damps(rig):
+    robot = rig().walk()
+    with pytest.raises(spinal.Refused, match="another Spinal is using vcan0"):
+        robot.connect()
+    assert robot.link.state == "running"
+    since = time.time()
+    robot.host().post(3, FOREIGN_COMMAND)
+    robot.assert_damps("second_commander", since, ["other", *ON_CAN])

@@ -1,0 +1,88 @@
+"""Other projects' policies walk through emulated drives as they did in their own simulators."""
+
+import numpy as np
+import pytest
+
+import spinal
+from spinal.common.files import read_yaml, yaml_text
+from tests.corpus import CASES, CORPUS, facts, policy_path
+
+GO2 = "rl_sar_go2_robot_lab"
+FORWARD = (0.5, 0, 0)
+
+
+@pytest.fixture
+def files(shared, tmp_path, tmp_path_factory):
+    def prepare(case):
+        spinal.write_starter(CORPUS / case / "robot.xml", tmp_path / "robot.yaml", "damiao")
+        return tmp_path / "robot.yaml", policy_path(case, tmp_path_factory.getbasetemp())
+
+    return prepare
+
+
+def reference_speed(case):
+    return facts(case)["reference"]["runs"][0]["mean_vx"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_walks_at_the_reference_speed(files, case):
+    result = spinal.run(*files(case), spinal.Simulation(lockstep=True, truth=True), command=FORWARD)
+    assert (result.stop_cause, result.simulated.fell) == (None, False)
+    assert result.simulated.mean_velocity[0] == pytest.approx(reference_speed(case), abs=0.02)
+    assert max(result.saturation.values()) < 0.05
+    assert result.peak_torque_ratio <= 1
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_switching_commands_never_stops_it(files, case):
+    with spinal.connect(*files(case), spinal.Simulation(lockstep=True, truth=True)) as link:
+        link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+        low, high = np.transpose(link.spec.command_ranges or [(-1, 1)] * 3)
+        for command in np.load(CORPUS / case / "trace.npz")["command"][::21]:
+            link.command(*np.clip(command, low, high), hold=True)
+            link.wait(0.8)
+        assert link.state == "running", link.stop_message
+
+
+def rewired(robot, path, seed):
+    rng, content = np.random.default_rng(seed), read_yaml(robot)
+    joints = content["joints"]
+    addresses = [(joint["bus"], joint["id"]) for joint in joints.values()]
+    for joint, place in zip(joints.values(), rng.permutation(len(joints)), strict=True):
+        joint["bus"], joint["id"] = addresses[place]
+        joint |= {
+            "sign": int(rng.choice([-1, 1])),
+            "zero_rad": rng.uniform(-2, 2),
+            "ratio": rng.uniform(0.9, 1.15),
+        }
+    content["joints"] = {name: joints[name] for name in rng.permutation(list(joints)).tolist()}
+    path.write_text(yaml_text(content))
+    return content
+
+
+def test_order_signs_zeros_and_ratios_change_nothing(files, tmp_path):
+    robot, policy = files(GO2)
+    plain = spinal.run(robot, policy, spinal.Simulation(lockstep=True), command=FORWARD)
+    rewired(robot, robot, seed=1)
+    mixed = spinal.run(robot, policy, spinal.Simulation(lockstep=True), command=FORWARD)
+    assert mixed.stop_cause is None
+    assert mixed.simulated.mean_velocity == pytest.approx(plain.simulated.mean_velocity, abs=0.02)
+
+
+@pytest.mark.parametrize("joint", ["FR_thigh_joint", "RL_calf_joint"])
+def test_one_wrong_sign_fails_visibly(files, tmp_path, joint):
+    robot, policy = files(GO2)
+    truth = rewired(robot, robot, seed=1)
+    truth["joints"][joint]["sign"] *= -1
+    (tmp_path / "truth.yaml").write_text(yaml_text(truth))
+    result = spinal.run(robot, policy, spinal.Simulation(True, tmp_path / "truth.yaml"), command=FORWARD)
+    assert result.stop_cause or result.simulated.fell
+
+
+def test_lockstep_repeats_bit_for_bit(files, tmp_path):
+    robot, policy = files(GO2)
+    logs = [tmp_path / "first.log", tmp_path / "second.log"]
+    sims = [spinal.Simulation(lockstep=True, frames=log, faults=["loss", "jitter,ms=1"]) for log in logs]
+    first, second = (spinal.run(robot, policy, sim, command=FORWARD, duration_s=2.5) for sim in sims)
+    assert first == second
+    assert logs[0].read_bytes() == logs[1].read_bytes()
