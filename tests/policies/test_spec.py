@@ -9,7 +9,7 @@ from spinal.common.schema import validated
 from spinal.policies.foreign import read_config
 from spinal.policies.spec_yaml import read_spec, write_spec
 from spinal.policies.summary import describe
-from tests.policies.samples import export, make_spec, spec_values
+from tests.policies.samples import export, linear_model, make_spec, spec_values
 
 DEFAULTS = spec_values()["joint_defaults"]
 
@@ -131,3 +131,10 @@ def test_unstated_ranges_and_limits_are_unknown_until_stated():
 def test_the_table_shows_a_files_control_characters_as_text(tmp_path):
     text = describe(export(tmp_path, joints=[{"name": "a\x1b[2Jb", "default_rad": 0}]))
     assert "\x1b" not in text and r"a\x1b[2Jb" in text
+
+
+def test_the_example_in_the_manual_exports(request, tmp_path):
+    page = (request.config.rootpath / "docs" / "spec.md").read_text("utf-8")
+    (tmp_path / "spec.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    file = spinal.export_policy(linear_model(54), tmp_path / "spec.yaml", tmp_path / "policy.onnx")
+    assert spinal.check(file).ok and not file.spec.unknowns()
