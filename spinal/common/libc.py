@@ -96,8 +96,8 @@ def wall_clock_ns() -> int:
 def sleep_until(deadline_ns: int) -> None:
     timespec = two_words()
     timespec[0], timespec[1] = divmod(deadline_ns, SECOND)
-    while _clock_nanosleep(_MONOTONIC, _ABSOLUTE, timespec, 0) != 0 and monotonic_ns() < deadline_ns:
-        pass  # a signal cut the sleep short
+    while monotonic_ns() < deadline_ns:  # a signal can cut a sleep short
+        _clock_nanosleep(_MONOTONIC, _ABSOLUTE, timespec, 0)
 
 
 @inner

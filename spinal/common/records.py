@@ -54,7 +54,8 @@ def _struct_of(kind: type) -> np.dtype[Any]:
 def shared_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros that stay shared with forked processes. The memory has no name, so none is left behind."""
     count = shape if isinstance(shape, int) else math.prod(shape)
-    memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize))
+    # Populated now, because the first touch of a page costs more than a whole tick.
+    memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), mmap.MAP_SHARED | mmap.MAP_POPULATE)
     return np.frombuffer(memory, dtype, count).reshape(shape)
 
 

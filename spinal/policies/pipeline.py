@@ -1,13 +1,11 @@
 """All of a policy but its network. Deployment and training both run this."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
 
-import numba
 import numpy as np
 
 from spinal.common.errors import Refused
+from spinal.common.kernels import bind
 from spinal.common.records import as_array
 from spinal.policies.action import act
 from spinal.policies.io import PolicyIO, allocate_io
@@ -42,10 +40,10 @@ class Pipeline:
         self._first_outputs = as_array(self.memory.outputs).copy()
         self._user_terms = _bind_user_terms(spec, self.io, terms or {})
         self._user_problem = ""
-        self.observe_built_in = _compiled(observe, self.io, self.memory)
+        self.observe_built_in = bind(observe, self.io, self.memory)
         self.observe = self._observe_with_user_terms if self._user_terms else self.observe_built_in
-        self.act = _compiled(act, self.io, self.memory, True)
-        self.check_action = _compiled(act, self.io, self.memory, False)
+        self.act = bind(act, self.io, self.memory, True)
+        self.check_action = bind(act, self.io, self.memory, False)
 
     def reset(self) -> None:
         """Forget history, clock, filters, last action and recurrent state."""
@@ -103,10 +101,3 @@ def _bind_user_terms(
         signals = {signal for term in spec.observations if term.label == name for signal in term.signals}
         bound.append((name, terms[name], TermInputs(io, signals), place))
     return bound
-
-
-def _compiled(function: Any, *arguments: object) -> Callable[[], bool]:
-    """A kernel bound to its arguments. Calling its machine code directly skips numba's type dispatch."""
-    if numba.config.DISABLE_JIT:
-        return partial(function, *arguments)
-    return partial(function.compile(tuple(map(numba.typeof, arguments))), *arguments)

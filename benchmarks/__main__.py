@@ -1,0 +1,92 @@
+"""Runs the benchmarks, and holds each figure against its target."""
+
+import argparse
+import json
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import loop, stops, walking
+from benchmarks.timing import speedup
+from spinal.common.files import write_atomically
+from spinal.common.processes import may_be_realtime
+
+BENCHMARKS = {
+    "servo_tick_12": lambda folder: loop.servo_tick(folder, 12, 1),
+    "servo_tick_29": lambda folder: loop.servo_tick(folder, 29, 2),
+    "servo_tick_12_on_4_buses": lambda folder: loop.servo_tick(folder, 12, 4),
+    "servo_tick_29_on_10_buses": lambda folder: loop.servo_tick(folder, 29, 10),
+    "policy_step": loop.policy_step,
+    "whole_path": loop.whole_path,
+    "pacing": loop.pacing,
+    "lockstep": walking.lockstep,
+    "footprint": walking.footprint,
+    "stops": stops.stops,
+    "soak": walking.soak,
+}
+NEED_CORPUS = ("lockstep", "footprint", "soak")
+
+
+def targets(name, found):
+    """What is held against a target: its label, its value, and the least and most that it may be."""
+    if name.startswith("servo_tick"):
+        yield name, speedup(found, "damiao_motor"), 6, None
+        yield f"{name}_p99", speedup(found, "damiao_motor", "p99_us"), 4, None
+    elif name == "policy_step":
+        yield "policy_step_vs_bare_onnxruntime", speedup(found, "bare_onnxruntime"), 2, None
+        yield "policy_step_vs_bare_onnxruntime_p99", speedup(found, "bare_onnxruntime", "p99_us"), 1, None
+        yield "policy_step_vs_efferent", speedup(found, "efferent"), 6, None
+    elif name == "whole_path":
+        yield name, speedup(found, "hand_written"), 2, None
+    elif name == "pacing":
+        yield "period_error_p99", min(speedup(found, peer, "p99_us") for peer in list(found)[1:]), 2, None
+        yield "rate_error_percent", found["spinal"]["rate_error_percent"], None, 0.05
+    elif name == "lockstep":
+        yield "lockstep_share_of_bare_rate", found["share_of_bare_rate"], 0.4, None
+    elif name == "footprint":
+        for key, most in (("cores", 0.25), ("memory_mb", 450), ("start_s", 2)):
+            yield key, found[key], None, most
+    elif name == "stops":
+        for fault, delays in found.items():
+            yield f"{fault}_worst_ms", delays["worst_ms"], None, delays["limit_ms"]
+    elif name == "soak":
+        yield "false_stops", int(found["stop_cause"] is not None), None, 0
+
+
+def report(name, found, results):
+    print(f"\n{name}")
+    for key, value in found.items():
+        print(
+            f"  {key:22}",
+            "  ".join(f"{k} {v}" for k, v in value.items()) if isinstance(value, dict) else value,
+        )
+    results[name] = found
+    for label, value, least, most in targets(name, found):
+        met = value <= most if least is None else value >= least
+        bound = f"at most {most}" if least is None else f"at least {least}"
+        print(f"  {'met   ' if met else 'MISSED'} {label}: {value} ({bound})", flush=True)
+        results["missed"] += [] if met else [label]
+        if least is not None and least >= 1:
+            results["speedup"][label] = value
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; by default all but soak")
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    options = parser.parse_args()
+    machine = {"processor": platform.machine(), "cores": os.cpu_count(), "realtime": may_be_realtime()}
+    results = {"machine": machine, "speedup": {}, "missed": []}
+    print(machine)
+    for name in options.names or list(BENCHMARKS)[:-1]:
+        if name in NEED_CORPUS and not walking.MODEL.is_file():
+            print(f"\n{name}: skipped, as it needs the corpus in ../shared")
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            report(name, BENCHMARKS[name](Path(folder)), results)
+        if options.json:
+            write_atomically(options.json, json.dumps(results, indent=2).encode())
+
+
+main()

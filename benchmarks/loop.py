@@ -1,0 +1,160 @@
+"""The servo tick, the policy step, the whole path and the pacing, each beside its peers."""
+
+import time
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+from loop_rate_limiters import RateLimiter
+
+from benchmarks import peers
+from benchmarks.fixtures import PATIENT, make_policy, make_robot
+from benchmarks.responder import Responder
+from benchmarks.timing import interleaved, loaded_cores, now_ns, paced, sleep_until
+from spinal.common.kernels import bind
+from spinal.runtime import cycle, live
+from spinal.runtime.assembly import assemble
+from spinal.runtime.controls import Controls
+from spinal.runtime.deployment import Deployment
+from spinal.runtime.devices import Devices
+from spinal.runtime.operator import Operator
+from spinal.runtime.policy_process import LEAD_NS
+from spinal.runtime.telemetry import TickReader
+
+TICK_NS, STEP_NS = 1_000_000, 20_000_000
+ANSWER_AFTER_NS = 550_000  # into a tick, when the servo is done
+
+
+def _bring_up(controls, tick):
+    operator = Operator(controls, (0, 0, 0), automatic=True, at_rest=True)
+    while controls.state != "running":
+        assert operator.attend(), controls.stop_message
+        tick()
+
+
+def servo_tick(folder, joints, buses):
+    """Receive, decode, check, limit, encode, send and record. Only Spinal also parses the IMU."""
+    robot, spec = make_robot(folder, joints, buses, PATIENT), make_policy(folder, joints).spec
+    with ExitStack() as stack:
+        ours, theirs = Responder(buses, stack), Responder(buses, stack)
+        servo = assemble(robot, spec)
+        wires = cycle.connect(servo, [end.fileno() for end in ours.near], ours.imu)
+        tick, controls = bind(cycle.run_ticks, servo, wires, 1), Controls(robot, spec, servo, now_ns)
+
+        def between():
+            ours.answer()
+            servo.link.answered, wires.pace.deadline_ns = servo.link.asked, 0
+
+        drives, targets = peers.DamiaoMotor(robot, theirs.near, stack), [0.1] * joints
+        _bring_up(controls, lambda: paced(tick, TICK_NS, 1, between))
+        figures = interleaved(
+            12,
+            spinal=lambda: paced(tick, TICK_NS, 250, between),
+            damiao_motor=lambda: paced(
+                lambda: (drives.read(), drives.write(targets)), TICK_NS, 250, theirs.answer
+            ),
+        )
+        assert controls.state == "running", controls.stop_message
+        return figures
+
+
+def policy_step(folder):
+    """State to targets. Spinal rehearses just before the state is due, as its policy process does."""
+    deployment = Deployment(make_robot(folder, 12, 4, {}), make_policy(folder, 12))
+    network = folder / "network.onnx"
+    bare, efferent = peers.bare_onnxruntime(network), peers.Efferent(network, 12)
+
+    def ours():
+        durations, due = [], now_ns()
+        for _ in range(25):
+            due += STEP_NS
+            sleep_until(due - LEAD_NS)
+            deployment.policy.rehearse()
+            while (start := now_ns()) < due:
+                pass
+            assert deployment.answer(1)
+            durations.append(now_ns() - start)
+        return durations
+
+    return interleaved(
+        20,
+        spinal=ours,
+        bare_onnxruntime=lambda: paced(bare, STEP_NS, 25),
+        efferent=lambda: efferent.steps(25),
+    )
+
+
+@contextmanager
+def _running(robot, policy):
+    """Spinal's real processes. Yields their controls, and a call that answers one tick."""
+    with ExitStack() as stack:
+        wires = Responder(len(robot.buses), stack)
+        devices = Devices([end.fileno() for end in wires.near], wires.imu)
+        controls = stack.enter_context(live.running(Deployment(robot, policy), devices))
+
+        def answer():
+            sleep_until((now_ns() - ANSWER_AFTER_NS) // TICK_NS * TICK_NS + TICK_NS + ANSWER_AFTER_NS)
+            targets_ns = int(controls.servo.status.policy.targets_ns)
+            wires.answer()
+            return targets_ns, wires.last_sent_ns
+
+        _bring_up(controls, answer)
+        yield controls, answer
+        assert controls.state == "running", controls.stop_message
+        controls.estop()
+        while controls.state != "stopped":
+            answer()
+
+
+def whole_path(folder):
+    """From the start of a tick, with feedback waiting, to the last frame that carries the new action."""
+    robot, policy = make_robot(folder, 12, 4, PATIENT), make_policy(folder, 12)
+
+    def ours():
+        with _running(robot, policy) as (_, answer):
+            delays = {}
+            while len(delays) < 103:
+                targets_ns, sent_ns = answer()
+                delays.setdefault(targets_ns, sent_ns - (time.time_ns() - now_ns()) - targets_ns)
+            return list(delays.values())[3:]
+
+    def theirs():
+        with ExitStack() as stack:
+            wires = Responder(4, stack)
+            program = peers.HandWritten(peers.DamiaoMotor(robot, wires.near, stack), folder / "network.onnx")
+            wires.answer()
+            return paced(program.step, STEP_NS, 103, wires.answer)[3:]
+
+    return interleaved(5, spinal=ours, hand_written=theirs)
+
+
+def pacing(folder):
+    """1 kHz with both cores loaded: the error of each period, and of the mean rate."""
+    robot, policy = make_robot(folder, 12, 4, PATIENT), make_policy(folder, 12)
+    periods = {"spinal": [], "efferent": [], "loop_rate_limiters": []}
+
+    def errors(name, times):
+        periods[name] += np.diff(times).tolist()
+        return abs(np.diff(times) - TICK_NS).tolist()
+
+    def ours():
+        with _running(robot, policy) as (controls, answer):
+            reader, times = TickReader(controls.servo), []
+            while len(times) < 3000:
+                for _ in range(100):
+                    answer()
+                times += reader.read().samples["time_ns"].tolist()
+            return errors("spinal", times)
+
+    def theirs(name, wait):
+        return errors(name, [wait() or now_ns() for _ in range(3000)])
+
+    with loaded_cores():
+        figures = interleaved(
+            3,
+            spinal=ours,
+            efferent=lambda: theirs("efferent", peers.Efferent(None, 12, 1000).runner(None)._pace),
+            loop_rate_limiters=lambda: theirs("loop_rate_limiters", RateLimiter(1000, warn=False).sleep),
+        )
+    for name, values in periods.items():
+        figures[name]["rate_error_percent"] = round(100 * abs(TICK_NS / np.mean(values) - 1), 4)
+    return figures

@@ -1,0 +1,61 @@
+"""The far ends of a robot's wires. It answers between ticks, so that feedback waits and nothing competes."""
+
+import contextlib
+import os
+import socket
+import struct
+
+import numpy as np
+
+from spinal.common.records import record
+from spinal.drivers import hipnuc
+from spinal.drivers.imu import ImuSample
+from spinal.drivers.sockets import frame_socket_pair
+from spinal.sim_harness.hipnuc_imu import write_packet
+from tests.host import FRAME
+
+REGISTERS = {10: struct.pack("<I", 1), **{21 + n: struct.pack("<f", x) for n, x in enumerate([12.5, 45, 54])}}
+ENABLE, DISABLE = b"\xff" * 7 + b"\xfc", b"\xff" * 7 + b"\xfd"
+
+
+def _imu_packet(rate):
+    sample, packet = record(ImuSample), np.zeros(hipnuc.PACKET_BYTES, np.uint8)
+    sample.orientation[0], sample.angular_velocity[0] = 1, rate
+    write_packet(packet, sample, 0)
+    return packet.tobytes()
+
+
+class Responder:
+    def __init__(self, buses, stack):
+        pairs = [[stack.enter_context(end) for end in frame_socket_pair()] for _ in range(buses)]
+        self.near, self._far = zip(*pairs, strict=True)
+        self.imu, self._imu_out = os.pipe2(os.O_NONBLOCK)
+        stack.callback(os.close, self.imu), stack.callback(os.close, self._imu_out)
+        self._packets, self._registers = [_imu_packet(0.01), _imu_packet(0.02)], dict(REGISTERS)
+        self._enabled, self._turn = set(), 0
+        self.last_sent_ns = 0  # of the newest frame, by the kernel's stamp on the wall clock
+
+    def answer(self):
+        self._turn += 1
+        for far in self._far:
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    raw, stamps, *_ = far.recvmsg(FRAME.size, 64, socket.MSG_DONTWAIT)
+                    seconds, nanoseconds = struct.unpack("qq", stamps[0][2])
+                    self.last_sent_ns = max(self.last_sent_ns, seconds * 10**9 + nanoseconds)
+                    far.send(self._reply(far, *FRAME.unpack(raw)), socket.MSG_DONTWAIT)
+        if self._turn % 2:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._imu_out, self._packets[self._turn // 2 % 2])
+
+    def _reply(self, far, can_id, _length, data):
+        if can_id == 0x7FF:
+            if data[2] == 0x55:
+                self._registers[data[3]] = data[4:]
+            return FRAME.pack(data[0] + 16, 8, data[:4] + self._registers[data[3]])
+        if data == ENABLE:
+            self._enabled.add((far, can_id))
+        elif data == DISABLE:
+            self._enabled.discard((far, can_id))
+        status = ((far, can_id) in self._enabled) << 4 | can_id
+        return FRAME.pack(can_id + 16, 8, bytes([status, 0x80, self._turn % 64, 0x80, 0x18, 0x01, 30, 30]))

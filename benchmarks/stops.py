@@ -1,0 +1,110 @@
+"""Time from a fault to the first damping frame at the last drive, under the default watchdogs."""
+
+import multiprocessing
+import os
+import random
+import signal
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import psutil
+
+import spinal
+from benchmarks.fixtures import make_policy, make_robot
+from benchmarks.timing import now_ns
+from spinal.cli.status import showing_status
+from spinal.common.processes import name_process
+from spinal.runtime import live
+from spinal.runtime.deployment import Deployment
+from spinal.sim_harness.frame_log import FrameLog
+from spinal.sim_harness.simulator import Simulator
+from spinal.sim_harness.standalone import Standalone
+from tests.wiretap import Wiretap
+
+TRIALS = 50
+EVERYTHING = ("spinal", "spinal-servo", "spinal-policy")
+# The signal, who gets it, and the longest that the reaction may take, in ms.
+FAULTS = {
+    "estop_key": (None, (), 5),
+    "servo_frozen": (signal.SIGSTOP, ["spinal-servo"], 25),
+    "servo_killed": (signal.SIGKILL, ["spinal-servo"], 25),
+    "policy_hung": (signal.SIGSTOP, ["spinal-policy"], 50),
+    "policy_killed": (signal.SIGKILL, ["spinal-policy"], 50),
+    "everything_killed": (signal.SIGKILL, EVERYTHING, 100),
+}
+_FORK = multiprocessing.get_context("fork")
+
+
+def _supervise(robot, policy, keys, report):
+    """`spinal run` without its imports, drawing its status display."""
+
+    def operate(link, operator):
+        for state, key in (("idle", "a"), ("ready", "g"), ("running", "0")):
+            link.wait_for(state), operator.press(key)
+        report.send(link.stop_message)
+
+    @contextmanager
+    def display(link, operator):
+        threading.Thread(target=operate, args=(link, operator), daemon=True).start()
+        with showing_status(link, operator):
+            yield
+
+    os.setsid(), name_process("spinal")
+    os.environ.update(FORCE_COLOR="1", TERM="xterm")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    spinal.run(robot, policy, keys=keys, display=display)
+
+
+def _trial(simulator, robot, policy, frames, fault):
+    (keys, typist), (reports, report) = os.pipe(), _FORK.Pipe()
+    supervisor = _FORK.Process(target=_supervise, args=(robot, policy, keys, report))
+    supervisor.start()
+    course, (number, names, _) = simulator.world.course, FAULTS[fault]
+    try:
+        assert reports.poll(30) and (problem := reports.recv()) is None, problem
+        top = psutil.Process(supervisor.pid)
+        family = {each.name(): each.pid for each in (top, *top.children())}
+        skip_bytes, course.logging = frames.stat().st_size, True
+        time.sleep(random.uniform(0.03, 0.05))  # any phase of the policy's period
+        since, since_ns = time.time(), now_ns()
+        for name in names:
+            os.kill(family[name], number)
+        if number is None:
+            os.write(typist, b" ")
+        time.sleep(0.13)
+        course.logging = False
+        time.sleep(0.015)
+    finally:
+        if supervisor.is_alive():
+            os.killpg(supervisor.pid, signal.SIGKILL)
+        supervisor.join(), os.close(keys), os.close(typist)
+    tap = Wiretap(frames, robot, skip_bytes)
+    assert all(tap.kinds(name)[0] == "stiff" for name in robot.joints)
+    if names == EVERYTHING:  # no frame comes, so this is when the last drive let go
+        assert not any(motor.drive.enabled for motor in simulator.motors.values())
+        return (max(motor.released_ns for motor in simulator.motors.values()) - since_ns) / 1e6
+    assert all("damp" in tap.kinds(name, since) for name in robot.joints)
+    return 1000 * tap.stop_delay(since)
+
+
+def stops(folder):
+    robot, policy = make_robot(folder, 12, 4, {"ramp_s": 0.01}), make_policy(folder, 12)
+    live.prepare(Deployment(robot, policy))
+    simulator, frames, figures = Simulator(robot), folder / "frames.log", {}
+    with ExitStack() as stack:
+        standalone = Standalone(
+            simulator, folder, stack, log=stack.enter_context(FrameLog(frames, simulator))
+        )
+        standalone.server.prepare()
+        simulator.world.course.logging = False
+        server = _FORK.Process(target=standalone.serve, args=[lambda: True])
+        server.start()
+        stack.callback(server.join), stack.callback(server.kill)
+        served = spinal.load_robot(standalone.endpoints.robot_file)
+        for fault, (*_, limit_ms) in FAULTS.items():
+            delays = [_trial(simulator, served, policy, frames, fault) for _ in range(TRIALS)]
+            summary = {"median_ms": round(np.median(delays), 2), "worst_ms": round(max(delays), 2)}
+            figures[fault] = summary | {"limit_ms": limit_ms, "trials": len(delays)}
+    return figures

@@ -1,0 +1,56 @@
+"""Pacing, load and statistics."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+
+now_ns = time.monotonic_ns
+
+
+def sleep_until(deadline_ns):
+    time.sleep(max(0, deadline_ns - now_ns()) / 1e9)
+
+
+def paced(call, period_ns, count, between=lambda: None):
+    """The duration of each call, made at the real rate, since a call after a sleep finds cold caches."""
+    durations, deadline = [], now_ns()
+    for _ in range(count):
+        deadline = max(deadline + period_ns, now_ns())
+        sleep_until(deadline)
+        start = now_ns()
+        call()
+        durations.append(now_ns() - start)
+        between()
+    return durations
+
+
+def interleaved(rounds, **contenders):
+    """Each contender returns some durations. They take turns, because a machine's speed drifts."""
+    durations = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            durations[name] += measure()
+    return {name: percentiles(values) for name, values in durations.items()}
+
+
+def percentiles(durations_ns):
+    p50, p99 = np.percentile(durations_ns, [50, 99]) / 1000
+    return {"p50_us": round(p50, 1), "p99_us": round(p99, 1), "samples": len(durations_ns)}
+
+
+def speedup(figures, peer, key="p50_us"):
+    return round(figures[peer][key] / figures["spinal"][key], 2)
+
+
+@contextmanager
+def loaded_cores(count=2):
+    burners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for burner in burners:
+            burner.kill()
+            burner.wait()

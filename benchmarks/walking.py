@@ -1,0 +1,86 @@
+"""The Go2 of the corpus walking: cost of lockstep, footprint of a live run, and a long run under load."""
+
+import time
+
+import mujoco
+import numpy as np
+
+import spinal
+from benchmarks.timing import loaded_cores, now_ns
+from tests.corpus import CORPUS, policy_path
+from tests.processes import Process
+
+CASE = "rl_sar_go2_robot_lab"
+MODEL = CORPUS / CASE / "robot.xml"
+
+
+def _files(folder):
+    spinal.write_starter(MODEL, folder / "go2.yaml", "damiao")
+    return folder / "go2.yaml", policy_path(CASE, folder)
+
+
+def lockstep(folder):
+    """The bare steps are those of the model as published, through the states of the same walk."""
+    model = mujoco.MjModel.from_xml_path(str(MODEL))
+    model.opt.timestep, data = 0.001, mujoco.MjData(model)
+    with spinal.connect(*_files(folder), spinal.Simulation(lockstep=True)) as link:
+        link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+        link.command(0.5, 0, 0, hold=True), link.wait(1)
+        ours, ratios, rates = link.simulator.plant.data, [], []
+        for _ in range(9):
+            states = [link.wait(0.001) or (ours.qpos.copy(), ours.qvel.copy(), ours.qfrc_actuator.copy())
+                      for _ in range(2000)]  # fmt: skip
+            bare_ns = 0
+            for state in states:
+                data.qpos, data.qvel, data.qfrc_applied = state
+                start = now_ns()
+                mujoco.mj_step(model, data)
+                bare_ns += now_ns() - start
+            start = now_ns()
+            link.wait(2)
+            ratios.append(bare_ns / (now_ns() - start))
+            rates.append(2e9 / (now_ns() - start))
+        assert link.state == "running", link.stop_message
+    return {"share_of_bare_rate": round(np.median(ratios), 3), "times_real_time": round(np.median(rates), 1)}
+
+
+def _own(run):
+    return [process for name, process in run.family.items() if name != "spinal-sim"]
+
+
+def _memory_mb(run):
+    return round(sum(process.memory_full_info().pss for process in _own(run)) / 1e6, 1)
+
+
+def footprint(folder):
+    """As on hardware: `spinal run` with its status display, on the devices of a separate `spinal sim`."""
+    robot, policy = _files(folder)
+    with Process("sim", robot) as simulator:
+        simulated, starts = simulator.first_line()["robot"], []
+        for _ in range(4):
+            began = time.monotonic()
+            with Process("run", simulated, policy, "--command", "0.5,0,0", cwd=folder) as run:
+                run.expect("press a")
+                starts.append(time.monotonic() - began)
+                if len(starts) == 4:
+                    run.type("a"), run.expect("press g").type("g"), run.expect("running")
+                    before = sum(sum(process.cpu_times()[:2]) for process in _own(run))
+                    time.sleep(20)
+                    used = sum(sum(process.cpu_times()[:2]) for process in _own(run)) - before
+                    memory_mb = _memory_mb(run)
+                run.type("x")
+                assert run.result()["stop_cause"] is None
+    return {"cores": round(used / 20, 3), "memory_mb": memory_mb, "start_s": round(np.median(starts[1:]), 2)}
+
+
+def soak(folder, minutes=20):
+    options = ["--sim", "--command", "0.5,0,0", "--duration", 60 * minutes, "--fault", "loss,percent=1"]
+    with loaded_cores(), Process("run", *_files(folder), *options, cwd=folder) as run:
+        run.expect("running")
+        memory_mb = []
+        while len(memory_mb) < minutes and run.popen.poll() is None:
+            time.sleep(30)
+            memory_mb += [_memory_mb(run)] if run.popen.poll() is None else []
+            time.sleep(29)
+        result = run.result(timeout_s=120)
+    return {key: value for key, value in result.items() if key != "saturation"} | {"memory_mb": memory_mb}
