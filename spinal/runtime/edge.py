@@ -11,7 +11,7 @@ FIELD_MARGIN_RAD = 0.5
 
 
 @inner
-def take_feedback(joint: Joint, drive: Drive, period_s: float) -> None:
+def take_feedback(joint: Joint, drive: Drive, since_s: float) -> None:
     span = drive.scales.position.high - drive.scales.position.low
     if joint.turn_known:
         joint.wraps += round((joint.motor_position - drive.position) / span)
@@ -24,7 +24,7 @@ def take_feedback(joint: Joint, drive: Drive, period_s: float) -> None:
     )
     # Speed wraps too. It then seems to reverse at once; unlike in a rebound, the position carries on.
     drop, top = gear * joint.velocity - drive.velocity, drive.scales.velocity.high
-    unseen = gear * (joint.position - before) / period_s - drive.velocity
+    unseen = gear * (joint.position - before) / since_s - drive.velocity
     if min(drop, unseen) > top or max(drop, unseen) < -top:
         drive.velocity += math.copysign(2.0 * top, drop)
     joint.velocity = drive.velocity / gear
@@ -80,22 +80,23 @@ def command(joint: Joint, drive: Drive, torque: float, gain_share: float) -> Non
     reachable = joint.wraps == 0 and abs(drive.position) < scales.position.high - FIELD_MARGIN_RAD
     kp = min(target.kp / gear**2, scales.kp.high) if reachable and not joint.continuous else 0.0
     kd = min(target.kd / gear**2, scales.kd.high)
-    position = as_carried(scales.position, drive.position + gear * (target.position - joint.position))
-    velocity = as_carried(scales.velocity, gear * target.velocity)
-    for share in (gain_share, 0.0):
-        assign(
-            setpoint,
-            position,
-            velocity,
-            0.0,
-            as_carried(scales.kp, share * kp),
-            as_carried(scales.kd, share * kd),
-        )
-        rest = motor_torque - torque_of(setpoint, drive.position, drive.velocity)
-        setpoint.torque = as_carried(scales.torque, rest)
-        if abs(rest) <= scales.torque.high:
-            break
+    setpoint.position = as_carried(
+        scales.position, drive.position + gear * (target.position - joint.position)
+    )
+    setpoint.velocity = as_carried(scales.velocity, gear * target.velocity)
+    if not _feed_forward(drive, motor_torque, gain_share * kp, gain_share * kd):
+        _feed_forward(drive, motor_torque, 0.0, 0.0)
     joint.commanded_torque = gear * torque_of(setpoint, drive.position, drive.velocity)
+
+
+@inner
+def _feed_forward(drive: Drive, torque: float, kp: float, kd: float) -> bool:
+    """Set these gains, and what they leave of `torque`. False if the frame cannot carry that much."""
+    scales, setpoint = drive.scales, drive.setpoint
+    setpoint.kp, setpoint.kd, setpoint.torque = as_carried(scales.kp, kp), as_carried(scales.kd, kd), 0.0
+    rest = torque - torque_of(setpoint, drive.position, drive.velocity)
+    setpoint.torque = as_carried(scales.torque, rest)
+    return abs(rest) <= scales.torque.high
 
 
 @inner

@@ -53,10 +53,10 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
 def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> None:
     joint, settings, found = servo.joints[index], servo.settings, servo.status.found
     before, interval_ns = joint.position, arrival_ns - joint.heard_ns
-    edge.take_feedback(joint, drive, settings.period_ns / SECOND)
     # A reply that was held up arrives just before the next, which is nonetheless a long step later.
-    span_ns = max(interval_ns, joint.interval_ns, settings.period_ns)
-    possible = settings.encoder_jump_rad + joint.limits.speed_rad_s * span_ns / SECOND
+    span_s = max(interval_ns, joint.interval_ns, settings.period_ns) / SECOND
+    edge.take_feedback(joint, drive, span_s)
+    possible = settings.encoder_jump_rad + joint.limits.speed_rad_s * span_s
     was_silent = is_silent(joint, settings, arrival_ns)
     if was_silent or abs(joint.position - before) > possible:  # the drive may have rebooted
         joint.turn_known = False
