@@ -1,0 +1,28 @@
+"""The servo's memory as ctypes structures, whose fields Python reads ten times as fast as numpy's."""
+
+import ctypes
+from functools import cache
+
+import numpy as np
+
+
+@cache
+def _ctype(dtype):
+    if dtype.names:
+        fields = [(name, _ctype(dtype[name])) for name in dtype.names]
+        struct = type("Record", (ctypes.Structure,), {"_fields_": fields})
+        assert ctypes.sizeof(struct) == dtype.itemsize
+        return struct
+    if dtype.shape:
+        return _ctype(dtype.base) * dtype.shape[0]
+    return np.ctypeslib.as_ctypes_type(dtype)
+
+
+def view(memory):
+    """The same bytes as a record, an array, or a named tuple of those."""
+    if isinstance(memory, tuple):
+        return memory._make(map(view, memory))
+    kind = _ctype(np.dtype((np.void, memory.dtype)) if memory.dtype.names else memory.dtype)
+    if isinstance(memory, np.ndarray):
+        return (kind * len(memory)).from_buffer(memory)
+    return kind.from_buffer(memory.base)
