@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-now_ns = time.monotonic_ns
+from spinal.common.libc import now_ns
 
 
 def sleep_until(deadline_ns):
@@ -38,7 +38,7 @@ def interleaved(rounds, **contenders):
 
 def percentiles(durations_ns):
     p50, p99 = np.percentile(durations_ns, [50, 99]) / 1000
-    return {"p50_us": round(p50, 1), "p99_us": round(p99, 1), "samples": len(durations_ns)}
+    return {"p50_us": round(p50, 3), "p99_us": round(p99, 3), "samples": len(durations_ns)}
 
 
 def speedup(figures, peer, key="p50_us"):

@@ -15,6 +15,8 @@ SECOND = 1_000_000_000  # times are integer nanoseconds
 MILLISECOND = 1_000_000
 MICROSECOND = 1_000
 
+# The kernel's own tick interrupts on whole milliseconds. This clock runs behind, so its deadlines miss those.
+_BEHIND_NS = 200 * MICROSECOND
 _MONOTONIC, _REALTIME, _ABSOLUTE = 1, 0, 1
 _READABLE = select.POLLIN
 _int, _long, _words = types.int32, types.intp, types.CPointer(types.int64)
@@ -67,7 +69,7 @@ fence = intrinsic(_fence)  # ARM reorders loads and stores, so shared memory cha
 
 def now_ns() -> int:
     """The runtime's clock, from Python."""
-    return time.monotonic_ns()
+    return time.monotonic_ns() - _BEHIND_NS
 
 
 @inner
@@ -84,7 +86,7 @@ def _clock_ns(clock: int) -> int:
 
 @inner
 def monotonic_ns() -> int:
-    return _clock_ns(_MONOTONIC)
+    return _clock_ns(_MONOTONIC) - _BEHIND_NS
 
 
 @inner
@@ -95,7 +97,7 @@ def wall_clock_ns() -> int:
 @inner
 def sleep_until(deadline_ns: int) -> None:
     timespec = two_words()
-    timespec[0], timespec[1] = divmod(deadline_ns, SECOND)
+    timespec[0], timespec[1] = divmod(deadline_ns + _BEHIND_NS, SECOND)
     while monotonic_ns() < deadline_ns:  # a signal can cut a sleep short
         _clock_nanosleep(_MONOTONIC, _ABSOLUTE, timespec, 0)
 
