@@ -89,6 +89,39 @@ def test_state_left_by_a_warm_up_is_cleared_if_the_module_can_and_refused_if_not
         spinal.export_policy(without, make_spec(), tmp_path / "policy.onnx")
 
 
+def test_a_module_that_ran_with_gradients_on_is_exported_and_left_as_it_was(tmp_path):
+    used = Gru()
+    fresh = copy.deepcopy(used)
+    used(torch.ones(1, 9))
+    assert_exports(tmp_path, used, fresh)
+    assert used.hidden_state.any()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_layer_under_weight_norm_is_exported(tmp_path):
+    module = nn.utils.weight_norm(nn.Linear(9, 3))
+    assert_exports(tmp_path, module, module)
+
+
+def test_a_reset_that_takes_arguments_is_not_called_while_the_state_is_zero(tmp_path):
+    class Batched(Lstm):
+        def reset(self, dones):
+            self.hidden_state[:, dones] = 0
+
+    module = Batched()
+    assert_exports(tmp_path, module, module)
+
+
+@pytest.mark.parametrize("convert", [lambda module: module, torch.jit.script])
+def test_state_among_forwards_arguments_is_refused_with_the_ways_out(tmp_path, convert):
+    class Explicit(nn.Module):
+        def forward(self, x, h_in):
+            return x + h_in
+
+    with pytest.raises(Refused, match=r"forward takes x, h_in; .* or give it as ONNX"):
+        spinal.export_policy(convert(Explicit()), make_spec(), tmp_path / "policy.onnx")
+
+
 def test_state_outside_buffers_is_caught_by_the_comparison(tmp_path):
     class Forgetful(nn.Module):
         total = 0

@@ -1,6 +1,7 @@
 """A `torch.nn.Module` or TorchScript module as ONNX, with any state that it keeps made explicit."""
 
 import copy
+import inspect
 import io
 import warnings
 from collections.abc import Callable
@@ -24,6 +25,7 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
         warnings.simplefilter("ignore")  # TorchScript is deprecated, but it is what trainers write
         with refusing(origin, "cannot be copied for export"):
             module = _fresh(given)
+        _check_arguments(origin, module)
         example = torch.zeros(1, spec.observation_size())
         with refusing(origin, f"does not run on observations that add up to {spec.itemized_size()}"):
             names = _changing_buffers(_fresh(module), example, origin)
@@ -36,8 +38,32 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
 
 
 def _fresh(module: Any) -> Any:
+    # A tensor that autograd computed cannot be copied: state after a call, or a weight under weight_norm.
+    held = [*module.buffers(), *(value for part in module.modules() for value in vars(part).values())]
+    detached = {
+        id(value): value.detach().clone()
+        for value in held
+        if isinstance(value, torch.Tensor) and value.grad_fn
+    }
     with torch.no_grad():
-        return copy.deepcopy(module).cpu().float().eval()
+        return copy.deepcopy(module, detached).cpu().float().eval()
+
+
+def _check_arguments(origin: str, module: Any) -> None:
+    if schema := getattr(getattr(module, "forward", None), "schema", None):
+        needed = [each.name for each in schema.arguments[1:] if not each.has_default_value()]
+    elif isinstance(module, torch.jit.ScriptModule):
+        return
+    else:
+        given = inspect.signature(module.forward).parameters.values()
+        needed = [
+            each.name for each in given if each.default is each.empty and each.kind < each.VAR_POSITIONAL
+        ]
+    if len(needed) > 1:
+        raise Refused(
+            f"{origin}: forward takes {', '.join(needed)}; wrap it in a module that takes only the "
+            "observation and keeps any state in buffers, or give it as ONNX, whose state may be in inputs"
+        )
 
 
 def _changing_buffers(module: Any, example: torch.Tensor, origin: str) -> list[str]:
@@ -55,7 +81,9 @@ def _changing_buffers(module: Any, example: torch.Tensor, origin: str) -> list[s
 def _check_start(origin: str, module: Any, names: list[str]) -> None:
     """State starts at zero. A module saved after a warm-up call holds something else, and can clear it."""
     for method in ("reset_memory", "reset"):
-        if names and hasattr(module, method):
+        if hasattr(module, method) and any(
+            value.any() for name, value in module.named_buffers() if name in names
+        ):
             with refusing(origin, f"its {method}() fails"), torch.no_grad():
                 getattr(module, method)()
     buffers = dict(module.named_buffers())
