@@ -43,6 +43,19 @@ def column_cause(ours: Floats, theirs: Floats, column: int, names: Sequence[str]
     return ""
 
 
+def filter_cause(ours: Floats, theirs: Floats) -> str:
+    """Whether one series of targets is the other after a low-pass or a rate limit."""
+    if len(ours) < _FEWEST_STEPS or _is_still(ours) or _is_still(theirs):
+        return ""
+    for who, filtered, raw in (("the trace", theirs, ours), ("the policy", ours, theirs)):
+        moved, asked = np.diff(filtered), raw[1:] - filtered[:-1]
+        if _same(np.clip(asked, -(most := np.abs(moved).max()), most), moved):
+            return f"rate limit: only {who} moves by at most {most:.4g} a step"
+        if _same((alpha := moved @ asked / (asked @ asked)) * asked, moved):
+            return f"low-pass: only {who} smooths its targets, with alpha {alpha:.4g}"
+    return ""
+
+
 def clock_cause(ours: Floats, theirs: Floats, rate_hz: float) -> str:
     """Compares two sinusoids by period and phase."""
     mine, wanted = _sinusoid(ours), _sinusoid(theirs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.records import Floats
-from spinal.policies.causes import TOLERANCE, clock_cause, column_cause, differs
+from spinal.policies.causes import TOLERANCE, clock_cause, column_cause, differs, filter_cause
 from spinal.policies.file import PolicyFile
 from spinal.policies.layout import describe, frame_parts, observation_slots, user_slices
 from spinal.policies.memory import Source
@@ -130,6 +130,10 @@ class _Comparison:
             cause = cause or column_cause(
                 ours, theirs, column, names, "check the default pose and the term's offset"
             )
+            if age and cause.startswith("delay"):  # a late signal would differ in the newest frame too
+                newest = slots.index((element, 0)) if (element, 0) in slots else column
+                if not differs(ours[:, newest], theirs[:, newest]).any():
+                    cause = "history layout: the trace keeps a frame of another age in this place"
             where = f"step {step}, observation {column} ({names[column]})"
             yield _with_cause(_versus(where, ours[step, column], theirs[step, column]), cause)
 
@@ -176,6 +180,7 @@ class _Comparison:
             if len(wrong := np.argwhere(apart)):
                 step, column = wrong[0]
                 cause = column_cause(ours, theirs, column, names, "check the default pose")
+                cause = cause or filter_cause(ours[:, column], theirs[:, column])
                 if not (cause or {"obs", "action"} <= self.recorded.keys()):
                     cause = "unknown; a trace with obs and action would show the term"
                 where = f"step {step}, {what} target of {names[column]}"

@@ -61,6 +61,12 @@ def test_the_right_policy_matches(tmp_path, trace):
         ({"observations": [*TERMS[:3], CLOCK | {"phases": 0.04}]}, r"cause: clock: .*-1 steps"),
         ({"joint_defaults": DEFAULTS | {"scale": 0.5}}, "position target of hip.*cause: scale"),
         ({"joint_defaults": DEFAULTS | {"kp": 20}}, r"kp of hip is 20 \(the Python spec\), but 40"),
+        ({"joint_defaults": DEFAULTS | {"low_pass_alpha": 0.8}}, r"cause: low-pass: only the policy.* 0\.8$"),
+        ({"joint_defaults": DEFAULTS | {"max_change": 0.2}}, r"cause: rate limit: only the policy.* 0\.05 "),
+        (
+            {"history": {"ages": [2, 0], "layout": "by_frame", "fill": "zeros"}},
+            "cause: history layout: .*age",
+        ),
         ({"rate_hz": 100}, "clock: the trace steps every 0.02 s"),
         ({"joints": [{"name": "hips", "default_rad": 0}]}, "no joint 'hips'; did you mean 'hip'"),
     ],
