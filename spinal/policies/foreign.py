@@ -105,6 +105,14 @@ def read_config(path: Path) -> Config:
     return Config(path, values)
 
 
+def read_neighbour(path: Path) -> Config:
+    """A file that may answer a question. If it cannot be read, it is empty, and the user is asked."""
+    try:
+        return read_config(path)
+    except Refused:
+        return Config(path, {})
+
+
 @cache
 def _holder(field: str, kind: Any) -> Any:
     settings = ConfigDict(allow_inf_nan=False, alias_generator=lambda _: field)

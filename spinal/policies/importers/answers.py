@@ -83,14 +83,19 @@ class Answers(Schema):
             )
         return values * (len(joints) // len(values))
 
-    def renamed(self, stated: Sequence[str], where: str) -> list[str]:
-        """The source's joint names, or `--joints` in their place. It may rename them but not reorder them."""
+    def renamed(self, stated: Sequence[str], where: str, motors: Sequence[int] = ()) -> list[str]:
+        """The source's joint names, or `--joints` in their place. It may rename them but not reorder them.
+
+        With `motors`, those are the stated joints' places in `--joints`.
+        """
         given = self.get("joints") or stated
+        if motors and self.joints:
+            given = self.motor_names(motors, where)
         if len(given) != len(stated):
             raise Refused(
                 f"--joints has {len(given)} names, but {where} has {len(stated)}; give one for each"
             )
-        for index, (ours, theirs) in enumerate(zip(given, stated, strict=True)):
+        for index, ours, theirs in zip(motors or range(len(stated)), given, stated, strict=True):
             if ours != theirs and ours in stated:
                 raise Refused(
                     f"joint {index} is {ours} in --joints, but {theirs} in {where}; "
@@ -120,7 +125,14 @@ class Answers(Schema):
                 values = term if isinstance(term, dict) else {"term": term}
                 if not isinstance(values.get("term"), str):
                     raise Refused(f"--observe {name}: write {name}=TERM or {name}={{term: TERM, ...}}")
-                return values | {"term": values["term"].lower()}
+                values |= {"term": values["term"].lower()}
+                if values["term"] == "gait_clock" and "period_s" not in values:
+                    self.require(f"--observe {name}", gait_period="the period in seconds")
+                    values = {
+                        "period_s": self.gait_period,
+                        "stand_below": self.get("stand_below") or 0,
+                    } | values
+                return values
         return None
 
     def confirm(self, name: str, stated: float, where: str) -> None:

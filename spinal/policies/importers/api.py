@@ -13,20 +13,13 @@ from spinal.policies.importers import isaac_lab, mjlab, playground, rl_sar, unit
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import Draft
 from spinal.policies.importers.robot_model import RobotModel
+from spinal.policies.importers.sources import config_beside, file_in
 from spinal.policies.mjlab_metadata import as_config
 from spinal.policies.networks.loading import is_torch_file
 from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
 from spinal.policies.networks.ports import end_sizes
 
 _CONFIG_READERS = (rl_sar, unitree_rl_lab, isaac_lab, unitree_rl_gym)
-_IN_A_FOLDER = (
-    "params/deploy.yaml",
-    "params/env.yaml",
-    "deploy.yaml",
-    "env.yaml",
-    "config.yaml",
-    "base.yaml",
-)
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ def import_policy(
     `options` are the fields of `Answers`; the other keywords are those of `export_policy`.
     """
     answers = Answers.given(options)
-    source = _file_in(Path(source))
+    source = file_in(Path(source))
     draft = _read(source, answers)
     answers.confirm("rate_hz", draft.values["rate_hz"], f"{source}")
     answers.refuse_unasked(source)
@@ -69,22 +62,11 @@ def import_policy(
     return Imported(draft.framework, Path(str(draft.network)), file)
 
 
-def _file_in(source: Path) -> Path:
-    if not source.is_dir():
-        return source
-    for name in _IN_A_FOLDER:
-        if (source / name).is_file():
-            return source / name
-    if len(networks := list(source.glob("*.onnx"))) == 1:
-        return networks[0]
-    raise Refused(f"{source}: holds none of {', '.join(_IN_A_FOLDER)}; give the config or ONNX file itself")
-
-
 def _read(source: Path, answers: Answers) -> Draft:
     if source.suffix.lower() in (".onnx", ".pt", ".pth", ".zip", ".jit"):
         return _read_network(source, answers)
     config = read_config(source)
-    if isinstance(sim := config.raw("sim"), dict) and "mujoco" in sim and "dt" not in sim:
+    if mjlab.is_env_config(config):
         raise Refused(
             f"{source}: is mjlab's; import the ONNX file that its training wrote, which has metadata"
         )
@@ -100,10 +82,16 @@ def _read(source: Path, answers: Answers) -> Draft:
 
 def _read_network(source: Path, answers: Answers) -> Draft:
     content = read_bytes(source, MAX_NETWORK_BYTES)
+    config = config_beside(source)
+    only_a_network = Refused(
+        f"{source}: is only a network; import {config or 'its config'} and pass this file as --network"
+    )
     if is_torch_file(content):
-        raise Refused(f"{source}: is only a network; import its config and pass this file as --network")
+        raise only_a_network
     model = parse_onnx(source, content)
     if SPEC_KEY in metadata_of(model):
         raise Refused(f"{source}: is a Spinal policy file already; see it with `spinal check`")
     metadata = as_config(source, metadata_of(model))
+    if config and not (metadata or answers.preset):
+        raise only_a_network
     return mjlab.read(metadata, answers, *end_sizes(model)) if metadata else playground.read(source, answers)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spinal.common.errors import Refused
-from spinal.policies.foreign import Config
+from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.robot_model import RobotModel
 from spinal.policies.term_spec import Index, Name
@@ -14,12 +14,32 @@ MAX_REPEATS = 5  # in one alternative of a pattern; more could take hours to mat
 _LITERAL = re.compile(r"[\w/-]+")
 
 
+def unitree_joint_order(env: Config, deploy: Config) -> tuple[list[str], str]:
+    """The simulator's order and its source, where a run of unitree_rl_lab states it across two files."""
+    robot = env.child("scene", optional=True).child("robot", optional=True)
+    by_motor, motors = (
+        robot.get("joint_sdk_names", list[str], []),
+        deploy.get("joint_ids_map", list[Index], []),
+    )
+    if by_motor and not all(motor < len(by_motor) and by_motor[motor] for motor in motors):
+        raise Refused(
+            f"{deploy.where('joint_ids_map')}: has a motor that {robot.source('joint_sdk_names')} does not "
+            "name; are both files from the same run?"
+        )
+    source = f"{robot.source('joint_sdk_names')}, by {deploy.source('joint_ids_map')}"
+    return [by_motor[motor] for motor in motors] if by_motor else [], source
+
+
 class JointPatterns:
     """Asks for the simulator's order of joints only when a selection depends on it."""
 
     def __init__(self, config: Config, answers: Answers) -> None:
         self._config, self._answers = config, answers
-        self.given: list[str] = list(answers.get("joints") or ())
+        stated, source = unitree_joint_order(config, read_neighbour(config.path.with_name("deploy.yaml")))
+        self.given: list[str] = (
+            answers.renamed(stated, source) if stated else list(answers.get("joints") or ())
+        )
+        self.source = "--joints" if answers.joints else source
 
     def simulator_order(self) -> list[str]:
         if not self.given:

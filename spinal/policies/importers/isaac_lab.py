@@ -44,7 +44,9 @@ def read(config: Config, answers: Answers) -> Draft:
         raise Refused(f"{config.where('actions')}: must drive the joints of exactly one robot")
     robot = config.child("scene").child(asset := assets.pop())
     for action, names in actions.values():
-        draft.add_joints(names, _mode(action), "--joints" if patterns.given else action.source("joint_names"))
+        draft.add_joints(
+            names, _mode(action), patterns.source if patterns.given else action.source("joint_names")
+        )
     driven = list(draft.joints)
     clipped = draft.read_action_clip(agent, answers, driven)
 
@@ -53,7 +55,7 @@ def read(config: Config, answers: Answers) -> Draft:
     terms = reader.read(agent.observation_groups(), agent.observation_clip())
     observed = [name for term in terms for name in term.get("joints", ())]
     held = [name for name in dict.fromkeys(patterns.given or observed) if name not in driven]
-    draft.add_joints(held, "hold", "--joints" if patterns.given else config.source("observations"))
+    draft.add_joints(held, "hold", patterns.source if patterns.given else config.source("observations"))
 
     _read_pose(draft, robot.child("init_state"), patterns, held)
     _read_gains(draft, robot.child("actuators"), patterns, answers)

@@ -24,6 +24,7 @@ _TERMS = ISAAC_TERMS | {
     "generated_commands": "command",
     "root_quat_w": "orientation_quaternion",
     "joint_pos_rel_without_wheel": "joint_position_relative",  # robot_lab's
+    "phase": "gait_clock",  # robot_lab's
     "gait_phase": "gait_clock",  # unitree_rl_lab's
 }
 # A function with any other parameter only shares its name with the one that Spinal knows.
@@ -32,6 +33,7 @@ _PARAMETERS = {
     "last_action": {"action_name"},
     "root_quat_w": {"asset_cfg", "make_quat_unique"},
     "joint_pos_rel_without_wheel": {"asset_cfg", "wheel_asset_cfg"},
+    "phase": {"cycle_time"},
     "gait_phase": {"period"},
 }
 
@@ -117,9 +119,10 @@ class TermReader:
             if not ranges.has("lin_vel_x"):
                 raise unknown_term(parameters.where(), label, f"the command {name}", ["a velocity command"])
             self.draft.set_command_ranges(ranges)
-        if function == "gait_phase":
+        if _TERMS[function] == "gait_clock":
+            (key,) = _PARAMETERS[function]
             self.answers.confirm(
-                "gait_period", period := parameters.need("period", Positive), parameters.where("period")
+                "gait_period", period := parameters.need(key, Positive), parameters.where(key)
             )
             return {"period_s": period}
         if function == "root_quat_w":
@@ -130,7 +133,15 @@ class TermReader:
 
     def _wheels(self, selection: Config, joints: list[str]) -> list[str]:
         patterns = patterns_of(selection, "joint_names") or [".*"]
-        return list(self.patterns.match(patterns, joints, selection.where("joint_names")))
+        order = self.patterns.given or joints
+        wheels = self.patterns.match(patterns, order, selection.where("joint_names"))
+        # robot_lab zeroes the term's own values at the simulator's numbers for the wheels.
+        zeroed = [name for name, numbered in zip(joints, order, strict=False) if numbered in wheels]
+        if set(zeroed) != set(wheels):
+            self.draft.notes.append(
+                f"As in training, {', '.join(zeroed)} read zero: they stand at the wheels' numbers."
+            )
+        return zeroed
 
     def _quaternion_order(self, label: str) -> TermValues:
         """Version 3 moved w to the end, and only an upright start shows which version wrote the file."""

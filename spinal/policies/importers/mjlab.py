@@ -6,10 +6,10 @@ from pathlib import Path
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
-from spinal.common.schema import NonNegative, Number
+from spinal.common.schema import NonNegative, Number, Positive
 from spinal.policies.agent_config import AgentConfig
 from spinal.policies.file import MAX_NETWORK_BYTES
-from spinal.policies.foreign import Config
+from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
     ISAAC_TERMS,
@@ -31,8 +31,15 @@ _TERMS = ISAAC_TERMS | {
     "actions": "last_action",
     "command": "command",
     "velocity_commands": "command",
+    "phase": "gait_clock",  # unitree_rl_mjlab's
 }
+STANDING = "the command below which the gait clock reads zero (0.1 in unitree_rl_mjlab, 0 for never)"
 _LEFT = re.compile(r"left|(?<![a-z])(l[fh]?|[frhb]l)(?![a-z])")
+
+
+def is_env_config(config: Config) -> bool:
+    """Whether an `env.yaml` is mjlab's, and not Isaac Lab's."""
+    return isinstance(sim := config.raw("sim"), dict) and "mujoco" in sim and "dt" not in sim
 
 
 def read_metadata(path: Path) -> Config | None:
@@ -44,14 +51,28 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     """`observed` and `actions` are the sizes of the network's input and output."""
     draft = Draft(FRAMEWORK, metadata.path, network=answers.network or metadata.path)
     names = answers.renamed(metadata.need("joint_names", list[Name]), metadata.where("joint_names"))
-    questions = {"rate_hz": "the policy's rate (50 in mjlab's stock tasks)"}
+    rate = _stated_rate(metadata.path.parent / "params" / "env.yaml")
+    questions = {} if rate else {"rate_hz": "the policy's rate (50 in mjlab's stock tasks)"}
     if actions != len(names):
         questions["driven"] = f"which {actions} of its {len(names)} joints the policy drives, in action order"
     if not metadata.has("action_scale"):
         questions["action_scale"] = "the action scale"
     terms = _read_terms(metadata, answers)
+    clocks = [term for term in terms if term["term"] == "gait_clock" and "period_s" not in term]
+    if clocks:
+        questions |= {
+            "gait_period": "the period of phase (0.6 s in unitree_rl_mjlab)",
+            "stand_below": STANDING,
+        }
     answers.require(metadata.path, **questions)
-    draft.set("rate_hz", answers.rate_hz, "--rate-hz")
+    draft.set("rate_hz", *rate or (answers.rate_hz, "--rate-hz"))
+    for clock in clocks:
+        clock |= {"period_s": answers.gait_period, "stand_below": answers.stand_below}
+    if unread := [key for key in metadata.values if key.startswith("action_") and key != "action_scale"]:
+        draft.notes.append(
+            f"A fork added the metadata {', '.join(unread)}, which is not read. Each action is taken as an "
+            "offset from the default pose; check that it agrees."
+        )
 
     driven = _chosen("--driven", answers.get("driven") or names, names, actions)
     source = "--joints" if answers.joints else metadata.source("joint_names")
@@ -79,6 +100,13 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     if not metadata.has("observation_terms_history_length"):
         _complete_older_file(draft, answers, observed)
     return draft
+
+
+def _stated_rate(path: Path) -> tuple[float, str] | None:
+    if not is_env_config(env := read_neighbour(path)):
+        return None
+    period = env.child("sim").child("mujoco").need("timestep", Positive) * env.need("decimation", Positive)
+    return 1 / period, env.source("sim.mujoco.timestep x decimation")
 
 
 def _choose_observed_joints(draft: Draft, names: list[str], observed: int) -> None:

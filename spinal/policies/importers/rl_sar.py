@@ -10,7 +10,7 @@ from spinal.policies.foreign import Config, read_config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import Draft, TermValues, named_term, shaping, unknown_term
 from spinal.policies.spec import MAX_JOINTS
-from spinal.policies.term_spec import Index, Name, Numbers
+from spinal.policies.term_spec import OPTIONS, Index, Name, Numbers
 
 # Each term's kind, and the key of its scale.
 _TERMS = {
@@ -22,7 +22,10 @@ _TERMS = {
     "dof_pos": ("joint_position_relative", "dof_pos_scale"),
     "dof_vel": ("joint_velocity", "dof_vel_scale"),
     "actions": ("last_action", None),
+    "g1_phase": ("gait_clock", None),
 }
+_SCALE_KEYS = dict(_TERMS.values())
+G1_PERIOD_S = 0.8  # fixed in rl_sar's code
 _LAYOUTS = {"time": "by_frame", "term": "by_term"}
 # Older releases ordered joints and scaled hips in ways that their files do not fully state.
 _RETIRED = ("framework", "command_mapping", "state_mapping", "hip_scale_reduction", "use_history")
@@ -134,21 +137,40 @@ def _hold_the_rest(draft: Draft, base: Config, hardware: list[str]) -> None:
         draft.set_each(field, held, [values[hardware.index(name)] for name in held], base.source(key))
 
 
+def _scale(at: _Layers, label: str, term: TermValues) -> tuple[float, ...]:
+    """Scales are tied to labels in rl_sar's code, so a fork's own label may or may not use one."""
+    key = _TERMS[label][1] if label in _TERMS else _SCALE_KEYS.get(term["term"])
+    if not key or "scale" in term or (label not in _TERMS and not at(key).has(key)):
+        return (1.0,)
+    scale: tuple[float, ...] = at(key).need(key, Numbers)
+    if label not in _TERMS and set(scale) != {1.0}:
+        raise Refused(
+            f"{at(key).where(key)}: may or may not apply to {label}; state its scale, as in "
+            f"--observe '{label}={{term: {term['term']}, scale: {list(scale)}}}'"
+        )
+    return scale
+
+
 def _read_observations(draft: Draft, at: _Layers, answers: Answers, wheels: list[str]) -> None:
     bound = at("clip_obs").need("clip_obs", Positive)
+    first_phase = 1 / (draft.values["rate_hz"] * G1_PERIOD_S)  # the clock advances before the first step
+    extras: dict[str, TermValues] = {
+        "actions": {"stage": "clipped"},
+        "dof_pos": {"zeroed": wheels},
+        "g1_phase": {"period_s": G1_PERIOD_S, "phases": first_phase},
+    }
     terms = []
     for label in at("observations").need("observations", list[Name]):
-        term, scale = answers.term_for(label), (1.0,)
-        if term is None:
-            if label not in _TERMS:
-                raise unknown_term(at("observations").where("observations"), label, label, _TERMS)
-            kind, key = _TERMS[label]
-            term, scale = {"term": kind}, at(key).need(key, Numbers) if key else scale
-        extras: dict[str, TermValues] = {"actions": {"stage": "clipped"}, "dof_pos": {"zeroed": wheels}}
+        term = answers.term_for(label)
+        if term is None and label not in _TERMS:
+            raise unknown_term(at("observations").where("observations"), label, label, _TERMS)
+        term = term or {"term": _TERMS[label][0]}
+        scale = _scale(at, label, term)
         shaped = {"clip_first": False} if "scale" in term else {}
-        terms.append(
-            shaped | shaping(scale, (-bound, bound), False) | extras.get(label, {}) | named_term(label, term)
-        )
+        shaped |= {
+            key: value for key, value in extras.get(label, {}).items() if key in OPTIONS.get(term["term"], ())
+        }
+        terms.append(shaped | shaping(scale, (-bound, bound), False) | named_term(label, term))
     draft.set("observations", terms, at("observations").source("observations, *_scale, clip_obs"))
 
     spec = draft.spec()

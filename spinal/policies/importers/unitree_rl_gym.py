@@ -4,7 +4,7 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.schema import Integer, NonNegative, Positive
-from spinal.policies.foreign import Config, read_config
+from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.importers.answers import UNUSED, Answers
 from spinal.policies.importers.draft import Draft, shaping
 from spinal.policies.importers.robot_model import RobotModel
@@ -39,23 +39,21 @@ def read(config: Config, answers: Answers) -> Draft:
     for field, key in _PER_JOINT.items():
         draft.set_each(field, names, config.each(key, count), config.source(key))
     _read_observations(draft, config, answers.get("gait_period"))
-    draft.find_network(answers, _network_places(config))
+    draft.find_network(answers, _places(config, "policy_path", "motion.pt"))
     _note_differences(draft, config)
     return draft
 
 
 def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
-    joints = (
-        {}
-        if answers.model
-        else {"joints": "joint names, in the order of the model's joints (--model does too)"}
-    )
+    scenes = _places(config, "xml_path", "") if config.has("xml_path") else []
+    model = answers.model or next(filter(Path.is_file, scenes), None)
+    joints = {} if model else {"joints": "joint names, in the order of the model's joints (--model does too)"}
     answers.require(config.path, **joints, gait_period=_PERIOD)
     period = config.need("simulation_dt", Positive) * config.need("control_decimation", Positive)
     draft.set("rate_hz", 1 / period, config.source("simulation_dt x control_decimation"))
     names, source = answers.get("joints"), "--joints"
-    if answers.model and not names:
-        names, source = RobotModel(answers.model).joints, f"{answers.model.name}: order of joints"
+    if model and not names:
+        names, source = RobotModel(model).joints, f"{model.name}: order of joints"
     if len(names) != count:
         raise Refused(
             f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; pass {count} --joints"
@@ -121,8 +119,9 @@ def _read_observations(draft: Draft, config: Config, period_s: float) -> None:
     draft.set("observations", terms, f"unitree_rl_gym's scripts; {config.source('*_scale')}; --gait-period")
 
 
-def _network_places(config: Config) -> list[Path]:
-    stated = config.get("policy_path", str, "motion.pt").replace("\\", "/")
+def _places(config: Config, key: str, usual: str) -> list[Path]:
+    """Where the file that a key names may be."""
+    stated = config.get(key, str, usual).replace("\\", "/")
     relative = stated.removeprefix(f"{ROOT_PLACEHOLDER}/")
     folders = config.path.absolute().parents
     roots = sorted(folders[:5], key=lambda folder: not (folder / "deploy").is_dir())
@@ -134,7 +133,7 @@ def _note_differences(draft: Draft, config: Config) -> None:
     for path in config.path.absolute().parent.parent.parent.glob("deploy_*/configs/*.yaml"):
         if path.name != config.path.name or path.samefile(config.path):
             continue
-        other = read_config(path)
+        other = read_neighbour(path)
         for key in (
             (*_PER_JOINT.values(), *_SCALES) if other.raw("policy_path") == config.raw("policy_path") else ()
         ):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.schema import NonNegative, Number, Positive
-from spinal.policies.foreign import Config
+from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
     ISAAC_TERMS,
@@ -16,7 +16,8 @@ from spinal.policies.importers.draft import (
     stacked,
     unknown_term,
 )
-from spinal.policies.importers.mjlab import read_metadata
+from spinal.policies.importers.isaac_joints import unitree_joint_order
+from spinal.policies.importers.mjlab import STANDING, read_metadata
 from spinal.policies.term_spec import Index, Name, Numbers, OpenRange
 
 _MODES = {"JointPositionAction": "offset", "JointVelocityAction": "velocity"}
@@ -50,7 +51,11 @@ def read(config: Config, answers: Answers) -> Draft:
 def _read_joints(
     draft: Draft, config: Config, answers: Answers, motors: list[int], metadata: Config | None
 ) -> list[str]:
-    if metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
+    stated, source = unitree_joint_order(read_neighbour(config.path.with_name("env.yaml")), config)
+    if stated:
+        names = answers.renamed(stated, source, motors)
+        source = "--joints, by joint_ids_map" if answers.joints else source
+    elif metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
         names, source = metadata.need("joint_names", list[Name]), metadata.source("joint_names")
     else:
         answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
@@ -93,7 +98,8 @@ def _read_gains(draft: Draft, config: Config, names: list[str], motors: list[int
         values = config.need(key, list[NonNegative])
         if len(values) > max(motors):
             values = [values[motor] for motor in motors]
-        elif len(values) == len(motors) and motors == sorted(motors):  # policy order and motor order agree
+        elif len(values) == len(motors):
+            values = [values[sorted(motors).index(motor)] for motor in motors]
             draft.notes.append(f"{key} has a value per joint, so unused motor numbers are taken as left out.")
         else:
             raise Refused(
@@ -168,8 +174,7 @@ class _Observations:
         period = parameters.need("period", Positive)
         self.answers.confirm("gait_period", period, parameters.where("period"))
         if self.from_mjlab:
-            question = "the command below which gait_phase is zero (0.1 in unitree_rl_mjlab, 0 for never)"
-            self.answers.require(self.config.path, stand_below=question)
+            self.answers.require(self.config.path, stand_below=STANDING)
         elif self.answers.get("stand_below") is None:
             self.draft.notes.append(
                 "gait_phase keeps running at zero command; forks that zero it need --stand-below."

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from spinal import Refused
+from spinal.common.files import read_yaml
 from tests.policies import samples
 from tests.policies.samples import JOINTS, POSE, assert_matches, imported, joint_values, linear_model, weights
 
@@ -143,3 +144,27 @@ def test_a_relative_action_steps_from_the_measured_position_and_its_clip_limits_
 def test_an_upright_start_shows_the_order_of_the_quaternion(tmp_path, upright, components):
     path = config(tmp_path, {"turn": term("root_quat_w")}, 4, rot=upright)
     assert imported(path, joints=JOINTS).spec.observations[0].components == components
+
+
+def test_a_run_of_unitree_rl_lab_states_the_simulators_order_and_the_sdks_is_refused(tmp_path):
+    path = config(tmp_path, {"dq": term("joint_vel")}, 3)
+    values = read_yaml(path)
+    values["scene"]["robot"]["joint_sdk_names"] = JOINTS
+    samples.write_yaml(path, values)
+    samples.write_yaml(path.with_name("deploy.yaml"), {"joint_ids_map": [1, 2, 0]})
+    assert imported(path).spec.joint_names() == ["knee", "ankle", "hip"]
+    with pytest.raises(Refused, match="joint 0 is hip in --joints, but knee in env"):
+        imported(path, joints=JOINTS)
+
+
+def test_robot_lab_zeroes_the_simulators_numbers_of_the_wheels_and_has_its_own_clock(tmp_path):
+    picked = {
+        "asset_cfg": {"joint_names": JOINTS[::-1], "preserve_order": True},
+        "wheel_asset_cfg": {"joint_names": "ankle"},
+    }
+    group = {
+        "q": term("joint_pos_rel_without_wheel", params=picked),
+        "clock": term("phase", params={"cycle_time": 0.7}),
+    }
+    positions, clock = imported(config(tmp_path, group, 5), joints=JOINTS).spec.observations
+    assert (positions.zeroed, clock.period_s) == (("hip",), 0.7)

@@ -97,3 +97,24 @@ def test_an_answer_that_names_no_term_is_refused(tmp_path):
     for answer in ("actions", "actions={", "actions={size: 3}"):
         with pytest.raises(Refused, match="write actions=TERM"):
             imported(network(tmp_path), rate_hz=50, observe=[answer])
+
+
+def test_a_runs_folder_is_enough_since_its_env_yaml_states_the_rate(tmp_path):
+    network(run := tmp_path / "run")
+    samples.write_yaml(run / "params" / "env.yaml", {"decimation": 2, "sim": {"mujoco": {"timestep": 0.005}}})
+    assert imported(run).spec.rate_hz == 100
+    with pytest.raises(Refused, match=r"--rate-hz is 50, but .* gives 100"):
+        imported(run, rate_hz=50)
+
+
+@pytest.mark.parametrize(("label", "observe"), [("phase", None), ("beat", ["beat=gait_clock"])])
+def test_a_clocks_period_is_asked_for(tmp_path, label, observe):
+    path = network(tmp_path, 5, observation_names=f"joint_pos,{label}")
+    with pytest.raises(Refused, match="pass --gait-period"):
+        imported(path, rate_hz=50, observe=observe)
+    clock = imported(path, rate_hz=50, observe=observe, gait_period=0.6, stand_below=0.1).spec.observations[1]
+    assert (clock.period_s, clock.stand_below, clock.phases) == (0.6, 0.1, (0,))
+
+
+def test_a_forks_metadata_about_actions_is_pointed_out(tmp_path):
+    assert "action_offset" in imported(network(tmp_path, action_offset="0,0,0"), rate_hz=50).spec.notes[0]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import spinal
 from spinal import Refused
 from tests.policies import samples
 from tests.policies.samples import JOINTS, assert_matches, imported, joint_values, linear_model, weights
@@ -67,6 +68,23 @@ def test_the_robots_folder_is_enough_only_while_it_holds_one_policy(tmp_path):
     config(tmp_path, name="trot")
     with pytest.raises(Refused, match=r"trot/config\.yaml, .*walk/config\.yaml"):
         imported(tmp_path / "bot")
+
+
+def test_an_explained_term_keeps_a_stock_scale_and_asks_for_a_forks(tmp_path):
+    assert imported(config(tmp_path), observe=["dof_vel=joint_velocity"]).spec.observations[2].scale == (2,)
+    path = config(tmp_path, observations=["commands", "dof_pos", "speeds", "actions"])
+    with pytest.raises(Refused, match="dof_vel_scale: may or may not apply to speeds"):
+        imported(path, observe=["speeds=joint_velocity"])
+    stated = imported(path, observe=["speeds={term: joint_velocity, scale: 3}"]).spec.observations[2]
+    assert (stated.scale, stated.clip_first) == ((3,), False)
+
+
+def test_the_g1s_clock_has_advanced_once_at_the_first_step(tmp_path):
+    path = config(tmp_path, observations=["g1_phase"], num_observations=2, observations_history=[])
+    samples.save(linear_model(2), path.with_name("net.onnx"))
+    policy = spinal.Policy(imported(path))
+    assert policy.step()
+    assert policy.io.observation == pytest.approx([np.sin(np.pi / 20), np.cos(np.pi / 20)])
 
 
 def test_joints_may_be_renamed_but_not_reordered(tmp_path):

@@ -63,3 +63,10 @@ def test_both_kinds_of_config_give_the_same_observation(tmp_path):
 def test_what_the_scripts_hard_code_is_asked_for(tmp_path, values, options, message):
     with pytest.raises(Refused, match=message):
         imported(config(tmp_path, values), **options)
+
+
+def test_the_scene_that_the_config_names_gives_the_joints(tmp_path):
+    bodies = "".join(f'<body><joint name="{name}"/><geom size="1"/></body>' for name in JOINTS)
+    (tmp_path / "scene.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    path = config(tmp_path, MUJOCO | {"xml_path": "{LEGGED_GYM_ROOT_DIR}/scene.xml"})
+    assert imported(path, gait_period=0.8).spec.joint_names() == JOINTS

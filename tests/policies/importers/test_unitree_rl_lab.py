@@ -90,8 +90,9 @@ def test_a_forks_wheel_term_is_refused_until_named_and_then_keeps_its_joints(tmp
     assert file.spec.observations[0].joints == ("hip",)
 
 
-def test_gains_are_read_by_motor_number_across_gaps(tmp_path):
-    settings = {"joint_ids_map": [3, 0, 1], "stiffness": [10, 20, 0, 40], "damping": [1] * 4}
+@pytest.mark.parametrize("stiffness", [[10, 20, 0, 40], [10, 20, 40]])
+def test_gains_are_read_by_motor_number_across_gaps(tmp_path, stiffness):
+    settings = {"joint_ids_map": [3, 0, 1], "stiffness": stiffness, "damping": [1] * 4}
     path = config(tmp_path, {"last_action": term()}, linear_model(3), **settings)
     assert joint_values(imported(path, joints="a,b,-,d"), "kp") == {"d": 40, "a": 10, "b": 20}
 
@@ -100,7 +101,7 @@ def test_gains_are_read_by_motor_number_across_gaps(tmp_path):
     ("entry", "changes", "message"),
     [
         ({"params": {}}, {}, "last_action.scale: is missing"),
-        (term(), {"joint_ids_map": [3, 0, 1]}, "give one per motor, 4"),
+        (term(), {"joint_ids_map": [3, 0, 1], "damping": [1, 2]}, "give one per motor, 4"),
         (term(), {"stiffness": [1] * 3, "damping": [0] * 3}, "placeholders.*--kp"),
     ],
 )
@@ -118,3 +119,14 @@ def test_a_network_from_mjlab_names_the_joints_and_must_agree_with_the_config(tm
     assert joint_values(file, "kp") == {"knee": 20, "ankle": 30, "hip": 10}
     with pytest.raises(Refused, match=r"kp of knee: 25 in deploy\.yaml.*but 20 in policy\.onnx"):
         imported(config(tmp_path, observations, network, stiffness=[10, 25, 30]), stand_below=0.1)
+
+
+def test_the_runs_env_yaml_names_the_motors_and_joints_may_not_contradict_it(tmp_path):
+    path = config(tmp_path, {"last_action": term()}, linear_model(3), joint_ids_map=[3, 0, 1])
+    samples.write_yaml(
+        path.with_name("env.yaml"), {"scene": {"robot": {"joint_sdk_names": ["a", "b", "", "d"]}}}
+    )
+    assert imported(path).spec.joint_names() == ["d", "a", "b"]
+    assert imported(path, joints="a,b,-,knee").spec.joint_names() == ["knee", "a", "b"]
+    with pytest.raises(Refused, match="joint 3 is b in --joints, but d in env"):
+        imported(path, joints="d,a,-,b")

@@ -1,0 +1,43 @@
+"""Finds the file to import when the user names a folder, or a network that has a config."""
+
+import os
+from itertools import islice, product
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.policies.foreign import read_neighbour
+from spinal.policies.importers.mjlab import is_env_config
+
+MAX_FOLDERS = 2000  # searched below the one that was named
+_LISTED = 8
+# The first kind that is found counts. unitree_rl_lab has a config.yaml too, which is not about the policy.
+_KINDS = ("deploy.yaml", "*env.yaml", "deploy_*/configs/*.yaml", "config.yaml", "base.yaml", "*.onnx")
+
+
+def file_in(source: Path) -> Path:
+    if not source.is_dir():
+        return source
+    walk = islice(os.walk(source.absolute()), MAX_FOLDERS)
+    files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+    near = [path for path in files if path.parent in (source.absolute(), source.absolute() / "params")]
+    for among, kind in product((near, files), _KINDS):
+        found = [path for path in among if path.match(kind)]
+        if len(found) > 1:
+            listed = ", ".join(map(str, found[:_LISTED])) + ", ..." * (len(found) > _LISTED)
+            raise Refused(f"{source}: holds several files to import; give one of {listed}")
+        if found and not (kind == "*env.yaml" and is_env_config(read_neighbour(found[0]))):
+            return found[0]
+    raise Refused(f"{source}: holds none of {', '.join(_KINDS)}; give the config or ONNX file itself")
+
+
+def config_beside(network: Path) -> Path | None:
+    """Where a framework would keep the config of this network."""
+    folder = network.absolute().parent
+    run = folder.parent if folder.name == "exported" else folder
+    places = [
+        *(run / "params" / name for name in ("deploy.yaml", "env.yaml")),
+        folder / "config.yaml",
+        folder / f"{network.stem.removesuffix('policy')}env.yaml",
+        folder.parent.parent / "deploy_mujoco" / "configs" / f"{folder.name}.yaml",
+    ]
+    return next(filter(Path.is_file, places), None)
