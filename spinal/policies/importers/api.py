@@ -47,6 +47,8 @@ def import_policy(
     draft = _read(source, answers)
     answers.confirm("rate_hz", draft.values["rate_hz"], f"{source}")
     answers.refuse_unasked(source)
+    if answers.joints:
+        draft.note_unequal_sides()
     spec = draft.spec()
     if answers.model and draft.framework != playground.FRAMEWORK:
         RobotModel(answers.model).check_names(spec.joint_names())

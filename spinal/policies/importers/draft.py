@@ -1,5 +1,6 @@
 """A spec under construction, which keeps the source of each value."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ ISAAC_TERMS = {
     "joint_effort": "joint_torque",
     "last_action": "last_action",
 }
+_LEFT = re.compile(r"left|(?<![a-z])(l[fh]?|[frhb]l)(?![a-z])")
 
 
 @dataclass
@@ -99,6 +101,17 @@ class Draft:
         if names:
             self.ask_for_gains(names, answers, "stiffness 1 and damping 0 are placeholders")
 
+    def note_unequal_sides(self) -> None:
+        """Names in the wrong order tend to put a knee's gains on a hip."""
+        kp = {name: joint["kp"] for name, joint in self.joints.items()}
+        for left, right in left_and_right(kp):
+            if kp[left] != kp[right]:
+                self.notes.append(
+                    f"kp is {kp[left]:g} for {left}, but {kp[right]:g} for {right}. "
+                    "Is --joints in the order that the source numbers them?"
+                )
+                return
+
     def find_network(self, answers: Answers, candidates: Sequence[Path]) -> Path:
         self.network = answers.network or next((path for path in candidates if path.is_file()), None)
         if self.network is None:
@@ -128,6 +141,18 @@ class Draft:
     def _credit(self, key: str, source: str) -> None:
         if source not in self.sources.setdefault(key, []):
             self.sources[key].append(source)
+
+
+def left_and_right(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs of joints whose names differ only in the side."""
+    by_key = {name.lower(): name for name in names}
+    mirrored = {
+        key: _LEFT.sub(lambda side: "right" if side[0] == "left" else side[0].replace("l", "r"), key)
+        for key in by_key
+    }
+    return [
+        (by_key[key], by_key[other]) for key, other in mirrored.items() if other != key and other in by_key
+    ]
 
 
 def unknown_term(where: str, label: str, name: str, known: Iterable[str]) -> Refused:

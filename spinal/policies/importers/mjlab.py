@@ -1,6 +1,5 @@
 """mjlab: an ONNX file that carries its own metadata."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from spinal.policies.importers.draft import (
     ISAAC_TERMS,
     Draft,
     TermValues,
+    left_and_right,
     named_term,
     shaping,
     stacked,
@@ -34,7 +34,6 @@ _TERMS = ISAAC_TERMS | {
     "phase": "gait_clock",  # unitree_rl_mjlab's
 }
 STANDING = "the command below which the gait clock reads zero (0.1 in unitree_rl_mjlab, 0 for never)"
-_LEFT = re.compile(r"left|(?<![a-z])(l[fh]?|[frhb]l)(?![a-z])")
 
 
 def is_env_config(config: Config) -> bool:
@@ -164,13 +163,8 @@ def _read_gains(
 
 def _is_symmetric(gains: dict[str, tuple[float, float]]) -> bool:
     """Whether there are left and right joints, and each pair has equal gains."""
-    by_name = {name.lower(): pair for name, pair in gains.items()}
-    mirrored = {
-        name: _LEFT.sub(lambda side: "right" if side[0] == "left" else side[0].replace("l", "r"), name)
-        for name in by_name
-    }
-    pairs = [(name, other) for name, other in mirrored.items() if other != name and other in by_name]
-    return bool(pairs) and all(by_name[name] == by_name[other] for name, other in pairs)
+    pairs = left_and_right(gains)
+    return bool(pairs) and all(gains[left] == gains[right] for left, right in pairs)
 
 
 def _read_terms(metadata: Config, answers: Answers) -> list[TermValues]:

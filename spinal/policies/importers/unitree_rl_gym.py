@@ -72,6 +72,8 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
     names, given = answers.motor_names(legs, str(config.path)), answers.get("joints")
     names += [given[number] if number < len(given) else UNUSED for number in rest]
     draft.add_joints(names[:count], "offset", "--joints, by leg_joint2motor_idx")
+    if answers.model:
+        _check_order(RobotModel(answers.model), names[:count])
 
     held = [name for name in names[count:] if name != UNUSED]
     draft.add_joints(held, "hold", "--joints, by arm_waist_joint2motor_idx")
@@ -100,6 +102,16 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
             "If your IMU is on the pelvis, remove imu_yaw_joint from the spec."
         )
     return names[:count]
+
+
+def _check_order(model: RobotModel, driven: list[str]) -> None:
+    """The policy takes joints in its model's order, so a list by motor number must map to that."""
+    model.check_names(driven)
+    if driven != [name for name in model.joints if name in driven]:
+        raise Refused(
+            f"--joints, by leg_joint2motor_idx, gives the policy {','.join(driven)}, which is not their "
+            f"order in {model.path}; list --joints by motor number, or drop --model if training used another"
+        )
 
 
 def _read_observations(draft: Draft, config: Config, period_s: float) -> None:

@@ -65,8 +65,27 @@ def test_what_the_scripts_hard_code_is_asked_for(tmp_path, values, options, mess
         imported(config(tmp_path, values), **options)
 
 
-def test_the_scene_that_the_config_names_gives_the_joints(tmp_path):
+@pytest.fixture
+def scene(tmp_path):
     bodies = "".join(f'<body><joint name="{name}"/><geom size="1"/></body>' for name in JOINTS)
     (tmp_path / "scene.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    return tmp_path / "scene.xml"
+
+
+def test_names_in_the_models_order_are_not_taken_for_motor_numbers(tmp_path, scene):
+    path = config(tmp_path, REAL)
+    assert imported(path, joints="knee,ankle,hip", model=scene, gait_period=0.8).spec.joint_names() == JOINTS
+    with pytest.raises(Refused, match="list --joints by motor number"):
+        imported(path, joints=JOINTS, model=scene, gait_period=0.8)
+
+
+def test_names_that_give_left_and_right_other_gains_are_questioned(tmp_path):
+    path = config(tmp_path, MUJOCO | {"kps": [10, 10, 30]})
+    assert not imported(path, joints="left_hip,right_hip,waist", gait_period=0.8).spec.notes
+    notes = imported(path, joints="left_hip,waist,right_hip", gait_period=0.8).spec.notes
+    assert "kp is 10 for left_hip, but 30 for right_hip" in notes[0]
+
+
+def test_the_scene_that_the_config_names_gives_the_joints(tmp_path, scene):
     path = config(tmp_path, MUJOCO | {"xml_path": "{LEGGED_GYM_ROOT_DIR}/scene.xml"})
     assert imported(path, gait_period=0.8).spec.joint_names() == JOINTS
