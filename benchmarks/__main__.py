@@ -84,6 +84,7 @@ def main():
             print(f"\n{name}: skipped, as it needs the corpus in ../shared")
             continue
         with tempfile.TemporaryDirectory() as folder:
+            os.environ["XDG_STATE_HOME"] = folder  # for the automatic recordings
             report(name, BENCHMARKS[name](Path(folder)), results)
         if options.json:
             write_atomically(options.json, json.dumps(results, indent=2).encode())

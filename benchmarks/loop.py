@@ -18,7 +18,8 @@ from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import Devices
 from spinal.runtime.operator import Operator
 from spinal.runtime.policy_process import LEAD_NS
-from spinal.runtime.telemetry import TickReader
+from spinal.runtime.recording.recorder import Extras, Recorder
+from spinal.runtime.recording.tape import TapeReader
 
 TICK_NS, STEP_NS = 1_000_000, 20_000_000
 ANSWER_AFTER_NS = 550_000  # into a tick, when the servo is done
@@ -85,11 +86,14 @@ def policy_step(folder):
 
 @contextmanager
 def _running(robot, policy):
-    """Spinal's real processes. Yields their controls, and a call that answers one tick."""
+    """Spinal's real processes, recording. Yields their controls, and a call that answers one tick."""
     with ExitStack() as stack:
         wires = Responder(len(robot.buses), stack)
         devices = Devices([end.fileno() for end in wires.near], wires.imu)
-        controls = stack.enter_context(live.running(Deployment(robot, policy), devices))
+        deployment = Deployment(robot, policy)
+        watched = Controls(robot, policy.spec, deployment.servo, now_ns)
+        stack.enter_context(Recorder(watched, policy, None, Extras()).in_own_process())
+        controls = stack.enter_context(live.running(deployment, devices))
 
         def answer():
             sleep_until((now_ns() - ANSWER_AFTER_NS) // TICK_NS * TICK_NS + TICK_NS + ANSWER_AFTER_NS)
@@ -138,11 +142,11 @@ def pacing(folder):
 
     def ours():
         with _running(robot, policy) as (controls, answer):
-            reader, times = TickReader(controls.servo), []
+            reader, times = TapeReader(controls.servo), []
             while len(times) < 3000:
                 for _ in range(100):
                     answer()
-                times += reader.read().samples["time_ns"].tolist()
+                times += reader.read().ticks["time_ns"].tolist()
             return errors("spinal", times)
 
     def theirs(name, wait):

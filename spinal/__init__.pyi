@@ -4,6 +4,7 @@ from .api.connection import Connection as Connection
 from .api.connection import Result as Result
 from .api.connection import Simulation as Simulation
 from .api.connection import connect as connect
+from .api.replay import replay as replay
 from .api.run import run as run
 from .api.simulate import Endpoints as Endpoints
 from .api.simulate import serve_simulation as serve_simulation
@@ -15,6 +16,9 @@ from .policies.importers.api import import_policy as import_policy
 from .policies.runner import Policy as Policy
 from .policies.spec import PolicySpec as PolicySpec
 from .policies.trace import TraceRecorder as TraceRecorder
+from .runtime.recording.reader import Recording as Recording
+from .runtime.recording.reader import load_recording as load_recording
+from .runtime.recording.replay import Replay as Replay
 from .runtime.robot_file import Robot as Robot
 from .runtime.robot_file import load_robot as load_robot
 from .sim_harness.faults import Fault as Fault

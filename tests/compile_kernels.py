@@ -10,7 +10,8 @@ from tests.turntable import swaying_policy, write_robot
 
 
 def connect_once(robot, policy, lockstep):
-    with spinal.connect(robot, policy, spinal.Simulation(lockstep)) as link:
+    recording = robot.with_name(f"{lockstep}.mcap")
+    with spinal.connect(robot, policy, spinal.Simulation(lockstep), record=recording) as link:
         link.wait_for("idle")
 
 

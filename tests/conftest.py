@@ -54,3 +54,11 @@ def bench(tmp_path, swaying, scripted):
 
     with ExitStack() as stack:
         yield make
+
+
+@pytest.fixture(autouse=True)
+def recordings(tmp_path_factory, monkeypatch):
+    """Where this test's automatic recordings go, instead of the user's folder."""
+    state = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    return state / "spinal/recordings"

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.libc import SECOND
+from spinal.common.libc import SECOND, now_ns
 from spinal.common.processes import may_be_realtime
 from spinal.policies.file import PolicyFile, load_policy
 from spinal.policies.user_terms import TermFunction
 from spinal.runtime import live
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
-from spinal.runtime.devices import open_devices, refuse_guesses
+from spinal.runtime.devices import Devices, open_devices, refuse_guesses
+from spinal.runtime.recording.recorder import Extras, Recorder
 from spinal.runtime.robot_file import Robot, as_robot
 from spinal.runtime.states import STATES
 from spinal.runtime.summary import Summary, summarise
@@ -44,6 +45,8 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Result(Summary):
+    recording: str | None = None
+    dropped_ticks: int = 0  # that the recording lacks
     simulated: "Outcome | None" = None
 
     def as_json(self) -> dict[str, Any]:
@@ -60,9 +63,15 @@ class Connection(Controls):
         controls: Controls,
         sleep: Callable[[float], None] = time.sleep,
         simulator: "Simulator | None" = None,
+        recorder: Recorder | None = None,
     ) -> None:
         super().__init__(controls.robot, controls.spec, controls.servo, controls.clock)
-        self.wait, self.simulator = sleep, simulator
+        self.wait, self.simulator, self.recorder = sleep, simulator, recorder
+
+    @property
+    def warnings(self) -> list[str]:
+        problem = self.recorder.problem if self.recorder else None
+        return super().warnings + ([problem] if problem else [])
 
     @property
     def realtime(self) -> bool:
@@ -95,7 +104,9 @@ class Connection(Controls):
         return self.simulator
 
     def result(self) -> Result:
-        return Result(**vars(summarise(self)), simulated=self.simulator.outcome() if self.simulator else None)
+        path, dropped = (self.recorder.path, self.recorder.dropped_ticks) if self.recorder else (None, 0)
+        outcome = self.simulator.outcome() if self.simulator else None
+        return Result(**vars(summarise(self)), recording=path, dropped_ticks=dropped, simulated=outcome)
 
 
 def as_policy(policy: PolicyFile | Path | str) -> PolicyFile:
@@ -108,21 +119,42 @@ def connect(
     policy: PolicyFile | Path | str,
     sim: Simulation | None = None,
     terms: Terms | None = None,
+    record: Path | str | bool = True,
 ) -> Iterator[Connection]:
-    """Nothing moves until `arm`. However the block ends, the drives end disabled."""
+    """Nothing moves until `arm`. However the block ends, the drives end disabled.
+
+    `record` is a file, or True to record any run on the wall clock automatically, or False.
+    """
     robot, policy = as_robot(robot), as_policy(policy)
     with ExitStack() as stack:
         if sim is None:
             refuse_guesses(robot, policy)
             deployment = Deployment(robot, policy, terms)
             live.prepare(deployment)
-            yield Connection(stack.enter_context(live.running(deployment, open_devices(robot, stack))))
+            yield _go_live(deployment, open_devices(robot, stack), record, Extras(), stack)
         else:
-            yield _simulate(robot, policy, sim, terms, stack)
+            yield _simulate(robot, policy, sim, terms, record, stack)
+
+
+def _go_live(
+    deployment: Deployment, devices: Devices, record: Path | str | bool, extras: Extras, stack: ExitStack
+) -> Connection:
+    recorder = None
+    if record:
+        path, epoch_ns = None if record is True else Path(record), time.time_ns() - now_ns()
+        controls = Controls(deployment.robot, deployment.spec, deployment.servo, now_ns)
+        recorder = Recorder(controls, deployment.policy.file, path, extras, epoch_ns)
+        stack.enter_context(recorder.in_own_process())
+    return Connection(stack.enter_context(live.running(deployment, devices)), recorder=recorder)
 
 
 def _simulate(
-    robot: Robot, policy: PolicyFile, sim: Simulation, terms: Terms | None, stack: ExitStack
+    robot: Robot,
+    policy: PolicyFile,
+    sim: Simulation,
+    terms: Terms | None,
+    record: Path | str | bool,
+    stack: ExitStack,
 ) -> Connection:
     from spinal.sim_harness.attendant import Attendant
     from spinal.sim_harness.frame_log import FrameLog
@@ -133,20 +165,26 @@ def _simulate(
     simulator = Simulator(wiring, policy.spec, sim.faults, sim.seed)
     deployment = Deployment(robot, policy, terms, Truth(simulator.world) if sim.truth else None)
     show = open_viewer(simulator.plant, stack) if sim.view else lambda: None
-    log = None
-    if sim.frames:
-        inputs = (robot.path, wiring.path, wiring.model_path, policy.path)
-        log = stack.enter_context(FrameLog(Path(sim.frames), simulator, inputs))
+    inputs = [robot.path, wiring.path, wiring.model_path, policy.path]
+    log = stack.enter_context(FrameLog(Path(sim.frames), simulator, inputs)) if sim.frames else None
+    about = {
+        "lockstep": sim.lockstep,
+        "seed": sim.seed,
+        "truth": sim.truth,
+        "faults": simulator.faults.planned,
+    }
+    inputs += [Path(sim.frames)] if sim.frames else []
+    extras = Extras({"simulation": about}, simulator.read_trail, lambda: asdict(simulator.outcome()), inputs)
     if sim.lockstep:
         from spinal.sim_harness.lockstep import Lockstep
 
-        lockstep = Lockstep(deployment, simulator, log)
-
-        def advance(seconds: float) -> None:
-            lockstep.advance(seconds)
-            show()
-
-        return Connection(lockstep.controls, advance, simulator)
+        lockstep, recorder = Lockstep(deployment, simulator), None
+        lockstep.flushes += ([log.flush] if log else []) + ([show] if sim.view else [])
+        if not isinstance(record, bool):
+            recorder = Recorder(lockstep.controls, policy, Path(record), extras)
+            lockstep.flushes.append(recorder.flush_if_due)
+            stack.callback(recorder.finish)
+        return Connection(lockstep.controls, lockstep.advance, simulator, recorder)
 
     from spinal.sim_harness.live import policy_delayer, simulated_devices
 
@@ -154,8 +192,7 @@ def _simulate(
     devices = simulated_devices(robot, simulator, stack, log, show, lambda: live.prepare(deployment))
     done = threading.Event()
     stack.callback(done.set)  # after the runtime has ended: the robot is caught while it stops
-    controls = stack.enter_context(live.running(deployment, devices))
-    threading.Thread(
-        target=Attendant(controls, simulator.world.stage).attend, args=(done,), daemon=True
-    ).start()
-    return Connection(controls, simulator=simulator)
+    connection = _go_live(deployment, devices, record, extras, stack)
+    connection.simulator, attendant = simulator, Attendant(connection, simulator.world.stage)
+    threading.Thread(target=attendant.attend, args=(done,), daemon=True).start()
+    return connection

@@ -24,6 +24,7 @@ def run(
     command: Sequence[float] = (0.0, 0.0, 0.0),
     duration_s: float | None = None,
     terms: Terms | None = None,
+    record: Path | str | bool = True,
     at_rest: bool = False,
     keys: int | None = None,
     display: Callable[[Connection, Operator], AbstractContextManager[object]] | None = None,
@@ -35,7 +36,7 @@ def run(
     if sim is None and keys is None:
         raise Refused("hardware moves only when an operator arms it; pass keys=0, or use `spinal.connect`")
     with ExitStack() as stack:
-        connection = stack.enter_context(connect(robot, policy, sim, terms))
+        connection = stack.enter_context(connect(robot, policy, sim, terms, record))
         connection.limit_duration(duration_s or (LOCKSTEP_DURATION_S if lockstep else None))
         operator = Operator(connection, command, automatic=sim is not None, at_rest=at_rest)
         stack.enter_context(handling_stop_signals(operator.obey_signal))
@@ -45,4 +46,4 @@ def run(
             stack.enter_context(display(connection, operator))
         while operator.attend():
             connection.wait(LOCKSTEP_POLL_S if lockstep else POLL_S if sim else 4 * POLL_S)
-        return connection.result()
+    return connection.result()

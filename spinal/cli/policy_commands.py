@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spinal.cli.output import FAILED, JsonOption, print_json
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
 
 if TYPE_CHECKING:
     from spinal.policies.file import PolicyFile
@@ -130,7 +130,7 @@ def check(
     ],
     robot: Annotated[Path | None, _option("FILE", "Check that it can run on this robot.")] = None,
     trace: Annotated[Path | None, _option("FILE", "Replay a trace from training, and compare.")] = None,
-    term: Annotated[list[str] | None, _option("NAME=FILE.py:FUNCTION", "Your own observation term.")] = None,
+    term: TermOption = None,
     sim_truth: Annotated[
         bool, typer.Option("--sim-truth", help="Count on the simulator's base velocity and contacts.")
     ] = False,

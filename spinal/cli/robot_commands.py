@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from spinal.cli.output import FAILED, JsonOption, print_json
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
 from spinal.common.errors import Refused
 
 RobotArgument = Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")]
@@ -77,9 +77,11 @@ def run(
         float | None,
         typer.Option(metavar="S", help="Stop after this much policy time. Lockstep's default is 10."),
     ] = None,
-    term: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=FILE.py:FUNCTION", help="Your own observation term.")
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record here, not in the folder that is pruned.")
     ] = None,
+    no_record: Annotated[bool, typer.Option("--no-record", help="Record nothing.")] = False,
+    term: TermOption = None,
     at_rest: Annotated[
         bool, typer.Option("--at-rest", help="The robot is in its rest pose, which tells each motor's turn.")
     ] = False,
@@ -122,6 +124,8 @@ def run(
     from spinal.policies.user_terms import load_terms
 
     name_process("spinal")
+    gc.freeze()
+    gc.enable()
     result = api.run(
         robot,
         policy,
@@ -129,6 +133,7 @@ def run(
         command=velocity,
         duration_s=duration,
         terms=load_terms(term or []),
+        record=record or not no_record,
         at_rest=at_rest,
         keys=0 if sys.stdin else None,
         display=None if lockstep else showing_status,

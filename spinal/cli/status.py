@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import sys
 import threading
 from collections.abc import Iterator
@@ -28,7 +29,6 @@ COLOURS = {"running": "green", "ready": "green", "damping": "red", "stopped": "r
 def showing_status(connection: Connection, operator: Operator) -> Iterator[None]:
     """Draws in a thread of its own, so that a blocked terminal holds up nothing else."""
     gc.freeze()  # a full collection would keep the e-stop key waiting
-    gc.enable()
     done = threading.Event()
     painter = threading.Thread(target=_paint, args=(connection, operator, done), daemon=True)
     painter.start()
@@ -129,5 +129,8 @@ def print_summary(result: Result) -> None:
             f"robot   {'FELL' if outcome.fell else 'did not fall'}"
             + (speed.format(*outcome.mean_velocity) if outcome.mean_velocity else "")
         )
+    if result.recording:
+        lacking = f" (lacks {result.dropped_ticks} ticks)" if result.dropped_ticks else ""
+        lines.append(f"To see it{lacking}: spinal report {shlex.quote(result.recording)} -o report.html")
     with suppress(OSError):  # the terminal may have hung up
         print(*lines, *result.warnings, sep="\n", file=sys.stdout, flush=True)

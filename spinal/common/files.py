@@ -5,6 +5,7 @@ import itertools
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
     """Plain data from a YAML file. A subclass of `SafeConstructor` can teach it more tags."""
+    return parse_yaml(read_bytes(path, MAX_YAML_BYTES), path, constructor)
+
+
+def parse_yaml(content: bytes, path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer, yaml.Constructor = _CountingComposer, constructor
     yaml.max_depth = MAX_YAML_DEPTH
-    content = read_bytes(path, MAX_YAML_BYTES)
     try:
         return yaml.load(content)
     except _TooMany:
@@ -100,12 +104,21 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
 
 
+def refuse_input_as_output(output: Path, inputs: Iterable[Path]) -> None:
+    if output.resolve() in [each.resolve() for each in inputs]:
+        raise Refused(f"{output}: is an input of this command; give the output a file of its own")
+
+
+def backup_name(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
+    return next(name for name in names if not name.exists())
+
+
 def write_keeping_backup(path: Path, content: bytes) -> Path | None:
     """Returns where the earlier file now is, if there was one and it differed."""
     backup = None
     if path.is_file() and (earlier := read_bytes(path, MAX_YAML_BYTES)) != content:
-        names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
-        backup = next(name for name in names if not name.exists())
+        backup = backup_name(path)
         write_atomically(backup, earlier)
     write_atomically(path, content)
     return backup

@@ -54,6 +54,14 @@ def _address_of(_context: Any, row: Any) -> Any:
     return _long(row), build
 
 
+def _copy_record(_context: Any, target: Any, source: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        builder.store(builder.load(arguments[1]), arguments[0])
+        return context.get_dummy_value()
+
+    return (types.none(target, source), build) if target == source else None
+
+
 def _fence(_context: Any) -> Any:
     def build(target: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         builder.fence("seq_cst")
@@ -64,6 +72,7 @@ def _fence(_context: Any) -> Any:
 
 two_words = intrinsic(_two_words)  # on the stack: room for a timespec or a pollfd
 address_of = intrinsic(_address_of)  # of a record
+copy_record = intrinsic(_copy_record)
 fence = intrinsic(_fence)  # ARM reorders loads and stores, so shared memory changes hands behind one
 
 

@@ -76,3 +76,11 @@ def fill(row: Record, **values: object) -> None:
     """Set fields from Python. Unlike plain assignment, a misspelt name is an error."""
     for name, value in values.items():
         cast(Any, row)[name] = value
+
+
+def put_text(field: Bytes, text: str) -> None:
+    field[:] = bytearray(text.encode(errors="surrogateescape")[: len(field)].ljust(len(field), b"\0"))
+
+
+def get_text(field: Bytes) -> str:
+    return field.tobytes().rstrip(b"\0").decode(errors="replace")

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from spinal.common.kernels import inner
 from spinal.common.records import Floats
 
@@ -47,7 +50,7 @@ def tilt_rad(rotation: Floats | Quadruple) -> float:
 
 
 @inner
-def store(target: Floats, values: Floats | tuple[float, ...]) -> None:
+def store(target: Floats, values: NDArray[np.floating] | tuple[float, ...]) -> None:
     """`target[:] = values`, which numba cannot do without allocating."""
     for index in range(len(values)):
         target[index] = values[index]

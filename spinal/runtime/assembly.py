@@ -9,19 +9,21 @@ from spinal.drivers.drive import Drive
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk
 from spinal.drivers.sockets import RECEIVE_LIMIT
-from spinal.policies.io import allocate_io
+from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.spec import PolicySpec, ResolvedJoint
 from spinal.runtime import memory
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
 from spinal.runtime.robot_file import JointEntry, Robot
 
 RING_S = 2.0
+OTHER_FRAMES = 16_384  # two seconds of a full bus
+IMU_RING_BYTES = 1 << 19
 
 
 def assemble(robot: Robot, spec: PolicySpec) -> Servo:
     """The pair must have passed `compatibility.review`."""
     by_bus, count = robot.joints_by_bus(), len(robot.joints)
-    ring = round(RING_S * robot.servo_hz)
+    ring, io = round(RING_S * robot.servo_hz), allocate_io(spec)
     servo = Servo(
         settings=_settings(robot, spec),
         status=record(memory.Status),
@@ -32,12 +34,13 @@ def assemble(robot: Robot, spec: PolicySpec) -> Servo:
         buses=table(memory.Bus, len(by_bus)),
         imu=record(memory.Imu),
         link=record(memory.PolicyLink),
-        io=allocate_io(spec),
+        io=io,
         inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
         imu_bytes=record(Chunk),
         outbox=table(Frame, count),
         tick_samples=table(memory.TickSample, ring),
         joint_samples=table(memory.JointSample, ring * count),
+        tape=_tape(io, ring * count, round(RING_S * spec.rate_hz) + 4),
     )
     slots: dict[str, int] = {}
     for number, (bus, names) in enumerate(zip(servo.buses, by_bus.values(), strict=True)):
@@ -59,6 +62,17 @@ def assemble(robot: Robot, spec: PolicySpec) -> Servo:
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
     fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
     return servo
+
+
+def _tape(io: PolicyIO, replies: int, steps: int) -> memory.Tape:
+    fields = (getattr(io, name) for name in memory.StepArrays._fields)
+    return memory.Tape(
+        written=record(memory.Written),
+        received=table(Frame, replies + OTHER_FRAMES),
+        imu_bytes=shared_zeros(IMU_RING_BYTES, "uint8"),
+        steps=table(memory.StepSample, steps),
+        step_arrays=memory.StepArrays._make(shared_zeros((steps, len(each)), each.dtype) for each in fields),
+    )
 
 
 def _settings(robot: Robot, spec: PolicySpec) -> Settings:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.records import get_text
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.faults import FAULTS, Cause, damps
 from spinal.runtime.memory import NEVER, Servo
@@ -145,8 +146,7 @@ class Controls:
         elif stop.cause == Cause.BUS_LOST:
             detail = os.strerror(int(stop.value)) if stop.value else "bus-off"
         elif stop.cause == Cause.POLICY_FAILED:
-            problem = self.servo.link.problem.tobytes().rstrip(b"\0").decode(errors="ignore")
-            detail = problem or "a target is not a usable number"
+            detail = get_text(self.servo.link.problem) or "a target is not a usable number"
         meaning = entry.meaning.format(
             joint=name,
             drive=f"{name} (ID {joint.id} on bus {joint.bus})",

@@ -11,6 +11,7 @@ from spinal.drivers.imu import CHUNK_BYTES
 from spinal.drivers.sockets import Batch, Port
 from spinal.runtime import tick
 from spinal.runtime.memory import Servo
+from spinal.runtime.telemetry import sample_of
 
 SPIN_NS = 60 * MICROSECOND  # about what a wake-up comes late
 RETRY_NS = 250 * MICROSECOND  # time for two frames to leave a full queue
@@ -73,6 +74,7 @@ def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
             wires.backlogs[index].unsent = bus.count
         _send(servo, wires)
     wires.pace.beat_ns = now_ns
+    sample_of(servo, servo.status.counters.ticks - 1).busy_ns = libc.monotonic_ns() - now_ns
 
 
 @inner

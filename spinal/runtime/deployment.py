@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from spinal.common.errors import Refused
+from spinal.common.records import put_text
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
 from spinal.policies.runner import Policy
@@ -39,12 +40,13 @@ class Deployment:
         terms: Mapping[str, TermFunction] | None = None,
         source: SignalSource | None = None,
     ) -> None:
-        refuse(review(robot, policy.spec, source.signals if source else frozenset()).problems)
+        provided = source.signals if source else frozenset()
+        refuse(review(robot, policy.spec, provided).problems)
         self.robot, self.spec = robot, policy.spec
         self.servo = assemble(robot, policy.spec)
         self.policy = Policy(policy, self.servo.io, terms)
         self.before_step: list[Callable[[PolicyIO], None]] = [source] if source else []
-        if "tip_position" in self.spec.signals():
+        if "tip_position" in self.spec.signals() - provided:
             self.before_step.append(self._tip_locator())
         self._run = 0
 
@@ -69,6 +71,5 @@ class Deployment:
             problem = self.policy.problem()
         except Exception as error:  # a user's term can raise anything
             problem = f"{type(error).__name__}: {error}"
-        text = self.servo.link.problem
-        text[:] = bytearray(problem.encode(errors="replace")[: len(text)].ljust(len(text), b"\0"))
+        put_text(self.servo.link.problem, problem)
         return False

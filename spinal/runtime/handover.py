@@ -40,12 +40,12 @@ def write_question(servo: Servo) -> bool:
         return False
     link.due_ns += ((status.now_ns - link.due_ns) // period_ns + 1) * period_ns
     link.run, policy.asked_ns = policy.run, status.now_ns
-    _write_state(servo)
+    write_state(servo)
     return True
 
 
 @inner
-def _write_state(servo: Servo) -> None:
+def write_state(servo: Servo) -> None:
     status, io = servo.status, servo.io
     for joint in servo.joints:
         if joint.policy_index >= 0:

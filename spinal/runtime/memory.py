@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from spinal.common.records import Bytes, Integers, Quaternion, Record, Table, Vector
+from spinal.common.records import Bytes, Floats, Integers, Quaternion, Record, Table, Vector
 from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader
@@ -212,11 +212,24 @@ class Status(Record):
     counters: Counters
 
 
+class Written(Record):
+    """How much has gone into the tape's rings."""
+
+    frames: int
+    imu_bytes: int
+    steps: int
+
+
 class TickSample(Record):
     time_ns: int
+    busy_ns: int  # until its frames were sent; zero on virtual time
+    requests: Requests
+    run_for_ns: int
+    answered: int
+    written: Written
+    sent: bool
     phase: int
     cause: int
-    policy_steps: int
     command: Vector
     orientation: Quaternion
     angular_velocity: Vector
@@ -230,6 +243,36 @@ class JointSample(Record):
     temperature_c: float
     commanded_torque: float
     target: Setpoint
+    frame: Frame
+
+
+class StepSample(Record):
+    asked_ns: int
+    time_ns: int  # when its answer was taken
+    failed: bool
+
+
+class StepArrays(NamedTuple):
+    """Fields of `PolicyIO`, with a row for each step."""
+
+    linear_velocity: Floats
+    foot_contacts: Floats
+    tip_position: Floats
+    observation: Floats
+    action: Floats
+    target_position: Floats
+    target_velocity: Floats
+    target_torque: Floats
+
+
+class Tape(NamedTuple):
+    """Rings of what does not come once a tick."""
+
+    written: Written
+    received: Table[Frame]
+    imu_bytes: Bytes
+    steps: Table[StepSample]
+    step_arrays: StepArrays
 
 
 class Servo(NamedTuple):
@@ -248,3 +291,4 @@ class Servo(NamedTuple):
     outbox: Table[Frame]
     tick_samples: Table[TickSample]  # rings, one entry a tick
     joint_samples: Table[JointSample]
+    tape: Tape

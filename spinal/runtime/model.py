@@ -11,9 +11,8 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
 from spinal.common.records import Floats
 from spinal.policies.io import PolicyIO
-from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_file import MAX_MODEL_BYTES, Robot
 
-MAX_MODEL_BYTES = 32 * 1024 * 1024
 FREE, HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 
 

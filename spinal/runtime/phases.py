@@ -4,7 +4,7 @@ import math
 
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.drivers.drive import Order, assign
+from spinal.drivers.drive import Order
 from spinal.runtime import handover, preflight, targets, torque
 from spinal.runtime.faults import Cause, damps, report
 from spinal.runtime.memory import NEVER, Joint, Servo, Status
@@ -118,7 +118,6 @@ def _plan_move(joint: Joint, phase: int) -> int:
         return targets.plan_move(joint, joint.position if joint.continuous else joint.rest_rad)
     # Without a stated rest pose, the robot goes back to where it was armed.
     joint.rest_rad = joint.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad
-    assign(joint.target, joint.position, 0.0, 0.0, 0.0, joint.target.kd)
     return targets.plan_move(joint, joint.standing.position)
 
 

@@ -25,6 +25,7 @@ from spinal.drivers.families import Family, find_model
 FORMAT = 1
 MAX_JOINTS = 256
 MAX_BUSES = 128
+MAX_MODEL_BYTES = 32 * 1024 * 1024
 STAND_KP_PER_NM = 2.5  # full torque at 0.4 rad of error
 STAND_KD_PER_KP = 0.04
 
@@ -188,6 +189,11 @@ class SafetyEntry(Schema):
     damping_s: Seconds = 3.0
 
 
+class RecordingEntry(Schema):
+    folder: str | None = None
+    max_gb: Annotated[Positive, Field(ge=1e-3, le=1e6)] = 2.0
+
+
 class Robot(Guessable):
     format: Literal[1]
     name: Name = "robot"
@@ -200,6 +206,7 @@ class Robot(Guessable):
     imu: ImuEntry | None = None
     estop: Annotated[tuple[SwitchEntry, ...], Field(max_length=8)] = ()
     safety: SafetyEntry = SafetyEntry()
+    recording: RecordingEntry = RecordingEntry()
     joints: Annotated[dict[Name, JointEntry], Field(min_length=1, max_length=MAX_JOINTS)]
     _path: Path = PrivateAttr(Path("robot.yaml"))
 

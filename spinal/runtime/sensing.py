@@ -61,7 +61,7 @@ def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> N
     if was_silent or abs(joint.position - before) > possible:  # the drive may have rebooted
         joint.turn_known = False
         if not is_armed(servo.status.phase):
-            if was_silent and joint.reported:  # and lost the timeout that it was just given
+            if joint.reported:  # and lost the timeout that it was just given
                 drive.setup_step, drive.configured = 0, False
         elif was_silent:
             limit_ms = settings.drive_silence_ns / MILLISECOND

@@ -21,7 +21,6 @@ class Summary:
     peak_torque_ratio: float  # commanded, over the limit
     saturation: dict[str, float]  # share of the policy's time that each joint spent at its torque limit
     warnings: list[str]
-    recording: str | None = None
 
 
 def summarise(controls: Controls) -> Summary:

@@ -4,7 +4,6 @@ import math
 
 from spinal.common.kernels import inner
 from spinal.common.libc import SECOND
-from spinal.drivers.drive import assign
 from spinal.runtime.memory import Joint
 
 RAMP_SPEED_RAD_S = 1.5
@@ -30,7 +29,7 @@ def plan_move(joint: Joint, goal_rad: float) -> int:
 def plan_gains(joint: Joint, kp: float, kd: float) -> None:
     joint.ramp_from = joint.target
     joint.ramp_anchor_rad = joint.target.position
-    assign(joint.ramp_to, joint.target.position, 0.0, 0.0, kp, kd)
+    joint.ramp_to.position, joint.ramp_to.kp, joint.ramp_to.kd = joint.target.position, kp, kd
 
 
 @inner

@@ -1,52 +1,60 @@
-"""A ring of the last ticks. The servo overwrites it and never waits; a reader that lags loses ticks."""
-
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+"""Rings of all that went into the last ticks, and came out. The servo overwrites them and never waits."""
 
 from spinal.common.kernels import inner
-from spinal.common.records import as_array
 from spinal.common.rotations import store
-from spinal.runtime.memory import Servo
+from spinal.runtime.memory import Servo, TickSample
 
 
 @inner
-def record_tick(servo: Servo) -> None:
-    status, imu = servo.status, servo.imu
-    slot = status.counters.ticks % len(servo.tick_samples)
-    sample = servo.tick_samples[slot]
+def sample_of(servo: Servo, tick: int) -> TickSample:
+    return servo.tick_samples[tick % len(servo.tick_samples)]
+
+
+@inner
+def record_inputs(servo: Servo, frame_count: int) -> None:
+    tape, written = servo.tape, servo.tape.written
+    for index in range(frame_count):
+        tape.received[(written.frames + index) % len(tape.received)] = servo.inbox[index]
+    for index in range(servo.imu_bytes.length):
+        tape.imu_bytes[(written.imu_bytes + index) % len(tape.imu_bytes)] = servo.imu_bytes.content[index]
+    written.frames += frame_count
+    written.imu_bytes += servo.imu_bytes.length
+
+
+@inner
+def record_tick(servo: Servo, answered: int) -> None:
+    status, imu, tape = servo.status, servo.imu, servo.tape
+    if status.policy.taken != tape.written.steps:
+        _record_step(servo)
+    sample = sample_of(servo, status.counters.ticks)
     sample.time_ns, sample.phase, sample.cause = status.now_ns, status.phase, status.stop.cause
-    sample.policy_steps = status.counters.policy_steps
+    sample.requests, sample.answered, sample.run_for_ns = status.requests, answered, servo.settings.run_for_ns
+    sample.sent, sample.written = status.may_send, tape.written
     store(sample.command, status.command)
     store(sample.orientation, imu.orientation)
     store(sample.angular_velocity, imu.angular_velocity)
     store(sample.acceleration, imu.acceleration)
+    first = status.counters.ticks % len(servo.tick_samples) * len(servo.joints)
     for index, joint in enumerate(servo.joints):
-        row = servo.joint_samples[slot * len(servo.joints) + index]
+        row = servo.joint_samples[first + index]
         row.position, row.velocity, row.torque = joint.position, joint.velocity, joint.torque
         row.temperature_c = servo.drives[joint.drive].temperature_c
         row.commanded_torque, row.target = joint.commanded_torque, joint.target
+        row.frame = servo.outbox[joint.drive]
 
 
-class Ticks(NamedTuple):
-    samples: NDArray[Any]  # of `TickSample`
-    joints: NDArray[Any]  # of `JointSample`, ticks by joints
-    dropped: int
-
-
-class TickReader:
-    def __init__(self, servo: Servo) -> None:
-        self._counters = servo.status.counters
-        self._samples = as_array(servo.tick_samples)
-        self._joints = as_array(servo.joint_samples).reshape(len(self._samples), -1)
-        self._next = int(self._counters.ticks)
-
-    def read(self) -> Ticks:
-        """Copies of the ticks since the last call. The newest may still be in another core's store buffer."""
-        capacity, end = len(self._samples), max(self._next, int(self._counters.ticks) - 1)
-        numbers = np.arange(max(self._next, end - capacity), end)
-        samples, joints = self._samples[numbers % capacity], self._joints[numbers % capacity]
-        intact = numbers > self._counters.ticks + 1 - capacity  # the rest were overwritten during the copy
-        dropped, self._next = end - self._next - int(intact.sum()), end
-        return Ticks(samples[intact], joints[intact], dropped)
+@inner
+def _record_step(servo: Servo) -> None:
+    io, tape, policy = servo.io, servo.tape, servo.status.policy
+    slot, rings = tape.written.steps % len(tape.steps), tape.step_arrays
+    step = tape.steps[slot]
+    step.asked_ns, step.time_ns, step.failed = policy.asked_ns, servo.status.now_ns, servo.link.failed
+    store(rings.observation[slot], io.observation)
+    store(rings.action[slot], io.action)
+    store(rings.target_position[slot], io.target_position)
+    store(rings.target_velocity[slot], io.target_velocity)
+    store(rings.target_torque[slot], io.target_torque)
+    store(rings.linear_velocity[slot], io.linear_velocity)
+    store(rings.foot_contacts[slot], io.foot_contacts)
+    store(rings.tip_position[slot], io.tip_position)
+    tape.written.steps = policy.taken

@@ -16,6 +16,7 @@ from spinal.runtime.states import Phase
 def sense(servo: Servo, now_ns: int, frame_count: int) -> bool:
     """Take in the inbox and the IMU's bytes. True if the policy's inputs now hold a question."""
     _start_tick(servo, now_ns)
+    telemetry.record_inputs(servo, frame_count)
     sensing.read_frames(servo, frame_count)
     sensing.read_imu(servo)
     return servo.status.found.cause == Cause.NONE and handover.write_question(servo)
@@ -34,7 +35,7 @@ def act(servo: Servo, answered: int) -> bool:
     phases.give_orders(servo)
     if status.may_send:
         _encode(servo)
-    telemetry.record_tick(servo)
+    telemetry.record_tick(servo, answered)
     _count(status)
     return status.may_send
 

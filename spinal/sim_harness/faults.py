@@ -91,8 +91,10 @@ class Injector:
             zip((name for names in by_bus.values() for name in names), world.motors, strict=True)
         )
         self.waiting: list[tuple[int, bool, Fault]] = []
+        self.planned: list[dict[str, object]] = []
         for fault in map(parse_fault, faults):
             self._targets(fault)
+            self.planned.append(fault.model_dump(exclude_unset=True))
             self.waiting.append((round(fault.at_s * SECOND), True, fault))
             if (lasts_s := fault.for_s or KINDS[fault.kind][1]) is not None:
                 self.waiting.append((round((fault.at_s + lasts_s) * SECOND), False, fault))

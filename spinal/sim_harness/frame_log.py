@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from spinal.common.errors import Refused
+from spinal.common.files import refuse_input_as_output
 from spinal.common.libc import MICROSECOND, SECOND
 from spinal.common.records import as_array
 from spinal.drivers.frames import ERROR, EXTENDED, REMOTE
@@ -21,8 +22,7 @@ class FrameLog:
 
     def __init__(self, path: Path, simulator: Simulator, inputs: Iterable[Path] = ()) -> None:
         """`inputs` are files of the same run, which the log must not replace."""
-        if path.resolve() in [each.resolve() for each in inputs]:
-            raise Refused(f"{path}: is an input of this run; give the frames a file of their own")
+        refuse_input_as_output(path, inputs)
         world, self._path = simulator.world, path
         self._channels = [re.sub(r"\s", "_", name) for name in simulator.buses]
         self._course, self._frames = world.course, as_array(world.log)

@@ -1,5 +1,7 @@
 """Runtime and simulator in one process, on virtual time: deterministic, and faster than real time."""
 
+from collections.abc import Callable
+
 import mujoco
 
 from spinal.common.kernels import bind, inner, kernel
@@ -11,7 +13,6 @@ from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import Servo
 from spinal.sim_harness import hipnuc_imu, mechanics, wire
 from spinal.sim_harness.attendant import Attendant
-from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
 
@@ -69,8 +70,9 @@ def _deliver(servo: Servo, world: World, wire_of_bus: Integers) -> int:
 class Lockstep:
     """`controls` steers the robot, and `advance` lets time pass."""
 
-    def __init__(self, deployment: Deployment, simulator: Simulator, log: FrameLog | None = None) -> None:
-        self.deployment, self.simulator, self._log = deployment, simulator, log
+    def __init__(self, deployment: Deployment, simulator: Simulator) -> None:
+        self.deployment, self.simulator = deployment, simulator
+        self.flushes: list[Callable[[], None]] = []  # called every few steps
         servo, world = deployment.servo, simulator.world
         self.controls = Controls(deployment.robot, deployment.spec, servo, lambda: int(world.course.now_ns))
         self.attendant = Attendant(self.controls, world.stage)
@@ -86,7 +88,7 @@ class Lockstep:
     def advance(self, seconds: float) -> None:
         simulator, link, answer = self.simulator, self.deployment.servo.link, self.deployment.answer
         model, data, faults = simulator.plant.model, simulator.plant.data, simulator.faults
-        advance = self._advance
+        advance, flushes = self._advance, self.flushes
         for step in range(max(1, round(seconds * SECOND / simulator.step_ns))):
             if faults.waiting:
                 faults.apply_due()
@@ -95,9 +97,12 @@ class Lockstep:
                 outcome = advance()
             if outcome & MOVING:
                 mujoco.mj_step(model, data)
-            if self._log and step % FLUSH_STEPS == 0:
-                self._log.flush()
+            if flushes and step % FLUSH_STEPS == 0:
+                self._flush()
             if outcome & NEW_PHASE:
                 self.attendant.handle_robot()
-        if self._log:
-            self._log.flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        for flush in self.flushes:
+            flush()

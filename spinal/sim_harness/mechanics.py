@@ -14,6 +14,7 @@ THERMAL_TIME_S = 120.0
 FAULT_HEATING_C_S = 25.0
 FALLEN_TILT_RAD = math.radians(60)
 SCORED_AFTER_NS = 2 * SECOND
+TRAIL_NS = SECOND // 100
 DELAY_SLOPE = 8  # a delay builds up and drains over eight times its length, as a queue would
 
 
@@ -79,6 +80,12 @@ def _score(world: World) -> None:
     course, stage, score = world.course, world.stage, world.score
     pose, twist = world.physics.qpos[course.base_qpos :], world.physics.qvel[course.base_dof :]
     rotations.store(score.linear_velocity, rotations.rotate(rotations.inverse(pose[3:7]), twist))
+    if course.now_ns % TRAIL_NS < course.step_ns:
+        mark = world.trail[course.poses % len(world.trail)]
+        rotations.store(mark.position, pose[:3])
+        rotations.store(mark.orientation, pose[3:7])
+        rotations.store(mark.linear_velocity, score.linear_velocity)
+        mark.time_ns, course.poses = course.now_ns, course.poses + 1
     if stage.watching:
         score.max_tilt_rad = max(score.max_tilt_rad, rotations.tilt_rad(pose[3:7]))
         # A robot sags while its gains come up, so height counts only once it has had time to stand.

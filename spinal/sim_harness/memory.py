@@ -106,11 +106,21 @@ class Score(Record):
     linear_velocity: Vector  # in the base frame
 
 
+class Pose(Record):
+    """Of the base."""
+
+    time_ns: int
+    position: Vector
+    orientation: Quaternion
+    linear_velocity: Vector  # in the base frame
+
+
 class Course(Record):
     now_ns: int
     step_ns: int
     first_enabled_ns: int  # until then the robot is held in its start pose
     passed: int
+    poses: int  # in the trail so far
     logged: int
     logging: bool
     log_error: int  # errno
@@ -147,6 +157,7 @@ class World(NamedTuple):
     queued: Table[Passage]
     passed: Table[Passage]  # on the wire since the hosts were last served
     log: Table[Frame]
+    trail: Table[Pose]  # a ring
     foot_contacts: Floats
     physics: Physics
 

@@ -8,7 +8,7 @@ import numpy as np
 from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
-from spinal.common.records import fill, record, shared_zeros, table
+from spinal.common.records import as_array, fill, record, shared_zeros, table
 from spinal.drivers import hipnuc
 from spinal.drivers.frames import Frame
 from spinal.policies.io import PolicyIO
@@ -17,6 +17,7 @@ from spinal.runtime.assembly import fill_drive, standing_angle
 from spinal.runtime.budget import BITS_PER_SERIAL_BYTE
 from spinal.runtime.memory import NEVER
 from spinal.runtime.model import compile_model, read_model, require_joints
+from spinal.runtime.recording.format import Rows, as_rows
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness import damiao_drive, mechanics, memory
 from spinal.sim_harness.faults import Fault, Injector
@@ -24,6 +25,7 @@ from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
 
 FLUSH_STEPS = 10  # of physics, between two writes of the frame log
+TRAIL_POSES = 1000
 FRAMES_PER_STEP = 32  # on one bus: a step is at most 1 ms, and an empty frame takes 55 µs
 
 
@@ -65,7 +67,7 @@ class Simulator:
         self._fit_motors(list(entries))
         self._fit_imu()
         self.faults = Injector(wiring, world, faults)
-        self.motors = self.faults.motors
+        self.motors, self._poses_read = self.faults.motors, 0
 
     def _fit_wires(self) -> None:
         first = 0
@@ -94,6 +96,13 @@ class Simulator:
             fill(self.world.imu, fitted=True, noise=1.0, mount=rotations.from_rpy_deg(*entry.mount_rpy_deg))
             self.world.imu.period_ns = round(SECOND / entry.rate_hz)
             self.world.imu.line_ns = hipnuc.PACKET_BYTES * BITS_PER_SERIAL_BYTE * SECOND // entry.baud
+
+    def read_trail(self) -> Rows | None:
+        """The base's poses since the last call. None for a fixed base."""
+        end = int(self.world.course.poses)
+        numbers, self._poses_read = np.arange(max(self._poses_read, end - TRAIL_POSES + 1), end), end
+        poses = as_array(self.world.trail).take(numbers, mode="wrap")
+        return as_rows({name: poses[name] for name in memory.Pose.__annotations__}) if end else None
 
     def outcome(self) -> Outcome:
         score = self.world.score
@@ -159,6 +168,7 @@ def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
         queued=table(memory.Passage, 2 * buses * QUEUE_FRAMES),
         passed=table(memory.Passage, buses * QUEUE_FRAMES),
         log=table(Frame, 2 * buses * FLUSH_STEPS * FRAMES_PER_STEP),
+        trail=table(memory.Pose, TRAIL_POSES),
         foot_contacts=shared_zeros(feet),
         physics=physics,
     )

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 
 from spinal.common.errors import Refused
-from spinal.common.files import write_keeping_backup, yaml_text
+from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
 from spinal.drivers.families import Family, find_family
 from spinal.runtime.budget import highest_rate_hz
 from spinal.runtime.model import FREE, base_body, compile_model, hinge_names, read_model, read_xml
@@ -88,8 +88,7 @@ def write_starter(
         content["imu"] = {**imu, "guessed": list(imu)}
     content["joints"] = joints
     robot = parse_robot(content, output)
-    if output.resolve() == model_path.resolve():
-        raise Refused(f"{output}: is the model; give the robot file another path")
+    refuse_input_as_output(output, [model_path])
     if backup := write_keeping_backup(output, (HEADER + yaml_text(content)).encode()):
         notes.append(f"the earlier {output} is kept as {backup}")
     return Starter(robot, notes)

@@ -48,16 +48,18 @@ def test_a_fast_servo_waits_for_the_silence_limit():
     assert rig.now_ns - last_ns == 25 * MS
 
 
-def test_a_reply_just_after_the_silence_limit_is_too_late():
+@pytest.mark.parametrize("late_ms", [0, 0.5])
+def test_a_reply_is_in_time_up_to_the_silence_limit_even_between_two_ticks(late_ms):
     rig = at(Phase.RUNNING)
     rig.knee.mute = True
     for _ in range(23):
         rig.tick(1)
-    rig.knee.mute, rig.reply_delay_ms = False, 0.8
+    rig.knee.mute = False
+    rig.reply_delay_ms += late_ms
     rig.tick(1)
     assert not rig.cause
     rig.tick(1)
-    assert rig.kinds == {"damp"} and rig.fault == ("drive_silent", KNEE, approx(24.5), 24)
+    assert rig.fault == (("drive_silent", KNEE, approx(24.5), 24) if late_ms else (None, 0, 0, 0))
 
 
 def test_scattered_lost_replies_are_counted_and_do_not_stop_the_robot():

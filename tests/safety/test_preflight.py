@@ -70,17 +70,18 @@ def test_arming_writes_the_timeout_again_to_a_drive_that_has_rebooted():
     assert [motor.registers[TIMEOUT] for motor in rig.motors] == [1600] * 3
 
 
-def test_a_drive_that_reboots_while_another_is_awaited_is_set_up_again():
+@pytest.mark.parametrize("mode", [1, 2])
+def test_a_drive_that_reboots_while_another_is_awaited_is_set_up_again(mode):
     rig = at(Phase.IDLE)
     rig.hip.mute = True
     rig.arm()
     rig.run(45)
     rig.knee.reboot()
-    rig.knee.mute = True
+    rig.knee.mute, rig.knee.registers[MODE] = True, mode
     rig.run(30)
     rig.hip.mute = rig.knee.mute = False
-    rig.until(lambda: "enable" in rig.kinds)
-    assert rig.knee.registers[TIMEOUT] == 1600
+    rig.until(lambda: rig.cause or "enable" in rig.kinds)
+    assert (rig.cause, rig.knee.registers[TIMEOUT]) == ((None, 1600) if mode == 1 else ("drive_mode", 0))
 
 
 def test_a_slow_link_can_be_armed():
@@ -159,8 +160,19 @@ def test_a_fault_in_a_drive_is_cleared_by_arming_and_by_nothing_else():
     assert rig.try_arming() is None and rig.knee.error == 0
 
 
-def test_a_healthy_drive_is_not_told_to_clear_a_fault():
-    assert at(Phase.ARMING).run(45) == {"disable", "register", "enable", "damp"}
+@pytest.mark.parametrize(("phase", "error"), [(Phase.CHECKING, OVER_CURRENT), (Phase.ARMING, 0)])
+def test_a_drive_that_waits_for_another_is_not_told_to_clear_a_fault(phase, error):
+    rig = at(phase)
+    rig.hip.mute, rig.knee.error = True, error
+    assert rig.run(70) == {"disable", "register"}
+
+
+def test_a_drive_that_reported_a_fault_and_then_lost_power_is_missing():
+    rig = at(Phase.IDLE)
+    rig.knee.trip(OVER_CURRENT)
+    rig.tick()
+    rig.knee.mute = True
+    assert rig.try_arming()[:2] == ("drive_missing", KNEE)
 
 
 def test_a_fault_that_does_not_clear_is_refused():
@@ -258,6 +270,18 @@ def test_a_confirmed_rest_pose_picks_the_nearest_turn_within_the_range(rest_rad,
     rig.controls.confirm_at_rest()
     assert rig.try_arming() is None
     assert rig.joint(KNEE).position == approx(position, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("index", "wiring", "turns"), [(KNEE, {"ratio": 12, "range_rad": [-1.3, 0.5]}, -1), (HIP, {"sign": 1}, 1)]
+)
+def test_the_turn_is_found_with_any_gear(index, wiring, turns):
+    rig = at(Phase.IDLE, **{"hip" if index == HIP else "knee": wiring})
+    rig.motors[index].lost_turns = turns
+    rig.controls.confirm_at_rest()
+    assert rig.try_arming() is None
+    rig.run(10)
+    assert rig.joint(index).position == approx(rig.motors[index].position, abs=1e-3)
 
 
 def armed_once():

@@ -4,7 +4,7 @@ import pytest
 
 from spinal.runtime.faults import FAULTS, Cause
 from spinal.runtime.states import Phase, may_be_enabled
-from tests.safety.rig import BUS_OFF_FRAME, HIP, MS, at
+from tests.safety.rig import BUS_OFF_FRAME, HIP, KNEE, MS, at
 
 STIFF = [phase for phase in Phase if Phase.RISING <= phase <= Phase.RELEASING]
 
@@ -264,3 +264,28 @@ def test_the_record_holds_each_tick():
     rig.run(10)
     assert (rig.counters.ticks, rig.counters.first_tick_ns, rig.counters.missed_ticks) == (3, first_ns, 0)
     assert [rig.servo.tick_samples[n].time_ns - first_ns for n in range(3)] == [0, 5 * MS, 10 * MS]
+
+
+def test_a_fault_that_lasts_does_not_keep_the_drives_enabled_or_bring_damping_back():
+    rig = at(Phase.RUNNING)
+    rig.servo.mailbox.servo_lost, rig.knee.ignores = True, {"disable"}
+    rig.until_damped()
+    assert rig.until_phase(Phase.DISABLING) == 200
+    assert rig.run(20) == {"disable"}
+
+
+def test_a_stop_while_idle_asks_each_drive_afresh_whether_it_is_disabled():
+    rig = at(Phase.IDLE)
+    rig.knee.mute = True
+    rig.tick()
+    rig.controls.estop()
+    assert rig.until_phase(Phase.LATCHED) > 150
+
+
+def test_of_two_faults_that_do_not_damp_the_first_is_kept():
+    rig = at(Phase.READY)
+    rig.knee.temperature = 95
+    rig.tick()
+    rig.hip.temperature = 99
+    rig.run(230)
+    assert rig.fault == ("overheat", KNEE, 95, 90)

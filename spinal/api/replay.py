@@ -1,0 +1,15 @@
+"""Replays by file name."""
+
+from pathlib import Path
+
+from spinal.api.connection import Terms, as_policy
+from spinal.policies.file import PolicyFile
+from spinal.runtime.recording import replay as recordings
+from spinal.runtime.recording.replay import Replay
+
+
+def replay(
+    recording: Path | str, policy: PolicyFile | Path | str | None = None, terms: Terms | None = None
+) -> Replay:
+    """Recompute a recording. Another `policy` is run beside the recorded one, on the same states."""
+    return recordings.replay(recording, as_policy(policy) if policy else None, terms)

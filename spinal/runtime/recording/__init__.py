@@ -1,0 +1,1 @@
+"""The flight recorder: writing, keeping, reading and replaying MCAP files."""

@@ -1,0 +1,82 @@
+"""The folder of automatic recordings, and its cap."""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+from mcap.reader import make_reader
+from mcap.stream_reader import StreamReader
+
+from spinal.runtime.recording.format import ABOUT, RESULT
+from spinal.runtime.robot_file import Robot
+
+MAX_HEAD_BYTES = 1 << 24
+
+
+def folder_of(robot: Robot) -> Path:
+    if robot.recording.folder:
+        return robot.path.parent / Path(robot.recording.folder).expanduser()
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "spinal/recordings"
+
+
+def new_name(robot: Robot) -> str:
+    label = re.sub(r"[^A-Za-z0-9_-]+", "_", robot.name)[:40]
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-{os.urandom(3).hex()}.mcap"
+
+
+class Pruner:
+    """Deletes only files that say they were made unasked under their present name. Renaming one keeps it."""
+
+    def __init__(self, folder: Path, cap_bytes: int) -> None:
+        self._folder, self._cap_bytes = folder, cap_bytes
+        self._automatic: dict[Path, bool] = {}
+        self._faulted: dict[Path, bool] = {}
+
+    def prune(self, keep: str | None) -> None:
+        """Oldest first, but those of faults last."""
+        found = {}
+        for path in self._folder.glob("*.mcap"):
+            with contextlib.suppress(OSError):  # another run prunes too
+                if path not in self._automatic:
+                    self._automatic[path] = _is_automatic(path)
+                if self._automatic[path]:
+                    found[path] = path.stat()
+        if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
+            return
+        closed = [path for path in found if str(path.absolute()) != keep and _is_closed(path)]
+        self._faulted |= {path: _has_fault(path) for path in closed if path not in self._faulted}
+        for path in sorted(closed, key=lambda path: (self._faulted[path], found[path].st_mtime_ns)):
+            if excess > 0:
+                path.unlink(missing_ok=True)
+                excess -= found[path].st_size
+
+
+def _is_automatic(path: Path) -> bool:
+    with path.open("rb") as file, contextlib.suppress(Exception):  # any file may lie here
+        records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_HEAD_BYTES).records
+        _, about = next(records), vars(next(records))
+        return bool(
+            about["name"] == ABOUT and json.loads(about["metadata"]["json"])["automatic"] == path.name
+        )
+    return False
+
+
+def _is_closed(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _has_fault(path: Path) -> bool:
+    """A recording that was cut short counts as one of a fault."""
+    with contextlib.suppress(Exception), path.open("rb") as file:
+        reader = make_reader(file)
+        if reader.get_summary():
+            result = next(each for each in reader.iter_metadata() if each.name == RESULT)
+            return bool(json.loads(result.metadata["json"])["faulted"])
+    return True

@@ -1,0 +1,113 @@
+"""Feeds recorded inputs to the very tick that ran on the robot."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from spinal.common.kernels import bind, inner, kernel
+from spinal.common.libc import copy_record
+from spinal.common.records import Bytes, Record, Table, as_array, record, table
+from spinal.drivers.frames import Frame
+from spinal.drivers.imu import CHUNK_BYTES
+from spinal.runtime import tick
+from spinal.runtime.memory import Requests, Servo
+from spinal.runtime.recording.format import Columns
+
+DONE, ANSWER_DUE, PAUSED = 0, 1, 2
+
+
+class Cue(Record):
+    """What one tick was given."""
+
+    time_ns: int
+    answered: int
+    run_for_ns: int
+    frames_count: int
+    imu_bytes_count: int
+    requests: Requests
+
+
+class Cursor(Record):
+    cue: int
+    frame: int
+    imu_byte: int
+    sensed: bool
+    pause_ns: int
+
+
+class Script(NamedTuple):
+    cursor: Cursor
+    cues: Table[Cue]
+    frames: Table[Frame]
+    imu_bytes: Bytes
+
+
+@kernel
+def _play(servo: Servo, script: Script) -> int:
+    """Until the script ends, or a tick is about to take the policy's answer, or has sensed at `pause_ns`."""
+    cursor, link = script.cursor, servo.link
+    while cursor.cue < len(script.cues):
+        cue = script.cues[cursor.cue]
+        if not cursor.sensed:
+            _present(servo, script, cue)
+            link.asked += tick.sense(servo, cue.time_ns, cue.frames_count)
+            cursor.sensed = True
+        if cue.time_ns >= cursor.pause_ns:
+            return PAUSED
+        if cue.answered == link.asked != link.answered:
+            return ANSWER_DUE
+        tick.act(servo, cue.answered)
+        cursor.cue, cursor.sensed = cursor.cue + 1, False
+    return DONE
+
+
+@inner
+def _present(servo: Servo, script: Script, cue: Cue) -> None:
+    cursor = script.cursor
+    for index in range(cue.frames_count):
+        servo.inbox[index] = script.frames[cursor.frame + index]
+    for index in range(cue.imu_bytes_count):
+        servo.imu_bytes.content[index] = script.imu_bytes[cursor.imu_byte + index]
+    cursor.frame += cue.frames_count
+    cursor.imu_byte += cue.imu_bytes_count
+    servo.imu_bytes.length, servo.settings.run_for_ns = cue.imu_bytes_count, cue.run_for_ns
+    copy_record(servo.mailbox, cue.requests)
+
+
+def play(servo: Servo, wire: Columns, answer: Callable[[], bool], pause: Callable[[int], int]) -> None:
+    """`pause` is told the time, and says when it wants to see the robot's state next."""
+    script = _script_of(servo, wire)
+    cursor, advance, link = script.cursor, bind(_play, servo, script), servo.link
+    while (outcome := advance()) != DONE:
+        if outcome == PAUSED:
+            cursor.pause_ns = pause(int(servo.status.now_ns))
+        else:
+            link.failed, link.answered = not answer(), link.asked
+
+
+def _script_of(servo: Servo, wire: Columns) -> Script:
+    """Raises ValueError unless every index that the kernel will use is in bounds."""
+    script = Script(
+        record(Cursor),
+        table(Cue, len(wire["tick"])),
+        table(Frame, len(wire["received_bus"])),
+        wire["imu_bytes"].copy(),
+    )
+    cues, frames = as_array(script.cues), as_array(script.frames)
+    for name in ("time_ns", "answered", "run_for_ns", "frames_count", "imu_bytes_count"):
+        cues[name] = wire[name]
+    for rows, prefix in ((cues["requests"], "request"), (frames, "received")):
+        for name in rows.dtype.names or ():
+            if (column := wire.get(f"{prefix}_{name}")) is not None:
+                rows[name] = column.reshape(rows[name].shape)
+    frames["time_ns"] = np.repeat(cues["time_ns"], cues["frames_count"]) - wire["received_age_ns"]
+    bounds = (
+        (cues["frames_count"], len(servo.inbox)),
+        (cues["imu_bytes_count"], CHUNK_BYTES),
+        (frames["bus"], len(servo.buses) - 1),
+    )
+    in_bounds = all(((values >= 0) & (values <= most)).all() for values, most in bounds)
+    if not in_bounds or cues["imu_bytes_count"].sum() != len(script.imu_bytes):
+        raise ValueError("the inputs do not fit the robot")
+    return script

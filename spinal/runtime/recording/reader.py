@@ -1,0 +1,142 @@
+"""Recordings as arrays."""
+
+import json
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zstandard
+from mcap import records
+from mcap.exceptions import McapError
+from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
+
+from spinal.common.errors import Refused
+from spinal.common.files import parse_yaml
+from spinal.policies.file import MAX_NETWORK_BYTES, PolicyFile, parse_policy
+from spinal.runtime.recording import format as layout
+from spinal.runtime.recording.format import Batch, Rows
+from spinal.runtime.robot_file import Robot, parse_robot
+
+MAX_RECORD_BYTES = MAX_NETWORK_BYTES + 1024
+_DAMAGE = (McapError, CRCValidationError, zstandard.ZstdError, struct.error, ValueError, KeyError, TypeError)
+
+
+@dataclass
+class Recording:
+    """`ticks`, `steps` and `truth` are structured arrays: `ticks["position"]` is ticks by joints."""
+
+    path: Path
+    about: dict[str, Any] = field(default_factory=dict)
+    result: dict[str, Any] | None = None  # None if the recording was cut short
+    damage: str | None = None  # why reading ended early, if it did
+    attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
+    events: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    ticks: Rows = field(default_factory=lambda: np.empty(0), repr=False)
+    steps: Rows = field(default_factory=lambda: np.empty(0), repr=False)
+    truth: Rows | None = field(default=None, repr=False)  # the simulated base's motion
+
+    @property
+    def joints(self) -> list[str]:
+        return list(self.about["joints"])
+
+    @cached_property
+    def robot(self) -> Robot:
+        content = parse_yaml(self.attachments[layout.ROBOT], Path(f"{self.path}: {layout.ROBOT}"))
+        return parse_robot(content, Path(self.about["robot_path"]))
+
+    @cached_property
+    def policy(self) -> PolicyFile:
+        return parse_policy(Path(f"{self.path}: {layout.POLICY}"), self.attachments[layout.POLICY])
+
+
+def load_recording(path: Path | str) -> Recording:
+    """All that is intact in the file."""
+    recording, content, layouts = Recording(Path(path)), dict[str, bytearray](), {}
+    for chunk in read_chunks(recording):
+        for topic, rows in chunk.rows.items():
+            content.setdefault(topic, bytearray()).extend(rows.tobytes())
+            layouts[topic] = rows.dtype
+    if layout.TICKS not in content:
+        raise Refused(f"{path}: holds no tick; the run ended before it began")
+    arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
+    recording.ticks, recording.steps = arrays[layout.TICKS], arrays[layout.STEPS]
+    recording.truth = arrays.get(layout.TRUTH)
+    return recording
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: dict[str, Rows]
+    wire: layout.Columns
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.rows[layout.TICKS], self.rows[layout.STEPS], self.wire)
+
+
+def read_chunks(recording: Recording) -> Iterator[Chunk]:
+    """One at a time, in flat memory. All but the arrays is filled into `recording` on the way."""
+    path, decoder = recording.path, _Decoder(recording)
+    try:
+        with path.open("rb") as file:
+            for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records:
+                if isinstance(record, records.Chunk) and _is_ours(recording):
+                    yield decoder.decode(record)
+                elif isinstance(record, records.Attachment):
+                    recording.attachments[record.name] = record.data
+                elif isinstance(record, records.Metadata) and record.name == layout.ABOUT:
+                    recording.about = dict(json.loads(record.metadata["json"]))
+                elif isinstance(record, records.Metadata) and record.name == layout.RESULT:
+                    recording.result = dict(json.loads(record.metadata["json"]))
+                elif isinstance(record, records.DataEnd):
+                    break
+    except OSError as error:
+        raise Refused(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    except (*_DAMAGE, RecursionError) as error:
+        recording.damage = f"the file is cut off or damaged ({type(error).__name__})"
+    _is_ours(recording)
+
+
+def _is_ours(recording: Recording) -> bool:
+    version = recording.about.get("format")
+    if isinstance(version, int) and version > layout.FORMAT:
+        raise Refused(
+            f"{recording.path}: has format {version}, which is newer than this Spinal; upgrade Spinal"
+        )
+    if version is None or not {layout.ROBOT, layout.POLICY} <= recording.attachments.keys():
+        raise Refused(f"{recording.path}: is not a recording of Spinal, or is cut off before its first tick")
+    return True
+
+
+class _Decoder:
+    def __init__(self, recording: Recording) -> None:
+        self._events = recording.events
+        self._schemas: dict[int, bytes] = {}
+        self._channels: dict[int, tuple[str, bytes]] = {}
+
+    def decode(self, chunk: records.Chunk) -> Chunk:
+        size = zstandard.frame_content_size(chunk.data) if chunk.compression == "zstd" else 0
+        if max(size, chunk.uncompressed_size) > MAX_RECORD_BYTES:
+            raise ValueError("too large")
+        messages: dict[int, list[bytes]] = {}
+        for record in breakup_chunk(chunk, validate_crc=True):
+            if isinstance(record, records.Message):
+                messages.setdefault(record.channel_id, []).append(record.data)
+            elif isinstance(record, records.Schema):
+                self._schemas[record.id] = record.data
+            elif isinstance(record, records.Channel):
+                self._channels[record.id] = record.topic, self._schemas[record.schema_id]
+        rows, wires = {}, {}
+        for number, (topic, schema) in self._channels.items():
+            contents = messages.get(number, [])
+            if topic == layout.EVENTS:
+                self._events += map(json.loads, contents)
+            elif topic == layout.WIRE:
+                wires[topic] = layout.unpack_columns(schema, b"".join(contents))
+            elif topic in layout.TYPE_NAMES:
+                rows[topic] = np.frombuffer(b"".join(contents), layout.row_layout(schema))
+        return Chunk(rows, wires[layout.WIRE])

@@ -1,0 +1,212 @@
+"""Records a run. Live, that is the job of `spinal-record`, so no disk can hold up control or an e-stop."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from spinal.common.errors import Refused
+from spinal.common.files import backup_name, read_bytes, refuse_input_as_output, yaml_text
+from spinal.common.libc import now_ns
+from spinal.common.processes import Child
+from spinal.common.records import Bytes, Record, get_text, put_text, record
+from spinal.policies.file import PolicyFile
+from spinal.runtime.controls import Controls
+from spinal.runtime.faults import Cause
+from spinal.runtime.recording import folder
+from spinal.runtime.recording import format as layout
+from spinal.runtime.recording.events import Narrator
+from spinal.runtime.recording.tape import TapeReader
+from spinal.runtime.recording.writer import RecordingFile
+from spinal.runtime.robot_file import MAX_MODEL_BYTES
+from spinal.runtime.states import Phase
+from spinal.runtime.summary import summarise
+
+FLUSH_S = 0.25
+SYNC_S = 0.5  # so that a power cut loses little
+SYNCS_PER_PRUNE = 4
+PARTS_IN_CAP = 4
+FINISH_S = 5.0
+VERSIONED = ("spinal", "onnxruntime", "numba", "numpy", "mujoco")
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What something beside the runtime, such as a simulator, adds to a recording."""
+
+    about: Mapping[str, Any] = field(default_factory=dict)
+    truth: Callable[[], layout.Rows | None] = lambda: None
+    result: Callable[[], Mapping[str, Any]] = dict
+    inputs: Sequence[Path] = ()
+
+
+class Progress(Record):
+    path: Annotated[Bytes, np.uint8, 4096]
+    problem: Annotated[Bytes, np.uint8, 4096]
+    dropped_ticks: int
+    leave: bool
+
+
+class Recorder:
+    def __init__(
+        self, controls: Controls, policy: PolicyFile, path: Path | None, extras: Extras, epoch_ns: int = 0
+    ) -> None:
+        """Without a `path` the recording is automatic: it comes in parts, and may be pruned."""
+        self._controls, self._extras, self._automatic = controls, extras, path is None
+        self._reader, self._narrator = TapeReader(controls.servo), Narrator(controls)
+        self._progress, self._faulted, self._unwritten = record(Progress), False, 0
+        robot = controls.robot
+        self._folder, self._cap_bytes = folder.folder_of(robot), round(robot.recording.max_gb * 1e9)
+        self._about = _about(controls, policy, epoch_ns) | dict(extras.about)
+        robot_text = yaml_text(robot.model_dump(mode="json", exclude_none=True))
+        self._attachments = {layout.ROBOT: robot_text.encode(), layout.POLICY: policy.content}
+        with contextlib.suppress(Refused):  # hardware runs without a model
+            self._attachments[layout.MODEL] = read_bytes(robot.model_path, MAX_MODEL_BYTES)
+        self._file: RecordingFile | None = None
+        if path is None:
+            with self._surviving_the_disk():
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._open(None)
+            return
+        model = [robot.model_path] if robot.model else []
+        refuse_input_as_output(path, [robot.path, policy.path, *model, *extras.inputs])
+        try:
+            if path.is_file():
+                path.rename(backup_name(path))
+            self._open(path)
+        except OSError as error:
+            raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
+
+    @property
+    def path(self) -> str | None:
+        """Of the newest part."""
+        return get_text(self._progress.path) or None
+
+    @property
+    def problem(self) -> str | None:
+        return get_text(self._progress.problem) or None
+
+    @property
+    def dropped_ticks(self) -> int:
+        return int(self._progress.dropped_ticks)
+
+    def _open(self, path: Path | None, previous: str | None = None) -> None:
+        path = path or self._folder / folder.new_name(self._controls.robot)
+        about = self._about | {"automatic": path.name if self._automatic else None, "previous": previous}
+        self._file = RecordingFile(path, about, self._attachments)
+        self._head_bytes = self._file.size
+        put_text(self._progress.path, str(path.absolute()))
+
+    @contextlib.contextmanager
+    def _surviving_the_disk(self) -> Iterator[None]:
+        """The robot matters more than its recording."""
+        try:
+            yield
+        except OSError as error:
+            where = self._file.path if self._file else self._folder
+            put_text(self._progress.problem, f"recording: {where} cannot be written ({error.strerror})")
+            self.close()
+
+    def flush(self, settled: bool = False) -> None:
+        if batch := self._reader.read(settled):
+            self._faulted |= bool(batch.ticks["cause"].any())
+            with self._surviving_the_disk():
+                self._write(batch)
+            self._unwritten += len(batch.ticks) * (self._file is None)
+        self._progress.dropped_ticks = self._reader.dropped + self._unwritten
+
+    def _write(self, batch: layout.Batch) -> None:
+        file = self._file
+        if file and self._automatic and file.size - self._head_bytes > self._cap_bytes / PARTS_IN_CAP:
+            self._finish_file(file, continued=True)
+            self._open(None, previous=file.path.name)
+        if self._file:
+            self._file.add(batch, self._extras.truth(), self._narrator.events(batch))
+
+    def flush_if_due(self) -> None:
+        """On virtual time, call this at least every few ticks."""
+        if self._reader.waiting >= len(self._controls.servo.tick_samples) // 4:
+            self.flush(settled=True)
+
+    def finish(self) -> None:
+        self.flush(settled=True)
+        if self._file:
+            with self._surviving_the_disk():
+                self._finish_file(self._file, continued=False)
+
+    def _finish_file(self, file: RecordingFile, continued: bool) -> None:
+        result = asdict(summarise(self._controls)) | dict(self._extras.result())
+        # A run that ends with a drive that may be enabled was cut off.
+        at_rest = continued or self._controls.phase <= Phase.IDLE
+        faulted = self._faulted or bool(result.get("fell")) or not at_rest
+        file.finish(
+            result | {"faulted": faulted, "continued": continued, "dropped_ticks": self.dropped_ticks}
+        )
+        self._faulted = self._controls.stop_cause is not None
+        os.fsync(file.descriptor)
+        self.close()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+    @contextlib.contextmanager
+    def in_own_process(self) -> Iterator[None]:
+        supervisor, kept = os.getpid(), [self._file.descriptor] if self._file else []
+        child = Child("spinal-record", lambda: self._serve(supervisor), kept)
+        self.close()
+        try:
+            yield
+        finally:
+            self._progress.leave = True
+            child.end(grace_s=FINISH_S)
+
+    def _serve(self, supervisor: int) -> None:
+        pruner = folder.Pruner(self._folder, self._cap_bytes)
+        threading.Thread(target=self._keep_house, args=(pruner,), daemon=True).start()
+        counters, ticks = self._controls.servo.status.counters, -1
+        # An orphan stays for as long as the servo does, to record how it stops the robot.
+        while not self._progress.leave and (os.getppid() == supervisor or ticks != counters.ticks):
+            ticks, due_ns = int(counters.ticks), now_ns() + FLUSH_S * 1e9
+            self.flush()
+            while now_ns() < due_ns and not self._progress.leave:
+                time.sleep(FLUSH_S / 8)
+        self.finish()
+        if self._automatic:
+            pruner.prune(keep=self.path)
+
+    def _keep_house(self, pruner: folder.Pruner) -> None:
+        while True:
+            if self._automatic:
+                pruner.prune(keep=self.path)
+            for _ in range(SYNCS_PER_PRUNE):
+                time.sleep(SYNC_S)
+                if file := self._file:
+                    with contextlib.suppress(OSError):  # it may just have been closed
+                        os.fdatasync(file.descriptor)
+
+
+def _about(controls: Controls, policy: PolicyFile, epoch_ns: int) -> dict[str, Any]:
+    robot = controls.robot
+    return {
+        "format": layout.FORMAT,
+        "epoch_ns": epoch_ns,
+        "robot_path": str(robot.path.absolute()),
+        "policy_path": str(policy.path.absolute()),
+        "joints": list(robot.joints),
+        "policy_joints": policy.spec.joint_names(),
+        "torque_limits_nm": [float(joint.limits.torque_nm) for joint in controls.servo.joints],
+        "phases": [phase.name.lower() for phase in Phase],
+        "causes": [cause.name.lower() for cause in Cause],
+        "versions": {name: importlib.metadata.version(name) for name in VERSIONED}
+        | {"python": platform.python_version(), "machine": platform.machine()},
+    }

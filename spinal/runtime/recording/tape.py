@@ -1,0 +1,91 @@
+"""Copies ticks out of the servo's rings, in the shape that recordings store."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common.records import as_array
+from spinal.drivers.drive import Setpoint
+from spinal.runtime.memory import Servo
+from spinal.runtime.recording.format import Batch, Columns, Rows, as_rows
+
+VECTORS = ("command", "orientation", "angular_velocity", "acceleration")
+_PER_JOINT = ("position", "velocity", "torque", "temperature_c", "commanded_torque")
+_TARGETS = {"position": "target_position", "velocity": "target_velocity", "torque": "target_torque"}
+
+
+class TapeReader:
+    """A reader that lags by a whole ring loses ticks, and counts them."""
+
+    def __init__(self, servo: Servo) -> None:
+        self._counters, self._tape = servo.status.counters, servo.tape
+        self._samples = as_array(servo.tick_samples)
+        self._joints = as_array(servo.joint_samples).reshape(len(self._samples), -1)
+        self._next, self._written = 0, np.zeros(1, self._samples["written"].dtype)
+        self.dropped = 0
+
+    @property
+    def waiting(self) -> int:
+        return int(self._counters.ticks) - self._next
+
+    def read(self, settled: bool = False) -> Batch | None:
+        """The ticks since the last call. Unless the servo has settled, its newest may be half written."""
+        first, end = self._next, int(self._counters.ticks) - (not settled)
+        if end <= first:
+            return None
+        if end - first > len(self._samples) * 7 // 8:  # start again well ahead of the servo's pen
+            first = end - len(self._samples) // 2
+            self._written = _slice(self._samples, first - 1, first)["written"]
+        samples, before = _slice(self._samples, first, end), self._written
+        batch = self._copy(first, samples, np.concatenate([before, samples["written"]]))
+        tape, now = self._tape, self._tape.written
+        overwritten = (
+            self._counters.ticks - first >= len(self._samples)
+            or now.frames - before["frames"][0] > len(tape.received)
+            or now.imu_bytes - before["imu_bytes"][0] > len(tape.imu_bytes)
+            or now.steps - before["steps"][0] >= len(tape.steps)
+        )
+        self.dropped += (end if overwritten else first) - self._next
+        self._next, self._written = end, samples["written"][-1:]
+        return None if overwritten else batch
+
+    def _copy(self, first: int, samples: Rows, written: Rows) -> Batch:
+        tape, joints = self._tape, _slice(self._joints, first, first + len(samples))
+        numbers = np.arange(first, first + len(samples))
+
+        def span(ring: Any, counter: str) -> NDArray[Any]:
+            return _slice(as_array(ring), written[counter][0], written[counter][-1])
+
+        steps, received = span(tape.steps, "steps"), span(tape.received, "frames")
+        step_columns = {name: steps[name] for name in ("time_ns", "asked_ns", "failed")}
+        step_columns |= {name: span(ring, "steps") for name, ring in tape.step_arrays._asdict().items()}
+        wire = {"tick": numbers, **{name: samples[name] for name in ("time_ns", "answered", "run_for_ns")}}
+        wire |= _fields("request", samples["requests"], samples["requests"].dtype.names)
+        wire |= {f"{counter}_count": np.diff(written[counter]) for counter in ("frames", "imu_bytes")}
+        wire |= _fields("received", received, ("bus", "can_id", "length", "payload", "error_number"))
+        wire["received_age_ns"] = np.repeat(samples["time_ns"], wire["frames_count"]) - received["time_ns"]
+        wire |= {"imu_bytes": span(tape.imu_bytes, "imu_bytes"), "sent": samples["sent"]}
+        wire |= _fields("sent", joints["frame"], ("can_id", "length", "payload"))
+        flat = {name: column.ravel() for name, column in wire.items()}
+        return Batch(as_rows(_tick_columns(numbers, samples, joints)), as_rows(step_columns), flat)
+
+
+def _slice(ring: NDArray[Any], first: int, end: int) -> NDArray[Any]:
+    return ring.take(np.arange(first, min(end, first + len(ring))), axis=0, mode="wrap")
+
+
+def _fields(prefix: str, rows: Rows, names: Any) -> Columns:
+    return {f"{prefix}_{name}": rows[name] for name in names}
+
+
+def _tick_columns(numbers: NDArray[Any], samples: Rows, joints: Rows) -> Columns:
+    measured = {name: samples[name] for name in VECTORS} | {name: joints[name] for name in _PER_JOINT}
+    measured |= {_TARGETS.get(name, name): joints["target"][name] for name in Setpoint.__annotations__}
+    return {
+        "time_ns": samples["time_ns"],
+        "tick": numbers,
+        "busy_ns": samples["busy_ns"],
+        **{name: samples[name].astype(np.uint8) for name in ("phase", "cause")},
+        **{name: column.astype(np.float32) for name, column in measured.items()},
+    }

@@ -1,0 +1,119 @@
+"""Another policy, run on the states of a replay. The robot did not obey it, so nothing reacts to it."""
+
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spinal.common.errors import Refused
+from spinal.common.libc import SECOND
+from spinal.common.records import Floats, as_array, get_text
+from spinal.policies.file import PolicyFile
+from spinal.policies.user_terms import TermFunction
+from spinal.runtime import handover
+from spinal.runtime.deployment import Deployment, SignalSource
+from spinal.runtime.memory import NEVER
+from spinal.runtime.recording.format import Rows
+from spinal.runtime.states import follows_policy
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Arrays are steps by joints. The target of a joint without stiffness, such as a wheel, is a speed."""
+
+    joints: list[str]
+    time_s: Floats
+    recorded_targets: Floats
+    other_targets: Floats
+    other_torque_ratio: Floats  # that its gains would have asked for, over the limit
+    problem: str | None  # why the other policy would have stopped the robot
+
+    def by_joint(self) -> dict[str, dict[str, float]]:
+        gaps, steps = abs(self.other_targets - self.recorded_targets), max(1, len(self.time_s))
+        return {
+            name: {
+                "rms_difference": float(np.sqrt((gaps[:, index] ** 2).sum() / steps)),
+                "max_difference": float(gaps[:, index].max(initial=0)),
+                "peak_torque_ratio": float(abs(self.other_torque_ratio[:, index]).max(initial=0)),
+            }
+            for index, name in enumerate(self.joints)
+        }
+
+    def as_csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(
+            ["time_s", *(f"{whose} {name}" for whose in ("recorded", "other") for name in self.joints)]
+        )
+        writer.writerows(np.column_stack([self.time_s, self.recorded_targets, self.other_targets]).tolist())
+        return text.getvalue()
+
+
+class Understudy:
+    def __init__(
+        self,
+        lead: Deployment,
+        policy: PolicyFile,
+        terms: Mapping[str, TermFunction] | None,
+        signals: SignalSource,
+    ) -> None:
+        for name in sorted(policy.spec.signals() - signals.signals - {"imu", "tip_position"}):
+            raise Refused(f"{policy.path}: observes {name}, which this recording does not hold")
+        self._lead, self._own = lead, Deployment(lead.robot, policy, terms, signals)
+        self._columns: tuple[list[Any], ...] = ([], [], [], [])
+        self._problem: str | None = None
+        self._run = self._due_ns = 0
+
+    def attend(self, now_ns: int) -> int:
+        """Step if a step is due, and say when to be called again."""
+        status, period_ns = self._lead.servo.status, int(self._own.servo.settings.policy_period_ns)
+        tick_ns = int(self._own.servo.settings.period_ns)
+        if self._problem:
+            return NEVER
+        if not follows_policy(status.phase):
+            return now_ns + 1
+        if self._run != status.policy.run:  # both policies start at the same tick
+            self._run, self._due_ns = int(status.policy.run), now_ns // tick_ns * tick_ns
+        if now_ns >= self._due_ns:
+            self._step(now_ns)
+            self._due_ns += ((now_ns - self._due_ns) // period_ns + 1) * period_ns
+        return self._due_ns
+
+    def _step(self, now_ns: int) -> None:
+        lead, own = self._lead.servo, self._own.servo
+        theirs, ours = as_array(lead.joints), as_array(own.joints)
+        for name in ("position", "velocity", "torque"):
+            ours[name] = theirs[name]
+        own.status.phase, own.status.now_ns = lead.status.phase, now_ns
+        own.status.requests, own.status.policy = lead.status.requests, lead.status.policy
+        handover.write_state(own._replace(imu=lead.imu))
+        time_s = float(now_ns - lead.status.counters.first_tick_ns) / SECOND
+        if not self._own.answer(self._run):
+            self._problem = f"at {time_s:.3f} s, {get_text(own.link.problem)}"
+            return
+        answer, place = own.io, ours["policy_index"]
+        position = np.where(place >= 0, answer.target_position[place], ours["standing"]["position"])
+        velocity, torque = (
+            each[place] * (place >= 0) for each in (answer.target_velocity, answer.target_torque)
+        )
+        torque = torque + ours["trained_kp"] * (position - ours["position"])
+        torque += ours["trained_kd"] * (velocity - ours["velocity"])
+        targets = np.where(ours["trained_kp"] > 0, position, velocity)
+        row = (time_s, lead.link.asked - 1, targets, torque / ours["limits"]["torque_nm"])
+        for column, value in zip(self._columns, row, strict=True):
+            column.append(value)
+
+    def comparison(self, steps: Rows) -> Comparison:
+        """`steps` are the recorded policy's. Each is set beside the step that saw the same state."""
+        theirs = as_array(self._lead.servo.joints)
+        kept = np.array(self._columns[1], int) < len(steps)
+        time_s, numbers, targets, ratios = (np.array(column)[kept] for column in self._columns)
+        place, numbers = theirs["policy_index"], numbers.astype(int)
+        stiff, moving = (steps[name][numbers][:, place] for name in ("target_position", "target_velocity"))
+        recorded = np.where(theirs["trained_kp"] > 0, stiff, moving)
+        recorded = np.where(place >= 0, recorded, theirs["standing"]["position"])
+        targets, ratios = (each.reshape(recorded.shape) for each in (targets, ratios))
+        return Comparison(list(self._lead.robot.joints), time_s, recorded, targets, ratios, self._problem)
