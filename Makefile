@@ -4,11 +4,14 @@ READY := .venv/installed
 SAFETY := tick sensing checks faults states phases preflight handover targets torque edge
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: test lint coverage mutate socketcan bench soak
+.PHONY: test test-slow lint coverage mutate socketcan bench soak
 
 test: $(READY)
 	$(BIN)/python -m tests.compile_kernels
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from spinal.cli import policy_commands, replay_command, robot_commands
+from spinal.cli import policy_commands, replay_command, report_command, robot_commands, validate_command
 from spinal.cli.output import REFUSED, print_json
 from spinal.common.errors import Refused
 
@@ -21,7 +21,9 @@ app.command("import")(policy_commands.import_)
 app.command()(policy_commands.check)
 app.command()(robot_commands.run)
 app.command()(robot_commands.sim)
+app.command()(validate_command.validate)
 app.command()(replay_command.replay)
+app.command()(report_command.report)
 
 
 def main() -> None:

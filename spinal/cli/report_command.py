@@ -1,0 +1,5 @@
+"""`spinal report`."""
+
+
+def report() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`spinal validate`."""
+
+
+def validate() -> None:
+    raise NotImplementedError
