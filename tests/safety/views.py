@@ -22,6 +22,8 @@ def view(memory):
     """The same bytes as a record, an array, or a named tuple of those."""
     if isinstance(memory, tuple):
         return memory._make(map(view, memory))
+    if memory.ndim > 1:  # only the recorder reads these
+        return memory
     kind = _ctype(np.dtype((np.void, memory.dtype)) if memory.dtype.names else memory.dtype)
     if isinstance(memory, np.ndarray):
         return (kind * len(memory)).from_buffer(memory)
