@@ -1,0 +1,102 @@
+"""The parts of a page. `Markup.format` escapes all that is not markup already."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+Status = Literal["pass", "warn", "fail"]
+
+
+@dataclass(frozen=True)
+class Block:
+    html: Markup
+    arrays: Mapping[str, str] = field(default_factory=dict)  # by content, so that a page holds each once
+    heading: str | None = None  # for the page's list of contents
+
+
+class Marked(NamedTuple):
+    """A value in a table or among figures, coloured by how it is judged."""
+
+    text: str
+    status: Status | None
+
+
+def wrap(template: str, blocks: Iterable[Block | None], *values: object) -> Block:
+    """`template` is trusted HTML, with a `{}` for each value and a last one for the blocks."""
+    present = [block for block in blocks if block]
+    arrays = {key: content for block in present for key, content in block.arrays.items()}
+    return Block(Markup(template).format(*values, Markup("\n").join(each.html for each in present)), arrays)
+
+
+def with_data(template: str, content: object, *values: object) -> Block:
+    """The last `{}` is an attribute, from which `Pages.read` gets `content`, numpy arrays included."""
+    arrays = {}
+
+    def store(array: Any) -> object:
+        if isinstance(array, np.generic):
+            return array.item()
+        packed = array.astype(array.dtype.newbyteorder("<")).tobytes()
+        key = hashlib.blake2b(packed, digest_size=10).hexdigest()
+        arrays[key] = base64.b64encode(packed).decode()
+        return {"$array": key, "type": array.dtype.name}
+
+    return Block(
+        Markup(template).format(*values, json.dumps(content, default=store, allow_nan=False)), arrays
+    )
+
+
+def text(words: str) -> Block:
+    return Block(Markup("<p>{}</p>").format(words))
+
+
+def note(words: str) -> Block:
+    return Block(Markup('<p class="note">{}</p>').format(words))
+
+
+def code(command: str) -> Block:
+    return Block(Markup("<pre>{}</pre>").format(command))
+
+
+def verdict(status: Status, headline: str, *details: str) -> Block:
+    return wrap('<div class="verdict {}"><strong>{}</strong>{}</div>', map(text, details), status, headline)
+
+
+def section(heading: str, *blocks: Block | None) -> Block:
+    whole = wrap("<section><h2>{}</h2>{}</section>", blocks, heading)
+    return Block(whole.html, whole.arrays, heading)
+
+
+def grid(*blocks: Block | None) -> Block:
+    """Side by side, where the window is wide enough."""
+    return wrap('<div class="grid">{}</div>', blocks)
+
+
+def folded(summary: str, *blocks: Block | None) -> Block:
+    return wrap("<details><summary>{}</summary>{}</details>", blocks, summary)
+
+
+def _cell(tag: str, value: object) -> Markup:
+    words, status = value if isinstance(value, Marked) else (value, None)
+    return Markup('<{0} class="{1}">{2}</{0}>').format(tag, status or "", words)
+
+
+def figures(values: Mapping[str, str | Marked]) -> Block:
+    """Headline numbers, by their labels."""
+    tiles = (
+        Markup("<div><dt>{}</dt>{}</div>").format(key, _cell("dd", each)) for key, each in values.items()
+    )
+    return wrap('<dl class="figures">{}</dl>', map(Block, tiles))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Block:
+    def line(tag: str, cells: Sequence[object]) -> Block:
+        return wrap("<tr>{}</tr>", (Block(_cell(tag, cell)) for cell in cells))
+
+    lines = [line("th", header), *(line("td", row) for row in rows)]
+    return wrap('<div class="scrolls"><table>{}</table></div>', lines)
