@@ -35,6 +35,7 @@ SYNC_S = 0.5  # so that a power cut loses little
 SYNCS_PER_PRUNE = 4
 PARTS_IN_CAP = 4
 FINISH_S = 5.0
+LOST = "recording: the recorder ended early, so the end of this run is missing"
 VERSIONED = ("spinal", "onnxruntime", "numba", "numpy", "mujoco")
 
 
@@ -53,6 +54,7 @@ class Progress(Record):
     problem: Annotated[Bytes, np.uint8, 4096]
     dropped_ticks: int
     leave: bool
+    finished: bool
 
 
 class Recorder:
@@ -71,6 +73,7 @@ class Recorder:
         with contextlib.suppress(Refused):  # hardware runs without a model
             self._attachments[layout.MODEL] = read_bytes(robot.model_path, MAX_MODEL_BYTES)
         self._file: RecordingFile | None = None
+        self._child: Child | None = None
         if path is None:
             with self._surviving_the_disk():
                 self._folder.mkdir(parents=True, exist_ok=True)
@@ -92,7 +95,8 @@ class Recorder:
 
     @property
     def problem(self) -> str | None:
-        return get_text(self._progress.problem) or None
+        lost = self._child and self._child.has_ended() and not self._progress.finished
+        return get_text(self._progress.problem) or (LOST if lost else None)
 
     @property
     def dropped_ticks(self) -> int:
@@ -162,7 +166,7 @@ class Recorder:
     @contextlib.contextmanager
     def in_own_process(self) -> Iterator[None]:
         supervisor, kept = os.getpid(), [self._file.descriptor] if self._file else []
-        child = Child("spinal-record", lambda: self._serve(supervisor), kept)
+        self._child = child = Child("spinal-record", lambda: self._serve(supervisor), kept)
         self.close()
         try:
             yield
@@ -181,6 +185,7 @@ class Recorder:
             while now_ns() < due_ns and not self._progress.leave:
                 time.sleep(FLUSH_S / 8)
         self.finish()
+        self._progress.finished = True
         if self._automatic:
             pruner.prune(keep=self.path)
 

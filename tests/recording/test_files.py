@@ -1,0 +1,86 @@
+"""What a recording holds, who can read it, and what is left of a damaged one."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from mcap_ros1.decoder import DecoderFactory
+
+import spinal
+from spinal.runtime.recording import format as layout
+from tests.turntable import ROBOT, write_robot
+
+
+def test_every_tick_and_step_is_there_with_both_files_the_versions_and_the_seed(recorded, swaying):
+    recording = spinal.load_recording(recorded)
+    ticks, wheel = recording.ticks, recording.joints.index("wheel")
+    assert (ticks["tick"] == np.arange(len(ticks))).all() and set(np.diff(ticks["time_ns"])) == {1_000_000}
+    running = ticks[ticks["phase"] == recording.about["phases"].index("running")][500:1500]
+    assert running["command"][0].tolist() == [0.5, 0, 0]
+    assert running["target_velocity"][:, wheel] == pytest.approx(5)
+    assert running["velocity"][:, wheel].mean() == pytest.approx(5, abs=0.5)
+    assert abs(running["commanded_torque"] - running["torque"]).mean() < 0.1 < abs(running["torque"]).max()
+    assert recording.steps["observation"].shape == (102, 8) and recording.steps["action"].shape == (102, 4)
+    assert recording.attachments["policy.onnx"] == swaying.read_bytes()
+    assert list(recording.robot.joints) == list(ROBOT["joints"])
+    assert recording.about["simulation"]["seed"] == 7 and "onnxruntime" in recording.about["versions"]
+
+
+def test_events_tell_the_story(recorded):
+    recording = spinal.load_recording(recorded)
+    told = [(event["kind"], event["text"]) for event in recording.events]
+    (stop,) = [each for each in told if each[0] == "stop"]
+    assert stop[1].startswith("drive_silent: elbow (ID 2 on bus left)")
+    story = [("request", "arm"), ("request", "start"), ("phase", "running"), stop, ("phase", "latched")]
+    assert sorted(story, key=told.index) == story
+    assert recording.result["stop_cause"] == "drive_silent" and recording.result["faulted"]
+
+
+def test_the_mcap_library_decodes_the_same_values(recorded):
+    ours = spinal.load_recording(recorded)
+    with recorded.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True, decoder_factories=[DecoderFactory()])
+        decoded = {topic: [] for topic in ("/servo", "/policy", "/wire")}
+        for _, channel, _, message in reader.iter_decoded_messages(topics=list(decoded)):
+            decoded[channel.topic].append(message)
+        events = [json.loads(message.data) for *_, message in reader.iter_messages(topics=["/events"])]
+    assert np.array_equal([tick.position for tick in decoded["/servo"]], ours.ticks["position"])
+    assert np.array_equal([step.action for step in decoded["/policy"]], ours.steps["action"])
+    assert sum(len(wire.tick) for wire in decoded["/wire"]) == len(ours.ticks)
+    assert events == ours.events
+
+
+def test_a_file_cut_or_altered_anywhere_gives_true_ticks_or_a_refusal(recorded, tmp_path):
+    whole, ticks, chance = recorded.read_bytes(), spinal.load_recording(recorded).ticks, random.Random(5)
+    opened = 0
+    for trial in range(40):
+        place = int(len(whole) * chance.random() ** 2)
+        rest = bytes([whole[place] ^ 0xFF]) + whole[place + 1 :] if trial % 2 else b""
+        (tmp_path / "hurt.mcap").write_bytes(whole[:place] + rest)
+        try:
+            left = spinal.load_recording(tmp_path / "hurt.mcap")
+        except spinal.Refused as refusal:
+            assert "hurt.mcap" in str(refusal)
+        else:
+            opened += 1
+            assert left.ticks.tobytes() == ticks[: len(left.ticks)].tobytes()
+            assert left.damage or len(left.ticks) == len(ticks)
+    assert opened > 10
+
+
+def test_a_newer_format_is_refused_by_name(recorded, monkeypatch):
+    monkeypatch.setattr(layout, "FORMAT", 0)
+    with pytest.raises(spinal.Refused, match=r"format 1, which is newer.*upgrade"):
+        spinal.load_recording(recorded)
+
+
+def test_a_recording_replaces_no_input_and_keeps_an_earlier_file(tmp_path, swaying):
+    robot, sim = write_robot(tmp_path / "robot.yaml"), spinal.Simulation(lockstep=True)
+    for taken in (robot, swaying):
+        with pytest.raises(spinal.Refused, match="is an input"):
+            spinal.run(robot, swaying, sim, record=taken)
+    (tmp_path / "run.mcap").write_text("earlier")
+    spinal.run(robot, swaying, sim, duration_s=0.1, record=tmp_path / "run.mcap")
+    assert (tmp_path / "run.mcap.bak").read_text() == "earlier"
