@@ -1,6 +1,7 @@
 """Decorators that compile per-tick code with numba."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
 from spinal.common.handles import Handle
@@ -20,6 +22,23 @@ _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (spinal[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 # Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    """Explains the wait."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("spinal."):
+            self.said = True
+            logging.getLogger("spinal").warning("Compiling for this machine, once. That can take a minute.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def kernel(function: Function) -> Function:
