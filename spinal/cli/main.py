@@ -1,5 +1,6 @@
 """The `spinal` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import io
 import sys
 
 import typer
@@ -27,6 +28,8 @@ app.command()(report_command.report)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # units such as N·m, in an ASCII locale
     try:
         app()
     except Refused as refusal:

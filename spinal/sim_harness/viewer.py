@@ -34,7 +34,8 @@ def open_viewer(plant: Plant, stack: ExitStack) -> Callable[[], None]:
 def _draw(plant: Plant, pose: Floats, parent: int) -> None:
     import mujoco.viewer
 
-    with mujoco.viewer.launch_passive(plant.model, plant.data) as viewer:
+    panels = {"show_left_ui": False, "show_right_ui": False}  # they would act on this copy alone
+    with mujoco.viewer.launch_passive(plant.model, plant.data, **panels) as viewer:
         viewer.opt.geomgroup[:] = 1 if plant.model.nmesh == 0 else viewer.opt.geomgroup
         viewer.cam.type, viewer.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, plant.base
         viewer.cam.distance = 3 * max(0.5, plant.data.subtree_com[plant.base, 2])

@@ -49,7 +49,7 @@ def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNe
         import torch
     except ImportError:
         raise Refused(
-            f"{path}: reading it needs torch; run `pip install 'spinal[export]'`, or give an ONNX file"
+            f"{path}: reading it needs torch; install Spinal's `export` extra, or give an ONNX file"
         ) from None
     from spinal.policies.networks.rsl_rl import read_checkpoint
     from spinal.policies.networks.stable_baselines import convert_saved
