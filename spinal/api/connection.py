@@ -25,6 +25,7 @@ from spinal.runtime.summary import Summary, summarise
 if TYPE_CHECKING:  # MuJoCo is slow to import, and hardware needs none of it
     from spinal.sim_harness.faults import Fault
     from spinal.sim_harness.simulator import Outcome, Simulator
+    from spinal.sim_harness.variation import Variation
 
 Terms = Mapping[str, TermFunction]
 POLL_S = 0.005
@@ -41,6 +42,7 @@ class Simulation:
     frames: Path | str | None = None  # log every frame here
     view: bool = False
     seed: int = 0
+    variation: "Variation | None" = None  # how the simulated robot differs from its model
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,7 @@ def _simulate(
     from spinal.sim_harness.viewer import open_viewer
 
     wiring = as_robot(sim.wiring or robot)
-    simulator = Simulator(wiring, policy.spec, sim.faults, sim.seed)
+    simulator = Simulator(wiring, policy.spec, sim.faults, sim.seed, sim.variation)
     deployment = Deployment(robot, policy, terms, Truth(simulator.world) if sim.truth else None)
     show = open_viewer(simulator.plant, stack) if sim.view else lambda: None
     inputs = [robot.path, wiring.path, wiring.model_path, policy.path]
@@ -172,6 +174,7 @@ def _simulate(
         "seed": sim.seed,
         "truth": sim.truth,
         "faults": simulator.faults.planned,
+        **({"variation": sim.variation.model_dump()} if sim.variation else {}),
     }
     inputs += [Path(sim.frames)] if sim.frames else []
     extras = Extras({"simulation": about}, simulator.read_trail, lambda: asdict(simulator.outcome()), inputs)

@@ -1,5 +1,110 @@
 """`spinal validate`."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def validate() -> None:
-    raise NotImplementedError
+import typer
+
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
+from spinal.common.errors import Refused
+
+INTERRUPTED = 130
+
+
+def _write_scenario(path: Path | None) -> None:
+    if path:
+        from spinal.common.files import write_atomically
+        from spinal.sim_harness.validation.scenario import FORMAT, Scenario, scenario_text
+
+        if path.exists():
+            raise Refused(f"{path}: exists; remove it, or give another name")
+        write_atomically(path, scenario_text(Scenario(format=FORMAT)).encode())
+        if "--json" in sys.argv:  # this runs before the other options are read
+            print_json({"ok": True, "scenario": str(path)})
+        else:
+            print(f"Wrote {path}. Edit it, then pass it with --scenario.")
+        raise typer.Exit
+
+
+def validate(
+    robot: Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")],
+    policy: Annotated[
+        Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="For the report, and for resuming.")
+    ] = Path("validation"),
+    scenario: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Commands, ranges and thresholds, in YAML.")
+    ] = None,
+    write_scenario: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Only write the default scenario.", is_eager=True, callback=_write_scenario
+        ),
+    ] = None,
+    episodes: Annotated[int | None, typer.Option(metavar="N", help="How many are randomised.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the scenario's.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="By default, one for each core.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    episode: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only this episode, such as random-7.")
+    ] = None,
+    record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record that episode here.")] = None,
+    wiring: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
+    ] = None,
+    sim_truth: Annotated[
+        bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
+    ] = False,
+    term: TermOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a policy in simulation, and find how much delay and model error it takes. Exits 1 on failure.
+
+    Example: spinal validate robot.yaml policy.onnx -o validation
+    """
+    if record and not episode:
+        raise Refused("--record: records one episode; add --episode, such as --episode nominal-0")
+    from spinal.api import validate as api
+    from spinal.cli import validation_output as show
+
+    if episode:
+        outcome = api.run_episode(
+            robot,
+            policy,
+            episode,
+            scenario,
+            record=record,
+            seed=seed,
+            wiring=wiring,
+            truth=sim_truth,
+            terms=term or (),
+        )
+        show.print_episode(outcome, record, as_json)
+        raise typer.Exit(FAILED if outcome.failure else 0)
+    try:
+        with show.progress_bar() as progress:
+            validation = api.validate(
+                robot,
+                policy,
+                scenario,
+                output=output,
+                episodes=episodes,
+                seed=seed,
+                wiring=wiring,
+                truth=sim_truth,
+                terms=term or (),
+                workers=workers,
+                ray=ray,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    if as_json:
+        print_json(validation.as_json())
+    else:
+        show.print_validation(validation)
+    raise typer.Exit(0 if validation.passed else FAILED)

@@ -92,6 +92,10 @@ class Injector:
         )
         self.waiting: list[tuple[int, bool, Fault]] = []
         self.planned: list[dict[str, object]] = []
+        self.plan(faults)
+
+    def plan(self, faults: Iterable[Fault | str]) -> None:
+        """Add faults that come at their own times."""
         for fault in map(parse_fault, faults):
             self._targets(fault)
             self.planned.append(fault.model_dump(exclude_unset=True))

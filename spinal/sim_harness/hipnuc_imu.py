@@ -9,7 +9,7 @@ from spinal.common.records import Bytes, Floats
 from spinal.drivers import hipnuc
 from spinal.drivers.frames import bits_of_float, put_little_endian
 from spinal.drivers.imu import CHUNK_BYTES, STANDARD_GRAVITY, ImuSample
-from spinal.sim_harness.memory import EmulatedImu, World, uniform
+from spinal.sim_harness.memory import EmulatedImu, World, noise
 
 # Half-widths of uniform noise, times `EmulatedImu.noise`.
 RATE_NOISE_RAD_S, ACCELERATION_NOISE, ANGLE_NOISE_RAD = 1e-3, 1e-2, 1e-4
@@ -39,7 +39,7 @@ def deliver(imu: EmulatedImu, until_ns: int) -> None:
 
 @inner
 def _noise(world: World, size: float) -> float:
-    return world.imu.noise * size * (2.0 * uniform(world.course) - 1.0)
+    return noise(world.course, world.imu.noise * size)
 
 
 @inner

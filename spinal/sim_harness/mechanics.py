@@ -7,7 +7,7 @@ from spinal.common.kernels import inner
 from spinal.common.libc import SECOND
 from spinal.runtime.memory import NEVER
 from spinal.sim_harness import damiao_drive, hipnuc_imu
-from spinal.sim_harness.memory import AMBIENT_C, Motor, Physics, World
+from spinal.sim_harness.memory import AMBIENT_C, Motor, Physics, World, noise
 
 RATED_RISE_C = 45.0  # above ambient, in the end, at rated torque
 THERMAL_TIME_S = 120.0
@@ -29,9 +29,14 @@ def actuate(world: World) -> bool:
         # MuJoCo runs the drive's PD as an affine actuator, which it integrates implicitly.
         wanted, gear = motor.drive.setpoint, motor.gear
         at_zero = wanted.position + motor.lost_rad + gear * motor.zero_rad
-        physics.ctrl[index] = gear * (wanted.kp * at_zero + wanted.kd * wanted.velocity + wanted.torque)
-        physics.actuator_bias[index, 1] = -wanted.kp * gear**2
-        physics.actuator_bias[index, 2] = -wanted.kd * gear**2
+        kp, kd, torque = (
+            wanted.kp * motor.strength,
+            wanted.kd * motor.strength,
+            wanted.torque * motor.strength,
+        )
+        physics.ctrl[index] = gear * (kp * at_zero + kd * wanted.velocity + torque)
+        physics.actuator_bias[index, 1] = -kp * gear**2
+        physics.actuator_bias[index, 2] = -kd * gear**2
     for wire in world.wires:
         slope_ns = course.step_ns // DELAY_SLOPE
         wire.delay_ns += min(max(wire.wanted_delay_ns - wire.delay_ns, -slope_ns), slope_ns)
@@ -50,6 +55,9 @@ def actuate(world: World) -> bool:
 def measure(world: World) -> None:
     for index, motor in enumerate(world.motors):
         read_encoder(motor, world.physics, index)
+        if motor.position_noise_rad or motor.velocity_noise_rad_s:
+            motor.drive.position += noise(world.course, motor.gear * motor.position_noise_rad)
+            motor.drive.velocity += noise(world.course, motor.gear * motor.velocity_noise_rad_s)
         _heat(motor, world.course.step_ns / SECOND)
     rotations.store(world.foot_contacts, world.physics.foot_sensors)
     hipnuc_imu.sample(world)
@@ -62,7 +70,7 @@ def read_encoder(motor: Motor, physics: Physics, index: int) -> None:
     drive = motor.drive
     drive.position = motor.gear * (physics.qpos[motor.qpos] - motor.zero_rad) - motor.lost_rad
     drive.velocity = motor.gear * physics.qvel[motor.dof]
-    drive.torque = physics.actuator_force[index] / motor.gear
+    drive.torque = physics.actuator_force[index] / (motor.gear * motor.strength)
     motor.peak_torque_nm = max(motor.peak_torque_nm, abs(physics.actuator_force[index]))
 
 

@@ -31,6 +31,9 @@ class Motor(Record):
     lost_rad: float  # the whole turns that it dropped on waking
     rated_torque_nm: float
     peak_torque_nm: float  # at the joint, at the physics rate
+    strength: float  # the torque that it makes, over the torque that it believes it makes
+    position_noise_rad: float  # half-widths of uniform noise, at the joint
+    velocity_noise_rad_s: float
 
     powered: bool
     silent: bool
@@ -167,3 +170,8 @@ def uniform(course: Course) -> float:
     """From 0 to 1, by the Lehmer generator, whose products fit in 64 bits."""
     course.random_state = course.random_state * 48_271 % 0x7FFF_FFFF
     return course.random_state / 0x7FFF_FFFF
+
+
+@inner
+def noise(course: Course, half_width: float) -> float:
+    return half_width * (2.0 * uniform(course) - 1.0)

@@ -23,6 +23,7 @@ from spinal.sim_harness import damiao_drive, mechanics, memory
 from spinal.sim_harness.faults import Fault, Injector
 from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
+from spinal.sim_harness.variation import Variation, vary
 
 FLUSH_STEPS = 10  # of physics, between two writes of the frame log
 TRAIL_POSES = 1000
@@ -43,6 +44,7 @@ class Simulator:
         spec: PolicySpec | None = None,
         faults: Iterable[Fault | str] = (),
         seed: int = 0,
+        variation: Variation | None = None,
     ) -> None:
         """`wiring` is the truth about the robot. `spec` gives a start pose, and the feet."""
         self.wiring, self.buses = wiring, wiring.joints_by_bus()
@@ -66,6 +68,8 @@ class Simulator:
         self._fit_wires()
         self._fit_motors(list(entries))
         self._fit_imu()
+        if variation:
+            vary(self.plant, world, variation)
         self.faults = Injector(wiring, world, faults)
         self.motors, self._poses_read = self.faults.motors, 0
 
@@ -84,7 +88,7 @@ class Simulator:
         for index, (name, motor) in enumerate(zip(names, self.world.motors, strict=True)):
             entry, joint = self.wiring.joints[name], self.plant.model.joint(name)
             fill_drive(motor.drive, entry)
-            fill(motor, qpos=joint.qposadr[0], dof=joint.dofadr[0], powered=True)
+            fill(motor, qpos=joint.qposadr[0], dof=joint.dofadr[0], powered=True, strength=1.0)
             fill(motor, gear=entry.sign * entry.ratio, zero_rad=entry.zero_rad)
             motor.rated_torque_nm = entry.rated_torque_nm or entry.max_torque_nm / 2
             motor.drive.temperature_c = AMBIENT_C

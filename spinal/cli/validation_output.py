@@ -1,0 +1,77 @@
+"""What `spinal validate` prints."""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from spinal.cli.output import print_json
+from spinal.sim_harness.validation import wording
+from spinal.sim_harness.validation.episodes import DELAY
+from spinal.sim_harness.validation.outcome import KINDS, Measure, Outcome
+from spinal.sim_harness.validation.scenario import VARIABLES
+from spinal.sim_harness.validation.verdict import ADVICE, Validation
+
+LOGGED_STEPS = 10  # lines of progress where there is no terminal
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """It draws only when called, as a thread of its own would make forking unsafe."""
+    console = Console(stderr=True, highlight=False)
+    columns = ("episodes", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    bar = Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    )
+    logged: int | None = None
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged
+        step = LOGGED_STEPS * done // total
+        if logged is None and done:
+            console.print(f"Resuming after {done} episodes.")
+        elif logged is not None and step > logged and not console.is_terminal:
+            console.print(f"{done} of {total} episodes")
+        logged = max(step, logged or 0)
+        bar.update(task, completed=done, total=total, refresh=True)
+
+    task = bar.add_task("", total=None)
+    with bar:
+        yield show
+
+
+def _measure_lines(measures: Iterable[Measure]) -> Iterator[str]:
+    for each in measures:
+        kind = KINDS[each.name]
+        figures = f"{each.shown(each.value)} (limit {each.shown(each.limit)})"
+        if kind.score:
+            yield f"{kind.score:11} {'pass' if each.passed else 'FAIL'}  {kind.label}: {figures}"
+
+
+def print_validation(validation: Validation) -> None:
+    lines = [f"{wording.failure(each)}\n  {each.reproduce}" for each in validation.failures]
+    lines += [""] * bool(lines) + [f"Note: {note}" for note in validation.notes]
+    lines += _measure_lines(each for score in validation.scores.values() for each in score.measures)
+    lines.append(f"{'randomised':17} {wording.rate(validation.randomised)}")
+    lines.append(f"{'delay margin':17} {wording.margin(validation)}")
+    for variable, sweep in validation.sweeps.items():
+        if variable != DELAY:
+            lines.append(f"{VARIABLES[variable].label:17} {wording.breaks(variable, sweep)}")
+    lines += [f"{wording.finding(each)}. {ADVICE[each.name]}" for each in validation.findings]
+    lines.append(f"\n{wording.headline(validation)}. Report: {validation.report}")
+    print(*lines, *(f"  {problem}" for problem in validation.problems), sep="\n")
+
+
+def print_episode(outcome: Outcome, record: Path | None, as_json: bool) -> None:
+    if as_json:
+        fields = {key: value for key, value in asdict(outcome).items() if key != "trace"}
+        print_json({"passed": not outcome.failure, **fields, "recording": record and str(record)})
+        return
+    ending = f"failed after {outcome.time_s:.1f} s: {outcome.message}" if outcome.failure else "survived"
+    print(*_measure_lines(outcome.measures), f"{outcome.name} {ending}", sep="\n")
+    if record:
+        print(f"To see it: spinal report {shlex.quote(str(record))} -o report.html")

@@ -1,0 +1,1 @@
+"""Scores a policy over many simulated episodes, and finds where it breaks."""

@@ -1,0 +1,40 @@
+"""Measures what the motors are put through."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spinal.runtime.summary import summarise
+from spinal.sim_harness.validation.outcome import Measure
+from spinal.sim_harness.validation.rollout import Rollout
+from spinal.sim_harness.validation.scenario import Thresholds
+
+JITTER_HZ = 15.0  # above any gait and its first harmonics
+
+
+class Effort:
+    def __init__(self, rollout: Rollout) -> None:
+        self._controls = controls = rollout.controls
+        self._names = list(controls.robot.joints)
+        self._torque = np.concatenate([np.empty((0, len(self._names))), *rollout.track.torque])
+        rms = np.sqrt(np.square(self._torque).sum(0) / max(1, len(self._torque)))
+        ratings = [rollout.simulator.motors[name].rated_torque_nm for name in self._names]
+        self.rated_torque: dict[str, float] = dict(zip(self._names, (rms / ratings).tolist(), strict=True))
+        self.saturation = summarise(controls).saturation
+
+    def measures(self, limits: Thresholds) -> Iterator[Measure]:
+        for name, shares, limit in (
+            ("rated_torque", self.rated_torque, limits.rated_torque_share),
+            ("saturation", self.saturation, limits.saturated_share),
+        ):
+            joint = max(shares, key=shares.__getitem__)
+            share = shares[joint] if len(self._torque) else None
+            yield Measure(name, share, limit, joint if share else "")
+        hertz = np.fft.rfftfreq(max(1, len(self._torque)), 1 / self._controls.robot.servo_hz)
+        if (fast := hertz >= JITTER_HZ).any():
+            torque_limits = [joint.torque_limit_nm for joint in self._controls.joints.values()]
+            amplitudes = np.abs(np.fft.rfft(self._torque / torque_limits, axis=0)[fast]) / len(self._torque)
+            rms = np.sqrt(2 * np.square(amplitudes).sum(0))
+            worst = rms.argmax()
+            where = f"{self._names[worst]}, most at {hertz[fast][amplitudes[:, worst].argmax()]:.0f} Hz"
+            yield Measure("jitter", rms[worst], limits.jitter_share, where)

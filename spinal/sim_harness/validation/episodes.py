@@ -1,0 +1,118 @@
+"""Episodes. Each follows from the scenario and its own name, so none depends on when or where it runs."""
+
+import math
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from spinal.common.errors import Refused, suggest
+from spinal.common.rotations import Triple
+from spinal.common.schema import validated
+from spinal.sim_harness.validation.scenario import VARIABLES, Conditions, Scenario
+from spinal.sim_harness.validation.task import Task
+
+NOMINAL, RANDOM, DELAY = "nominal", "random", "delay_ms"
+COARSE_MS, FINE_MS = 10, 2
+_NAME = re.compile(r"(?P<group>[a-z_]+)(?:=(?P<value>[\d.e+-]{1,24}))?-(?P<index>\d{1,6})")
+
+
+class Leg(NamedTuple):
+    """One command of an episode, and the push that comes during it."""
+
+    command: Triple
+    start_s: float
+    end_s: float
+    push_s: float
+    push_heading_rad: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    name: str
+    group: str  # nominal, random, or the variable that is swept
+    conditions: Conditions
+    legs: tuple[Leg, ...]
+    seed: int
+
+
+def name_of(group: str, index: int, value: float | None = None) -> str:
+    return f"{group}-{index}" if value is None else f"{group}={repr(value).removesuffix('.0')}-{index}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario: Scenario
+    task: Task
+    floating: bool
+
+    def variables(self) -> list[str]:
+        return [name for name, variable in VARIABLES.items() if self.floating or not variable.needs_floor]
+
+    def swept(self) -> dict[str, tuple[float, ...]]:
+        sweeps = self.scenario.sweeps
+        values = {name: getattr(sweeps, name) for name in self.variables() if name != DELAY}
+        return {name: each for name, each in values.items() if each and sweeps.episodes}
+
+    def names(self, group: str, value: float | None = None) -> list[str]:
+        scenario = self.scenario
+        counts = {
+            NOMINAL: scenario.nominal_episodes,
+            RANDOM: scenario.randomised.episodes,
+            DELAY: scenario.delay_search.episodes,
+        }
+        return [name_of(group, index, value) for index in range(counts.get(group, scenario.sweeps.episodes))]
+
+    def coarse_delays(self) -> list[int]:
+        up_to_ms = self.scenario.delay_search.up_to_ms
+        return [*range(0, up_to_ms, COARSE_MS), up_to_ms]
+
+    def first_round(self) -> Iterator[str]:
+        """All but the fine steps of the delay search, which depend on the coarse ones."""
+        yield from self.names(NOMINAL)
+        yield from self.names(RANDOM)
+        for variable, values in {DELAY: self.coarse_delays(), **self.swept()}.items():
+            for value in values:
+                yield from self.names(variable, value)
+
+    def episode(self, name: str) -> Episode:
+        group, value, index = self._parse(name)
+        values = self.scenario.nominal.model_dump()
+        # A sweep repeats the nominal episodes, so that only its variable differs.
+        stream = f"{self.scenario.seed}/{RANDOM if group == RANDOM else NOMINAL}/{index}"
+        if group == RANDOM:
+            for variable in self.variables():
+                if span := getattr(self.scenario.randomised, variable):
+                    drawn = round(random.Random(f"{stream}/{variable}").uniform(*span), 4)
+                    values[variable] = min(max(drawn, span[0]), span[1])
+        elif value is not None:
+            values[group] = value
+        chance = random.Random(stream)
+        seed, legs = int(chance.random() * 2**31), self._legs(chance, None if group == RANDOM else index)
+        return Episode(name, group, validated(Conditions, values, f"episode {name}"), legs, seed)
+
+    def _parse(self, name: str) -> tuple[str, float | None, int]:
+        advice = f"episode {name}: should be a name such as nominal-0, random-7 or delay_ms=30-0"
+        if not (found := _NAME.fullmatch(name.strip().lower())):
+            raise Refused(advice)
+        group, groups = found["group"], [NOMINAL, RANDOM, *self.variables()]
+        if group not in groups:
+            raise Refused(f"episode {name}: there are no '{group}' episodes; {suggest(group, groups)}")
+        if (found["value"] is None) != (group in (NOMINAL, RANDOM)):
+            raise Refused(advice)
+        try:
+            return group, float(found["value"]) if found["value"] else None, int(found["index"])
+        except ValueError:
+            raise Refused(advice) from None
+
+    def _legs(self, chance: random.Random, place_in_tour: int | None) -> tuple[Leg, ...]:
+        commands, legs, start_s = self.scenario.commands, [], 0.0
+        tour = [] if place_in_tour is None else self.task.tour()[place_in_tour * commands.per_episode :]
+        for number in range(commands.per_episode):
+            hold_s, drawn = round(chance.uniform(*commands.hold_s), 1), self.task.draw(chance)
+            push_s, heading_rad = round(hold_s * chance.uniform(0.3, 0.7), 2), chance.uniform(0, math.tau)
+            command = tour[number] if number < len(tour) else drawn
+            legs.append(Leg(command, start_s, round(start_s + hold_s, 1), start_s + push_s, heading_rad))
+            start_s = legs[-1].end_s
+        return tuple(legs)

@@ -1,0 +1,72 @@
+"""Finds a standing robot's feet, and watches them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common import rotations
+from spinal.common.records import Floats
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.model import find_part
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness.plant import Plant
+
+NEAR_FLOOR_M = 0.02  # a robot on a tether may not quite touch it
+OFF_CENTRE_M = 0.005
+
+
+class Feet:
+    """A foot is a rigid link: the last of its chain that is on the floor, unless the policy names it."""
+
+    def __init__(self, plant: Plant, robot: Robot, spec: PolicySpec) -> None:
+        self._plant, model = plant, plant.model
+        self._link_of = model.body_weldid[model.geom_bodyid]
+        lowest = self._lowest_geoms()
+        if spec.feet:
+            links = list(dict.fromkeys(self._named_link(name, robot) for name in spec.feet))
+        else:
+            above = {ancestor for link in lowest for ancestor in self._ancestors(link)}
+            links = sorted(lowest.keys() - above - {plant.base})
+        wheels = {model.joint(name).bodyid[0] for name, joint in robot.joints.items() if joint.continuous}
+        self.links = [] if wheels & set(links) else links
+        self.names = [model.body(link).name or f"body {link}" for link in self.links]
+        self._geoms = [lowest.get(link, np.flatnonzero(self._link_of == link)[-1]) for link in self.links]
+        data = plant.data
+        to_base = rotations.inverse(data.xquat[plant.base])
+        places = [rotations.rotate(to_base, place - data.xpos[plant.base]) for place in self.positions()]
+        front_first = sorted(range(len(places)), key=lambda foot: -places[foot][0])
+        self.left = [foot for foot in front_first if places[foot][1] > OFF_CENTRE_M]
+        self.right = [foot for foot in front_first if places[foot][1] < -OFF_CENTRE_M]
+
+    def positions(self) -> Floats:
+        return np.asarray(self._plant.data.geom_xpos[self._geoms])
+
+    def touching(self) -> NDArray[np.bool_]:
+        down = np.zeros(self._plant.model.nbody, bool)
+        down[self._link_of[self._geoms_on_floor()]] = True
+        return down[self.links]
+
+    def _geoms_on_floor(self) -> NDArray[np.integer]:
+        pairs = self._plant.data.contact.geom
+        return np.asarray(pairs[(self._link_of[pairs] == 0)[:, ::-1]])
+
+    def _lowest_geoms(self) -> dict[int, int]:
+        """By link, for the links at the floor."""
+        model, heights = self._plant.model, self._plant.heights_above_floor()
+        level = max(0.0, min(heights.values(), default=0.0)) + NEAR_FLOOR_M
+        near = sorted((geom for geom in heights if heights[geom] < level), key=lambda geom: -heights[geom])
+        return {
+            int(self._link_of[geom]): int(geom)
+            for geom in [*self._geoms_on_floor(), *near]
+            if model.body_rootid[model.geom_bodyid[geom]] == self._plant.base
+        }
+
+    def _ancestors(self, body: int) -> list[int]:
+        parent = int(self._plant.model.body_parentid[body])
+        return [parent, *self._ancestors(parent)] if parent else []
+
+    def _named_link(self, name: str, robot: Robot) -> int:
+        model = self._plant.model
+        kind, number = find_part(model, name, ("geom", "body", "site"), robot.model_path)
+        body = number if kind == "body" else getattr(model, f"{kind}_bodyid")[number]
+        links = model.body_weldid[[body, *self._ancestors(body)]]
+        return int(next((link for link in links if link in self._link_of), links[0]))  # a marker has no geom

@@ -1,0 +1,64 @@
+"""From an episode that has run to its outcome."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from spinal.common.records import Floats
+from spinal.sim_harness.validation.effort import Effort
+from spinal.sim_harness.validation.episodes import NOMINAL, Plan
+from spinal.sim_harness.validation.gait import Gait
+from spinal.sim_harness.validation.motion import Motion, reaching, tip_distance
+from spinal.sim_harness.validation.outcome import KINDS, Measure, Outcome, Trace
+from spinal.sim_harness.validation.rollout import Rollout
+
+PLOTTED_POINTS = 400
+
+
+def worst_of_each(measures: Iterable[Measure]) -> tuple[Measure, ...]:
+    worst: dict[str, Measure] = {}
+    for measure in measures:
+        worst[measure.name] = max(worst.get(measure.name, measure), measure, key=lambda each: each.severity)
+    return tuple(worst[name] for name in KINDS if name in worst)
+
+
+def judge(rollout: Rollout, plan: Plan) -> Outcome:
+    episode, track, task, limits = rollout.episode, rollout.track, plan.task, plan.scenario.thresholds
+    legs = [leg._replace(command=task.fixed_target or leg.command) for leg in episode.legs]
+    motion = Motion(track)
+    measures = [
+        *(motion.tracking(legs, limits) if task.kind == "walk" else ()),
+        *(reaching(track, legs, limits) if task.kind == "reach" else ()),
+    ]
+    steady = [each for each in measures if each.name in ("speed_error", "reach_error")]
+    outcome = Outcome(
+        episode.name,
+        track.failure,
+        track.message,
+        time_s=round(track.time_s[-1], 3) if track.time_s else 0.0,
+        max_tilt_rad=rollout.simulator.outcome().max_tilt_rad,
+        error=max((each.value for each in steady if each.value is not None), default=None),
+    )
+    # An arm cannot fall, so only a miss shows that it no longer does its work.
+    if task.kind == "reach" and not track.failure and not (miss := worst_of_each(steady)[0]).passed:
+        outcome = replace(
+            outcome, failure="missed", message=f"ended {miss.shown(miss.value)} off {miss.where}"
+        )
+    if episode.group != NOMINAL:
+        return outcome
+
+    effort, gait = Effort(rollout), Gait(track, track.feet) if track.feet and track.feet.links else None
+    measures += effort.measures(limits)
+    measures += motion.posture(limits) if plan.floating else ()
+    measures += gait.measures(legs, limits) if gait else ()
+    curves: dict[str, Floats] = {"time_s": motion.time_s}
+    if task.kind == "reach":
+        curves["distance_m"] = tip_distance(track, legs)
+    if plan.floating and track.time_s:
+        curves |= dict(zip(("vx", "vy", "yaw_rate"), motion.smooth_velocity(motion.time_s).T, strict=True))
+        curves |= {"roll_deg": motion.roll_deg, "pitch_deg": motion.pitch_deg}
+    every = len(track.time_s) // PLOTTED_POINTS + 1
+    thinned = {name: np.round(curve[::every], 4).tolist() for name, curve in curves.items()}
+    trace = Trace(thinned, effort.rated_torque, effort.saturation, gait.stances(legs) if gait else {})
+    return replace(outcome, measures=worst_of_each(measures), trace=trace)

@@ -1,0 +1,110 @@
+"""Measures how well the base follows its commands, or an arm's tip its targets."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common import rotations
+from spinal.common.records import Floats
+from spinal.sim_harness.validation.episodes import Leg
+from spinal.sim_harness.validation.outcome import Measure
+from spinal.sim_harness.validation.rollout import Track
+from spinal.sim_harness.validation.scenario import Thresholds
+
+STRIDE_S = 1.0  # speed is averaged over this long, since it swings within each stride
+STEP_LEFT = 0.25  # a step counts as followed when no more than this share of it remains
+SLACK_S = 0.005
+
+
+def samples_of(leg: Leg, time_s: Floats, after_s: float = 0.0) -> NDArray[np.bool_] | None:
+    """Those from `after_s` into a command until its end. None if the episode ended first."""
+    if not len(time_s) or time_s[-1] < leg.end_s - SLACK_S:
+        return None
+    return (time_s >= leg.start_s + after_s - SLACK_S) & (time_s <= leg.end_s + SLACK_S)
+
+
+def under(leg: Leg) -> str:
+    return "command {:g}, {:g}, {:g}".format(*leg.command)
+
+
+class Motion:
+    """Of the base, with velocities in the heading frame."""
+
+    def __init__(self, track: Track) -> None:
+        self.time_s, poses = np.array(track.time_s), np.array(track.pose).reshape(-1, 7)
+        orientation = poses[:, 3:].T
+        forward_x, forward_y, _ = rotations.rotate(orientation, (1.0, 0.0, 0.0))
+        up_x, up_y, up_z = rotations.rotate(rotations.inverse(orientation), (0.0, 0.0, 1.0))
+        self.roll_deg = np.degrees(np.arctan2(up_y, up_z))
+        self.pitch_deg = np.degrees(np.arcsin(np.clip(-up_x, -1, 1)))
+        heading = np.unwrap(np.arctan2(forward_y, forward_x))
+        steps = np.diff(poses[:, 0] + 1j * poses[:, 1]) * np.exp(-0.5j * (heading[1:] + heading[:-1]))
+        travel = np.concatenate([[0], np.cumsum(steps)])[: len(poses)]
+        self._travel = travel.real, travel.imag, heading
+
+    def mean_velocity(self, from_s: Floats | float, to_s: Floats | float) -> Floats:
+        """vx, vy and yaw rate. Before its policy starts, the robot stands."""
+        travelled = [
+            np.interp(to_s, self.time_s, each) - np.interp(from_s, self.time_s, each) for each in self._travel
+        ]
+        return np.asarray(np.array(travelled) / (to_s - from_s)).T
+
+    def smooth_velocity(self, at_s: Floats) -> Floats:
+        return self.mean_velocity(at_s - STRIDE_S / 2, np.minimum(at_s + STRIDE_S / 2, self.time_s[-1]))
+
+    def posture(self, limits: Thresholds) -> Iterator[Measure]:
+        for name, angles, limit in (
+            ("roll", self.roll_deg, limits.roll_deg),
+            ("pitch", self.pitch_deg, limits.pitch_deg),
+        ):
+            if len(angles):
+                peak = np.abs(angles).argmax()
+                yield Measure(name, abs(angles[peak]), limit, f"at {self.time_s[peak]:.1f} s")
+            else:
+                yield Measure(name, None, limit)
+
+    def tracking(self, legs: Sequence[Leg], limits: Thresholds) -> Iterator[Measure]:
+        for leg in legs:
+            wanted = np.array(leg.command)
+            speed_limit = max(limits.speed_error_m_s, limits.speed_error_share * np.hypot(*wanted[:2]))
+            turn_limit = max(limits.turn_error_rad_s, limits.turn_error_share * abs(wanted[2]))
+            response_s = speed_error = turn_error = None
+            if (during := samples_of(leg, self.time_s)) is not None:
+                error = self.mean_velocity(leg.start_s + limits.step_response_s, leg.end_s) - wanted
+                speed_error, turn_error = np.hypot(*error[:2]), abs(error[2])
+                step = np.hypot(*(self.mean_velocity(leg.start_s - STRIDE_S, leg.start_s) - wanted)[:2])
+                left = np.hypot(*(self.smooth_velocity(self.time_s[during]) - wanted).T[:2])
+                response_s = _first(leg, self.time_s[during], left <= max(speed_limit, STEP_LEFT * step))
+            yield _timed("step_response", response_s, leg, limits)
+            yield Measure("speed_error", speed_error, speed_limit, under(leg))
+            yield Measure("turn_error", turn_error, turn_limit, under(leg))
+
+
+def tip_distance(track: Track, legs: Sequence[Leg]) -> Floats:
+    """The legs' commands are the targets."""
+    place = np.searchsorted([leg.end_s + SLACK_S for leg in legs[:-1]], track.time_s)
+    targets = np.array([leg.command for leg in legs])[place]
+    return np.asarray(np.linalg.norm(np.reshape(track.tip, (-1, 3)) - targets, axis=1))
+
+
+def reaching(track: Track, legs: Sequence[Leg], limits: Thresholds) -> Iterator[Measure]:
+    time_s, distance = np.array(track.time_s), tip_distance(track, legs)
+    for leg in legs:
+        reach_s = error = None
+        if (during := samples_of(leg, time_s, 1.5 * SLACK_S)) is not None:
+            reach_s = _first(leg, time_s[during], distance[during] <= limits.reach_error_m)
+            error = distance[samples_of(leg, time_s, limits.step_response_s)].mean()
+        yield _timed("reach_time", reach_s, leg, limits, "target")
+        yield Measure("reach_error", error, limits.reach_error_m, under(leg).replace("command", "target"))
+
+
+def _first(leg: Leg, time_s: Floats, there: NDArray[np.bool_]) -> float:
+    return max(0.0, float(time_s[there.argmax()]) - leg.start_s) if there.any() else np.inf
+
+
+def _timed(name: str, seconds: float | None, leg: Leg, limits: Thresholds, noun: str = "command") -> Measure:
+    where = under(leg).replace("command", noun)
+    if seconds == np.inf:
+        return Measure(name, leg.end_s - leg.start_s, limits.step_response_s, f"never, at {where}")
+    return Measure(name, seconds, limits.step_response_s, where)

@@ -1,0 +1,187 @@
+"""The HTML report of a validation."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spinal.sim_harness import pages
+from spinal.sim_harness.pages import Band, Block, Limit, Marked, Series
+from spinal.sim_harness.validation import wording
+from spinal.sim_harness.validation.episodes import DELAY, NOMINAL, RANDOM, Plan
+from spinal.sim_harness.validation.outcome import KINDS, Outcome, Trace
+from spinal.sim_harness.validation.scenario import VARIABLES, scenario_text
+from spinal.sim_harness.validation.verdict import ADVICE, Outcomes, Sweep, Validation
+
+MAX_PLOTTED = 2000  # randomised episodes
+MAX_LISTED = 1000  # failures
+OPEN_EPISODES = 1
+
+
+def report_page(title: str, plan: Plan, outcomes: Outcomes, validation: Validation) -> str:
+    nominal = [outcomes[name] for name in plan.names(NOMINAL)]
+    headline = wording.headline(validation)
+    tiles: dict[str, str | Marked] = {
+        name: _marked(score.passed) for name, score in validation.scores.items()
+    }
+    drawn, limits = validation.randomised, plan.scenario.thresholds
+    tiles["randomised success"] = _marked(drawn.rate >= limits.success_rate, f"{drawn.rate:.1%}")
+    tiles["delay margin"] = wording.margin(validation)
+    return pages.page(
+        title,
+        pages.verdict("pass" if validation.passed else "fail", headline, *validation.problems),
+        pages.figures(tiles),
+        *map(pages.note, validation.notes),
+        pages.section("Scores", *_scores(validation, nominal)),
+        pages.section("Delay margin", *_delay(plan, validation)),
+        pages.section("Randomised", *_randomised(plan, outcomes, validation)),
+        pages.section("Sweeps", *_sweeps(plan, validation)) if plan.swept() else None,
+        pages.section("Nominal episodes", *_nominal(plan, nominal)),
+        pages.section("Failed episodes", *_failures(validation)) if validation.failures else None,
+        pages.section("Scenario", pages.folded("As it ran", pages.code(scenario_text(plan.scenario)))),
+    )
+
+
+def _marked(passed: bool, words: str | None = None) -> Marked:
+    return Marked(words or ("pass" if passed else "fail"), "pass" if passed else "fail")
+
+
+def _label(variable: str) -> str:
+    label, unit, _ = VARIABLES[variable]
+    return f"{label} ({unit})" if unit else label
+
+
+def _scores(validation: Validation, nominal: Sequence[Outcome]) -> Iterator[Block]:
+    yield pages.note(f"The worst case of {len(nominal)} episodes under nominal conditions.")
+    rows = [
+        (
+            name,
+            KINDS[each.name].label,
+            _marked(each.passed, each.shown(each.value)),
+            each.shown(each.limit),
+            each.where,
+        )
+        for name, score in validation.scores.items()
+        for each in score.measures
+    ]
+    yield pages.table(("Score", "Measure", "Worst", "Limit", "Where"), rows)
+    for finding in validation.findings:
+        yield pages.verdict("warn", wording.finding(finding), ADVICE[finding.name])
+
+
+def _delay(plan: Plan, validation: Validation) -> Iterator[Block]:
+    yield pages.text(f"{wording.margin(validation)}: {wording.breaks(DELAY, validation.sweeps[DELAY])}.")
+    yield pages.note("Delay is added to the wire, on top of the time that frames and the tick take.")
+    yield pages.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY]))
+
+
+def _sweeps(plan: Plan, validation: Validation) -> Iterator[Block]:
+    yield pages.note("One variable at a time. The shaded range is the randomised one. Sweeps fail nothing.")
+    sweeps = {variable: validation.sweeps[variable] for variable in plan.swept()}
+    rows = [(VARIABLES[variable].label, wording.breaks(variable, each)) for variable, each in sweeps.items()]
+    yield pages.table(("Variable", "Result"), rows)
+    yield pages.grid(
+        *(block for variable, each in sweeps.items() for block in _sweep_plots(plan, variable, each))
+    )
+
+
+def _sweep_plots(plan: Plan, variable: str, sweep: Sweep) -> Iterator[Block]:
+    values, limits = np.array([point.value for point in sweep.points]), plan.scenario.thresholds
+    failed = np.array([point.survived < point.episodes for point in sweep.points])
+    span = getattr(plan.scenario.randomised, variable)
+    views: list[tuple[str, str, str, float | None]] = []
+    views += [("largest tilt", "rad", "max_tilt_rad", limits.max_tilt_rad)] * plan.floating
+    views += [("steady speed error", "m/s", "error", None)] * (plan.task.kind == "walk")
+    views += [("distance to the target", "m", "error", limits.reach_error_m)] * (plan.task.kind == "reach")
+    for name, unit, field, limit in views or [("episodes that survived", "", "survived", None)]:
+        heights = np.array([getattr(point, field) for point in sweep.points], float)
+        margin = (values[-1] - values[0]) / 25 or 1.0
+        yield pages.plot(
+            f"{VARIABLES[variable].label.capitalize()}: {name}",
+            [
+                Series("worst episode", values, heights, "line+points"),
+                Series("an episode failed", values[failed], heights[failed], "points", "fail"),
+            ],
+            _label(variable),
+            unit,
+            limits=[Limit(limit, "limit")] if limit else [],
+            bands=[Band(*span)] if span and span[0] < span[1] else [],
+            x_range=(values[0] - margin, values[-1] + margin),
+            y_range=(0, 1.1 * max(np.nan_to_num(heights).max(), limit or 0.1)),
+            height_px=220,
+        )
+
+
+def _randomised(plan: Plan, outcomes: Outcomes, validation: Validation) -> Iterator[Block]:
+    yield pages.text(f"{wording.rate(validation.randomised)}.")
+    runs = [outcomes[name] for name in plan.names(RANDOM)[:MAX_PLOTTED]]
+    drawn = [plan.episode(run.name).conditions for run in runs]
+    failed = np.array([bool(run.failure) for run in runs])
+    heights = np.array([run.max_tilt_rad if plan.floating else run.error or 0.0 for run in runs])
+    plots = []
+    for variable in plan.variables():
+        if (span := getattr(plan.scenario.randomised, variable)) and span[0] < span[1]:
+            values = np.array([getattr(conditions, variable) for conditions in drawn])
+            series = [
+                Series("succeeded", values[~failed], heights[~failed], "points", "pass"),
+                Series("failed", values[failed], heights[failed], "points", "fail"),
+            ]
+            y_label = "largest tilt (rad)" if plan.floating else "distance to the target (m)"
+            title = VARIABLES[variable].label.capitalize()
+            plots.append(pages.plot(title, series, _label(variable), y_label, height_px=220))
+    yield pages.note("A point for each episode. Failures that gather at one end point to that variable.")
+    yield pages.grid(*plots)
+
+
+def _nominal(plan: Plan, nominal: Sequence[Outcome]) -> Iterator[Block]:
+    traced = [(outcome, outcome.trace) for outcome in nominal if outcome.trace]
+    for number, (outcome, trace) in enumerate(traced):
+        plots = pages.grid(*_episode_plots(plan, outcome.name, trace))
+        ending = f"{outcome.message} after {outcome.time_s:.1f} s" if outcome.failure else "survived"
+        summary = f"{outcome.name}: {ending}"
+        yield from (pages.text(summary), plots) if number < OPEN_EPISODES else [pages.folded(summary, plots)]
+    traces, limit = [trace for _, trace in traced], plan.scenario.thresholds.rated_torque_share
+    rows = []
+    for joint in traces[0].rated_torque:
+        load = max(trace.rated_torque[joint] for trace in traces)
+        saturated = max(trace.saturation[joint] for trace in traces)
+        rows.append((joint, _marked(load <= limit, f"{load:.0%}"), f"{saturated:.2%}"))
+    header = ("Joint", "RMS torque over the rating", "Time at the torque limit")
+    yield pages.folded("Torque by joint", pages.table(header, rows))
+
+
+def _episode_plots(plan: Plan, name: str, trace: Trace) -> Iterator[Block]:
+    curves, legs, limits = trace.curves, plan.episode(name).legs, plan.scenario.thresholds
+    time_s, edges_s = curves["time_s"], [edge for leg in legs for edge in (leg.start_s, leg.end_s)]
+    if "distance_m" in curves:
+        series, bound = (
+            [Series("distance", time_s, curves["distance_m"])],
+            Limit(limits.reach_error_m, "limit"),
+        )
+        yield pages.plot("Tip to target", series, "time (s)", "m", limits=[bound])
+    if "vx" not in curves:
+        return
+    series = []
+    for axis, (label, colour) in enumerate((("vx", "#1f6fd0"), ("vy", "#e07b00"), ("yaw_rate", "#9450c9"))):
+        wanted = np.repeat([leg.command[axis] for leg in legs], 2)
+        series.append(Series(label, time_s, curves[label], colour=colour))
+        series.append(Series(f"{label} command", edges_s, wanted, "dashed", colour))
+    yield pages.plot("Velocity, averaged over 1 s", series, "time (s)", "m/s, rad/s")
+    angles = [Series(angle, time_s, curves[f"{angle}_deg"]) for angle in ("roll", "pitch")]
+    bounds = [
+        Limit(sign * bound) for bound in sorted({limits.roll_deg, limits.pitch_deg}) for sign in (-1, 1)
+    ]
+    yield pages.plot("Roll and pitch", angles, "time (s)", "°", limits=bounds)
+    if trace.stances:
+        bars = []
+        for row, spells in enumerate(trace.stances.values()):
+            ends_s = [end for spell in spells for end in (*spell, spell[1])]
+            bars.append(Series("on the floor", ends_s, [row, row, np.nan] * len(spells), "thick", "plain"))
+        yield pages.plot("Feet on the floor", bars, "time (s)", rows=list(trace.stances), height_px=200)
+
+
+def _failures(validation: Validation) -> Iterator[Block]:
+    yield pages.note("Each command runs its episode again and records it, for `spinal report`.")
+    for failure in validation.failures[:MAX_LISTED]:
+        yield pages.folded(wording.failure(failure), pages.code(failure.reproduce))
+    if (more := len(validation.failures) - MAX_LISTED) > 0:
+        yield pages.text(f"validation.json lists {more} more.")

@@ -1,0 +1,183 @@
+"""From all outcomes to scores, a success rate, sweeps, the delay margin and the verdict."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from spinal.sim_harness.validation.episodes import DELAY, FINE_MS, NOMINAL, RANDOM, Plan
+from spinal.sim_harness.validation.judging import worst_of_each
+from spinal.sim_harness.validation.outcome import KINDS, Measure, Outcome
+
+Outcomes = Mapping[str, Outcome]
+Z_95 = 1.959963984540054
+ADVICE = {
+    "jitter": "Motors will buzz and heat. In training, penalise the action rate and joint acceleration, and "
+    "add delay and sensor noise. Check that kp, kd and the action scale are those of training. "
+    "A low-pass filter helps only if the policy is trained with it.",
+    "stepping": "In training, give a share of the robots a zero command, switch off the air-time and gait "
+    "rewards there, and reward the default pose. If the policy has a gait clock, stop it at zero command.",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    passed: bool
+    measures: tuple[Measure, ...]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`low` and `high` are the ends of Wilson's 95 % interval."""
+
+    survived: int
+    episodes: int
+    rate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    survived: int
+    episodes: int
+    max_tilt_rad: float
+    error: float | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The breaks are the nearest values, on either side of the nominal one, at which an episode failed."""
+
+    points: tuple[Point, ...]
+    breaks_below: float | None
+    breaks_above: float | None
+
+
+@dataclass(frozen=True)
+class Failure:
+    episode: str
+    cause: str
+    message: str
+    time_s: float
+    reproduce: str  # a command
+
+
+@dataclass(frozen=True)
+class Validation:
+    passed: bool
+    problems: list[str]  # why it did not pass
+    episodes: int
+    scores: dict[str, Score]
+    findings: tuple[Measure, ...]
+    randomised: Rate
+    delay_margin_ms: float
+    sweeps: dict[str, Sweep]
+    failures: list[Failure]
+    notes: list[str]
+    report: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        advised = [asdict(finding) | {"advice": ADVICE[finding.name]} for finding in self.findings]
+        return asdict(self) | {"findings": advised}
+
+
+def rate_of(survived: int, episodes: int) -> Rate:
+    spread = Z_95 * math.sqrt(survived * (episodes - survived) / episodes + Z_95**2 / 4)
+    low, high = ((survived + Z_95**2 / 2 + sign * spread) / (episodes + Z_95**2) for sign in (-1, 1))
+    return Rate(survived, episodes, survived / episodes, max(0.0, low), min(1.0, high))
+
+
+def fine_delays(plan: Plan, outcomes: Outcomes) -> list[int]:
+    """Between the first coarse delay that fails and the one before it."""
+    coarse = plan.coarse_delays()
+    for before, delay_ms in zip([0, *coarse], coarse, strict=False):
+        if any(outcomes[name].failure for name in plan.names(DELAY, delay_ms)):
+            return list(range(before + FINE_MS, delay_ms, FINE_MS))
+    return []
+
+
+def conclude(plan: Plan, outcomes: Outcomes, reproduce: Callable[[str], str]) -> Validation:
+    swept = {DELAY: sorted([*plan.coarse_delays(), *fine_delays(plan, outcomes)]), **plan.swept()}
+    names = [*plan.names(NOMINAL), *plan.names(RANDOM)]
+    names += [
+        name for group, values in swept.items() for value in values for name in plan.names(group, value)
+    ]
+    nominal, drawn = ([outcomes[name] for name in plan.names(group)] for group in (NOMINAL, RANDOM))
+    measures = worst_of_each(
+        replace(measure, where=", ".join(filter(None, [measure.where, outcome.name])))
+        for outcome in nominal
+        for measure in outcome.measures
+    )
+    sweeps = {variable: _sweep(plan, outcomes, variable, values) for variable, values in swept.items()}
+    delays = sweeps[DELAY]
+    survived = [
+        each.value
+        for each in delays.points
+        if delays.breaks_above is None or each.value < delays.breaks_above
+    ]
+    validation = Validation(
+        passed=False,
+        problems=[],
+        episodes=len(names),
+        scores=_scores(measures),
+        findings=tuple(each for each in measures if KINDS[each.name].score is None and not each.passed),
+        randomised=rate_of(sum(not outcome.failure for outcome in drawn), len(drawn)),
+        delay_margin_ms=max(survived, default=0.0),
+        sweeps=sweeps,
+        failures=[
+            Failure(name, cause, outcomes[name].message, outcomes[name].time_s, reproduce(name))
+            for name in names
+            if (cause := outcomes[name].failure)
+        ],
+        notes=list(plan.task.notes),
+    )
+    problems = list(_problems(plan, validation, nominal))
+    return replace(validation, passed=not problems, problems=problems)
+
+
+def _scores(measures: Sequence[Measure]) -> dict[str, Score]:
+    grouped: dict[str, list[Measure]] = {}
+    for measure in measures:
+        if score := KINDS[measure.name].score:
+            grouped.setdefault(score, []).append(measure)
+    return {name: Score(all(each.passed for each in own), tuple(own)) for name, own in grouped.items()}
+
+
+def _sweep(plan: Plan, outcomes: Outcomes, variable: str, values: Sequence[float]) -> Sweep:
+    points = []
+    for value in values:
+        runs = [outcomes[name] for name in plan.names(variable, value)]
+        error = max((run.error for run in runs if run.error is not None), default=None)
+        tilt_rad = max(run.max_tilt_rad for run in runs)
+        points.append(Point(float(value), sum(not run.failure for run in runs), len(runs), tilt_rad, error))
+    broken, centre = [each.value for each in points if each.survived < each.episodes], _centre(plan, variable)
+    return Sweep(
+        tuple(points),
+        max((value for value in broken if value < centre), default=None),
+        min((value for value in broken if value >= centre), default=None),
+    )
+
+
+def _centre(plan: Plan, variable: str) -> float:
+    nominal: float | None = getattr(plan.scenario.nominal, variable)
+    if variable == DELAY:
+        return 0.0
+    return nominal if nominal is not None else 1.0 if variable == "ground_friction" else 0.0
+
+
+def _problems(plan: Plan, validation: Validation, nominal: Sequence[Outcome]) -> Iterable[str]:
+    limits, drawn = plan.scenario.thresholds, validation.randomised
+    if failed := [outcome for outcome in nominal if outcome.failure]:
+        first = f"{failed[0].name}: {failed[0].message}"
+        yield f"{len(failed)} of {len(nominal)} nominal episodes failed; {first}"
+    for name, score in validation.scores.items():
+        for each in score.measures:
+            if each.value is not None and not each.passed:
+                figures = f"{each.shown(each.value)}, above {each.shown(each.limit)}"
+                yield f"{name}: {KINDS[each.name].label}: {figures} ({each.where})"
+    if drawn.rate < limits.success_rate:
+        yield f"{drawn.rate:.1%} of the randomised episodes succeeded, below {limits.success_rate:.1%}"
+    if validation.delay_margin_ms < limits.delay_margin_ms:
+        yield f"the delay margin is {validation.delay_margin_ms:g} ms, below {limits.delay_margin_ms:g} ms"

@@ -1,0 +1,41 @@
+"""Results in words, for the terminal and the report alike."""
+
+from spinal.sim_harness.validation.episodes import DELAY
+from spinal.sim_harness.validation.outcome import KINDS, Measure
+from spinal.sim_harness.validation.scenario import VARIABLES
+from spinal.sim_harness.validation.verdict import Failure, Rate, Sweep, Validation
+
+
+def headline(validation: Validation) -> str:
+    return f"{'Passed' if validation.passed else 'Failed'}, over {validation.episodes} episodes"
+
+
+def rate(drawn: Rate) -> str:
+    interval = f"95% interval {drawn.low:.1%} to {drawn.high:.1%}"
+    return f"{drawn.survived} of {drawn.episodes} episodes succeeded: {drawn.rate:.1%} ({interval})"
+
+
+def margin(validation: Validation) -> str:
+    found = validation.sweeps[DELAY].breaks_above is not None
+    return f"{validation.delay_margin_ms:g} ms{'' if found else ' or more'}"
+
+
+def breaks(variable: str, sweep: Sweep) -> str:
+    unit = f" {VARIABLES[variable].unit}".rstrip()
+    if not any(point.survived == point.episodes for point in sweep.points):
+        return "breaks at every value"
+    ends = [f"{end:g}" for end in (sweep.breaks_below, sweep.breaks_above) if end is not None]
+    if ends:
+        return f"breaks at {' and at '.join(ends)}{unit}"
+    return f"holds from {sweep.points[0].value:g} to {sweep.points[-1].value:g}{unit}"
+
+
+def finding(measure: Measure) -> str:
+    share = " of the torque limit" if measure.name == "jitter" else ""
+    return (
+        f"{KINDS[measure.name].label.capitalize()}: {measure.shown(measure.value)}{share} ({measure.where})"
+    )
+
+
+def failure(failed: Failure) -> str:
+    return f"{failed.episode}, after {failed.time_s:.1f} s: {failed.message}"

@@ -1,0 +1,43 @@
+"""How a simulated robot and its floor differ from the model."""
+
+from typing import Annotated
+
+import mujoco
+from pydantic import Field
+
+from spinal.common.schema import NonNegative, Number, Schema
+from spinal.sim_harness.memory import World
+from spinal.sim_harness.plant import Plant
+
+# Half-widths of uniform noise at `sensor_noise` 1.
+POSITION_NOISE_RAD, VELOCITY_NOISE_RAD_S = 0.002, 0.3
+IMU_NOISE_TIMES = 50.0  # its own: 0.05 rad/s, 0.5 m/s² and 0.005 rad
+
+
+class Variation(Schema):
+    """The defaults leave the model as it is."""
+
+    ground_friction: Annotated[Number, Field(ge=0.01, le=10)] | None = None
+    mass_scale: Annotated[Number, Field(ge=0.1, le=10)] = 1.0  # of every link, and of its inertia
+    motor_gain: Annotated[Number, Field(ge=0.1, le=10)] = 1.0  # true torque over commanded torque
+    joint_friction_nm: Annotated[NonNegative, Field(le=1000)] | None = None
+    sensor_noise: Annotated[NonNegative, Field(le=20)] = 0.0
+
+
+def vary(plant: Plant, world: World, variation: Variation) -> None:
+    model = plant.model
+    if variation.ground_friction is not None:
+        # On both sides of a contact, since MuJoCo takes the larger value or the one with priority.
+        model.geom_friction[:, 0] = model.pair_friction[:, :2] = variation.ground_friction
+    for motor in world.motors:
+        motor.strength = variation.motor_gain
+        motor.position_noise_rad = POSITION_NOISE_RAD * variation.sensor_noise
+        motor.velocity_noise_rad_s = VELOCITY_NOISE_RAD_S * variation.sensor_noise
+        if variation.joint_friction_nm is not None:
+            model.dof_frictionloss[motor.dof] = variation.joint_friction_nm
+    world.imu.noise = max(world.imu.noise, IMU_NOISE_TIMES * variation.sensor_noise)
+    if variation.mass_scale != 1.0:
+        links = model.body_rootid == plant.base
+        model.body_mass[links] *= variation.mass_scale
+        model.body_inertia[links] *= variation.mass_scale
+        mujoco.mj_setConst(model, mujoco.MjData(model))  # it overwrites the state that it is given
