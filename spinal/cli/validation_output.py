@@ -47,7 +47,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 def _measure_lines(measures: Iterable[Measure]) -> Iterator[str]:
     for each in measures:
         kind = KINDS[each.name]
-        figures = f"{each.shown(each.value)} (limit {each.shown(each.limit)})"
+        figures = f"{each.figure} (limit {each.bound})"
         if kind.score:
             yield f"{kind.score:11} {'pass' if each.passed else 'FAIL'}  {kind.label}: {figures}"
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import socket
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,8 @@ from spinal.sim_harness.validation.outcome import Outcome
 from spinal.sim_harness.validation.workers import RunAll, RunOne, as_finished
 
 RETRIES = 5  # of an episode whose worker or machine died
-_ADDRESS = re.compile(r"auto|(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}")
+KNOCK_S = 10.0
+_ADDRESS = re.compile(r"auto|(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")
 
 
 @contextmanager
@@ -46,17 +48,18 @@ def _join(address: str, stack: ExitStack) -> Any:
     if not (found := _ADDRESS.fullmatch(address)):
         raise Refused(f"--ray {address}: should be HOST:PORT, ray://HOST:PORT or auto")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if found["host"] in ("localhost", "127.0.0.1", "[::1]"):
-        # Or Ray swaps loopback for the address that a socket aimed at a public host gets.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Or Ray swaps a loopback address for the one that a socket aimed at a public host gets.
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError:
         raise Refused("--ray: Ray is not installed; install Spinal with its extra, `ray`") from None
     if not ray.is_initialized():  # a caller's own connection is left as it is
         try:
+            if found["host"]:  # Ray itself keeps trying for minutes
+                socket.create_connection((found["host"].strip("[]"), int(found["port"])), KNOCK_S).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
+        except (OSError, OverflowError, RuntimeError, ValueError, ImportError) as error:
             raise Refused(f"--ray {address}: cannot join the cluster ({error}); is it running?") from None
         stack.callback(ray.shutdown)
     return ray

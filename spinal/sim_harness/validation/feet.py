@@ -1,5 +1,6 @@
 """Finds a standing robot's feet, and watches them."""
 
+import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +13,7 @@ from spinal.sim_harness.plant import Plant
 
 NEAR_FLOOR_M = 0.02  # a robot on a tether may not quite touch it
 OFF_CENTRE_M = 0.005
+LEAST_LOAD = 0.01  # of the weight: a soft contact is listed long before it bears anything
 
 
 class Feet:
@@ -20,6 +22,9 @@ class Feet:
     def __init__(self, plant: Plant, robot: Robot, spec: PolicySpec) -> None:
         self._plant, model = plant, plant.model
         self._link_of = model.body_weldid[model.geom_bodyid]
+        self._least_load_n = (
+            LEAST_LOAD * model.body_subtreemass[plant.base] * np.linalg.norm(model.opt.gravity)
+        )
         lowest = self._lowest_geoms()
         if spec.feet:
             links = list(dict.fromkeys(self._named_link(name, robot) for name in spec.feet))
@@ -41,9 +46,13 @@ class Feet:
         return np.asarray(self._plant.data.geom_xpos[self._geoms])
 
     def touching(self) -> NDArray[np.bool_]:
-        down = np.zeros(self._plant.model.nbody, bool)
-        down[self._link_of[self._geoms_on_floor()]] = True
-        return down[self.links]
+        model, data = self._plant.model, self._plant.data
+        load_n, force = np.zeros(model.nbody), np.zeros(6)
+        for contact, links in enumerate(self._link_of[data.contact.geom].tolist()):
+            if min(links) == 0:
+                mujoco.mj_contactForce(model, data, contact, force)
+                load_n[max(links)] += force[0]
+        return np.asarray(load_n[self.links] > self._least_load_n)
 
     def _geoms_on_floor(self) -> NDArray[np.integer]:
         pairs = self._plant.data.contact.geom

@@ -25,11 +25,10 @@ def worst_of_each(measures: Iterable[Measure]) -> tuple[Measure, ...]:
 
 def judge(rollout: Rollout, plan: Plan) -> Outcome:
     episode, track, task, limits = rollout.episode, rollout.track, plan.task, plan.scenario.thresholds
-    legs = [leg._replace(command=task.fixed_target or leg.command) for leg in episode.legs]
-    motion = Motion(track)
+    legs, motion = episode.legs, Motion(track)
     measures = [
         *(motion.tracking(legs, limits) if task.kind == "walk" else ()),
-        *(reaching(track, legs, limits) if task.kind == "reach" else ()),
+        *(reaching(track, legs, task, limits) if task.kind == "reach" else ()),
     ]
     steady = [each for each in measures if each.name in ("speed_error", "reach_error")]
     outcome = Outcome(
@@ -42,9 +41,7 @@ def judge(rollout: Rollout, plan: Plan) -> Outcome:
     )
     # An arm cannot fall, so only a miss shows that it no longer does its work.
     if task.kind == "reach" and not track.failure and not (miss := worst_of_each(steady)[0]).passed:
-        outcome = replace(
-            outcome, failure="missed", message=f"ended {miss.shown(miss.value)} off {miss.where}"
-        )
+        outcome = replace(outcome, failure="missed", message=f"ended {miss.figure} off {miss.where}")
     if episode.group != NOMINAL:
         return outcome
 
@@ -54,7 +51,7 @@ def judge(rollout: Rollout, plan: Plan) -> Outcome:
     measures += gait.measures(legs, limits) if gait else ()
     curves: dict[str, Floats] = {"time_s": motion.time_s}
     if task.kind == "reach":
-        curves["distance_m"] = tip_distance(track, legs)
+        curves["distance_m"] = tip_distance(track, legs, task)
     if plan.floating and track.time_s:
         curves |= dict(zip(("vx", "vy", "yaw_rate"), motion.smooth_velocity(motion.time_s).T, strict=True))
         curves |= {"roll_deg": motion.roll_deg, "pitch_deg": motion.pitch_deg}

@@ -1,6 +1,7 @@
 """Measures how well the base follows its commands, or an arm's tip its targets."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from spinal.sim_harness.validation.episodes import Leg
 from spinal.sim_harness.validation.outcome import Measure
 from spinal.sim_harness.validation.rollout import Track
 from spinal.sim_harness.validation.scenario import Thresholds
+from spinal.sim_harness.validation.task import Task
 
 STRIDE_S = 1.0  # speed is averaged over this long, since it swings within each stride
 STEP_LEFT = 0.25  # a step counts as followed when no more than this share of it remains
@@ -69,42 +71,40 @@ class Motion:
             wanted = np.array(leg.command)
             speed_limit = max(limits.speed_error_m_s, limits.speed_error_share * np.hypot(*wanted[:2]))
             turn_limit = max(limits.turn_error_rad_s, limits.turn_error_share * abs(wanted[2]))
-            response_s = speed_error = turn_error = None
+            response = Measure("step_response", None, limits.step_response_s, under(leg))
+            speed_error = turn_error = None
             if (during := samples_of(leg, self.time_s)) is not None:
                 error = self.mean_velocity(leg.start_s + limits.step_response_s, leg.end_s) - wanted
                 speed_error, turn_error = np.hypot(*error[:2]), abs(error[2])
                 step = np.hypot(*(self.mean_velocity(leg.start_s - STRIDE_S, leg.start_s) - wanted)[:2])
                 left = np.hypot(*(self.smooth_velocity(self.time_s[during]) - wanted).T[:2])
-                response_s = _first(leg, self.time_s[during], left <= max(speed_limit, STEP_LEFT * step))
-            yield _timed("step_response", response_s, leg, limits)
+                response = _timed(
+                    response, leg, self.time_s[during], left <= max(speed_limit, STEP_LEFT * step)
+                )
+            yield response
             yield Measure("speed_error", speed_error, speed_limit, under(leg))
             yield Measure("turn_error", turn_error, turn_limit, under(leg))
 
 
-def tip_distance(track: Track, legs: Sequence[Leg]) -> Floats:
-    """The legs' commands are the targets."""
+def tip_distance(track: Track, legs: Sequence[Leg], task: Task) -> Floats:
     place = np.searchsorted([leg.end_s + SLACK_S for leg in legs[:-1]], track.time_s)
-    targets = np.array([leg.command for leg in legs])[place]
-    return np.asarray(np.linalg.norm(np.reshape(track.tip, (-1, 3)) - targets, axis=1))
+    targets = np.array([task.fixed_target or leg.command for leg in legs])[place]
+    return np.asarray(np.linalg.norm((np.reshape(track.tip, (-1, 3)) - targets)[:, task.axes], axis=1))
 
 
-def reaching(track: Track, legs: Sequence[Leg], limits: Thresholds) -> Iterator[Measure]:
-    time_s, distance = np.array(track.time_s), tip_distance(track, legs)
+def reaching(track: Track, legs: Sequence[Leg], task: Task, limits: Thresholds) -> Iterator[Measure]:
+    time_s, distance = np.array(track.time_s), tip_distance(track, legs, task)
     for leg in legs:
-        reach_s = error = None
+        where = "target {:g}, {:g}, {:g}".format(*task.fixed_target or leg.command)
+        response, error = Measure("reach_time", None, limits.step_response_s, where), None
         if (during := samples_of(leg, time_s, 1.5 * SLACK_S)) is not None:
-            reach_s = _first(leg, time_s[during], distance[during] <= limits.reach_error_m)
+            response = _timed(response, leg, time_s[during], distance[during] <= limits.reach_error_m)
             error = distance[samples_of(leg, time_s, limits.step_response_s)].mean()
-        yield _timed("reach_time", reach_s, leg, limits, "target")
-        yield Measure("reach_error", error, limits.reach_error_m, under(leg).replace("command", "target"))
+        yield response
+        yield Measure("reach_error", error, limits.reach_error_m, where)
 
 
-def _first(leg: Leg, time_s: Floats, there: NDArray[np.bool_]) -> float:
-    return max(0.0, float(time_s[there.argmax()]) - leg.start_s) if there.any() else np.inf
-
-
-def _timed(name: str, seconds: float | None, leg: Leg, limits: Thresholds, noun: str = "command") -> Measure:
-    where = under(leg).replace("command", noun)
-    if seconds == np.inf:
-        return Measure(name, leg.end_s - leg.start_s, limits.step_response_s, f"never, at {where}")
-    return Measure(name, seconds, limits.step_response_s, where)
+def _timed(measure: Measure, leg: Leg, time_s: Floats, there: NDArray[np.bool_]) -> Measure:
+    if not there.any():
+        return replace(measure, value=round(leg.end_s - leg.start_s, 3), never=True)
+    return replace(measure, value=max(0.0, round(time_s[there.argmax()] - leg.start_s, 3)))

@@ -12,10 +12,10 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "step_response": Kind("response", "speed step followed after", "s"),
+    "step_response": Kind("response", "time to follow a speed step", "s"),
     "speed_error": Kind("tracking", "steady speed error", "m/s"),
     "turn_error": Kind("tracking", "steady turning error", "rad/s"),
-    "reach_time": Kind("reaching", "target reached after", "s"),
+    "reach_time": Kind("reaching", "time to reach the target", "s"),
     "reach_error": Kind("reaching", "steady distance to the target", "m"),
     "roll": Kind("posture", "largest roll", "°"),
     "pitch": Kind("posture", "largest pitch", "°"),
@@ -35,6 +35,7 @@ class Measure:
     value: float | None  # None: the episode ended too soon
     limit: float
     where: str = ""
+    never: bool = False  # the value is only how long it was waited for
 
     @property
     def passed(self) -> bool:
@@ -44,11 +45,18 @@ class Measure:
     def severity(self) -> tuple[float, float]:
         return (-1.0, 0.0) if self.value is None else (self.value / max(self.limit, 1e-9), self.value)
 
-    def shown(self, number: float | None) -> str:
+    @property
+    def figure(self) -> str:
+        return "not measured" if self.value is None else "never" if self.never else self._shown(self.value)
+
+    @property
+    def bound(self) -> str:
+        return self._shown(self.limit)
+
+    def _shown(self, number: float) -> str:
         unit = KINDS[self.name].unit
-        if number is None:
-            return "not measured"
-        return f"{number * (100 if unit == '%' else 1):.3g}{'' if unit == '°' else ' '}{unit}"
+        digits = float(f"{number * (100 if unit == '%' else 1):.3g}")
+        return f"{round(digits, 4):g}{'' if unit in ('°', '%') else ' '}{unit}"
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,8 @@ def _scores(validation: Validation, nominal: Sequence[Outcome]) -> Iterator[Bloc
         (
             name,
             KINDS[each.name].label,
-            _marked(each.passed, each.shown(each.value)),
-            each.shown(each.limit),
+            _marked(each.passed, each.figure),
+            each.bound,
             each.where,
         )
         for name, score in validation.scores.items()
@@ -69,13 +69,15 @@ def _scores(validation: Validation, nominal: Sequence[Outcome]) -> Iterator[Bloc
 
 
 def _delay(plan: Plan, validation: Validation) -> Iterator[Block]:
-    yield pages.text(f"{wording.margin(validation)}: {wording.breaks(DELAY, validation.sweeps[DELAY])}.")
+    yield pages.text(
+        f"Margin: {wording.margin(validation)}. It {wording.breaks(DELAY, validation.sweeps[DELAY])}."
+    )
     yield pages.note("Delay is added to the wire, on top of the time that frames and the tick take.")
     yield pages.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY]))
 
 
 def _sweeps(plan: Plan, validation: Validation) -> Iterator[Block]:
-    yield pages.note("One variable at a time. The shaded range is the randomised one. Sweeps fail nothing.")
+    yield pages.note("One variable at a time; the randomised range is shaded. They leave the verdict alone.")
     sweeps = {variable: validation.sweeps[variable] for variable in plan.swept()}
     rows = [(VARIABLES[variable].label, wording.breaks(variable, each)) for variable, each in sweeps.items()]
     yield pages.table(("Variable", "Result"), rows)
@@ -170,7 +172,7 @@ def _episode_plots(plan: Plan, name: str, trace: Trace) -> Iterator[Block]:
     bounds = [
         Limit(sign * bound) for bound in sorted({limits.roll_deg, limits.pitch_deg}) for sign in (-1, 1)
     ]
-    yield pages.plot("Roll and pitch", angles, "time (s)", "°", limits=bounds)
+    yield pages.plot("Roll and pitch", angles, "time (s)", "degrees", limits=bounds)
     if trace.stances:
         bars = []
         for row, spells in enumerate(trace.stances.values()):

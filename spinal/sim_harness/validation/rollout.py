@@ -10,6 +10,7 @@ import numpy as np
 
 from spinal.common.libc import SECOND
 from spinal.runtime.controls import Controls
+from spinal.runtime.faults import FAULTS, Cause
 from spinal.runtime.model import find_part
 from spinal.runtime.phases import SOFTEN_NS
 from spinal.runtime.recording.tape import TapeReader
@@ -165,7 +166,10 @@ class Rollout:
 
     def _stopped(self) -> bool:
         if cause := self.controls.stop_cause:
-            self._fail(cause, self.controls.stop_message or "")
+            message = self.controls.stop_message or ""
+            if self.episode.group != NOMINAL:  # the advice is about the robot file, which is not the cause
+                message = message.removesuffix(f". {FAULTS[Cause[cause.upper()]].advice}")
+            self._fail(cause, message)
         return cause is not None
 
     def _fail(self, failure: str, message: str) -> None:

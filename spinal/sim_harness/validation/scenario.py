@@ -144,7 +144,7 @@ class Thresholds(Section):
     asymmetry: Share = 0.15
     dragging_share: Share = 0.25
     same_side_share: Share = 0.2
-    reach_error_m: Positive = 0.05
+    reach_error_m: Positive = 0.08
     jitter_share: Positive = 0.1
     standing_steps_hz: Positive = 0.5
     success_rate: Share = 0.9

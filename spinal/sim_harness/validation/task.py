@@ -1,7 +1,8 @@
 """What a robot is asked to do, and the commands that ask it."""
 
 import random
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,7 @@ class Task:
     stand_share: float = 0.0
     posed_targets: tuple[Triple, ...] = ()  # take the place of the ranges
     fixed_target: Triple | None = None  # of a policy that takes no command
+    axes: tuple[int, ...] = (0, 1, 2)  # of the way to the target, those that the policy observes
     notes: tuple[str, ...] = ()
 
     def draw(self, chance: random.Random) -> Triple:
@@ -61,7 +63,8 @@ def task_of(robot: Robot, spec: PolicySpec, commands: Commands, source: object) 
     asked = {f"commands.{axis}": getattr(commands, axis) for axis in _AXES}
     if reaching:
         _refuse_unused(asked, "an arm follows a target; use commands.target_m", source)
-        return _reach(robot, spec, commands, reaching[0].target_m, source)
+        axes = sorted({axis for term in reaching for axis in term.components or range(3)})
+        return replace(_reach(robot, spec, commands, reaching[0].target_m, source), axes=tuple(axes))
     _refuse_unused({"commands.target_m": commands.target_m}, "this is no arm with a target", source)
     # A user's term may read the command, and only a stated range tells that it does.
     if not ("command" in kinds or ("user" in kinds and (spec.command_ranges or any(asked.values())))):
@@ -114,7 +117,7 @@ def _posed_targets(robot: Robot, spec: PolicySpec) -> tuple[Triple, ...]:
     return tuple(targets)
 
 
-def _refuse_unused(asked: dict[str, object], reason: str, source: object) -> None:
+def _refuse_unused(asked: Mapping[str, object], reason: str, source: object) -> None:
     for field, span in asked.items():
         if span:
             raise Refused(f"{source}: {field}: does not apply, as {reason}; remove it")

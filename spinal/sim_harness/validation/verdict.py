@@ -106,7 +106,7 @@ def conclude(plan: Plan, outcomes: Outcomes, reproduce: Callable[[str], str]) ->
     ]
     nominal, drawn = ([outcomes[name] for name in plan.names(group)] for group in (NOMINAL, RANDOM))
     measures = worst_of_each(
-        replace(measure, where=", ".join(filter(None, [measure.where, outcome.name])))
+        replace(measure, where=" in ".join(filter(None, [measure.where, outcome.name])))
         for outcome in nominal
         for measure in outcome.measures
     )
@@ -175,7 +175,7 @@ def _problems(plan: Plan, validation: Validation, nominal: Sequence[Outcome]) ->
     for name, score in validation.scores.items():
         for each in score.measures:
             if each.value is not None and not each.passed:
-                figures = f"{each.shown(each.value)}, above {each.shown(each.limit)}"
+                figures = f"{each.figure}, limit {each.bound}"
                 yield f"{name}: {KINDS[each.name].label}: {figures} ({each.where})"
     if drawn.rate < limits.success_rate:
         yield f"{drawn.rate:.1%} of the randomised episodes succeeded, below {limits.success_rate:.1%}"

@@ -7,7 +7,7 @@ from spinal.sim_harness.validation.verdict import Failure, Rate, Sweep, Validati
 
 
 def headline(validation: Validation) -> str:
-    return f"{'Passed' if validation.passed else 'Failed'}, over {validation.episodes} episodes"
+    return f"{'Passed' if validation.passed else 'Failed'} ({validation.episodes} episodes run)"
 
 
 def rate(drawn: Rate) -> str:
@@ -16,8 +16,10 @@ def rate(drawn: Rate) -> str:
 
 
 def margin(validation: Validation) -> str:
-    found = validation.sweeps[DELAY].breaks_above is not None
-    return f"{validation.delay_margin_ms:g} ms{'' if found else ' or more'}"
+    first_failure = validation.sweeps[DELAY].breaks_above
+    if first_failure == 0:
+        return "none"
+    return f"{validation.delay_margin_ms:g} ms{'' if first_failure else ' or more'}"
 
 
 def breaks(variable: str, sweep: Sweep) -> str:
@@ -32,9 +34,7 @@ def breaks(variable: str, sweep: Sweep) -> str:
 
 def finding(measure: Measure) -> str:
     share = " of the torque limit" if measure.name == "jitter" else ""
-    return (
-        f"{KINDS[measure.name].label.capitalize()}: {measure.shown(measure.value)}{share} ({measure.where})"
-    )
+    return f"{KINDS[measure.name].label.capitalize()}: {measure.figure}{share} ({measure.where})"
 
 
 def failure(failed: Failure) -> str:
