@@ -40,7 +40,9 @@ class Plant:
         is_urdf = read_xml(fitting.path).tag == "robot"
         _replace_actuators(spec, original, fitting.torque_ranges_nm, is_urdf)
         _add_foot_sensors(spec, original, fitting)
+        was_free = any(joint.type == FREE for joint in base.joints)
         self.floating = _fit_base(spec, base, fitting, is_urdf)
+        self.bolted = was_free and not self.floating
         spec.option.timestep = step_s
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.option.disableflags &= ~(

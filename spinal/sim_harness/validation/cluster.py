@@ -4,9 +4,10 @@ import logging
 import os
 import re
 import socket
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
 from spinal.common.errors import Refused
@@ -22,6 +23,7 @@ _ADDRESS = re.compile(r"auto|(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<por
 def on_ray(run_one: RunOne, address: str) -> Iterator[RunAll]:
     """Joins a cluster that is running, and never starts one. `run_one` is sent to it once."""
     with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints there when a worker dies
         ray = _join(address, stack)
         work, shared = ray.remote(num_cpus=1, max_retries=RETRIES)(_work), ray.put(run_one)
 

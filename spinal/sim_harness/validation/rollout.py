@@ -153,7 +153,10 @@ class Rollout:
         if plant.floating:
             track.pose.append(plant.data.qpos[plant.base_qpos : plant.base_qpos + 7].copy())
         if self._tip is not None:
-            track.tip.append(self._tip.copy())
+            base = plant.data.body(plant.base)  # the policy's frame, where the model has a free base
+            track.tip.append(
+                (self._tip - base.xpos) @ base.xmat.reshape(3, 3) if plant.bolted else self._tip.copy()
+            )
         if track.feet and track.feet.links:
             track.foot_position.append(track.feet.positions())
             track.foot_down.append(track.feet.touching())
