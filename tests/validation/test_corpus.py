@@ -33,6 +33,7 @@ def test_the_scores_tell_a_sound_walk_from_a_spoiled_one(files):
     assert failing(robot, policy) == set()
     assert "pitch" in failing(robot, rescaled(policy, 2))
     assert "speed_error" in failing(robot, policy, flipped(robot, "FL_thigh_joint"))
+    assert "misplacement" in failing(robot, rescaled(policy, -1, "FL_hip_joint"))
     assert "speed_error" in failing(robot, policy, delay_ms=80)
 
 

@@ -36,10 +36,15 @@ def motion(speed, yaw_rate=0.0, roll_deg=0.0, pitch_deg=0.0):
     )
 
 
-def gait(phases, stance=0.55, slip=0.0):
+def gait(phases, stance=0.55, slip=0.0, splay_m=0.0):
+    """It walks along y. Every foot makes the same headway, however it does so."""
     down = (2 * TIME_S[:, None] + 1e-9 + phases) % 1 < stance
-    place = np.cumsum(np.where(down, slip, 1.0), axis=0)[..., None] * [0.01, 0, 0]
-    return Gait(Track(list(TIME_S), foot_position=list(place), foot_down=list(down)), FEET)
+    pace = np.where(down, slip, 1.0)
+    ahead = np.cumsum(pace / pace.mean(0), axis=0) / 200
+    place = np.stack(np.broadcast_arrays([-0.1 - splay_m, 0.1, -0.1, 0.1], ahead, 0.0), axis=2)
+    pose = [[0, time_s / 2, 0.4, 0.5**0.5, 0, 0, 0.5**0.5] for time_s in TIME_S]
+    place[..., 1] -= (place[..., 1] - TIME_S[:, None] / 2).mean(0) - [0.2, 0.2, -0.2, -0.2]
+    return Gait(Track(list(TIME_S), pose, foot_position=list(place), foot_down=list(down)), FEET)
 
 
 def test_errors_are_in_the_heading_frame_however_far_it_turns():
@@ -83,6 +88,7 @@ def test_roll_and_pitch_are_told_apart_at_any_heading():
         (gait(TROT), {}),
         (gait(PACE), {"same_side": 0.88}),
         (gait(TROT, stance=np.array([0.55, 0.55, 0.55, 0.85])), {"asymmetry": 0.3}),
+        (gait(TROT, splay_m=0.1), {"misplacement": 0.25}),
         (gait(TROT, slip=np.array([0, 1, 0, 0])), {"dragging": 0.54}),
     ],
 )

@@ -8,12 +8,12 @@ from spinal.runtime.model import compile_model, read_model
 from spinal.sim_harness.validation.parcel import below, pack, unpack
 
 MESH = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 1 4 3\n"
-PARTS = '<mujoco><asset><mesh file="{}"/></asset><worldbody><body><geom type="mesh" mesh="a"/></body></worldbody></mujoco>'
+PARTS = """<mujoco><asset><mesh file="{}"/></asset>
+<worldbody><body><geom type="mesh" mesh="a"/></body></worldbody></mujoco>"""
 SCENE = '<mujoco><compiler meshdir="{}"/><include file="parts/parts.xml"/></mujoco>'
-URDF = (
-    '<robot name="r"><link name="base"/><link name="arm"><collision><geometry><mesh filename="{}"/></geometry>'
-    '</collision></link><joint name="j" type="continuous"><parent link="base"/><child link="arm"/></joint></robot>'
-)
+URDF = """<robot name="r"><link name="base"/>
+<link name="arm"><collision><geometry><mesh filename="{}"/></geometry></collision></link>
+<joint name="j" type="continuous"><parent link="base"/><child link="arm"/></joint></robot>"""
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from spinal.common import rotations
 from spinal.sim_harness.validation.episodes import Leg
 from spinal.sim_harness.validation.feet import Feet
 from spinal.sim_harness.validation.motion import samples_of, under
@@ -34,6 +35,7 @@ def _spells(active: NDArray[np.bool_]) -> NDArray[np.intp]:
 class Gait:
     def __init__(self, track: Track, feet: Feet) -> None:
         self._feet, self._time_s = feet, np.array(track.time_s)
+        self._pose = np.array(track.pose)
         self._down, self._place = np.array(track.foot_down), np.array(track.foot_position)
 
     def measures(self, legs: Sequence[Leg], limits: Thresholds) -> Iterator[Measure]:
@@ -42,12 +44,12 @@ class Gait:
             steady = samples_of(leg, self._time_s, min(SETTLE_S, limits.step_response_s))
             walks = np.hypot(*leg.command[:2]) >= WALKING_M_S
             if steady is None:
-                yield from [Measure("dragging", None, limits.dragging_share)] * bool(walks)
+                yield from [Measure("dragging", None, limits.dragging_share, under(leg))] * bool(walks)
                 continue
             if walks:
                 yield self._dragging(leg, steady, limits)
             if _is_straight(leg) and len(feet.left) == len(feet.right) > 0:
-                yield self._asymmetry(leg, steady, limits)
+                yield from self._symmetry(leg, steady, limits)
             if _is_straight(leg) and min(len(feet.left), len(feet.right)) > 1:  # a biped has no choice
                 left, right = (self._down[steady][:, side] for side in (feet.left, feet.right))
                 alone = ((left.sum(1) > 1) & ~right.any(1)) | ((right.sum(1) > 1) & ~left.any(1))
@@ -72,11 +74,18 @@ class Gait:
         where = f"{self._feet.names[shares.argmax()]}, {under(leg)}"
         return Measure("dragging", shares.max(), limits.dragging_share, where)
 
-    def _asymmetry(self, leg: Leg, steady: NDArray[np.bool_], limits: Thresholds) -> Measure:
-        feet, stance = self._feet, self._down[steady].mean(0)
-        gaps = np.abs(stance[feet.left] - stance[feet.right])
-        pair = " and ".join(feet.names[side[gaps.argmax()]] for side in (feet.left, feet.right))
-        return Measure("asymmetry", gaps.max(), limits.asymmetry, f"{pair}, {under(leg)}")
+    def _symmetry(self, leg: Leg, steady: NDArray[np.bool_], limits: Thresholds) -> Iterator[Measure]:
+        feet, stance, pose = self._feet, self._down[steady].mean(0), self._pose[steady].T[..., None]
+        from_base = self._place[steady].transpose(2, 0, 1) - pose[:3]
+        mean = np.mean(rotations.rotate(rotations.inverse(pose[3:]), from_base), axis=1).T
+        size_m = max(np.abs(mean[:, 2]).mean(), np.hypot(*mean.T[:2]).mean())
+        misplaced = np.linalg.norm(mean[feet.left] - mean[feet.right] * (1, -1, 1), axis=1) / size_m
+        for name, gaps, limit in (
+            ("asymmetry", np.abs(stance[feet.left] - stance[feet.right]), limits.asymmetry),
+            ("misplacement", misplaced, limits.misplacement),
+        ):
+            pair = " and ".join(feet.names[side[gaps.argmax()]] for side in (feet.left, feet.right))
+            yield Measure(name, gaps.max(), limit, f"{pair}, {under(leg)}")
 
     def _stepping(self, leg: Leg, limits: Thresholds) -> Measure:
         down = self._down[samples_of(leg, self._time_s, limits.step_response_s)]

@@ -1,5 +1,6 @@
 """What an episode leaves behind. It is plain data, which crosses processes and survives in the journal."""
 
+import math
 from typing import NamedTuple
 
 from pydantic.dataclasses import dataclass
@@ -22,6 +23,7 @@ KINDS = {
     "rated_torque": Kind("torque", "RMS torque over the rating", "%"),
     "saturation": Kind("torque", "time at the torque limit", "%"),
     "asymmetry": Kind("gait", "left-right difference in stance time", "%"),
+    "misplacement": Kind("gait", "left-right difference in foot placement", "%"),
     "dragging": Kind("gait", "a foot's travel made on the floor", "%"),
     "same_side": Kind("gait", "time on the feet of one side", "%"),
     "jitter": Kind(None, "high-frequency jitter", "%"),
@@ -43,7 +45,8 @@ class Measure:
 
     @property
     def severity(self) -> tuple[float, float]:
-        return (-1.0, 0.0) if self.value is None else (self.value / max(self.limit, 1e-9), self.value)
+        """What could not be measured ranks above all that passed, and below all that failed."""
+        return (1.0, math.inf) if self.value is None else (self.value / max(self.limit, 1e-9), self.value)
 
     @property
     def figure(self) -> str:

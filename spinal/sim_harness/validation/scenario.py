@@ -141,7 +141,8 @@ class Thresholds(Section):
     pitch_deg: Positive = 10.0
     rated_torque_share: Positive = 1.0
     saturated_share: Share = 1.0
-    asymmetry: Share = 0.15
+    asymmetry: Share = 0.2
+    misplacement: Positive = 0.15
     dragging_share: Share = 0.25
     same_side_share: Share = 0.2
     reach_error_m: Positive = 0.08
