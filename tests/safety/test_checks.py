@@ -5,6 +5,7 @@ import math
 import pytest
 from pytest import approx
 
+from spinal.runtime.faults import Cause, report
 from spinal.runtime.states import Phase
 from tests.safety.devices import OVER_CURRENT, V_MAX
 from tests.safety.rig import BUS_OFF_FRAME, HIP, IMU, KNEE, MS, WHEEL, at
@@ -343,3 +344,17 @@ def test_each_joint_is_watched():
         rig.motors[index].trip(OVER_CURRENT)
         rig.until_damped()
         assert rig.fault[:2] == ("drive_fault", index)
+
+
+def test_of_two_causes_that_leave_time_for_a_normal_stop_the_first_is_kept():
+    stop = at(Phase.RUNNING).servo.status.stop
+    report(stop, Cause.OVERHEAT, HIP, 95.0, 90.0)
+    report(stop, Cause.OVERLOAD, KNEE, 12.0, 10.0)
+    assert (stop.cause, stop.index) == (Cause.OVERHEAT, HIP)
+
+
+def test_each_reply_is_kept_for_the_recorder():
+    rig = at(Phase.RUNNING)
+    before = rig.servo.tape.written.frames
+    rig.tick()
+    assert rig.servo.tape.written.frames == before + len(rig.motors)
