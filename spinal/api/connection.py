@@ -75,6 +75,9 @@ class Connection(Controls):
         problem = self.recorder.problem if self.recorder else None
         return super().warnings + ([problem] if problem else [])
 
+    def confirm_at_rest(self, default_pose: bool = False) -> None:
+        super().confirm_at_rest(default_pose or self.simulator is not None)  # that is how it is set down
+
     @property
     def realtime(self) -> bool:
         """Whether the loop may have real-time priority."""
@@ -108,7 +111,13 @@ class Connection(Controls):
     def result(self) -> Result:
         path, dropped = (self.recorder.path, self.recorder.dropped_ticks) if self.recorder else (None, 0)
         outcome = self.simulator.outcome() if self.simulator else None
-        return Result(**vars(summarise(self)), recording=path, dropped_ticks=dropped, simulated=outcome)
+        summary, due = summarise(self), self.simulator.faults.waiting if self.simulator else []
+        summary.warnings.extend(
+            f"the fault {fault.kind}@{fault.at_s:g} never came: the run ended first"
+            for _, begins, fault in due
+            if begins and fault.at_s * SECOND > self.servo.status.now_ns - self.servo.status.policy.started_ns
+        )
+        return Result(**vars(summary), recording=path, dropped_ticks=dropped, simulated=outcome)
 
 
 def as_policy(policy: PolicyFile | Path | str) -> PolicyFile:
@@ -123,11 +132,13 @@ def connect(
     terms: Terms | None = None,
     record: Path | str | bool = True,
 ) -> Iterator[Connection]:
-    """Nothing moves until `arm`. However the block ends, the drives end disabled.
+    """Nothing moves until `arm`. However the block ends, the drives end disabled; lockstep just halts.
 
     `record` is a file, or True to record any run on the wall clock automatically, or False.
     """
     robot, policy = as_robot(robot), as_policy(policy)
+    if not isinstance(record, bool) and not Path(record).parent.is_dir():
+        raise Refused(f"{record}: cannot be written, as its folder does not exist; give another path")
     with ExitStack() as stack:
         if sim is None:
             refuse_guesses(robot, policy)

@@ -34,6 +34,14 @@ def main() -> None:
         app()
     except Refused as refusal:
         print(f"spinal: {refusal}", file=sys.stderr)
-        if "--json" in sys.argv:
-            print_json({"ok": False, "problems": str(refusal).splitlines()})
+        _refuse_in_json(str(refusal))
         sys.exit(REFUSED)
+    except SystemExit as end:
+        if end.code == REFUSED and (mistake := getattr(end.__context__, "format_message", None)):
+            _refuse_in_json(mistake())
+        raise
+
+
+def _refuse_in_json(message: str) -> None:
+    if "--json" in sys.argv:
+        print_json({"ok": False, "problems": message.splitlines()})

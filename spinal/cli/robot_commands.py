@@ -115,6 +115,8 @@ def run(
     for name, value in sim_options.items():
         if value and not simulated:
             raise Refused(f"{name}: applies to simulation only; add --sim")
+    if record and no_record:
+        raise Refused("--no-record: contradicts --record; give one of them")
     velocity = _numbers(command)
     gc.disable()  # imports make a great deal to collect, and none of it is garbage
     from spinal.api import run as api

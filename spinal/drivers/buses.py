@@ -1,6 +1,7 @@
 """Opening CAN buses. Whatever the interface, the result is a socket that carries `struct can_frame`."""
 
 import hashlib
+import re
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -12,6 +13,9 @@ from spinal.drivers.sockets import stamp_arrivals
 
 UNIX = "unix"  # a socket of `spinal sim`
 NETWORK_DEVICES = Path("/sys/class/net")
+SERIAL_DEVICES = Path("/sys/class/tty")
+NO_PORT = "no USB port"
+_USB_PORT = re.compile(r"(?<=/)\d+-[\d.]+:\d+\.\d+")
 _SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
 
 
@@ -28,8 +32,11 @@ def claim(interface: str, channel: str, stack: ExitStack) -> socket.socket:
 
 def usb_port_of(channel: str) -> str:
     """Where an adapter is plugged in, such as `1-2:1.0`. Unlike its name, this lasts across reboots."""
-    device = NETWORK_DEVICES / channel / "device"
-    return device.resolve().name if device.exists() else "no USB port"
+    serial = "/" in channel
+    name = Path(channel.partition("@")[0]).resolve().name if serial else channel
+    device = (SERIAL_DEVICES if serial else NETWORK_DEVICES) / name / "device"
+    ports = _USB_PORT.findall(str(device.resolve())) if device.exists() else []
+    return str(ports[-1]) if ports else NO_PORT
 
 
 def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socket.socket:

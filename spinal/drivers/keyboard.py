@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 CLOSED = "closed"
-_KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
+MOVING_KEYS = "ag"  # these count only when typed alone, so never as part of pasted text
+SEQUENCE_WAIT_S = 0.02
+_KEY = re.compile(r"\x1b(?:\[\[.|[\[O][0-9;]*[A-Za-z~]|.)|.", re.DOTALL)
+_UNFINISHED = re.compile(rb"\x1b(\[\[|[\[O][0-9;]*)?\Z")
 _ARROWS = {"A": "up", "B": "down", "C": "right", "D": "left"}
 
 
@@ -42,7 +45,18 @@ def read_keys(descriptor: int, wait_s: float) -> list[str]:
         if not select.select([descriptor], [], [], wait_s)[0]:
             return []
         typed = os.read(descriptor, 4096)
+        if _UNFINISHED.search(typed) and select.select([descriptor], [], [], SEQUENCE_WAIT_S)[0]:
+            typed += os.read(descriptor, 4096)
     except OSError:
         return [CLOSED]
-    keys = _KEY.findall(typed.decode("latin-1"))
-    return [_ARROWS.get(key[-1], "") if len(key) > 1 else key.lower() for key in keys] or [CLOSED]
+    text = typed.decode("latin-1")
+    return [_name(key, alone=key == text.strip()) for key in _KEY.findall(text)] or [CLOSED]
+
+
+def _name(key: str, alone: bool) -> str:
+    if key[-1] == " ":
+        return " "
+    if len(key) > 1:
+        return _ARROWS.get(key[-1], "") if len(key) > 2 and key[2] != "[" else ""
+    # A capital A may be the late end of an arrow.
+    return "" if key.lower() in MOVING_KEYS and not (alone and key.islower()) else key.lower()

@@ -64,8 +64,12 @@ class Controls:
         """While stopping: the robot is held, so its policy can let go."""
         self._mailbox.support += 1
 
-    def confirm_at_rest(self) -> None:
-        """The robot is near its rest pose, so the next `arm` can tell which turn each motor is on."""
+    def confirm_at_rest(self, default_pose: bool = False) -> None:
+        """Each joint is near its `rest_rad`, so the next `arm` can tell which turn its motor is on.
+
+        With `default_pose`, those without a `rest_rad` are near the policy's default pose.
+        """
+        self._mailbox.rests_at_default = default_pose
         self._mailbox.at_rest += 1
 
     def reset(self) -> None:
@@ -81,11 +85,12 @@ class Controls:
         self._mailbox.start += 1
 
     def command(self, vx: float, vy: float, yaw_rate: float, *, hold: bool = False) -> None:
-        """Set the velocity. Unless held, it returns to zero when the calls stop coming."""
+        """Set the velocity. It returns to zero when the calls stop coming or, if held, at the next stop."""
         check_command((vx, vy, yaw_rate), self.spec)
         self._mailbox.command[:] = vx, vy, yaw_rate
         lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
         self._mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
+        self._mailbox.commands += 1
 
     def limit_duration(self, seconds: float | None) -> None:
         """Stop normally once the policy has run this long."""

@@ -53,8 +53,23 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
 
 
+def _refuse_lookalikes(robot: Robot) -> None:
+    """USB adapters are named in the order that they wake. Only its drives' IDs would show a bus swapped."""
+    seen: dict[frozenset[int], str] = {}
+    for name, joints in robot.joints_by_bus().items():
+        bus, ids = robot.buses[name], frozenset(robot.joints[joint].id for joint in joints)
+        pinned = bus.usb_port or bus.channel.startswith("/dev/serial/by-")
+        if not pinned and (port := buses.usb_port_of(bus.channel)) != buses.NO_PORT:  # noqa: SIM102
+            if (other := seen.setdefault(ids, name)) != name:
+                raise Refused(
+                    f"{robot.path}: buses.{name}: has the same drive IDs as {other}, so their adapters could "
+                    f"swap names unnoticed; check that {bus.channel} is this bus, then add usb_port: '{port}'"
+                )
+
+
 def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     devices = Devices([])
+    _refuse_lookalikes(robot)
     for name, joints in robot.joints_by_bus().items():
         bus = robot.buses[name]
         with _blaming(robot, f"buses.{name}"):

@@ -58,6 +58,7 @@ def write_state(servo: Servo) -> None:
     rotations.store(io.orientation, (sign * w, sign * x, sign * y, sign * z))
     rotations.store(io.angular_velocity, servo.imu.angular_velocity)
     commanded = status.phase == Phase.RUNNING and status.now_ns <= status.requests.command_until_ns
+    commanded &= status.requests.commands != status.spent_commands
     for axis in range(3):
         status.command[axis] = status.requests.command[axis] if commanded else 0.0
     rotations.store(io.command, status.command)

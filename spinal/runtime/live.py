@@ -1,6 +1,7 @@
 """The runtime on the wall clock. The calling process becomes the supervisor."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from spinal.common.libc import now_ns
-from spinal.common.processes import Child
+from spinal.common.processes import STOP_SIGNALS, Child
 from spinal.runtime import policy_process, servo_process, watchdog
 from spinal.runtime.budget import policy_wait_ns
 from spinal.runtime.controls import Controls
@@ -57,12 +58,31 @@ def running(deployment: Deployment, devices: Devices) -> Iterator[Controls]:
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         stack.enter_context(_watching_switches(devices, controls))
+        stack.enter_context(_surviving_signals())
         stack.callback(_shut_down, controls, wires, watcher)
         try:
             yield controls
         except Exception:
             controls.estop()  # the program that steers the robot has failed
             raise
+
+
+@contextmanager
+def _surviving_signals() -> Iterator[None]:
+    """By default these signals would end or suspend the supervisor at once, and the robot would drop."""
+
+    def leave(number: int, _: object) -> None:
+        if number == signal.SIGHUP:  # a closing terminal sends it twice
+            signal.signal(number, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    numbers = (*STOP_SIGNALS, signal.SIGTSTP) if threading.current_thread() is threading.main_thread() else ()
+    with ExitStack() as stack:
+        for number in numbers:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.SIG_IGN if number == signal.SIGTSTP else leave)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 @contextmanager
@@ -88,5 +108,5 @@ def _shut_down(controls: Controls, wires: Wires, watcher: threading.Thread) -> N
             controls.stop(hurry=True)
             wires.pace.leave = controls.phase <= Phase.IDLE or controls.phase == Phase.LATCHED
             time.sleep(0.01)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             controls.estop()

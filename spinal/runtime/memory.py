@@ -53,8 +53,10 @@ class Requests(Record):
     support: int
     reset: int
     at_rest: int
+    rests_at_default: bool  # where the robot file states no rest pose
     arm: int
     start: int
+    commands: int
     command: Vector
     command_until_ns: int
     switch_openings: int
@@ -198,6 +200,7 @@ class Status(Record):
     requests: Requests
     earlier: Requests
     command: Vector
+    spent_commands: int  # those of an earlier run never steer this one
     arm_requested_ns: int
     hurried_ns: int
     supported: bool

@@ -14,6 +14,7 @@ from spinal.runtime.states import Phase, follows_policy, is_stiff, may_be_enable
 LISTEN_NS = 100 * MILLISECOND
 SOFTEN_NS = 200 * MILLISECOND
 RELEASE_NS = 500 * MILLISECOND
+STRAINED_NS = 30 * SECOND  # that a hot robot keeps balancing, so that someone can get to it
 STILL_NS = 200 * MILLISECOND
 STILL_RAD_S = 0.1
 # Key repeat starts after up to 660 ms, so a button that is held down counts once.
@@ -42,10 +43,10 @@ def advance(servo: Servo) -> None:
 def _read_requests(status: Status) -> None:
     events, asked, earlier = status.events, status.requests, status.earlier
     events.fault, events.has_cause = damps(status.found), status.stop.cause != Cause.NONE
-    urgent = asked.hurry != earlier.hurry or events.has_cause
-    if urgent:
-        status.hurried_ns = min(status.hurried_ns, status.now_ns)
-    events.stop = urgent or asked.stop != earlier.stop
+    hurried = asked.hurry != earlier.hurry
+    if hurried or events.has_cause:
+        status.hurried_ns = min(status.hurried_ns, status.now_ns + (0 if hurried else STRAINED_NS))
+    events.stop = hurried or events.has_cause or asked.stop != earlier.stop
     events.start, events.reset = asked.start != earlier.start, asked.reset != earlier.reset
     events.arm = asked.arm != earlier.arm and status.now_ns - status.arm_requested_ns > FRESH_ARM_NS
     if asked.arm != earlier.arm:
@@ -90,6 +91,8 @@ def _enter(servo: Servo, phase: int) -> None:
     status = servo.status
     if status.phase == Phase.RUNNING:
         status.policy.ended_ns = status.now_ns
+    if phase == Phase.DISABLING:
+        status.spent_commands = status.requests.commands
     status.phase, status.entered_ns, status.moving_ns = phase, status.now_ns, status.now_ns
     if phase == Phase.LISTENING:
         status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns

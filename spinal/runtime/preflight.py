@@ -10,6 +10,8 @@ from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import Joint, Servo
 from spinal.runtime.states import Phase
 
+NEAR_TURNS = 0.3  # of the motor. A joint further from its rest pose might as well be on the next turn
+
 
 @inner
 def is_setting_up(phase: int) -> bool:
@@ -127,10 +129,16 @@ def _find_turn(servo: Servo, index: int) -> None:
         return
     lowest = math.ceil((joint.limits.low_rad - margin - joint.position) / turn)
     highest = math.floor((joint.limits.high_rad + margin - joint.position) / turn)
-    rest_rad = joint.standing.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad
     if lowest > highest:
         report(status.found, Cause.ZERO_LOST, index, joint.position, 0.0)
-    elif lowest < highest and not status.at_rest:
-        report(status.found, Cause.TURN_UNKNOWN, index, joint.position, highest - lowest + 1)
+        return
+    rest_rad = joint.stated_rest_rad
+    if math.isnan(rest_rad) and status.requests.rests_at_default:
+        rest_rad = joint.standing.position
+    to_rest = (rest_rad - joint.position) / turn  # NaN without a rest pose
+    if lowest == highest:
+        edge.shift_turns(joint, lowest)
+    elif status.at_rest and not math.isnan(to_rest) and abs(to_rest - round(to_rest)) < NEAR_TURNS:
+        edge.shift_turns(joint, round(to_rest))
     else:
-        edge.shift_turns(joint, min(max(round((rest_rad - joint.position) / turn), lowest), highest))
+        report(status.found, Cause.TURN_UNKNOWN, index, joint.position, highest - lowest + 1)

@@ -1,6 +1,7 @@
 """`robot.yaml`: what is true of one machine."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -30,8 +31,8 @@ STAND_KP_PER_NM = 2.5  # full torque at 0.4 rad of error
 STAND_KD_PER_KP = 0.04
 
 
-def _whole_number(value: object) -> object:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _as_sign(value: object) -> object:
+    return {"1": 1, "+1": 1, "-1": -1, "1.0": 1, "-1.0": -1}.get(str(value).strip(), value)
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -116,7 +117,7 @@ class JointEntry(Guessable):
     id: Integer
     reply_id: Annotated[Integer, Field(ge=0, lt=0x7FF)] | None = None
     drive_ranges: RangesEntry = RangesEntry()
-    sign: Annotated[Literal[1, -1], BeforeValidator(_whole_number), NOT_BOOLEAN] = 1
+    sign: Annotated[Literal[1, -1], BeforeValidator(_as_sign), NOT_BOOLEAN] = 1
     zero_rad: Angle = 0.0
     ratio: Annotated[Positive, Field(ge=0.01, le=1000)] = 1.0
     continuous: bool = False
@@ -155,6 +156,11 @@ class JointEntry(Guessable):
         return dataclasses.replace(family.models[model], **self.drive_ranges.model_dump(exclude_none=True))
 
     @property
+    def turn_rad(self) -> float:
+        """At power-up, the joint's angle is known only within this."""
+        return math.tau / self.ratio
+
+    @property
     def replies_on(self) -> int:
         return self.id + self.family.reply_offset if self.reply_id is None else self.reply_id
 
@@ -167,7 +173,7 @@ class JointEntry(Guessable):
 
 
 class SafetyEntry(Schema):
-    drive_timeout_ms: Milliseconds = 80.0
+    drive_timeout_ms: Annotated[Milliseconds, Field(le=10_000)] = 80.0
     servo_silence_ms: Milliseconds = 18.0
     supervisor_silence_ms: Milliseconds = 100.0
     drive_silence_ms: Milliseconds = 24.0
@@ -176,12 +182,12 @@ class SafetyEntry(Schema):
     setup_timeout_ms: Milliseconds = 1000.0
     command_timeout_ms: Milliseconds = 250.0
     policy_timeout_periods: Annotated[Number, Field(ge=1.25, le=1000)] = 2.25
-    max_tilt_rad: Positive = 1.0
-    range_margin_rad: NonNegative = 0.15
-    encoder_jump_rad: Positive = 0.2
+    max_tilt_rad: Annotated[Positive, Field(le=3.15)] = 1.0
+    range_margin_rad: Annotated[NonNegative, Field(le=1)] = 0.15
+    encoder_jump_rad: Annotated[Positive, Field(le=7)] = 0.2
     overspeed_ms: Milliseconds = 50.0
-    warn_temperature_c: Positive = 75.0
-    stop_temperature_c: Positive = 90.0
+    warn_temperature_c: Annotated[Positive, Field(le=150)] = 75.0
+    stop_temperature_c: Annotated[Positive, Field(le=150)] = 90.0
     overload_time_s: Annotated[Number, Field(ge=1, le=3600)] = 30.0
     ramp_s: Seconds = 1.5
     settle_s: Seconds = 1.0

@@ -1,8 +1,9 @@
-"""The person beside a simulated robot, who lets go when its policy starts and catches it at the end."""
+"""The person beside a simulated robot, who lets go when its policy starts and holds it when told to."""
 
 import threading
 
 from spinal.runtime.controls import Controls
+from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase, follows_policy, is_stiff
 from spinal.sim_harness.memory import Stage
 
@@ -12,6 +13,7 @@ LOOK_S = 0.005
 class Attendant:
     def __init__(self, controls: Controls, stage: Stage) -> None:
         self._controls, self._stage = controls, stage
+        self._needs_support = controls.robot.needs_support
 
     def attend(self, done: threading.Event) -> None:
         while not done.wait(LOOK_S):
@@ -23,9 +25,11 @@ class Attendant:
             stage.policy_start_ns, stage.policy_end_ns = policy.started_ns, policy.ended_ns
         if follows_policy(phase):
             stage.supporting = False
-        elif phase == Phase.RESTING:
+        elif phase == Phase.RESTING and self._controls.servo.status.supported:
             stage.supporting = True
         if is_stiff(phase):  # lying down on purpose is no fall
-            stage.watching = phase < Phase.RESTING
-        if phase > Phase.RISING:
+            stage.watching = phase < Phase.RESTING or (self._needs_support and not stage.supporting)
+        if phase <= Phase.RISING:
+            stage.standing_ns = NEVER
+        else:
             stage.standing_ns = min(stage.standing_ns, self._controls.servo.status.entered_ns)

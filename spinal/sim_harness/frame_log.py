@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from spinal.common.errors import Refused
-from spinal.common.files import refuse_input_as_output
+from spinal.common.files import backup_name, refuse_input_as_output
 from spinal.common.libc import MICROSECOND, SECOND
 from spinal.common.records import as_array
 from spinal.drivers.frames import ERROR, EXTENDED, REMOTE
@@ -28,6 +28,8 @@ class FrameLog:
         self._course, self._frames = world.course, as_array(world.log)
         self.clock_offset_ns = 0
         try:
+            if path.is_file() and path.stat().st_size and not path.is_symlink():
+                path.rename(backup_name(path))
             self.file = path.open("wb", buffering=0)
         except OSError as error:
             raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None

@@ -16,6 +16,7 @@ TETHER, FLOOR = "spinal_tether", "spinal_floor"
 START_KEYFRAME = "home"
 CLEARANCE_M = 0.001
 MIN_ITERATIONS = 20
+HARD_STOP_S = 0.004  # the time constant of an end stop
 _FAR_M = 100.0
 
 
@@ -28,11 +29,12 @@ class Fitting:
     floating: bool
     tethered: bool = False
     feet: Sequence[str] = ()
+    posed: bool = False
 
 
 class Plant:
     def __init__(self, fitting: Fitting, step_s: float, pose: Mapping[str, float]) -> None:
-        """`pose` is where the robot starts if it is tethered, or if its model has no keyframe."""
+        """`pose` is where the robot starts if it is posed or tethered, or if its model has no keyframe."""
         spec = read_model(fitting.path)
         original = compile_model(spec, fitting.path)
         base = spec.bodies[base_body(original, next(iter(fitting.torque_ranges_nm)))]
@@ -58,7 +60,7 @@ class Plant:
         self.base_qpos = int(model.jnt_qposadr[model.body_jntadr[self.base]]) if self.floating else -1
         self.base_dof = int(model.body_dofadr[self.base]) if self.floating else -1
         self.tether = model.equality(TETHER).id if self.floating and fitting.tethered else -1
-        self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 else {})
+        self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 or fitting.posed else {})
 
     def _start(self, original: Any, keyframe: Any, pose: Mapping[str, float]) -> None:
         model, data = self.model, self.data
@@ -139,6 +141,8 @@ def _replace_actuators(
             joint.damping[0] = 0.0
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE  # only the runtime and the drive may limit
         joint.actgravcomp = False
+        if joint.solref_limit[0] > HARD_STOP_S:  # MuJoCo's default lets a fast joint sink in by 0.4 rad
+            joint.solref_limit[0] = HARD_STOP_S
         actuator = spec.add_actuator(mujoco.MjSpec().default, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
         actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
         actuator.forcerange = -range_nm, range_nm

@@ -1,5 +1,6 @@
 """A simulated robot: its plant, emulated devices and faults. `lockstep` and `server` make it run."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -61,6 +62,7 @@ class Simulator:
             floating=not wiring.fixed_base,
             tethered=wiring.needs_support,
             feet=spec.feet if spec else (),
+            posed=_must_start_at_rest(wiring),
         )
         self.plant = Plant(fitting, self.step_ns / SECOND, _start_pose(wiring, spec))
         self.world = world = _allocate(self.plant, len(entries), len(self.buses), len(fitting.feet))
@@ -140,9 +142,18 @@ def bus_numbers(robot: Robot, simulator: Simulator) -> list[int]:
     return [known.index(name) for name in robot.joints_by_bus()]
 
 
+def _must_start_at_rest(wiring: Robot) -> bool:
+    """Whether a joint needs the rest pose to tell which turn its motor is on, and closely."""
+    margins = 2 * wiring.safety.range_margin_rad
+    spans = ((each.turn_rad, each.range_rad or (0.0, 0.0)) for each in wiring.joints.values())
+    return any(turn_rad < min(math.pi * 1.5, high - low + margins) for turn_rad, (low, high) in spans)
+
+
 def _start_pose(wiring: Robot, spec: PolicySpec | None) -> Mapping[str, float]:
     trained = {joint.name: joint for joint in spec.resolved_joints()} if spec else {}
     angles = {name: standing_angle(entry, trained.get(name)) for name, entry in wiring.joints.items()}
+    if _must_start_at_rest(wiring):
+        angles |= {name: each.rest_rad for name, each in wiring.joints.items() if each.rest_rad is not None}
     return {name: angle for name, angle in angles.items() if angle is not None}
 
 

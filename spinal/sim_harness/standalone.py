@@ -4,7 +4,7 @@ import os
 import socket
 import tty
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,10 @@ class Standalone:
         log: FrameLog | None = None,
     ) -> None:
         self.simulator, interfaces = simulator, interfaces or {}
+        with suppress(OSError):
+            folder.mkdir(exist_ok=True)
         if not folder.is_dir() or (folder / ROBOT_FILE).resolve() == simulator.wiring.path.resolve():
-            raise Refused(f"--folder: {folder} should be a folder that exists, without this robot file in it")
+            raise Refused(f"--folder: {folder} should be a folder, without this robot file in it")
         for bus in interfaces:
             if bus not in simulator.buses:
                 raise Refused(

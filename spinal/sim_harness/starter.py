@@ -1,5 +1,6 @@
 """`spinal init`: a starter robot file from a model. What the model does not state is marked as guessed."""
 
+import itertools
 import math
 import os
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from spinal.sim_harness.plant import Fitting, Plant, joint_actuators
 
 SERVO_HZ, BITRATE = 1000, 1_000_000
 GUESSED_SPEED_RAD_S = 40.0  # healthy legged robots reach 38
+GUESSED_WHEEL_SPEED_RAD_S = 95.0  # a wheel spins up in the air
 GUESSED_LEVER_M = 0.2  # of the robot's weight, for a torque that the model does not state
 SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
 FOOT_REACH_M = 0.05
@@ -51,8 +53,8 @@ def write_starter(
     speeds = {} if urdf is None else _urdf_speeds(urdf, model_path)
     servo_hz, members = _spread(names, family, buses)
     joints = {}
-    for bus, group in members.items():
-        for can_id, name in zip(family.ids, group, strict=False):
+    for (bus, group), ids in zip(members.items(), _ids_by_bus(members, family), strict=True):
+        for can_id, name in zip(ids, group, strict=True):
             joints[name] = _joint(model, plant, name, family, speeds.get(name), {"bus": bus, "id": can_id})
     if widened := [name for name, joint in joints.items() if "drive_ranges" in joint]:
         notes.append(
@@ -151,6 +153,18 @@ def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, d
     return min(SERVO_HZ, highest_rate_hz(math.ceil(len(names) / buses) * exchange_ns)), members
 
 
+def _ids_by_bus(members: dict[str, list[str]], family: Family) -> list[list[int]]:
+    """Buses get different IDs where they can, so that two swapped adapters cannot go unnoticed."""
+    ids, chosen = itertools.cycle(family.ids), list[list[int]]()
+    for group in members.values():
+        for _ in family.ids:
+            if (taken := sorted(itertools.islice(ids, len(group)))) not in chosen:
+                break
+            next(ids)
+        chosen.append(taken)
+    return chosen
+
+
 def _stated_torque(model: Any, name: str) -> float | None:
     joint = model.joint(name).id
     limits = [abs(model.jnt_actfrcrange[joint]).min()] if model.jnt_actfrclimited[joint] else []
@@ -179,7 +193,8 @@ def _joint(
     span = [round(float(end), 6) for end in joint.range] if joint.limited[0] else None
     needs = {
         "torque_nm": torque,
-        "speed_rad_s": (speed or GUESSED_SPEED_RAD_S) / SPEED_HEADROOM,
+        "speed_rad_s": (speed or (GUESSED_SPEED_RAD_S if span else GUESSED_WHEEL_SPEED_RAD_S))
+        / SPEED_HEADROOM,
         "position_rad": max(map(abs, span or [0.0])),
     }
 
@@ -198,7 +213,8 @@ def _joint(
         )
 
     drive = min(family.models, key=rank)
-    if not speed and set(shortfalls(drive)) == {"speed_rad_s"}:  # a real drive is better than a guessed speed
+    # A real drive is better than a guessed speed.
+    if span and not speed and set(shortfalls(drive)) == {"speed_rad_s"}:
         needs["speed_rad_s"] = family.models[drive].speed_rad_s
     entry = {"bus": address["bus"], "drive": f"{family.name}/{drive}", "id": address["id"]}
     entry |= {"drive_ranges": shortfalls(drive)} if shortfalls(drive) else {}

@@ -124,3 +124,15 @@ def test_keys_typed_before_the_run_are_dropped():
         os.close(typist)
         assert keyboard.read_keys(terminal, 5) == [keyboard.CLOSED]
     os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("typed", "keys"),
+    [(b"a", ["a"]), (b"g\n", ["g", "\n"]), (b"\x1b ", [" "]), (b"a cat", [" ", "c", "t"])]
+    + [(typed, []) for typed in (b"\x1b[[A", b"\x1ba", b"A", b"\x1bOP")],
+)
+def test_only_a_lone_key_moves_the_robot_and_space_always_counts(typed, keys):
+    reader, writer = os.pipe()
+    os.write(writer, typed)
+    assert list(filter(None, keyboard.read_keys(reader, 5))) == keys
+    os.close(reader), os.close(writer)

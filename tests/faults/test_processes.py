@@ -101,6 +101,21 @@ def test_a_second_ctrl_c_is_an_estop(stand):
     stand.assert_stopped(since)
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_calling_program_stops_under_control(stand, number):
+    program = f"""
+import os, spinal, time
+sim = spinal.Simulation(frames={str(stand.frames)!r})
+with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, sim) as robot:
+    robot.wait_for("idle"), robot.arm(), robot.wait_for("ready"), robot.start(), robot.wait_for("running")
+    print(time.time())
+    os.kill(os.getpid(), {signal.SIGTSTP:d}), os.kill(os.getpid(), {number:d}), time.sleep(60)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=240)
+    assert ended.returncode == 128 + number
+    stand.assert_stopped(float(ended.stdout), AT_REST)
+
+
 def test_an_exception_in_the_calling_program_damps(stand):
     program = f"""
 import spinal, time

@@ -131,3 +131,14 @@ def test_a_command_outside_the_trained_range_is_refused_but_zero_never_is(tmp_pa
     for command in [(0.1, 0, 0), (0.5, 0, 2), (float("nan"), 0, 0)]:
         with pytest.raises(spinal.Refused, match="command"):
             link.command(*command)
+
+
+def test_two_usb_buses_with_the_same_ids_need_their_ports(tmp_path, swaying, monkeypatch):
+    for number in range(2):
+        (device := tmp_path / f"usb1/1-{number}/1-{number}:1.0").mkdir(parents=True)
+        (tmp_path / f"spinal-none{number}").mkdir()
+        (tmp_path / f"spinal-none{number}/device").symlink_to(device)
+    monkeypatch.setattr("spinal.drivers.buses.NETWORK_DEVICES", tmp_path)
+    robot = write_robot(tmp_path / "robot.yaml", joints={"shoulder": {"id": 2}, "wheel": {"id": 3}})
+    with pytest.raises(spinal.Refused, match=r"right: has the same drive IDs as left.*usb_port: '1-1:1.0'"):
+        spinal.connect(robot, swaying).__enter__()

@@ -166,6 +166,7 @@ def test_a_hot_drive_brings_the_robot_to_rest_under_control_even_without_support
     assert rig.until_phase(Phase.BALANCING) == 210
     assert rig.fault == ("overheat", KNEE, 90, 90)
     rig.knee.temperature = 30
+    rig.servo.status.hurried_ns -= 30_000 * MS  # half a minute on
     assert rig.until_phase(Phase.RESTING) == 150
     rig.until_phase(Phase.RELEASING)
     rig.until_phase(Phase.LATCHED)

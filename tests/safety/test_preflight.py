@@ -261,13 +261,13 @@ def test_a_joint_that_fits_on_several_turns_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("rest_rad", "position"), [(None, -1.0), (None, -0.4), (0.7, 0.4), (-1.5, -0.7), (1.0, 0.2)]
+    ("rest_rad", "position"), [(None, -1.0), (None, -0.4), (0.7, 0.4), (-1.5, -1.6), (-1.5, -1.2), (1.0, 1.1)]
 )
 def test_a_confirmed_rest_pose_picks_the_nearest_turn_within_the_range(rest_rad, position):
     rig = at(Phase.IDLE, knee=GEARED | {"rest_rad": rest_rad})
     rig.knee.position = position
     rig.knee.reboot()
-    rig.controls.confirm_at_rest()
+    rig.controls.confirm_at_rest(default_pose=True)
     assert rig.try_arming() is None
     assert rig.joint(KNEE).position == approx(position, abs=1e-3)
 
@@ -278,16 +278,25 @@ def test_a_confirmed_rest_pose_picks_the_nearest_turn_within_the_range(rest_rad,
 def test_the_turn_is_found_with_any_gear(index, wiring, turns):
     rig = at(Phase.IDLE, **{"hip" if index == HIP else "knee": wiring})
     rig.motors[index].lost_turns = turns
-    rig.controls.confirm_at_rest()
+    rig.controls.confirm_at_rest(default_pose=True)
     assert rig.try_arming() is None
     rig.run(10)
     assert rig.joint(index).position == approx(rig.motors[index].position, abs=1e-3)
 
 
+@pytest.mark.parametrize(("rest_rad", "position"), [(None, -0.7), (0.0, 0.5), (0.0, -0.5)])
+def test_a_rest_pose_that_is_unstated_or_far_from_any_turn_in_the_range_picks_none(rest_rad, position):
+    rig = at(Phase.IDLE, knee=GEARED | {"rest_rad": rest_rad})
+    rig.knee.position = position
+    rig.knee.reboot()
+    rig.controls.confirm_at_rest()
+    assert rig.try_arming()[:2] == ("turn_unknown", KNEE)
+
+
 def armed_once():
     rig = at(Phase.IDLE, knee=GEARED)
     rig.knee.lost_turns = 1
-    rig.controls.confirm_at_rest()
+    rig.controls.confirm_at_rest(default_pose=True)
     assert rig.try_arming() is None
     rig.tick()
     return rig
@@ -310,7 +319,7 @@ def test_a_known_turn_is_kept_from_one_run_to_the_next():
 @pytest.mark.parametrize("sign", ["silence", "jump", "disabled"])
 def test_any_sign_of_a_reboot_makes_the_turn_unknown_whatever_was_confirmed_during_the_run(sign):
     rig = armed_once()
-    rig.controls.confirm_at_rest()
+    rig.controls.confirm_at_rest(default_pose=True)
     if sign == "disabled":
         rig.knee.enabled = False
         rig.until_damped()

@@ -289,3 +289,31 @@ def test_of_two_faults_that_do_not_damp_the_first_is_kept():
     rig.hip.temperature = 99
     rig.run(230)
     assert rig.fault == ("overheat", KNEE, 95, 90)
+
+
+def test_a_robot_that_is_too_hot_balances_for_half_a_minute_more_than_a_hurried_one():
+    rig = at(Phase.RUNNING, needs_support=True)
+    rig.hip.temperature = 95
+    rig.until_phase(Phase.BALANCING)
+    assert rig.servo.status.hurried_ns == rig.now_ns + 30_000 * MS
+    rig.run(300)
+    assert rig.phase == Phase.BALANCING
+    rig.controls.stop(hurry=True)
+    assert rig.until_phase(Phase.RESTING) == 155
+
+
+@pytest.mark.parametrize("stop", ["estop", "stop"])
+def test_a_held_command_does_not_outlive_its_run(stop):
+    rig = at(Phase.RUNNING)
+    rig.controls.command(1, 0, 0, hold=True)
+    getattr(rig.controls, stop)()
+    rig.recover() if stop == "estop" else rig.until_phase(Phase.IDLE, 2000)
+    rig.arm()
+    rig.until_phase(Phase.READY)
+    rig.controls.start()
+    rig.until_phase(Phase.RUNNING)
+    rig.policy_step()
+    assert list(rig.servo.io.command) == [0, 0, 0]
+    rig.controls.command(1, 0, 0)
+    rig.policy_step()
+    assert list(rig.servo.io.command) == [1, 0, 0]

@@ -86,3 +86,25 @@ def test_lockstep_repeats_bit_for_bit(files, tmp_path):
     first, second = (spinal.run(robot, policy, sim, command=FORWARD, duration_s=2.5) for sim in sims)
     assert first == second
     assert logs[0].read_bytes() == logs[1].read_bytes()
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "go2" in case])
+def test_full_reversals_of_every_axis_never_stop_it(files, case):
+    rng = np.random.default_rng(1)
+    with spinal.connect(*files(case), spinal.Simulation(lockstep=True)) as link:
+        link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+        for _ in range(12):
+            link.command(*rng.choice([-1, 1], 3), hold=True)
+            link.wait(rng.uniform(1, 3))
+        assert link.state == "running", link.stop_message
+
+
+@pytest.mark.parametrize("held", [True, False])
+def test_a_humanoid_that_nobody_holds_falls_when_its_policy_lets_go(files, held):
+    with spinal.connect(*files("unitree_rl_gym_g1"), spinal.Simulation(lockstep=True)) as link:
+        link.wait_for("idle"), link.arm(), link.wait_for("ready"), link.start(), link.wait(1)
+        link.stop(hurry=True), link.wait(0.1)
+        if held:
+            link.confirm_support()
+        link.wait_for("idle")
+        assert link.result().simulated.fell != held

@@ -33,36 +33,39 @@ class Pruner:
 
     def __init__(self, folder: Path, cap_bytes: int) -> None:
         self._folder, self._cap_bytes = folder, cap_bytes
-        self._automatic: dict[Path, bool] = {}
+        self._runs: dict[Path, str | None] = {}  # None for a file that is not automatic
         self._faulted: dict[Path, bool] = {}
 
     def prune(self, keep: str | None) -> None:
-        """Oldest first, but those of faults last."""
+        """Oldest first, but runs with a fault last. A replay needs all of a run's parts."""
         found = {}
         for path in self._folder.glob("*.mcap"):
             with contextlib.suppress(OSError):  # another run prunes too
-                if path not in self._automatic:
-                    self._automatic[path] = _is_automatic(path)
-                if self._automatic[path]:
+                if path not in self._runs:
+                    self._runs[path] = _automatic_run(path)
+                if self._runs[path]:
                     found[path] = path.stat()
         if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
             return
         closed = [path for path in found if str(path.absolute()) != keep and _is_closed(path)]
         self._faulted |= {path: _has_fault(path) for path in closed if path not in self._faulted}
-        for path in sorted(closed, key=lambda path: (self._faulted[path], found[path].st_mtime_ns)):
+        if keep and Path(keep) in found and _is_closed(Path(keep)):
+            self._faulted[Path(keep)] = _has_fault(Path(keep))
+        faulted = {self._runs[path] for path in found if self._faulted.get(path)}
+        for path in sorted(closed, key=lambda path: (self._runs[path] in faulted, found[path].st_mtime_ns)):
             if excess > 0:
                 path.unlink(missing_ok=True)
                 excess -= found[path].st_size
 
 
-def _is_automatic(path: Path) -> bool:
+def _automatic_run(path: Path) -> str | None:
     with path.open("rb") as file, contextlib.suppress(Exception):  # any file may lie here
         records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_HEAD_BYTES).records
-        _, about = next(records), vars(next(records))
-        return bool(
-            about["name"] == ABOUT and json.loads(about["metadata"]["json"])["automatic"] == path.name
-        )
-    return False
+        _, metadata = next(records), vars(next(records))
+        about = json.loads(metadata["metadata"]["json"])
+        if metadata["name"] == ABOUT and about["automatic"] == path.name:
+            return str(about["run"])
+    return None
 
 
 def _is_closed(path: Path) -> bool:

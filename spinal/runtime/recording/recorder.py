@@ -68,6 +68,7 @@ class Recorder:
         robot = controls.robot
         self._folder, self._cap_bytes = folder.folder_of(robot), round(robot.recording.max_gb * 1e9)
         self._about = _about(controls, policy, epoch_ns) | dict(extras.about)
+        self._about["run"] = os.urandom(8).hex() if self._automatic else None  # the same in all its parts
         robot_text = yaml_text(robot.model_dump(mode="json", exclude_none=True))
         self._attachments = {layout.ROBOT: robot_text.encode(), layout.POLICY: policy.content}
         with contextlib.suppress(Refused):  # hardware runs without a model
