@@ -12,8 +12,6 @@ from spinal.policies.trace import load_trace
 from spinal.policies.user_terms import TermFunction
 from spinal.runtime.robot_file import Robot, as_robot
 
-SIMULATED_SIGNALS = frozenset({"linear_velocity", "foot_contacts"})
-
 
 @dataclass(frozen=True)
 class Check:
@@ -44,7 +42,7 @@ def check(
     terms: Mapping[str, TermFunction] | None = None,
     sim_truth: bool = False,
 ) -> Check:
-    """With `sim_truth`, the simulator is taken to supply what the robot's own sensors do not measure."""
+    """With `sim_truth`, base velocity and foot contacts are taken to be the simulator's, not estimated."""
     file = policy if isinstance(policy, PolicyFile) else load_policy(policy)
     problems: list[str] = []
     notes = [*file.spec.notes, *file.spec.unknowns()]
@@ -55,8 +53,9 @@ def check(
     ]
     if robot is not None:
         from spinal.runtime.compatibility import review
+        from spinal.runtime.estimator.memory import SIGNALS
 
-        found = review(as_robot(robot), file.spec, SIMULATED_SIGNALS if sim_truth else frozenset())
+        found = review(as_robot(robot), file.spec, SIGNALS if sim_truth else frozenset())
         problems, notes = found.problems, list(dict.fromkeys(notes + found.notes))
     try:
         parity = (

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spinal.common.errors import suggest
+from spinal.common.errors import Refused, suggest
 from spinal.policies.spec import PolicySpec, ResolvedJoint
 from spinal.runtime import edge
 from spinal.runtime.assembly import assemble, standing_angle
 from spinal.runtime.budget import rate_problems
+from spinal.runtime.estimator.memory import SIGNALS, Legs
 from spinal.runtime.memory import Joint
 from spinal.runtime.robot_file import Guessable, JointEntry, Robot
 from spinal.runtime.stability import is_stable
@@ -27,6 +28,7 @@ HOW_TO_CONFIRM = {
 class Review:
     problems: list[str]  # any of these refuses a run
     notes: list[str]
+    legs: Legs | None  # for the state estimator, if the policy needs it
 
 
 def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset()) -> Review:
@@ -40,10 +42,31 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
     notes = guesses(robot)
     if robot.imu is None and not robot.fixed_base:
         notes.append("imu: there is none, so a fall cannot be detected")
-    for (name, entry), joint in zip(robot.joints.items(), assemble(robot, spec).joints, strict=True):
+    joints = dict(zip(robot.joints, assemble(robot, spec).joints, strict=True))
+    for (name, entry), joint in zip(robot.joints.items(), joints.values(), strict=True):
         problems += [f"joints.{name}.{text}" for text in _joint_problems(entry, joint, robot)]
         notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
-    return Review([f"{robot.path}: {text}" for text in problems], notes)
+    legs = None
+    if estimated := " and ".join(sorted(spec.signals() & SIGNALS - provided)):
+        try:
+            legs = _legs(robot, spec, joints)
+            notes.append(
+                f"{estimated}: estimated from the IMU, encoders, joint torques and {robot.model_path.name}, "
+                f"with the feet {', '.join(legs.names)}"
+            )
+        except Refused as error:
+            problems.append(
+                f"the policy observes {estimated}, which the state estimator cannot give: "
+                f"{str(error).removeprefix(f'{robot.path}: ')}. "
+                "In simulation, --sim-truth passes it the simulator's"
+            )
+    return Review([f"{robot.path}: {text}" for text in problems], notes, legs)
+
+
+def _legs(robot: Robot, spec: PolicySpec, joints: dict[str, Joint]) -> Legs:
+    from spinal.runtime.estimator.legs import read_legs  # MuJoCo is slow to import
+
+    return read_legs(robot, spec.feet, {name: joint.standing.position for name, joint in joints.items()})
 
 
 def guesses(robot: Robot) -> list[str]:
@@ -79,20 +102,13 @@ def _name_problems(robot: Robot, trained: dict[str, ResolvedJoint]) -> Iterator[
 def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -> Iterator[str]:
     if spec.rate_hz > robot.servo_hz:
         yield f"servo_hz: {robot.servo_hz:g} is below the policy's rate; set it to {spec.rate_hz:g} or more"
-    for signal in sorted(spec.signals() - provided):
-        if signal == "imu":
-            if robot.imu is None:
-                yield "imu: the policy observes the base's rotation; add an IMU"
-            elif robot.imu.rate_hz < spec.rate_hz:
-                yield f"imu.rate_hz: is below the policy's rate; set it to {spec.rate_hz:g} or more"
-        elif signal == "tip_position":
-            if robot.model is None:
-                yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
-        else:
-            yield (
-                f"the policy observes {signal}, which encoders and an IMU do not measure; "
-                "in simulation, --sim-truth passes it the simulator's"
-            )
+    needed = spec.signals() - provided
+    if robot.imu is None and "imu" in needed:
+        yield "imu: the policy observes the base's rotation; add an IMU"
+    if robot.imu and needed & {"imu", *SIGNALS} and robot.imu.rate_hz < spec.rate_hz:
+        yield f"imu.rate_hz: is below the policy's rate; set it to {spec.rate_hz:g} or more"
+    if robot.model is None and "tip_position" in needed:
+        yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
 
 
 def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[str]:

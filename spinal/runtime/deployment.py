@@ -11,6 +11,7 @@ from spinal.policies.runner import Policy
 from spinal.policies.user_terms import TermFunction
 from spinal.runtime.assembly import assemble
 from spinal.runtime.compatibility import review
+from spinal.runtime.estimator.source import Estimator
 from spinal.runtime.robot_file import Robot
 
 MAX_PROBLEMS = 12
@@ -41,11 +42,14 @@ class Deployment:
         source: SignalSource | None = None,
     ) -> None:
         provided = source.signals if source else frozenset()
-        refuse(review(robot, policy.spec, provided).problems)
+        found = review(robot, policy.spec, provided)
+        refuse(found.problems)
         self.robot, self.spec = robot, policy.spec
         self.servo = assemble(robot, policy.spec)
         self.policy = Policy(policy, self.servo.io, terms)
         self.before_step: list[Callable[[PolicyIO], None]] = [source] if source else []
+        if found.legs:  # first, so that a source replaces those of its signals that it has
+            self.before_step.insert(0, Estimator(found.legs, self.servo))
         if "tip_position" in self.spec.signals() - provided:
             self.before_step.append(self._tip_locator())
         self._run = 0

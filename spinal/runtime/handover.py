@@ -4,6 +4,7 @@ import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
+from spinal.runtime import telemetry
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import NEVER, Servo
 from spinal.runtime.states import Phase, follows_policy
@@ -41,7 +42,22 @@ def write_question(servo: Servo) -> bool:
     link.due_ns += ((status.now_ns - link.due_ns) // period_ns + 1) * period_ns
     link.run, policy.asked_ns = policy.run, status.now_ns
     write_state(servo)
+    _write_readings(servo)
     return True
+
+
+@inner
+def _write_readings(servo: Servo) -> None:
+    """The state estimator reads the rings, which would get this tick's readings only after the answer."""
+    servo.link.tick = tick = servo.status.counters.ticks
+    sample, imu = telemetry.sample_of(servo, tick), servo.imu
+    sample.time_ns = servo.status.now_ns
+    rotations.store(sample.acceleration, imu.acceleration)
+    rotations.store(sample.angular_velocity, imu.angular_velocity)
+    rotations.store(sample.orientation, imu.orientation)
+    for index, joint in enumerate(servo.joints):
+        row = servo.joint_samples[tick % len(servo.tick_samples) * len(servo.joints) + index]
+        row.position, row.velocity, row.torque = joint.position, joint.velocity, joint.torque
 
 
 @inner

@@ -155,6 +155,7 @@ class PolicyLink(Record):
 
     asked: int
     run: int  # of the question; a new one resets the policy
+    tick: int  # of the question; the rings hold the sensors' readings up to and including it
     due_ns: int
     answered: int
     failed: bool

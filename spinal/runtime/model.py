@@ -76,6 +76,18 @@ def base_body(model: Any, joint: str) -> int:
     return int(model.body_rootid[model.joint(joint).bodyid[0]])
 
 
+def passive_terms(model: Any, joint: int) -> tuple[float, float]:
+    """The armature and damping that remain at a joint once a drive has replaced the model's actuators."""
+    kinds = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
+    own = np.isin(model.actuator_trntype, kinds) & (model.actuator_trnid[:, 0] == joint)
+    dof, gear_squared = model.jnt_dofadr[joint], model.actuator_gear[own, 0] ** 2
+    armature = model.dof_armature[dof] + model.actuator_armature[own] @ gear_squared
+    damping = model.dof_damping[dof] + model.actuator_damping[own] @ gear_squared
+    # A position servo without kv leans on the joint's damping. The drive's kd takes its place.
+    kp, kv = -model.actuator_biasprm[own, 1:3].sum(axis=0)
+    return float(armature), 0.0 if kp > 0 and kv == 0 else float(damping)
+
+
 def find_part(model: Any, name: str, kinds: tuple[str, ...], path: Path) -> tuple[str, int]:
     """The kind (site, body or geom) and number of a named part."""
     known: dict[str, tuple[str, int]] = {}

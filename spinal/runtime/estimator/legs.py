@@ -1,0 +1,181 @@
+"""Finds a robot's feet in its model, and copies out the legs that carry them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from spinal.common.errors import Refused
+from spinal.common.records import Floats, fill, record, table
+from spinal.drivers.imu import STANDARD_GRAVITY
+from spinal.runtime.estimator import soles
+from spinal.runtime.estimator.memory import BASE, Foot, Legs, Link, Pad, Scale
+from spinal.runtime.model import (
+    base_body,
+    compile_model,
+    find_part,
+    passive_terms,
+    read_model,
+    require_joints,
+)
+from spinal.runtime.robot_file import Robot
+
+NEAR_GROUND = 0.25  # of the base's height: a limb that ends this low is a leg
+ON_GROUND = 0.02
+
+
+class _Sole(NamedTuple):
+    name: str
+    chain: tuple[int, ...]  # the model's joints, from the base to the foot
+    balls: Floats
+
+
+def read_legs(robot: Robot, named_feet: Sequence[str], standing: Mapping[str, float]) -> Legs:
+    """Raises `Refused` where the estimator would be wrong."""
+    if robot.fixed_base:
+        raise Refused("fixed_base: is true, and it needs a robot that stands on its legs; set it to false")
+    path = robot.model_path
+    if robot.imu is None:
+        raise Refused("imu: is missing; add an IMU")
+    model = compile_model(read_model(path), path)
+    require_joints(model, robot)
+    posed = _Posed(model, robot, standing)
+    named = [posed.named_sole(name) for name in named_feet]
+    feet = named + [sole for sole in posed.lowest_soles() if all(sole.chain != each.chain for each in named)]
+    for sole in feet:
+        posed.require_leg(sole)
+    return posed.copy_legs(feet)
+
+
+class _Posed:
+    """The model in its standing pose, with the base upright at the origin."""
+
+    def __init__(self, model: Any, robot: Robot, standing: Mapping[str, float]) -> None:
+        self.model, self.robot, self.data = model, robot, mujoco.MjData(model)
+        self.base = base = base_body(model, next(iter(robot.joints)))
+        model.body_pos[base], model.body_quat[base] = 0.0, (1, 0, 0, 0)
+        model.body_sameframe[:] = 0
+        self.chains: dict[int, tuple[int, ...]] = {}
+        for body in np.flatnonzero(model.body_rootid == base).tolist():
+            own = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
+            self.chains[body] = () if body == base else (*self.chains[model.body_parentid[body]], *own)
+        for address in model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value]:
+            self.data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
+        for name, angle in standing.items():
+            self.data.joint(name).qpos = angle
+        mujoco.mj_kinematics(model, self.data)
+        colliding = (model.geom_contype | model.geom_conaffinity) != 0
+        colliding[model.pair_geom1] = colliding[model.pair_geom2] = True
+        self.geoms: dict[tuple[int, ...], list[int]] = {}
+        for geom in np.flatnonzero(colliding & (model.body_rootid[model.geom_bodyid] == base)).tolist():
+            self.geoms.setdefault(self.chains[model.geom_bodyid[geom]], []).append(geom)
+
+    def _sole(self, chain: tuple[int, ...]) -> _Sole:
+        shapes = {geom: soles.balls_of(self.model, self.data, geom) for geom in self.geoms[chain]}
+        lowest = self.model.geom(min(shapes, key=lambda geom: soles.lowest_m(shapes[geom])))
+        name = lowest.name or self.model.body(lowest.bodyid[0]).name or f"geom {lowest.id}"
+        return _Sole(name, chain, np.concatenate(list(shapes.values())))
+
+    def named_sole(self, name: str) -> _Sole:
+        kind, number = find_part(self.model, name, ("geom", "body", "site"), self.robot.model_path)
+        body = number if kind == "body" else getattr(self.model, f"{kind}_bodyid")[number]
+        if (chain := self.chains.get(body)) not in self.geoms:
+            raise Refused(
+                f"the foot '{name}' has no collision shape on the robot in {self.robot.model}; add one"
+            )
+        return self._sole(chain)._replace(name=name)
+
+    def lowest_soles(self) -> list[_Sole]:
+        found = [self._sole(chain) for chain in self.geoms]
+        ground_m = min((soles.lowest_m(sole.balls) for sole in found), default=0.0)
+        if ground_m >= 0:
+            raise Refused(f"{self.robot.model} has no collision shape below the base; give each foot one")
+        low = [
+            sole
+            for sole in found
+            if soles.lowest_m(sole.balls) <= ground_m * (1 - (NEAR_GROUND if sole.chain else ON_GROUND))
+        ]
+        inner = {sole.chain[:length] for sole in low for length in range(1, len(sole.chain))}
+        return [sole for sole in low if sole.chain not in inner]
+
+    def require_leg(self, sole: _Sole) -> None:
+        if not sole.chain:
+            raise Refused(
+                f"in {self.robot.model} the robot stands on '{sole.name}', which no joint moves, so no torque "
+                "shows its load; train the policy without this input"
+            )
+        for joint in map(self.model.joint, sole.chain):
+            if joint.name not in self.robot.joints:
+                raise Refused(
+                    f"joints: '{joint.name or joint.id}' of {self.robot.model} moves the foot '{sole.name}', and "
+                    "nothing measures it; add it here, or remove it from the model if it is rigid"
+                )
+
+    def copy_legs(self, feet: list[_Sole]) -> Legs:
+        model, data = self.model, self.data
+        carried = Counter(joint for chain in {sole.chain for sole in feet} for joint in chain)
+        places = {joint: place for place, joint in enumerate(sorted(carried), start=1)}
+        parents = {b: a for sole in feet for a, b in zip(sole.chain, sole.chain[1:], strict=False)}
+        # What hangs from a leg by some other joint counts as part of it.
+        bodies: dict[int, list[int]] = {joint: [] for joint in places}
+        for body, chain in self.chains.items():
+            if held := [joint for joint in chain if joint in places]:
+                bodies[held[-1]].append(body)
+        links = table(Link, len(places) + 1)
+        for joint, place in places.items():
+            parent = parents.get(joint)
+            offset = data.xanchor[joint] - (0.0 if parent is None else data.xanchor[parent])
+            fill(links[place], parent=BASE if parent is None else places[parent], offset=offset)
+            self._fill_joint(links[place], joint)
+            self._fill_mass(links[place], bodies[joint], data.xanchor[joint])
+        shapes = [self._pads(sole) for sole in feet]
+        rows, pads, first = table(Foot, len(feet)), table(Pad, sum(len(balls) for balls, _ in shapes)), 0
+        for row, sole, (balls, axle) in zip(rows, feet, shapes, strict=True):
+            fill(
+                row, link=places[sole.chain[-1]], own_joints=sum(carried[joint] == 1 for joint in sole.chain)
+            )
+            fill(row, first_pad=first, pad_count=len(balls), lever_m=_lever_m(balls))
+            for ball in balls:
+                fill(pads[first], centre=ball[:3] - data.xanchor[sole.chain[-1]], radius_m=ball[3], axle=axle)
+                first += 1
+        scale = record(Scale)
+        scale.weight_n = model.body_subtreemass[self.base] * STANDARD_GRAVITY
+        scale.height_m = -min(soles.lowest_m(sole.balls) for sole in feet)
+        return Legs(scale, links, rows, pads, tuple(sole.name for sole in feet))
+
+    def _pads(self, sole: _Sole) -> tuple[Floats, Floats]:
+        """With the axle, which is zero unless the foot is a wheel."""
+        last = sole.chain[-1]
+        if self.robot.joints[self.model.joint(last).name].continuous:
+            return soles.rim_of(sole.balls, self.data.xanchor[last], self.data.xaxis[last]), self.data.xaxis[
+                last
+            ]
+        return soles.underside(sole.balls), np.zeros(3)
+
+    def _fill_joint(self, link: Link, number: int) -> None:
+        joint = self.model.joint(number)
+        fill(link, joint=list(self.robot.joints).index(joint.name), axis=self.data.xaxis[number])
+        link.armature, link.damping = passive_terms(self.model, number)
+        link.reference_rad, link.friction_nm = self.data.qpos[joint.qposadr[0]], joint.frictionloss[0]
+        link.low_rad, link.high_rad = joint.range if joint.limited[0] else (-np.inf, np.inf)
+        link.stiffness, link.relaxed_rad = joint.stiffness[0], joint.qpos_spring[0]
+
+    def _fill_mass(self, link: Link, bodies: list[int], anchor: Floats) -> None:
+        masses, centres = self.model.body_mass[bodies], self.data.xipos[bodies]
+        if (mass_kg := masses.sum()) > 0:
+            centre = masses @ centres / mass_kg
+            fill(link, mass_kg=mass_kg, centre=centre - anchor)
+            for body, mass, arm in zip(bodies, masses, centres - centre, strict=True):
+                axes = self.data.ximat[body].reshape(3, 3)
+                link.inertia += axes * self.model.body_inertia[body] @ axes.T
+                link.inertia += mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+
+
+def _lever_m(balls: Floats) -> float:
+    """A quarter of the length of the part that lies flat on the ground: nothing, for a ball."""
+    heights = balls[:, 2] - balls[:, 3]
+    size = np.ptp(balls[:, :3], axis=0).max()
+    flat = balls[heights <= heights.min() + 0.25 * size, :2]
+    return float(np.ptp(flat, axis=0).max() / 4)

@@ -1,0 +1,126 @@
+"""All that the state estimator knows.
+
+The model is in the base's frame, with every joint at its `reference_rad`. Motion is along the world's axes,
+from an origin that moves with the base.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Floats, Quaternion, Record, Table, Vector
+from spinal.runtime.memory import JointSample, PolicyLink, TickSample
+
+SIGNALS = frozenset({"linear_velocity", "foot_contacts"})
+BASE = 0  # among the links; every other link comes after its parent
+
+
+class Link(Record):
+    """A joint of a leg, and all that it moves up to the next joint."""
+
+    parent: int
+    joint: int  # in the robot file
+    reference_rad: float
+    offset: Vector  # of the joint, from its parent's
+    axis: Vector
+    mass_kg: float
+    centre: Vector  # of mass, from the joint
+    inertia: Annotated[Floats, np.float64, 3, 3]  # about that centre
+    armature: float
+    damping: float
+    friction_nm: float
+    stiffness: float
+    relaxed_rad: float
+    low_rad: float
+    high_rad: float
+
+    rotation: Quaternion
+    position: Vector
+    velocity: Vector
+    acceleration: Vector  # as an accelerometer feels it
+    world_axis: Vector
+    spin: Vector
+    spin_rate: Vector
+    force: Vector  # that its motion takes, with the links beyond it
+    moment: Vector
+    ground_torque: float  # the part of the joint's load that neither motion nor motor explains
+    at_stop: bool  # which may take any torque
+
+
+class Pad(Record):
+    """A part of a sole: a ball, a corner (no radius) or the rim of a wheel (with an axle)."""
+
+    centre: Vector  # from the foot's joint
+    radius_m: float
+    axle: Vector
+
+    lowest: Vector
+
+
+class Foot(Record):
+    link: int
+    own_joints: int  # counted from the foot, up to one that carries another foot too
+    first_pad: int
+    pad_count: int
+    lever_m: float  # how far the centre of pressure may be from `point`
+
+    point: Vector  # of contact
+    load: float  # upward force, over the robot's weight
+    shear: float  # and the force along the ground
+    velocity: Vector  # of the sole at that point
+    climb_m_s: float  # its upward part, as a mean since the last look
+    touching: bool
+
+
+class Scale(Record):
+    weight_n: float
+    height_m: float  # of the base over the soles
+
+
+class Legs(NamedTuple):
+    """The feet that the policy names come first, in its order."""
+
+    scale: Scale
+    links: Table[Link]
+    feet: Table[Foot]
+    pads: Table[Pad]
+    names: tuple[str, ...]
+
+
+class Axis(Record):
+    """A Kalman filter along one of the world's axes."""
+
+    velocity: float
+    drift: float  # acceleration that the IMU misses, through its bias or a wrong tilt
+    velocity_variance: float
+    covariance: float
+    drift_variance: float
+
+
+class Belief(Record):
+    run: int
+    tick: int  # the last that was taken in
+    borne: float  # the share of the weight that the feet have lately carried
+
+
+class Wrench(Record):
+    """Room for one foot's force and moment."""
+
+    expected: Annotated[Floats, np.float64, 6]
+    covariance: Annotated[Floats, np.float64, 6, 6]
+    gain: Annotated[Floats, np.float64, 6]
+
+
+class Estimate(NamedTuple):
+    scale: Scale
+    links: Table[Link]
+    feet: Table[Foot]
+    pads: Table[Pad]
+    belief: Belief
+    axes: Table[Axis]
+    wrench: Wrench
+    link: PolicyLink
+    tick_samples: Table[TickSample]
+    joint_samples: Table[JointSample]
+    linear_velocity: Floats
+    foot_contacts: Floats

@@ -1,0 +1,48 @@
+"""Sets the state estimator beside the simulator's truth, at each step of a policy in lockstep."""
+
+import numpy as np
+
+from spinal.runtime.estimator.legs import read_legs
+from spinal.runtime.estimator.source import Estimator
+
+
+def started(link):
+    link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+    assert link.wait_for("running"), link.stop_message
+    return link
+
+
+class Watch:
+    """It has an estimator of its own, so the policy need not observe what that gives."""
+
+    def __init__(self, link):
+        servo, self._simulator = link.servo, link.simulator
+        joints, model = list(link.robot.joints), link.simulator.plant.model
+        pose = dict(zip(joints, servo.joints["standing"]["position"], strict=True))
+        legs = read_legs(link.robot, (), pose)
+        self._io = servo.io._replace(linear_velocity=np.zeros(3), foot_contacts=np.zeros(len(legs.feet)))
+        self._estimator = Estimator(legs, servo._replace(io=self._io))
+        self._feet = [model.joint(joints[legs.links[foot.link].joint]).bodyid[0] for foot in legs.feet]
+        self.estimated, self.true, self.contacts, self.true_contacts = [], [], [], []
+        link.wait.__self__.deployment.before_step.append(self)
+
+    def __call__(self, _):
+        self._estimator(self._io)
+        plant = self._simulator.plant
+        pairs = plant.model.body_weldid[plant.model.geom_bodyid[plant.data.contact.geom]]
+        self.true_contacts.append(np.isin(self._feet, pairs[(pairs == 0).any(axis=1)]))
+        self.contacts.append(self._io.foot_contacts.copy())
+        self.true.append(self._simulator.world.score.linear_velocity.copy())
+        self.estimated.append(self._io.linear_velocity.copy())
+
+    @property
+    def errors_m_s(self):
+        return np.linalg.norm(np.subtract(self.estimated, self.true), axis=1).tolist()
+
+    @property
+    def rms_m_s(self):
+        return float(np.sqrt(np.mean(np.square(self.errors_m_s))))
+
+    @property
+    def agreement(self):
+        return float(np.mean(np.equal(self.contacts, self.true_contacts)))
