@@ -67,8 +67,8 @@ def accuracy(folder):
     for case in OBSERVING:
         for name, condition in CONDITIONS.items():
             found[f"{case} {name}"] = row = _walk(folder, case, **condition)
-            if row["stop"]:  # is that the estimator's doing?
-                row["stop_on_truth"] = _walk(folder, case, **condition, truth=True)["stop"]
+            on_truth = _walk(folder, case, **condition, truth=True)
+            row |= {"speed_on_truth_m_s": on_truth["speed_m_s"], "stop_on_truth": on_truth["stop"]}
         found[f"{case} plain"]["reference_m_s"] = facts(case)["reference"]["runs"][0]["mean_vx"]
     return found | {f"{case} plain": _walk(folder, case) for case in WATCHED}
 

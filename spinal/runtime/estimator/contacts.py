@@ -70,6 +70,8 @@ def _locate(estimate: Estimate, foot: Foot) -> None:
 def _find_force(estimate: Estimate, foot: Foot, guess: float) -> None:
     """The likeliest force, given the torque at each joint. Forces count in weights of the robot."""
     wrench, scale, index = estimate.wrench, estimate.scale, foot.link
+    if _is_at_stop(estimate, foot):  # as the legs of a hanging robot often are
+        guess *= min(max(estimate.belief.borne, 0.0), 1.0)
     for row in range(6):
         wrench.expected[row] = guess if row == 2 else 0.0
         for column in range(6):
@@ -84,6 +86,15 @@ def _find_force(estimate: Estimate, foot: Foot, guess: float) -> None:
             )
         index = link.parent
     foot.load, foot.shear = wrench.expected[2], math.hypot(wrench.expected[0], wrench.expected[1])
+
+
+@inner
+def _is_at_stop(estimate: Estimate, foot: Foot) -> bool:
+    index, found = foot.link, False
+    for _ in range(foot.own_joints):
+        found |= estimate.links[index].at_stop
+        index = estimate.links[index].parent
+    return found
 
 
 @inner
