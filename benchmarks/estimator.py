@@ -9,6 +9,7 @@ import spinal
 from benchmarks.timing import now_ns, percentiles, sleep_until
 from spinal.common.files import read_yaml, yaml_text
 from spinal.runtime.policy_process import LEAD_NS
+from spinal.sim_harness.variation import Variation
 from tests.corpus import CORPUS, facts, policy_path
 from tests.watch import Watch, started
 
@@ -20,11 +21,20 @@ CONDITIONS = {
     "delay_10_ms": {"faults": ["delay,ms=10"]},
     "delay_20_ms": {"faults": ["delay,ms=20"]},
     "delay_30_ms": {"faults": ["delay,ms=30"]},
-    "20_percent_heavier": {"mass": 1.2},
-    "20_percent_lighter": {"mass": 0.8},
+    "20_percent_heavier": {"mass_scale": 1.2},
+    "20_percent_lighter": {"mass_scale": 0.8},
+    "motors_20_percent_weaker": {"motor_gain": 0.8},
+    "slippery": {"ground_friction": 0.3},
     "pushes": {"pushed": True},
-    "100_times_imu_noise": {"faults": ["imu_noise,times=100"]},
+    "sensor_noise": {"sensor_noise": 1},
     "imu_3_degrees_off": {"imu": {"mount_rpy_deg": [3, 3, 3]}},
+}
+SPOILT = {
+    "joints_30_ms_old": {"late_joints": 30},
+    "imu_10_ms_old": {"late_imu": 10},
+    "imu_30_ms_old": {"late_imu": 30},
+    "imu_bias": {"imu_bias": (0.2, -0.2, 0.2)},
+    "imu_17_cm_away": {"imu_offset_m": (0.1, -0.1, 0.1)},
 }
 
 
@@ -34,16 +44,16 @@ def _files(folder, case):
     return robot, policy_path(case, folder)
 
 
-def _walk(folder, case, faults=(), mass=1.0, pushed=False, imu=None, truth=False):
+def _walk(folder, case, faults=(), pushed=False, imu=None, truth=False, spoilt=None, **variation):
     """Ten seconds at 0.5 m/s. The conditions change the simulated robot, and never the runtime's files."""
     robot, policy = _files(folder, case)
     wiring = read_yaml(robot)
     wiring["imu"] |= imu or {}
     (folder / "truth.yaml").write_text(yaml_text(wiring))
-    with spinal.connect(robot, policy, spinal.Simulation(True, folder / "truth.yaml", faults, truth)) as link:
-        model, watch = link.simulator.plant.model, Watch(link)
-        model.body_mass[:] *= mass
-        model.body_inertia[:] *= mass
+    sim = spinal.Simulation(True, folder / "truth.yaml", faults, truth, variation=Variation(**variation))
+    with spinal.connect(robot, policy, sim) as link:
+        model, watch = link.simulator.plant.model, None if truth else Watch(link)
+        others = {name: Watch(link, **how) for name, how in (spoilt or {}).items()}
         force = model.body_mass.sum() * PUSH_M_S / 0.2
         started(link).command(0.5, 0, 0, hold=True)
         for push in (f"push,y={force}", f"push,x={-force}", f"push,x={force}", f"push,y={-force}"):
@@ -53,22 +63,21 @@ def _walk(folder, case, faults=(), mass=1.0, pushed=False, imu=None, truth=False
             link.wait(0.2)
             link.lift(push)
         speed = link.result().simulated.mean_velocity
-        return {
-            "rms_m_s": round(watch.rms_m_s, 3),
-            "first_m_s": round(watch.errors_m_s[0], 3),
-            "contacts": round(watch.agreement, 3),
-            "speed_m_s": speed and round(speed[0], 3),
-            "stop": link.stop_cause,
-        }
+        found = {"speed_m_s": speed and round(speed[0], 3), "stop": link.stop_cause}
+    if watch:
+        figures = {"rms_m_s": watch.rms_m_s, "first_m_s": watch.errors_m_s[0], "contacts": watch.agreement}
+        figures |= {f"rms_{name}": other.rms_m_s for name, other in others.items()}
+        found |= {name: round(value, 3) for name, value in figures.items()}
+    return found
 
 
 def accuracy(folder):
     found = {}
     for case in OBSERVING:
         for name, condition in CONDITIONS.items():
-            found[f"{case} {name}"] = row = _walk(folder, case, **condition)
             on_truth = _walk(folder, case, **condition, truth=True)
-            row |= {"speed_on_truth_m_s": on_truth["speed_m_s"], "stop_on_truth": on_truth["stop"]}
+            row = _walk(folder, case, **condition, spoilt=SPOILT if name == "plain" else None)
+            found[f"{case} {name}"] = row | {f"{key}_on_truth": value for key, value in on_truth.items()}
         found[f"{case} plain"]["reference_m_s"] = facts(case)["reference"]["runs"][0]["mean_vx"]
     return found | {f"{case} plain": _walk(folder, case) for case in WATCHED}
 

@@ -80,6 +80,29 @@ def test_the_policy_sees_the_base_and_not_the_imu_with_its_heading_at_the_start_
     assert list(rig.servo.imu.acceleration) == approx([4, 5, 6], abs=0.01)
 
 
+def test_a_question_finds_its_own_ticks_readings_in_the_rings_before_the_tick_ends():
+    rig = at(Phase.RUNNING, imu=IMU)
+    servo = rig.servo
+    rig.counters.ticks += len(servo.tick_samples)
+    rig.policy_step()
+    rig.run(10)
+    for motor, state in zip(rig.motors, [(0.55, 1, 4), (-0.75, 2, 5), (0.1, -3, -6)], strict=True):
+        motor.position, motor.velocity, motor.torque = state
+    rig.imu.orientation, rig.imu.rate, rig.imu.acceleration = (0.8, 0, 0, 0.6), (1, 2, 3), (4, 5, 6)
+    rig.tick()
+    rig.act = lambda: False
+    rig.policy_step()
+    assert servo.link.tick == rig.counters.ticks
+    slot = servo.link.tick % len(servo.tick_samples)
+    sample, first = servo.tick_samples[slot], 3 * slot
+    assert sample.time_ns == rig.now_ns
+    imu = [*sample.orientation, *sample.angular_velocity, *sample.acceleration]
+    assert imu == approx([0.8, 0, 0, 0.6, 1, 2, 3, 4, 5, 6], abs=0.01)
+    rows = [(row.position, row.velocity, row.torque) for row in servo.joint_samples[first : first + 3]]
+    assert rows == [(joint.position, joint.velocity, joint.torque) for joint in servo.joints]
+    assert all(map(all, rows))
+
+
 def test_a_command_holds_to_the_end_of_its_lease_and_is_then_zero_while_the_policy_runs_on():
     rig = at(Phase.RUNNING)
     rig.controls.command(0.5, -0.25, 1.0)

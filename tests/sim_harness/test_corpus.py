@@ -1,4 +1,7 @@
-"""Other projects' policies walk through emulated drives as they did in their own simulators."""
+"""Other projects' policies walk through emulated drives as they did in their own simulators.
+
+Those that observe base velocity get the state estimator's.
+"""
 
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import pytest
 import spinal
 from spinal.common.files import read_yaml, yaml_text
 from tests.corpus import CASES, CORPUS, facts, policy_path
+from tests.watch import Watch, started
 
 GO2 = "rl_sar_go2_robot_lab"
 FORWARD = (0.5, 0, 0)
@@ -26,7 +30,7 @@ def reference_speed(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_it_walks_at_the_reference_speed(files, case):
-    result = spinal.run(*files(case), spinal.Simulation(lockstep=True, truth=True), command=FORWARD)
+    result = spinal.run(*files(case), spinal.Simulation(lockstep=True), command=FORWARD)
     assert (result.stop_cause, result.simulated.fell) == (None, False)
     assert result.simulated.mean_velocity[0] == pytest.approx(reference_speed(case), abs=0.02)
     assert max(result.saturation.values()) < 0.05
@@ -34,14 +38,16 @@ def test_it_walks_at_the_reference_speed(files, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_switching_commands_never_stops_it(files, case):
-    with spinal.connect(*files(case), spinal.Simulation(lockstep=True, truth=True)) as link:
-        link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+def test_switching_commands_never_stops_it_and_the_state_estimator_follows(files, case):
+    with spinal.connect(*files(case), spinal.Simulation(lockstep=True)) as link:
+        watch = Watch(link)
+        started(link)
         low, high = np.transpose(link.spec.command_ranges or [(-1, 1)] * 3)
         for command in np.load(CORPUS / case / "trace.npz")["command"][::21]:
             link.command(*np.clip(command, low, high), hold=True)
             link.wait(0.8)
         assert link.state == "running", link.stop_message
+    assert watch.rms_m_s < 0.1 and watch.errors_m_s[0] < 0.1 and watch.agreement > 0.8
 
 
 def rewired(robot, path, seed):

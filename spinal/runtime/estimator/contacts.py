@@ -11,7 +11,7 @@ from spinal.runtime.estimator.vectors import cross, dot, plus, scaled
 UP = (0.0, 0.0, 1.0)
 # Of the weight that each foot has when all share it evenly.
 LANDED, LIFTED = 0.4, 0.15
-# Of the base's height.
+# Of the robot's height.
 LEVEL_PADS, LEVEL_FEET = 0.004, 0.015
 TORQUE_ERROR = 0.007  # of weight times height
 

@@ -33,15 +33,21 @@ def _reading(estimate: Estimate, tick: int, link: Link) -> JointSample:
 
 
 @inner
-def follow_legs(estimate: Estimate, start: int, end: int, felt: Triple) -> None:
+def follow_base(estimate: Estimate, start: int, end: int, felt: Triple) -> None:
     """Poses and velocities are those at tick `end`. Accelerations, such as `felt`, are means from `start`."""
-    links, span_s = estimate.links, seconds_between(estimate, start, end)
-    base, before, now = links[BASE], sample_at(estimate, start), sample_at(estimate, end)
+    base, before, now = estimate.links[BASE], sample_at(estimate, start), sample_at(estimate, end)
     store(base.rotation, now.orientation)
     store(base.acceleration, felt)
     store(base.spin, rotate(now.orientation, now.angular_velocity))
     gained = plus(now.angular_velocity, before.angular_velocity, -1.0)
-    store(base.spin_rate, rotate(now.orientation, scaled(gained, 1.0 / span_s)))
+    store(
+        base.spin_rate, rotate(now.orientation, scaled(gained, 1.0 / seconds_between(estimate, start, end)))
+    )
+
+
+@inner
+def follow_legs(estimate: Estimate, start: int, end: int) -> None:
+    links, span_s = estimate.links, seconds_between(estimate, start, end)
     for index in range(1, len(links)):
         link = links[index]
         reading = _reading(estimate, end, link)
@@ -72,7 +78,7 @@ def _mean_torque(estimate: Estimate, start: int, end: int, link: Link) -> float:
 
 
 @inner
-def _acceleration_at(link: Link, arm: Triple) -> Triple:
+def acceleration_at(link: Link, arm: Triple) -> Triple:
     swung = plus(cross(link.spin_rate, arm), cross(link.spin, cross(link.spin, arm)), 1.0)
     return plus(link.acceleration, swung, 1.0)
 
@@ -86,7 +92,7 @@ def _move(link: Link, parent: Link, reading: JointSample, acceleration: float) -
     store(link.world_axis, axis)
     store(link.position, plus(parent.position, arm, 1.0))
     store(link.velocity, plus(parent.velocity, cross(parent.spin, arm), 1.0))
-    store(link.acceleration, _acceleration_at(parent, arm))
+    store(link.acceleration, acceleration_at(parent, arm))
     store(link.spin, plus(parent.spin, axis, reading.velocity))
     carried = plus(parent.spin_rate, cross(parent.spin, axis), reading.velocity)
     store(link.spin_rate, plus(carried, axis, acceleration))
@@ -95,7 +101,7 @@ def _move(link: Link, parent: Link, reading: JointSample, acceleration: float) -
 @inner
 def _weigh(link: Link) -> None:
     arm = rotate(link.rotation, link.centre)
-    force = scaled(_acceleration_at(link, arm), link.mass_kg)
+    force = scaled(acceleration_at(link, arm), link.mass_kg)
     back = inverse(link.rotation)
     spin, spin_rate = rotate(back, link.spin), rotate(back, link.spin_rate)
     turning = plus(_inertia_times(link, spin_rate), cross(spin, _inertia_times(link, spin)), 1.0)

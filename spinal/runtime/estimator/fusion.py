@@ -4,18 +4,25 @@ from spinal.common.kernels import inner, kernel
 from spinal.common.rotations import Triple, inverse, rotate, store
 from spinal.drivers.imu import STANDARD_GRAVITY
 from spinal.runtime.estimator.contacts import UP, feel_ground
-from spinal.runtime.estimator.dynamics import follow_legs, sample_at, seconds_between
-from spinal.runtime.estimator.memory import Axis, Estimate, Foot
+from spinal.runtime.estimator.dynamics import (
+    acceleration_at,
+    follow_base,
+    follow_legs,
+    sample_at,
+    seconds_between,
+)
+from spinal.runtime.estimator.memory import BASE, Axis, Estimate, Foot
 from spinal.runtime.estimator.vectors import dot, plus, scaled
 
 WINDOW_S = 0.005  # the legs are looked at this often; over less, a velocity's rounding swamps its change
 LEAD_IN_S = 0.1  # of readings before a run, so that its first step has a settled estimate
+LONGEST_LAG_S = 0.04
 LONGEST_GAP_S = 1.0  # between two steps; the rings hold twice that
 
 # Standard deviations at the start.
-FIRST_SPEED_M_S, FIRST_DRIFT_M_S2 = 0.3, 0.2
+FIRST_SPEED_M_S, FIRST_DRIFT_M_S2, FIRST_LAG_S = 0.3, 0.2, 0.005
 # What a second adds to those.
-SPEED_WALK_M_S, DRIFT_WALK_M_S2 = 0.04, 0.025
+SPEED_WALK_M_S, DRIFT_WALK_M_S2, LAG_WALK_S = 0.04, 0.025, 0.003
 MISSED_JUMP = 0.3  # of the change between two samples of the accelerometer
 # The errors of measurements, as means over a second.
 SLIDE_M_S, SINK_M_S, SWING_M_S = 0.005, 0.025, 0.05
@@ -34,7 +41,7 @@ def update(estimate: Estimate, servo_hz: float) -> None:
     first, ticks = belief.tick, end - belief.tick
     windows = min(ticks, max(1, round(ticks / servo_hz / WINDOW_S)))
     for window in range(1, windows + 1):
-        _advance(estimate, first + ticks * window // windows)
+        _advance(estimate, first + ticks * window // windows, round(belief.lag_s * servo_hz))
     store(
         estimate.linear_velocity, rotate(inverse(sample_at(estimate, end).orientation), _velocity(estimate))
     )
@@ -46,6 +53,7 @@ def update(estimate: Estimate, servo_hz: float) -> None:
 def _begin(estimate: Estimate, tick: int) -> None:
     belief = estimate.belief
     belief.run, belief.tick, belief.borne = estimate.link.run, tick, 0.0
+    belief.lag_s, belief.lag_variance = 0.0, FIRST_LAG_S**2
     for axis in estimate.axes:
         axis.velocity = axis.drift = axis.covariance = 0.0
         axis.velocity_variance, axis.drift_variance = FIRST_SPEED_M_S**2, FIRST_DRIFT_M_S2**2
@@ -59,24 +67,33 @@ def _velocity(estimate: Estimate) -> Triple:
 
 
 @inner
-def _advance(estimate: Estimate, end: int) -> None:
+def _advance(estimate: Estimate, end: int, lag: int) -> None:
     start, estimate.belief.tick = estimate.belief.tick, end
     span_s = seconds_between(estimate, start, end)
     felt, doubt = _read_accelerometer(estimate, start, end)
     acceleration = plus(felt, UP, -STANDARD_GRAVITY)
     for index, axis in enumerate(estimate.axes):
         _predict(axis, acceleration[index], doubt, span_s)
-    follow_legs(estimate, start, end, felt)
+    estimate.belief.lag_variance += span_s * LAG_WALK_S**2
+    # The legs are set beside the IMU's readings of their own age.
+    follow_base(estimate, start - lag, end - lag, _read_accelerometer(estimate, start - lag, end - lag)[0])
+    follow_legs(estimate, start, end)
     feel_ground(estimate)
-    standing = _standing(estimate, span_s)
+    standing, gained = _standing(estimate, span_s), _gained(estimate, end - lag, end)
     predicted, variance = _velocity(estimate), estimate.axes[0].velocity_variance
     for foot in estimate.feet:
         if foot.touching:
-            _take_foot(estimate, foot, plus(predicted, foot.velocity, 1.0), variance, standing * span_s)
+            _take_foot(estimate, foot, predicted, gained, variance, standing * span_s)
     # Not falling, so something else carries it. What hangs from a rope gets nowhere, on average.
     if felt[2] > STANDARD_GRAVITY / 2:
         for axis in estimate.axes:
             _correct(axis, 0.0, (1.0 - standing) * span_s / SWING_M_S**2)
+
+
+@inner
+def _gained(estimate: Estimate, start: int, end: int) -> Triple:
+    acceleration = plus(_read_accelerometer(estimate, start, end)[0], UP, -STANDARD_GRAVITY)
+    return scaled(acceleration, seconds_between(estimate, start, end))
 
 
 @inner
@@ -90,15 +107,30 @@ def _standing(estimate: Estimate, span_s: float) -> float:
 
 
 @inner
-def _take_foot(estimate: Estimate, foot: Foot, slip: Triple, variance: float, span_s: float) -> None:
-    weight = span_s * min(foot.load, 1.0) ** 0.25
+def _take_foot(
+    estimate: Estimate, foot: Foot, predicted: Triple, gained: Triple, variance: float, span_s: float
+) -> None:
+    """`gained` is the base's change of velocity since the leg's readings were taken."""
+    measured = plus(gained, foot.velocity, -1.0)
+    slip, weight = plus(predicted, measured, -1.0), span_s * min(foot.load, 1.0) ** 0.25
     # A foot that disagrees is probably slipping, unless the estimate is itself in doubt.
     grip = 1.0 / (1.0 + (dot(slip, slip) - slip[2] ** 2 / 2) / (SLIP_M_S**2 + 3.0 * variance)) ** 2
     grip /= 1.0 + (foot.shear / foot.load / CREEP) ** 2
     for index in range(2):
-        _correct(estimate.axes[index], -foot.velocity[index], weight * grip / SLIDE_M_S**2)
+        _correct(estimate.axes[index], measured[index], weight * grip / SLIDE_M_S**2)
     # A soft foot sinks fast and rises slowly. Only the whole of its stance averages to nothing.
-    _correct(estimate.axes[2], -foot.climb_m_s, weight / SINK_M_S**2)
+    _correct(estimate.axes[2], gained[2] - foot.climb_m_s, weight / SINK_M_S**2)
+    _learn_lag(estimate, foot, slip, weight * grip / SLIDE_M_S**2)
+
+
+@inner
+def _learn_lag(estimate: Estimate, foot: Foot, slip: Triple, weight: float) -> None:
+    """Through old readings, a foot seems to slip the way that the base accelerates."""
+    belief = estimate.belief
+    x, y, _ = acceleration_at(estimate.links[BASE], scaled(foot.point, 1.0))
+    belief.lag_variance /= 1.0 + weight * belief.lag_variance * (x * x + y * y)
+    lag_s = belief.lag_s + weight * belief.lag_variance * (x * slip[0] + y * slip[1])
+    belief.lag_s = min(max(lag_s, 0.0), LONGEST_LAG_S)
 
 
 @inner

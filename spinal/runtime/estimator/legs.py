@@ -1,5 +1,6 @@
 """Finds a robot's feet in its model, and copies out the legs that carry them."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -22,8 +23,8 @@ from spinal.runtime.model import (
 )
 from spinal.runtime.robot_file import Robot
 
-NEAR_GROUND = 0.25  # of the base's height: a limb that ends this low is a leg
-ON_GROUND = 0.02
+NEAR_GROUND = 0.25  # of the height of the centre of mass: a limb that ends this low is a leg
+ON_GROUND = 0.02  # and a base this low rests there
 
 
 class _Sole(NamedTuple):
@@ -46,6 +47,12 @@ def read_legs(robot: Robot, named_feet: Sequence[str], standing: Mapping[str, fl
     feet = named + [sole for sole in posed.lowest_soles() if all(sole.chain != each.chain for each in named)]
     for sole in feet:
         posed.require_leg(sole)
+    for upper, lower in itertools.permutations(feet, 2):
+        if lower.chain[: len(upper.chain)] == upper.chain:
+            raise Refused(
+                f"'{upper.name}' and '{lower.name}' are on one leg, whose torques cannot tell their contacts "
+                "apart; train the policy with one contact for each leg"
+            )
     return posed.copy_legs(feet)
 
 
@@ -56,7 +63,6 @@ class _Posed:
         self.model, self.robot, self.data = model, robot, mujoco.MjData(model)
         self.base = base = base_body(model, next(iter(robot.joints)))
         model.body_pos[base], model.body_quat[base] = 0.0, (1, 0, 0, 0)
-        model.body_sameframe[:] = 0
         self.chains: dict[int, tuple[int, ...]] = {}
         for body in np.flatnonzero(model.body_rootid == base).tolist():
             own = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
@@ -66,6 +72,7 @@ class _Posed:
         for name, angle in standing.items():
             self.data.joint(name).qpos = angle
         mujoco.mj_kinematics(model, self.data)
+        mujoco.mj_comPos(model, self.data)
         colliding = (model.geom_contype | model.geom_conaffinity) != 0
         colliding[model.pair_geom1] = colliding[model.pair_geom2] = True
         self.geoms: dict[tuple[int, ...], list[int]] = {}
@@ -78,6 +85,9 @@ class _Posed:
         name = lowest.name or self.model.body(lowest.bodyid[0]).name or f"geom {lowest.id}"
         return _Sole(name, chain, np.concatenate(list(shapes.values())))
 
+    def _depth_m(self, sole: _Sole) -> float:
+        return float(self.data.subtree_com[self.base, 2]) - soles.lowest_m(sole.balls)
+
     def named_sole(self, name: str) -> _Sole:
         kind, number = find_part(self.model, name, ("geom", "body", "site"), self.robot.model_path)
         body = number if kind == "body" else getattr(self.model, f"{kind}_bodyid")[number]
@@ -89,13 +99,13 @@ class _Posed:
 
     def lowest_soles(self) -> list[_Sole]:
         found = [self._sole(chain) for chain in self.geoms]
-        ground_m = min((soles.lowest_m(sole.balls) for sole in found), default=0.0)
-        if ground_m >= 0:
-            raise Refused(f"{self.robot.model} has no collision shape below the base; give each foot one")
+        height_m = max(map(self._depth_m, found), default=0.0)
+        if height_m <= 0:
+            raise Refused(f"{self.robot.model} has no collision shape to stand on; give each foot one")
         low = [
             sole
             for sole in found
-            if soles.lowest_m(sole.balls) <= ground_m * (1 - (NEAR_GROUND if sole.chain else ON_GROUND))
+            if self._depth_m(sole) >= height_m * (1 - (NEAR_GROUND if sole.chain else ON_GROUND))
         ]
         inner = {sole.chain[:length] for sole in low for length in range(1, len(sole.chain))}
         return [sole for sole in low if sole.chain not in inner]
@@ -142,7 +152,7 @@ class _Posed:
                 first += 1
         scale = record(Scale)
         scale.weight_n = model.body_subtreemass[self.base] * STANDARD_GRAVITY
-        scale.height_m = -min(soles.lowest_m(sole.balls) for sole in feet)
+        scale.height_m = max(map(self._depth_m, feet))
         return Legs(scale, links, rows, pads, tuple(sole.name for sole in feet))
 
     def _pads(self, sole: _Sole) -> tuple[Floats, Floats]:

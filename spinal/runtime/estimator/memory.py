@@ -74,7 +74,7 @@ class Foot(Record):
 
 class Scale(Record):
     weight_n: float
-    height_m: float  # of the base over the soles
+    height_m: float  # of the centre of mass over the soles
 
 
 class Legs(NamedTuple):
@@ -100,6 +100,8 @@ class Axis(Record):
 class Belief(Record):
     run: int
     tick: int  # the last that was taken in
+    lag_s: float  # by which the joints' readings are older than the IMU's
+    lag_variance: float
     borne: float  # the share of the weight that the feet have lately carried
 
 
