@@ -1,5 +1,7 @@
 """The accelerometer carries the velocity forward, and each foot that stands corrects it."""
 
+import math
+
 from spinal.common.kernels import inner, kernel
 from spinal.common.rotations import Triple, inverse, rotate, store
 from spinal.drivers.imu import STANDARD_GRAVITY
@@ -28,6 +30,7 @@ MISSED_JUMP = 0.3  # of the change between two samples of the accelerometer
 SLIDE_M_S, SINK_M_S, SWING_M_S = 0.005, 0.025, 0.05
 # A foot's word counts for less from this slip on, or from this ratio of shear to load.
 SLIP_M_S, CREEP = 0.15, 0.07
+LEAST_GRIP = 0.04
 # Below this share of the weight on its feet, over this long, the robot begins to count as hanging.
 STANDING, BORNE_S = 0.5, 0.15
 
@@ -79,6 +82,7 @@ def _advance(estimate: Estimate, end: int, lag: int) -> None:
     follow_base(estimate, start - lag, end - lag, _read_accelerometer(estimate, start - lag, end - lag)[0])
     follow_legs(estimate, start, end)
     feel_ground(estimate)
+    _turn_drift(estimate.axes[0], estimate.axes[1], estimate.links[BASE].spin[2] * span_s)
     standing, gained = _standing(estimate, span_s), _gained(estimate, end - lag, end)
     predicted, variance = _velocity(estimate), estimate.axes[0].velocity_variance
     for foot in estimate.feet:
@@ -88,6 +92,13 @@ def _advance(estimate: Estimate, end: int, lag: int) -> None:
     if felt[2] > STANDARD_GRAVITY / 2:
         for axis in estimate.axes:
             _correct(axis, 0.0, (1.0 - standing) * span_s / SWING_M_S**2)
+
+
+@inner
+def _turn_drift(x: Axis, y: Axis, angle_rad: float) -> None:
+    """An IMU's errors turn with the robot."""
+    cos, sin = math.cos(angle_rad), math.sin(angle_rad)
+    x.drift, y.drift = cos * x.drift - sin * y.drift, sin * x.drift + cos * y.drift
 
 
 @inner
@@ -116,6 +127,8 @@ def _take_foot(
     # A foot that disagrees is probably slipping, unless the estimate is itself in doubt.
     grip = 1.0 / (1.0 + (dot(slip, slip) - slip[2] ** 2 / 2) / (SLIP_M_S**2 + 3.0 * variance)) ** 2
     grip /= 1.0 + (foot.shear / foot.load / CREEP) ** 2
+    # Were it never believed, an estimate that had once gone astray would drift on for ever.
+    grip += LEAST_GRIP / math.sqrt(1.0 + dot(slip, slip) / SLIP_M_S**2)
     for index in range(2):
         _correct(estimate.axes[index], measured[index], weight * grip / SLIDE_M_S**2)
     # A soft foot sinks fast and rises slowly. Only the whole of its stance averages to nothing.
