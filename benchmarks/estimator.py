@@ -3,8 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import spinal
 from benchmarks.timing import now_ns, percentiles, sleep_until
 from spinal.common.files import read_yaml, yaml_text

@@ -113,14 +113,15 @@ class _Posed:
     def require_leg(self, sole: _Sole) -> None:
         if not sole.chain:
             raise Refused(
-                f"in {self.robot.model} the robot stands on '{sole.name}', which no joint moves, so no torque "
-                "shows its load; train the policy without this input"
+                f"in {self.robot.model} the robot stands on '{sole.name}', which no joint moves, so no "
+                "torque shows its load; train the policy without this input"
             )
         for joint in map(self.model.joint, sole.chain):
             if joint.name not in self.robot.joints:
                 raise Refused(
-                    f"joints: '{joint.name or joint.id}' of {self.robot.model} moves the foot '{sole.name}', and "
-                    "nothing measures it; add it here, or remove it from the model if it is rigid"
+                    f"joints: '{joint.name or joint.id}' of {self.robot.model} moves the foot "
+                    f"'{sole.name}', and nothing measures it; add it here, or take it out of the model if "
+                    "it is rigid"
                 )
 
     def copy_legs(self, feet: list[_Sole]) -> Legs:
