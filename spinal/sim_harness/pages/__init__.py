@@ -18,7 +18,7 @@ from spinal.sim_harness.pages.blocks import (
     verdict,
 )
 from spinal.sim_harness.pages.frame import page
-from spinal.sim_harness.pages.plots import Band, Limit, Series, heat_map, plot
+from spinal.sim_harness.pages.plots import Band, Limit, Series, heat_map, plot, zoom_buttons
 
 __all__ = [
     "Band",
@@ -39,4 +39,5 @@ __all__ = [
     "table",
     "text",
     "verdict",
+    "zoom_buttons",
 ]

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from spinal.sim_harness.pages.blocks import Block, wrap
 
 
-def page(title: str, *blocks: Block | None, scripts: Sequence[str] = ()) -> str:
-    """The page may fetch nothing, and runs no script but ours. `scripts` is trusted JavaScript."""
+def page(title: str, *blocks: Block | None, scripts: Sequence[str] = (), style: str = "") -> str:
+    """The page may fetch nothing, and runs no script but ours. `scripts` and `style` are trusted."""
     here, body, links = files(__package__), list[Block](), []
     for block in filter(None, blocks):
         if block.heading:
@@ -25,7 +25,7 @@ def page(title: str, *blocks: Block | None, scripts: Sequence[str] = ()) -> str:
     whole = Markup((here / "page.html").read_text("utf-8")).format(
         title=title,
         allowed=" ".join(f"'sha256-{each}'" for each in hashes),
-        style=Markup((here / "page.css").read_text("utf-8")),
+        style=Markup((here / "page.css").read_text("utf-8") + style),
         links=Markup("").join(links if len(links) > 2 else []),
         content=content.html,
         arrays=Markup("").join(array.format(*each) for each in content.arrays.items()),

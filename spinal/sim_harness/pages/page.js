@@ -48,6 +48,7 @@ const Pages = (() => {
   function zoom(range) {
     timeRange = range;
     visible.forEach(followZoom);
+    if (range) dispatchEvent(new CustomEvent("timepicked", { detail: range[0] }));
   }
 
   const watcher = new IntersectionObserver((entries) => {
@@ -58,5 +59,6 @@ const Pages = (() => {
   }, { rootMargin: "200px" });
   plots.forEach((element) => watcher.observe(element));
   addEventListener("beforeprint", () => plots.forEach(draw));
-  return { read, zoom };
+  for (const button of document.querySelectorAll("[data-zoom]")) button.onclick = () => zoom(read(button.dataset.zoom));
+  return { read };
 })();

@@ -1,14 +1,14 @@
 """Plots, which plotly.js draws in the reader's browser."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spinal.sim_harness.pages.blocks import Block, with_data
+from spinal.sim_harness.pages.blocks import Block, with_data, wrap
 
 Axis = Literal["x", "y"]
 PALETTE = ("#1f6fd0", "#e07b00", "#14915b", "#9450c9", "#0e9bb0", "#c7478f", "#8a6d1d", "#6b7480")
@@ -61,19 +61,14 @@ def plot(
     bands: Sequence[Band] = (),
     x_range: tuple[float, float] | None = None,
     y_range: tuple[float, float] | None = None,
+    log_x: bool = False,
     log_y: bool = False,
     rows: Sequence[str] = (),
     timed: bool = False,
     height_px: int = 260,
 ) -> Block:
     """`rows` names y = 0, 1, 2 and so on, from the top. All `timed` plots of a page zoom together."""
-    x_axis, y_axis = _axis(x_label), _axis(y_label)
-    if x_range:
-        x_axis["range"] = x_range
-    if log_y:
-        y_axis |= {"type": "log", "exponentformat": "power"}
-    if y_range:
-        y_axis["range"] = np.log10(y_range).tolist() if log_y else y_range
+    x_axis, y_axis = _axis(x_label, log_x, x_range), _axis(y_label, log_y, y_range)
     if rows:
         y_axis |= _named_ticks(rows) | {"range": [len(rows) - 0.5, -0.5], "showgrid": False}
     layout = {
@@ -86,6 +81,12 @@ def plot(
     return with_data(_FIGURE, {"traces": traces, "layout": layout, "timed": timed}, title, height_px)
 
 
+def zoom_buttons(spans: Mapping[str, tuple[float, float] | None]) -> Block:
+    """Each shows a span of time in all timed plots. None is the whole."""
+    button = '<button type="button" data-zoom="{1}">{0}</button>'
+    return wrap("<div>{}</div>", (with_data(button, span, label) for label, span in spans.items()))
+
+
 def heat_map(
     title: str,
     values: ArrayLike,
@@ -96,6 +97,7 @@ def heat_map(
     value_label: str = "",
     *,
     value_range: tuple[float, float] | None = None,
+    log_x: bool = False,
     same_scale: bool = False,
     height_px: int = 360,
 ) -> Block:
@@ -110,7 +112,7 @@ def heat_map(
     }
     if value_range:
         trace["zmin"], trace["zmax"] = value_range
-    layout = {"xaxis": _axis(x_label), "yaxis": _axis(y_label)}
+    layout = {"xaxis": _axis(x_label, log_x), "yaxis": _axis(y_label)}
     for name, places in (("x", np.asarray(x)), ("y", np.asarray(y))):
         if places.dtype.kind == "U":
             layout[f"{name}axis"] |= _named_ticks(places.tolist())
@@ -131,8 +133,13 @@ def _numbers(values: ArrayLike) -> Any:
     return np.asarray(values, np.float32)
 
 
-def _axis(label: str) -> dict[str, Any]:
-    return {"title": {"text": _literal(label), "standoff": 4}, "automargin": True, "zeroline": False}
+def _axis(label: str, log: bool = False, span: tuple[float, float] | None = None) -> dict[str, Any]:
+    axis = {"title": {"text": _literal(label), "standoff": 4}, "automargin": True, "zeroline": False}
+    if log:
+        axis |= {"type": "log", "exponentformat": "power", "minorloglabels": "complete"}
+    if span:
+        axis["range"] = np.log10(span).tolist() if log else span
+    return axis
 
 
 def _named_ticks(names: Sequence[str]) -> dict[str, Any]:

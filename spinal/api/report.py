@@ -1,0 +1,94 @@
+"""Reports by file name."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcap.writer import MCAP0_MAGIC
+
+from spinal.common.errors import Refused
+from spinal.common.files import refuse_input_as_output, write_atomically
+from spinal.sim_harness.report.digest import Run
+from spinal.sim_harness.report.document import render_page
+from spinal.sim_harness.report.gif import render_gif
+from spinal.sim_harness.report.judgement import Verdict, judge
+from spinal.sim_harness.report.sheet import Sheet
+
+MAX_GIF_S = 30.0
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path | None
+    gif: Path | None
+    verdicts: list[Verdict]  # one for each recording
+
+
+def report(
+    recording: Path | str,
+    other: Path | str | None = None,
+    *,
+    output: Path | str | None = "report.html",
+    gif: Path | str | None = None,
+    gif_span_s: tuple[float, float] | None = None,
+    model: Path | str | None = None,
+) -> Report:
+    """Write a page that works offline, with `other` laid over `recording`, or a GIF, or both.
+
+    `gif_span_s` counts from the policy's start; by default it leads up to the first stop, or the policy's end.
+    `model` is an MJCF or URDF file to draw in place of the recorded one.
+    """
+    page_path, gif_path, model_path = (None if each is None else Path(each) for each in (output, gif, model))
+    paths = [Path(each) for each in (recording, other) if each is not None]
+    _check_span(gif_span_s, gif_path)
+    if page_path and gif_path and page_path.resolve() == gif_path.resolve():
+        raise Refused(f"{gif_path}: cannot hold both the page and the GIF; give each a file of its own")
+    for path, heads in ((page_path, (b"<!doctype html", b"<html")), (gif_path, (b"gif8",))):
+        if path:
+            _check_output(path, heads, [*paths, *filter(None, [model_path])])
+    runs = [Run(path, model_path, gif_span_s) for path in paths]
+    sheet, verdicts = Sheet(runs), [judge(run) for run in runs]
+    contents = {page_path: render_page(sheet, verdicts).encode()} if page_path else {}
+    if gif_path:
+        contents[gif_path] = render_gif(sheet, *_gif_span(sheet, runs, gif_span_s))
+    for path, content in contents.items():
+        write_atomically(path, content)
+    return Report(page_path, gif_path, verdicts)
+
+
+def write_gif(recording: Path | str, output: Path | str, span_s: tuple[float, float] | None = None) -> None:
+    """The report's animation alone. It needs no GPU and no display."""
+    report(recording, output=None, gif=output, gif_span_s=span_s)
+
+
+def _check_span(span_s: tuple[float, float] | None, gif: Path | None) -> None:
+    if span_s and not gif:
+        raise Refused("--gif-span: says which seconds a GIF shows; add --gif")
+    if span_s and not (math.isfinite(span_s[0]) and 0 < span_s[1] - span_s[0] <= MAX_GIF_S):
+        raise Refused(f"--gif-span: should be a start and a later end, at most {MAX_GIF_S:g} s apart")
+
+
+def _check_output(path: Path, heads: tuple[bytes, ...], inputs: Sequence[Path]) -> None:
+    """Only an earlier page or GIF is replaced: a slip after -o must not cost a recording."""
+    refuse_input_as_output(path, inputs)
+    try:
+        if not path.resolve().parent.is_dir():
+            raise Refused(f"{path}: its folder does not exist; make it, or give another path")
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(64)
+            if head and not head.lstrip().lower().startswith(heads):
+                kind = "a recording" if head.startswith(MCAP0_MAGIC) else "another kind of file"
+                raise Refused(f"{path}: is {kind}, which would be lost; give another path")
+    except OSError as error:
+        raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
+
+
+def _gif_span(sheet: Sheet, runs: Sequence[Run], wanted_s: tuple[float, float] | None) -> tuple[float, float]:
+    run = min(runs, key=lambda each: not each.stops)
+    start_s, end_s = wanted_s or (run.focus.start_s - run.origin_s, run.focus.end_s - run.origin_s)
+    first_s, last_s = sheet.span_s
+    if start_s > last_s or end_s < first_s:
+        raise Refused(f"--gif-span: should lie within the run, from {first_s:.1f} to {last_s:.1f} s")
+    return max(start_s, first_s), min(end_s, last_s)

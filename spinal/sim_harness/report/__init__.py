@@ -1,0 +1,1 @@
+"""A recording as a page to read, and as a GIF."""

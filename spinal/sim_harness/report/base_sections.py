@@ -1,0 +1,139 @@
+"""The sections on the robot as a whole: velocity, balance, gait, and an arm's tip."""
+
+from functools import partial
+
+import numpy as np
+
+from spinal.sim_harness.pages import Block, Limit, Series, grid, note, plot, section
+from spinal.sim_harness.report.digest import Run
+from spinal.sim_harness.report.judgement import AXES, is_commanded
+from spinal.sim_harness.report.motion import SAMPLE_NS, SETTLING_S, TOUCH_M
+from spinal.sim_harness.report.sheet import Sheet, Shown, number
+
+
+def velocity(sheet: Sheet) -> Block | None:
+    def lines(axis: int, shown: Shown) -> list[Series]:
+        run = shown.run
+        name = "true" if run.motion.is_true else "IMU" if axis == 2 else "estimated"
+        asked = (
+            sheet.line(shown, run.base_strip, 1 + axis, "command", shown.pale) if is_commanded(run) else []
+        )
+        return asked + (sheet.line(shown, run.motion.velocity, 1 + axis, name) if run.floating else [])
+
+    def means(run: Run) -> list[list[object]]:
+        tallies = run.motion.command, run.motion.achieved, run.motion.error
+        return [
+            [f"{name} ({unit})", *(number(each.mean[axis], ".3f") for each in tallies)]
+            for axis, (name, unit) in enumerate(AXES)
+            if run.floating and run.motion.achieved.count[axis]
+        ]
+
+    plots = [
+        sheet.plot(name.capitalize(), unit, partial(lines, axis)) for axis, (name, unit) in enumerate(AXES)
+    ]
+    if not any(plots):
+        return None
+    return section(
+        "Velocity",
+        *(note(shown.named(_velocity_source(shown.run))) for shown in sheet),
+        sheet.table([f"Means, from {SETTLING_S:g} s on", "Command", "Achieved", "Absolute error"], means),
+        sheet.zoom_buttons(),
+        grid(*plots),
+    )
+
+
+def _velocity_source(run: Run) -> str:
+    if not run.floating:
+        return "The base is fixed, so only the command is shown."
+    if run.motion.is_true:
+        return "The simulator's true velocity, in the heading's frame, averaged over 0.4 s."
+    if run.robot.imu is None:
+        return "The robot has no IMU, so its velocity is unknown."
+    if not run.motion.feet_count:
+        return "Turning is the IMU's. Speeds cannot be estimated without a model that has feet or wheels."
+    return "Speeds are estimated from the IMU and the legs, and averaged over 0.4 s. A slip reads as speed."
+
+
+def balance(sheet: Sheet) -> Block | None:
+    def lines(column: int, shown: Shown) -> list[Series]:
+        return sheet.line(shown, shown.run.base_strip, column, "IMU") if shown.run.floating else []
+
+    plots = [sheet.plot(name, "°", partial(lines, column)) for column, name in ((4, "Roll"), (5, "Pitch"))]
+    signs = note("From the IMU. Roll is positive to the right, and pitch with the front down.")
+    return section("Balance", signs, grid(*plots)) if any(plots) else None
+
+
+def tip(sheet: Sheet) -> Block | None:
+    aims = [
+        term.target_m
+        for shown in sheet
+        for term in (shown.run.spec.observations if shown.run.spec else ())
+        if term.term == "tip_to_target"
+    ]
+
+    def lines(axis: int, shown: Shown) -> list[Series]:
+        return (
+            sheet.line(shown, shown.run.step_strip, 2 + axis, "tip")
+            if shown.run.spec and shown.run.spec.tip
+            else []
+        )
+
+    plots = [
+        sheet.plot(
+            name,
+            "m",
+            partial(lines, axis),
+            [Limit(aim[axis], "target", colour="pass") for aim in aims if aim],
+        )
+        for axis, name in enumerate("xyz")
+    ]
+    source = note("Where the policy saw its tip, from the joint angles.")
+    return section("Tip", source, grid(*plots)) if aims and any(plots) else None
+
+
+def gait(sheet: Sheet) -> Block | None:
+    walkers = [shown for shown in sheet if shown.run.floating and shown.run.started]
+
+    def rows(run: Run) -> list[list[object]]:
+        motion, feet = run.motion, run.figure.feet if run.figure and run.motion.walked_s else []
+        return [
+            [
+                foot.name + " (wheel)" * foot.rolls,
+                number(motion.stance.mean[index], ".0%"),
+                number(motion.touchdowns[index] / motion.walked_s, ".2f"),
+                number(motion.clearance.peak[index] * 100, ".1f"),
+            ]
+            for index, foot in enumerate(feet)
+        ]
+
+    if not walkers:
+        return None
+    method = note(
+        f"Estimated: a foot within {TOUCH_M * 1e3:.0f} mm of the lowest one is taken to be on level ground, "
+        "unless the base is in free fall or has tipped over."
+    )
+    table = sheet.table(["Foot", "On the ground", "Steps per s", "Highest lift (cm)"], rows)
+    return section("Gait", table and method, table, *(_diagram(sheet, shown) for shown in walkers))
+
+
+def _diagram(sheet: Sheet, shown: Shown) -> Block:
+    run, focus = shown.run, shown.run.focus
+    if run.figure is None or (columns := sheet.columns(run, run.motion.feet)) is None:
+        reason = "no limb of the model ends near the ground" if run.figure else "there is no model"
+        return note(shown.named(f"No gait diagram: {reason}."))
+    end_s = min(focus.end_s, run.end_s) - run.origin_s
+    span = max(focus.start_s - run.origin_s, run.start_s - run.origin_s), end_s
+    columns = columns[:, (columns[0] >= span[0]) & (columns[0] <= span[1])]
+    names, time_s = [foot.name for foot in run.figure.feet], columns[0]
+    clearances, contacts = np.split(columns[1:], 2)
+    bars, half_s = [], SAMPLE_NS / 2e9
+    for row, touching in enumerate(contacts):
+        edges = np.flatnonzero(np.diff(touching, prepend=0, append=0)).reshape(-1, 2)
+        x = [at for first, end in edges for at in (time_s[first] - half_s, time_s[end - 1] + half_s, np.nan)]
+        bars.append(Series("", x, np.full(len(x), row), "thick"))
+    lifts = [Series(name, time_s, 100 * each) for name, each in zip(names, clearances, strict=True)]
+    title = shown.named(f"On the ground, before {focus.label}")
+    return grid(
+        plot(title, bars, "s", x_range=span, rows=names, height_px=max(220, 24 * len(names))),
+        plot(shown.named("Height above the lowest foot"), lifts, "s", "cm", x_range=span, height_px=220),
+    )

@@ -1,0 +1,31 @@
+"""The whole page."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from spinal.sim_harness.pages import page
+from spinal.sim_harness.report import base_sections, drive_sections, overview
+from spinal.sim_harness.report.animation import animation
+from spinal.sim_harness.report.judgement import Verdict
+from spinal.sim_harness.report.sheet import Sheet
+
+
+def render_page(sheet: Sheet, verdicts: Sequence[Verdict]) -> str:
+    here, names = files(__package__), dict.fromkeys(shown.run.robot.name for shown in sheet)
+    return page(
+        f"{' and '.join(names)}: {' against '.join(shown.run.path.name for shown in sheet)}",
+        *(block for pair in zip(sheet, verdicts, strict=True) for block in overview.headline(*pair)),
+        overview.events(sheet),
+        animation(sheet),
+        base_sections.velocity(sheet),
+        base_sections.balance(sheet),
+        base_sections.tip(sheet),
+        drive_sections.joints(sheet),
+        drive_sections.spectra(sheet),
+        base_sections.gait(sheet),
+        drive_sections.temperatures(sheet),
+        drive_sections.timing(sheet),
+        overview.provenance(sheet),
+        scripts=[(here / "animation.js").read_text("utf-8")],
+        style=(here / "animation.css").read_text("utf-8"),
+    )

@@ -1,0 +1,115 @@
+"""A robot to pose and draw."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from spinal.common.records import Floats
+from spinal.runtime.model import FREE, base_body
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness.report import shapes
+from spinal.sim_harness.report.model_source import Source
+
+SOLE_SIDES = 32
+FOOT_REACH = 0.2  # of the robot's height: a limb that ends this near the ground, standing, has a foot
+TRUNK, LIMB, TIP, BONE = (70, 130, 215), (205, 212, 222), (240, 150, 50), (120, 130, 145)
+
+
+class Foot(NamedTuple):
+    name: str
+    body: int
+    sole: Floats  # points on its surface
+    rolls: bool
+
+
+class Figure:
+    """Poses are in the base's frame, or the world's if the base is fixed."""
+
+    def __init__(self, source: Source, robot: Robot, defaults: Mapping[str, float]) -> None:
+        self.model = model = source.model
+        self.joints, self._data = list(robot.joints), mujoco.MjData(model)
+        self._addresses = [model.joint(name).qposadr[0] for name in self.joints]
+        roots = [base_body(model, name) for name in self.joints]
+        self.base, free = (
+            roots[0],
+            model.jnt_qposadr[(model.jnt_type == FREE) & (model.jnt_bodyid == roots[0])],
+        )
+        self.floating = not robot.fixed_base and (len(free) > 0 or source.is_urdf)
+        if self.floating:
+            model.body_pos[self.base], model.body_quat[self.base] = 0, (1, 0, 0, 0)
+            for address in free:
+                self._data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
+        self.bodies = [body for body in range(1, model.nbody) if model.body_rootid[body] in roots]
+        neutral = model.qpos0[self._addresses]
+        self.standing = np.array([defaults.get(*each) for each in zip(self.joints, neutral, strict=True)])
+        (self._places,), (self._turns,) = self.pose(self.standing[None])
+        self._bone_m = max(0.004, 0.022 * float(np.linalg.norm(np.ptp(self._places[self.bodies], axis=0))))
+        self.solids = [each for body in self.bodies for each in self._solids(body) if each]
+        everything = np.vstack(
+            [self._places[self.bodies], *(self._standing(each.body, each.corners) for each in self.solids)]
+        )
+        low, high = everything.min(axis=0), everything.max(axis=0)
+        self.lowest_m, self.height_m = float(low[2]), float(high[2] - low[2])
+        self.centre, self.size_m = (low + high) / 2, max(0.05, float(np.linalg.norm(high - low)))
+        self.feet = self._find_feet(robot) if self.floating else []
+
+    def pose(self, angles: Floats) -> tuple[Floats, Floats]:
+        """For each row of joint angles, every body's position and rotation matrix."""
+        places, turns = (
+            np.empty((len(angles), self.model.nbody, 3)),
+            np.empty((len(angles), self.model.nbody, 9)),
+        )
+        qpos, place, turn = self._data.qpos, self._data.xpos, self._data.xmat
+        for index, row in enumerate(angles):
+            qpos[self._addresses] = row
+            mujoco.mj_kinematics(self.model, self._data)
+            places[index], turns[index] = place, turn
+        return places, turns.reshape(*places.shape, 3)
+
+    def _standing(self, body: int, points: Floats) -> Floats:
+        return np.asarray(points @ self._turns[body].T + self._places[body])
+
+    def _geoms(self, body: int, sides: int) -> list[Floats]:
+        """Those that collide, if any do: the others repeat them in finer detail."""
+        model = self.model
+        own = np.flatnonzero(model.geom_bodyid == body)
+        colliding = own[(model.geom_contype[own] | model.geom_conaffinity[own]) != 0]
+        found = (shapes.geom_points(model, geom, sides) for geom in (colliding if len(colliding) else own))
+        return [points for points in found if points is not None]
+
+    def _bones(self, body: int) -> list[Floats]:
+        """To each child. A bare last link is taken to be twice as long as its centre of mass is far."""
+        model = self.model
+        ends = [model.body_pos[child] for child in np.flatnonzero(model.body_parentid == body)]
+        if not ends:
+            geoms = model.geom_pos[model.geom_bodyid == body]
+            ends = [geoms.mean(axis=0) if len(geoms) else 2 * model.body_ipos[body]]
+        return [shapes.rod_points(end, self._bone_m) for end in ends if np.linalg.norm(end) > 1e-3]
+
+    def _is_tip(self, body: int) -> bool:
+        """Whether no joint comes after it."""
+        welds = self.model.body_weldid
+        return not any(welds[self.model.body_parentid[each]] == welds[body] for each in self.model.jnt_bodyid)
+
+    def _solids(self, body: int) -> list[shapes.Solid | None]:
+        is_trunk = self.model.body_weldid[body] == self.model.body_weldid[self.base]
+        colour = TRUNK if is_trunk else TIP if self._is_tip(body) else LIMB
+        geoms = self._geoms(body, shapes.SIDES)
+        bones = [shapes.solid(body, points, BONE if geoms else colour) for points in self._bones(body)]
+        return bones + [shapes.solid(body, points, colour) for points in geoms]
+
+    def _find_feet(self, robot: Robot) -> list[Foot]:
+        model, feet = self.model, {}
+        for name, entry in robot.joints.items():
+            body = int(model.joint(name).bodyid[0])
+            welded = [each for each in self.bodies if model.body_weldid[each] == body]
+            parts = [(each, points) for each in welded for points in self._geoms(each, SOLE_SIDES)]
+            parts = parts or [(each, points) for each in welded for points in self._bones(each)]
+            parts += [(each, np.zeros((1, 3))) for each in welded]
+            points = np.vstack([self._standing(*part) for part in parts])
+            if self._is_tip(body) and points[:, 2].min() <= self.lowest_m + FOOT_REACH * self.height_m:
+                sole = (points - self._places[body]) @ self._turns[body]
+                feet[body] = Foot(model.body(body).name or name, body, sole, entry.continuous)
+        return list(feet.values())

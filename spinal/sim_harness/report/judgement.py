@@ -1,0 +1,152 @@
+"""How a run went, in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinal.common.libc import MILLISECOND
+from spinal.runtime.states import Phase, is_armed, state_of
+from spinal.sim_harness.pages import Status
+from spinal.sim_harness.report.digest import AT_LIMIT, Run
+
+LEAD_UP_S = 2.0
+LEANING_DEG = 20.0
+LATE_PERIODS = 3
+SATURATED_SHARE = 0.05
+MISSED_SHARE = 0.01
+AXES = (("forward", "m/s"), ("sideways", "m/s"), ("turning", "rad/s"))
+OFF_COMMAND = (0.25, 0.25, 0.4)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    headline: str
+    stop_cause: str | None  # of the first stop; None if there was none
+    details: list[str]
+
+
+def judge(run: Run) -> Verdict:
+    concerns, caveats = _concerns(run), _caveats(run)
+    fell = run.result.get("fell") or any(cause == "fall" for _, cause in run.stops)
+    # When the servo is lost, no tick holds the cause.
+    at_s, cause = run.stops[0] if run.stops else (run.end_s, run.result.get("stop_cause"))
+    if cause:
+        name = cause.replace("estop", "e-stop").replace("imu", "IMU").replace("_", " ")
+        what = "The robot fell, and was stopped" if cause == "fall" else f"Stopped ({name})"
+        details = [*_stop_message(run, cause), *_lead_up(run, at_s)]
+        details += ["The robot fell."] if fell and cause != "fall" else []
+        if later := len(run.stops[1:]):
+            details.append(f"{later} more stop(s) followed; see the events.")
+        return Verdict("fail", f"{what} {_when(run, at_s)}", cause, details + concerns + caveats)
+    status: Status = "warn" if concerns or caveats else "pass"
+    headline = f"The policy ran for {run.policy_s:.1f} s and ended normally"
+    if fell:
+        status, headline = "fail", "The robot fell, and no check stopped the run"
+    elif run.result.get("continued"):
+        status, headline = "warn", "No stop in this part of the run; its later parts are missing"
+    elif is_armed(run.last_phase) or run.last_phase == Phase.DAMPING:
+        status = "fail"
+        headline = f"The recording breaks off {_when(run, run.end_s)}, with the drives enabled"
+        concerns = [*_lead_up(run, run.end_s), *concerns]
+    elif not run.started:
+        status, headline = "warn", f"The policy never ran; the last state was {state_of(run.last_phase)}"
+    return Verdict(status, headline, None, concerns + caveats)
+
+
+def _when(run: Run, at_s: float) -> str:
+    if run.started and at_s >= run.origin_s:
+        since = "the policy's first recorded tick" if run.about.previous else "the policy started"
+        return f"{at_s - run.origin_s:.2f} s after {since}"
+    return f"before the policy started, {at_s - run.start_s:.2f} s into the recording"
+
+
+def _stop_message(run: Run, cause: str) -> list[str]:
+    texts = [str(event.get("text")) for event in run.events if event.get("kind") == "stop"]
+    if texts and (message := texts[0].partition(": ")[2]):
+        return [message]
+    message = run.result.get("stop_message")
+    return [str(message)] if message and run.result.get("stop_cause") == cause else []
+
+
+def _lead_up(run: Run, at_s: float) -> list[str]:
+    """What stands out in the last moments, in the order that it began."""
+    found = []
+    joints, base, ticks = (
+        rows[(rows[:, 0] > at_s - LEAD_UP_S) & (rows[:, 0] <= at_s)]
+        for strip in (run.joint_strip, run.base_strip, run.tick_strip)
+        if (rows := strip.rows()) is not None
+    )
+    limited = np.abs(np.split(joints[:, 1:], 4, axis=1)[2]) >= AT_LIMIT * run.limits_nm
+    if limited.any():
+        row, joint = np.argwhere(limited)[0]
+        others = int(limited.any(axis=0).sum()) - 1
+        more = f", and later {others} more joint(s)" if others else ""
+        found.append((joints[row, 0], f"{run.joints[joint]} reached its torque limit{more}"))
+    upright = np.flatnonzero(base[:, -1] <= LEANING_DEG)
+    if run.floating and len(upright) and base[-1, -1] > LEANING_DEG:
+        roll, pitch = base[upright[-1], -3:-1]
+        sides = ("left", "right") if abs(roll) > abs(pitch) else ("back", "front")
+        side = sides[int(max(roll, pitch, key=abs) > 0)]
+        found.append((base[upright[-1], 0], f"the base leaned past {LEANING_DEG:.0f}°, to the {side}"))
+    intervals_ms = np.nan_to_num(ticks[:, 1])
+    if intervals_ms.max(initial=0) > LATE_PERIODS * run.robot.period_ns / MILLISECOND:
+        found.append((ticks[intervals_ms.argmax(), 0], f"the servo stalled for {intervals_ms.max():.1f} ms"))
+    for fault_s, words in injected_faults(run):
+        if fault_s <= at_s:
+            found.append((fault_s, f"the simulator injected {words}"))
+    return [f"{at_s - time_s:.2f} s earlier, {words}." for time_s, words in sorted(found)[-8:]]
+
+
+def injected_faults(run: Run) -> list[tuple[float, str]]:
+    found = []
+    for fault in (
+        (run.about.simulation or {}).get("faults", []) if run.started and not run.about.previous else []
+    ):
+        values = ", ".join(f"{key}={value}" for key, value in fault.items() if key not in ("kind", "at_s"))
+        found.append((run.origin_s + fault.get("at_s", 0), fault["kind"] + f" ({values})" * bool(values)))
+    return [each for each in found if each[0] <= run.end_s]
+
+
+def _concerns(run: Run) -> list[str]:
+    found = []
+
+    def worst(values: np.typing.NDArray[np.float64], limit: float, words: str) -> None:
+        known = np.nan_to_num(values)
+        if count := int((known > limit).sum()):
+            more = f" ({count - 1} more joint(s) too)" if count > 1 else ""
+            found.append(f"{run.joints[known.argmax()]} {words.format(known.max())}{more}.")
+
+    rated = [entry.rated_torque_nm or np.nan for entry in run.robot.joints.values()]
+    worst(run.saturation.mean, SATURATED_SHARE, "was at its torque limit for {:.0%} of the policy's time")
+    worst(run.load.rms / rated, 1.0, "worked at {:.0%} of its rated torque (RMS)")
+    worst(run.heat.peak, run.robot.safety.warn_temperature_c, "reached {:.0f} °C")
+    if run.missed_ticks > MISSED_SHARE * run.ticks:
+        found.append(f"The servo missed {run.missed_ticks:,} ticks, and ran {run.ticks:,}.")
+    if run.floating and is_commanded(run) and not run.stops:
+        for (name, unit), error, limit in zip(AXES, run.motion.error.mean, OFF_COMMAND, strict=True):
+            if error > limit:
+                estimated = "" if run.motion.is_true else " (estimated)"
+                found.append(
+                    f"The {name} speed was off its command by {error:.2f} {unit} on average{estimated}."
+                )
+    return found
+
+
+def is_commanded(run: Run) -> bool:
+    return run.spec is None or any(term.term == "command" for term in run.spec.observations)
+
+
+def _caveats(run: Run) -> list[str]:
+    found = [
+        f"{part.path.name}: {part.damage}; all before that is shown." for part in run.parts if part.damage
+    ]
+    if not run.result and not run.parts[-1].damage:
+        found.append("The recording was not closed: the run is still going, was killed, or filled the disk.")
+    if run.result.get("continued"):
+        found.append("The run went on in a part that is not in this folder.")
+    if run.about.previous:
+        found.append(f"The run began in a part that is not in this folder ({run.about.previous}).")
+    if run.dropped_ticks:
+        found.append(f"{run.dropped_ticks:,} ticks were not recorded.")
+    return found

@@ -1,0 +1,84 @@
+"""The sections in words: verdict, events, and what was run."""
+
+import contextlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from spinal.common.libc import SECOND
+from spinal.sim_harness.pages import Block, Marked, figures, folded, note, section, table, verdict
+from spinal.sim_harness.report.digest import Run
+from spinal.sim_harness.report.judgement import Verdict, injected_faults
+from spinal.sim_harness.report.sheet import Sheet, Shown, number
+
+MAX_EVENTS = 500
+MARKS: dict[str, Marked] = {
+    "stop": Marked("stop", "fail"),
+    "warning": Marked("warning", "warn"),
+    "gap": Marked("gap", "warn"),
+    "injected": Marked("injected", "warn"),
+}
+NOTABLE_PHASES = ("running", "resting", "damping")
+
+
+def headline(shown: Shown, judged: Verdict) -> list[Block]:
+    run = shown.run
+    values: dict[str, str | Marked] = {"Policy time": f"{run.policy_s:.1f} s"}
+    if run.floating and np.isfinite(speed := run.motion.achieved.mean[0]):
+        label = "Forward speed" if run.motion.is_true else "Forward speed, est."
+        values[label] = f"{speed:z.2f} of {run.motion.command.mean[0]:z.2f} m/s"
+    if run.floating and np.isfinite(run.tilt.peak[0]):
+        values["Largest tilt"] = f"{run.tilt.peak[0]:.1f}°"
+    values["Peak torque"] = number(np.fmax.reduce(run.commanded.peak / run.limits_nm), ".0%", " of limit")
+    values["Hottest drive"] = number(np.fmax.reduce(run.heat.peak), ".0f", " °C")
+    values["Missed ticks"] = f"{run.missed_ticks:,}"
+    source = note(shown.named(f"{run.path.name}, {_where(run)}, with {Path(run.about.policy_path).name}"))
+    return [verdict(judged.status, shown.named(judged.headline), *judged.details), figures(values), source]
+
+
+def _where(run: Run) -> str:
+    if (simulation := run.about.simulation) is None:
+        return "on the robot's devices"
+    return "simulated in lockstep" if simulation.get("lockstep") else "simulated live"
+
+
+def events(sheet: Sheet) -> Block:
+    found = []
+    for shown in sheet:
+        own = [(each["time_ns"] / SECOND, str(each["kind"]), str(each["text"])) for each in shown.run.events]
+        own += [(at_s, "injected", words) for at_s, words in injected_faults(shown.run)]
+        found += [(at_s - shown.run.origin_s, kind, shown.named(words), words) for at_s, kind, words in own]
+    found.sort(key=lambda event: event[0])
+    notable = [each for each in found if each[1] in MARKS or each[3] in NOTABLE_PHASES]
+
+    def listing(chosen: list[tuple[float, str, str, str]]) -> list[Block]:
+        rows: list[list[object]] = [
+            [f"{at_s:z.3f}", MARKS.get(kind, kind), words] for at_s, kind, words, _ in chosen
+        ]
+        if (excess := len(rows) - MAX_EVENTS) > 0:
+            rows[MAX_EVENTS // 2 : -MAX_EVENTS // 2] = [["", "", f"{excess:,} more are in the recording"]]
+        return [table(["Time (s)", "Kind", "What"], rows)] if rows else []
+
+    everything = folded(f"All {len(found):,} events, with each request and phase", *listing(found))
+    return section("Events", *listing(notable), everything)
+
+
+def provenance(sheet: Sheet) -> Block:
+    def facts(run: Run) -> list[list[object]]:
+        rows: list[list[object]] = [
+            ["Files", ", ".join(part.path.name for part in run.parts)],
+            ["Length", f"{run.end_s - run.start_s:.2f} s, {run.ticks:,} ticks at {run.robot.servo_hz:g} Hz"],
+            ["Robot", f"{run.robot.name}, from {run.robot.path.name}"],
+            [
+                "Policy",
+                Path(run.about.policy_path).name + (f" at {run.spec.rate_hz:g} Hz" if run.spec else ""),
+            ],
+            ["Versions", ", ".join(f"{name} {version}" for name, version in run.about.versions.items())],
+        ]
+        with contextlib.suppress(ValueError, OverflowError, OSError):
+            began = datetime.fromtimestamp(run.about.epoch_ns / SECOND + run.start_s, UTC)
+            rows += [["Began", f"{began:%Y-%m-%d %H:%M:%S} UTC"]] if run.about.epoch_ns else []
+        return rows + ([["Seed", run.about.simulation.get("seed")]] if run.about.simulation else [])
+
+    return section("Recording", sheet.table(["", ""], facts))

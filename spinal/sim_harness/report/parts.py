@@ -1,0 +1,67 @@
+"""A run's recording, however many files it fills, as a stream of blocks."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from mcap.stream_reader import StreamReader
+
+from spinal.runtime.recording.folder import MAX_HEAD_BYTES
+from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows
+from spinal.runtime.recording.reader import Recording, read_chunks
+
+BLOCK_TICKS = 8192  # enough that numpy's cost per call does not count
+
+
+class Stretch(NamedTuple):
+    ticks: Rows
+    steps: Rows
+    truth: Rows | None
+
+
+def find_parts(path: Path) -> list[Path]:
+    """All parts of the run that are in the folder of this one, in order. A renamed part is still found."""
+    own = _head(path)
+    if not own.get("automatic"):
+        return [path]
+    heads = {other: _head(other) for other in sorted(path.parent.glob("*.mcap"))} | {path: own}
+    by_name = {str(head["automatic"]): other for other, head in heads.items() if head.get("automatic")}
+    by_previous = {str(head["previous"]): other for other, head in heads.items() if head.get("previous")}
+    parts = [path]
+    while (earlier := by_name.pop(str(heads[parts[0]].get("previous")), None)) and earlier not in parts:
+        parts.insert(0, earlier)
+    while (later := by_previous.pop(str(heads[parts[-1]].get("automatic")), None)) and later not in parts:
+        parts.append(later)
+    return parts
+
+
+def _head(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(Exception):  # any file may lie here; reading it in full names what is wrong
+        if path.is_file():
+            with path.open("rb") as file:
+                records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_HEAD_BYTES).records
+                _, about = next(records), vars(next(records))
+                return dict(json.loads(about["metadata"]["json"]))
+    return {}
+
+
+def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
+    waiting: dict[str, list[Rows]] = {}
+
+    def joined() -> Stretch:
+        rows = {topic: np.concatenate(waiting.pop(topic)) for topic in list(waiting)}
+        return Stretch(rows[TICKS], rows[STEPS], rows.get(TRUTH))
+
+    for recording in recordings:
+        for chunk in read_chunks(recording):
+            for topic, rows in chunk.rows.items():
+                waiting.setdefault(topic, []).append(rows)
+            if sum(map(len, waiting[TICKS])) >= BLOCK_TICKS:
+                yield joined()
+        if recording is not recordings[0]:
+            recording.attachments = recordings[0].attachments  # each part repeats the policy
+    if waiting:
+        yield joined()

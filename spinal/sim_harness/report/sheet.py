@@ -1,0 +1,113 @@
+"""One run or two, on one axis of time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Floats
+from spinal.sim_harness import pages
+from spinal.sim_harness.pages import Band, Block, Limit, Series
+from spinal.sim_harness.report.digest import MAX_STOPS_IN_DETAIL, Run
+from spinal.sim_harness.report.strips import Strip
+
+MISSING = "\N{EN DASH}"
+
+
+class Shown(NamedTuple):
+    run: Run
+    label: str  # empty for a run that stands alone
+    colour: str  # of what happened
+    pale: str  # of what was asked for
+
+    def named(self, words: str) -> str:
+        return f"{self.label}: {words}" if self.label else words
+
+
+class Sheet:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        kinds = ["simulator" if run.about.simulation else "robot" for run in runs]
+        if len(runs) == 1:
+            self._shown = [Shown(runs[0], "", "#1f6fd0", "#f0a040")]
+        else:
+            labels = kinds if kinds[0] != kinds[1] else ["A", "B"]
+            self._shown = [
+                Shown(runs[0], labels[0], "#1f6fd0", "#9cc6f5"),
+                Shown(runs[1], labels[1], "#d96c00", "#f7c98f"),
+            ]
+        self.span_s = (
+            min(run.start_s - run.origin_s for run in runs),
+            max(run.end_s - run.origin_s for run in runs),
+        )
+        self._x_label = "s from the policy's start" if any(run.started for run in runs) else "s"
+        self._columns: dict[Strip, Floats] = {}
+
+    def __iter__(self) -> Iterator[Shown]:
+        return iter(self._shown)
+
+    def columns(self, run: Run, strip: Strip) -> Floats | None:
+        """The first is the report's time."""
+        if strip not in self._columns and (rows := strip.rows()) is not None:
+            rows[:, 0] -= run.origin_s
+            self._columns[strip] = rows.T
+        return self._columns.get(strip)
+
+    def line(self, shown: Shown, strip: Strip, column: int, name: str, colour: str = "") -> list[Series]:
+        """Nothing, if the column holds nothing."""
+        columns = self.columns(shown.run, strip)
+        if columns is None or np.isnan(columns[column]).all():
+            return []
+        return [Series(shown.named(name), columns[0], columns[column], colour=colour or shown.colour)]
+
+    def plot(
+        self,
+        title: str,
+        unit: str,
+        lines: Callable[[Shown], list[Series]],
+        limits: Sequence[Limit] = (),
+        **more: Any,
+    ) -> Block | None:
+        if not (series := [each for shown in self for each in lines(shown)]):
+            return None
+        stops = [
+            Limit(at_s - shown.run.origin_s, shown.named("stop"), "x")
+            for shown in self
+            for at_s, _ in shown.run.stops[:MAX_STOPS_IN_DETAIL]
+        ]
+        gaps = [
+            Band(
+                start_s - shown.run.origin_s,
+                end_s - shown.run.origin_s,
+                shown.named("not recorded"),
+                colour="warn",
+            )
+            for shown in self
+            for start_s, end_s in shown.run.gaps
+        ]
+        options = {"height_px": 220, "x_range": self.span_s, "timed": True, "bands": gaps} | more
+        return pages.plot(title, series, self._x_label, unit, limits=[*limits, *stops], **options)
+
+    def zoom_buttons(self) -> Block:
+        spans = {
+            shown.named(f"Around {window.label}" if window.is_stop else f"Before {window.label}"): (
+                max(window.start_s, shown.run.start_s) - shown.run.origin_s,
+                min(window.end_s, shown.run.end_s) - shown.run.origin_s,
+            )
+            for shown in self
+            for window in shown.run.windows
+            if window.label
+        }
+        return pages.zoom_buttons({"Whole run": None, **spans})
+
+    def table(self, header: Sequence[str], rows: Callable[[Run], list[list[object]]]) -> Block | None:
+        """Rows of two runs that have the same first cell stand together."""
+        groups: dict[object, list[list[object]]] = {}
+        for shown in self:
+            for first, *rest in rows(shown.run):
+                groups.setdefault(first, []).append([first, *filter(None, [shown.label]), *rest])
+        names = [header[0], *["Run"] * (len(self._shown) - 1), *header[1:]]
+        return pages.table(names, [row for group in groups.values() for row in group]) if groups else None
+
+
+def number(value: float, style: str, unit: str = "") -> str:
+    return f"{value:z{style}}{unit}" if np.isfinite(value) else MISSING

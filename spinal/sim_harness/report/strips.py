@@ -1,0 +1,107 @@
+"""Signals of any length in bounded memory: thinned throughout, and whole inside a few windows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Floats
+
+BEFORE_S, AFTER_S = 5.0, 1.0
+
+
+class Window(NamedTuple):
+    """Times are on the recording's clock."""
+
+    start_s: float
+    end_s: float
+    label: str
+    is_stop: bool = False
+
+
+class Strip:
+    """Every nth row. Column 0 is time. `windows` is shared, and may gain one up to `BEFORE_S` after it opens."""
+
+    ROWS_PER_GROUP = 1
+
+    def __init__(self, windows: Sequence[Window], max_rows: int) -> None:
+        self._windows, self._max_rows, self.group = windows, max_rows, self.ROWS_PER_GROUP
+        self._thinned = self._waiting = self._recent = np.empty((0, 0))
+        self._whole: dict[Window, Floats] = {}
+
+    def add(self, time_s: Floats, *columns: Floats) -> None:
+        rows = np.column_stack([time_s, *columns])
+        if not len(rows):
+            return
+        if not len(self._recent):
+            self._thinned = self._waiting = self._recent = rows[:0]
+        self._recent = np.vstack([self._recent, rows])
+        self._fill_windows()
+        self._recent = self._recent[self._recent[:, 0] >= time_s[-1] - BEFORE_S]
+        thinned, self._waiting = self._thin_whole_groups(np.vstack([self._waiting, rows]), self.group)
+        self._thinned = np.vstack([self._thinned, thinned])
+        while len(self._thinned) > self._max_rows:
+            self._thinned = np.vstack(self._thin_whole_groups(self._thinned, 2 * self.ROWS_PER_GROUP))
+            self.group *= 2
+
+    def _fill_windows(self) -> None:
+        times = self._recent[:, 0]
+        self._whole = {window: self._whole.get(window, self._recent[:0].copy()) for window in self._windows}
+        for window, known in self._whole.items():
+            new = (times > known[-1, 0] if len(known) else times >= window.start_s) & (times <= window.end_s)
+            if new.any():
+                self._whole[window] = np.vstack([known, self._recent[new]])
+
+    def _thin_whole_groups(self, rows: Floats, group: int) -> tuple[Floats, Floats]:
+        end = len(rows) // group * group
+        return self._thin(rows[:end].reshape(-1, group, rows.shape[1])), rows[end:]
+
+    def _thin(self, groups: Floats) -> Floats:
+        return groups[:, 0]
+
+    def _make_room(self, rows: Floats, first_s: float, last_s: float) -> Floats:
+        return rows[(rows[:, 0] < first_s) | (rows[:, 0] > last_s)]
+
+    def rows(self) -> Floats | None:
+        """None if nothing was added."""
+        if not len(self._recent):
+            return None
+        self._fill_windows()
+        rows = self._thinned
+        if len(self._waiting):
+            rows = np.vstack([rows, self._thin(self._waiting[None])])
+        wholes = sorted((whole for whole in self._whole.values() if len(whole)), key=lambda each: each[0, 0])
+        spans: list[list[float]] = []
+        for whole in wholes:
+            if spans and whole[0, 0] <= spans[-1][1]:
+                spans[-1][1] = max(spans[-1][1], whole[-1, 0])
+            else:
+                spans.append([whole[0, 0], whole[-1, 0]])
+        for first_s, last_s in spans:
+            rows = self._make_room(rows, first_s, last_s)
+        if wholes:
+            exact = np.vstack(wholes)
+            rows = np.vstack([rows, exact[np.unique(exact[:, 0], return_index=True)[1]]])
+        return rows[np.argsort(rows[:, 0], kind="stable")]
+
+
+class PeakStrip(Strip):
+    """Each group of rows becomes two: every column's least and greatest value, in the order that they came."""
+
+    ROWS_PER_GROUP = 2
+
+    def _thin(self, groups: Floats) -> Floats:
+        missing = np.isnan(groups)
+        least = np.where(missing, np.inf, groups).argmin(axis=1)
+        most = np.where(missing, -np.inf, groups).argmax(axis=1)
+        order = np.stack([np.minimum(least, most), np.maximum(least, most)], axis=1)
+        return np.take_along_axis(groups, order, axis=1).reshape(-1, groups.shape[2])
+
+    def _make_room(self, rows: Floats, first_s: float, last_s: float) -> Floats:
+        """A pair that straddles an edge may hold a peak from outside, so it moves out whole."""
+        pairs = rows.reshape(-1, 2, rows.shape[1])
+        pairs = pairs[(pairs[:, 0, 0] < first_s) | (pairs[:, 1, 0] > last_s)]
+        for side, edge_s in ((1, first_s - 1e-6), (0, last_s + 1e-6)):
+            times = pairs[:, side, 0]
+            times[(times >= first_s) & (times <= last_s)] = edge_s
+        return pairs.reshape(-1, rows.shape[1])
