@@ -13,6 +13,7 @@ from spinal.sim_harness.pages.blocks import Block, with_data, wrap
 Axis = Literal["x", "y"]
 PALETTE = ("#1f6fd0", "#e07b00", "#14915b", "#9450c9", "#0e9bb0", "#c7478f", "#8a6d1d", "#6b7480")
 COLOURS = {"pass": "#14915b", "warn": "#e0a000", "fail": "#d1352b", "plain": "#6b7480"}
+_ONE_TWO_FIVE = {"dtick": "D2", "tickformat": "~g"}
 _FIGURE = (
     '<figure><figcaption>{}</figcaption><div class="plot" style="height:{}px" data-plot="{}"></div></figure>'
 )
@@ -69,6 +70,8 @@ def plot(
 ) -> Block:
     """`rows` names y = 0, 1, 2 and so on, from the top. All `timed` plots of a page zoom together."""
     x_axis, y_axis = _axis(x_label, log_x, x_range), _axis(y_label, log_y, y_range)
+    if log_x:
+        x_axis |= _ONE_TWO_FIVE
     if rows:
         y_axis |= _named_ticks(rows) | {"range": [len(rows) - 0.5, -0.5], "showgrid": False}
     layout = {
@@ -112,7 +115,7 @@ def heat_map(
     }
     if value_range:
         trace["zmin"], trace["zmax"] = value_range
-    layout = {"xaxis": _axis(x_label, log_x), "yaxis": _axis(y_label)}
+    layout = {"xaxis": _axis(x_label, log_x) | (_ONE_TWO_FIVE if log_x else {}), "yaxis": _axis(y_label)}
     for name, places in (("x", np.asarray(x)), ("y", np.asarray(y))):
         if places.dtype.kind == "U":
             layout[f"{name}axis"] |= _named_ticks(places.tolist())

@@ -7,7 +7,7 @@ import numpy as np
 from spinal.sim_harness.pages import Block, Limit, Series, grid, note, plot, section
 from spinal.sim_harness.report.digest import Run
 from spinal.sim_harness.report.judgement import AXES, is_commanded
-from spinal.sim_harness.report.motion import SAMPLE_NS, SETTLING_S, TOUCH_M
+from spinal.sim_harness.report.motion import SAMPLE_NS, SETTLING_S
 from spinal.sim_harness.report.sheet import Sheet, Shown, number
 
 
@@ -108,10 +108,7 @@ def gait(sheet: Sheet) -> Block | None:
 
     if not walkers:
         return None
-    method = note(
-        f"Estimated: a foot within {TOUCH_M * 1e3:.0f} mm of the lowest one is taken to be on level ground, "
-        "unless the base is in free fall or has tipped over."
-    )
+    method = note("Estimated from each foot's height and its leg's torques, for level ground.")
     table = sheet.table(["Foot", "On the ground", "Steps per s", "Highest lift (cm)"], rows)
     return section("Gait", table and method, table, *(_diagram(sheet, shown) for shown in walkers))
 

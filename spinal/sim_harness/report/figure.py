@@ -22,6 +22,7 @@ class Foot(NamedTuple):
     body: int
     sole: Floats  # points on its surface
     rolls: bool
+    leg: list[int]  # the joints between it and the base
 
 
 class Figure:
@@ -83,7 +84,7 @@ class Figure:
         """To each child. A bare last link is taken to be twice as long as its centre of mass is far."""
         model = self.model
         ends = [model.body_pos[child] for child in np.flatnonzero(model.body_parentid == body)]
-        if not ends:
+        if not ends and model.body_jntnum[body]:
             geoms = model.geom_pos[model.geom_bodyid == body]
             ends = [geoms.mean(axis=0) if len(geoms) else 2 * model.body_ipos[body]]
         return [shapes.rod_points(end, self._bone_m) for end in ends if np.linalg.norm(end) > 1e-3]
@@ -100,6 +101,12 @@ class Figure:
         bones = [shapes.solid(body, points, BONE if geoms else colour) for points in self._bones(body)]
         return bones + [shapes.solid(body, points, colour) for points in geoms]
 
+    def _leg(self, body: int) -> list[int]:
+        chain = [body]
+        while chain[-1]:
+            chain.append(self.model.body_parentid[chain[-1]])
+        return [index for index, name in enumerate(self.joints) if self.model.joint(name).bodyid[0] in chain]
+
     def _find_feet(self, robot: Robot) -> list[Foot]:
         model, feet = self.model, {}
         for name, entry in robot.joints.items():
@@ -111,5 +118,5 @@ class Figure:
             points = np.vstack([self._standing(*part) for part in parts])
             if self._is_tip(body) and points[:, 2].min() <= self.lowest_m + FOOT_REACH * self.height_m:
                 sole = (points - self._places[body]) @ self._turns[body]
-                feet[body] = Foot(model.body(body).name or name, body, sole, entry.continuous)
+                feet[body] = Foot(model.body(body).name or name, body, sole, entry.continuous, self._leg(body))
         return list(feet.values())

@@ -38,7 +38,7 @@ def render_gif(sheet: Sheet, start_s: float, end_s: float) -> bytes:
     palette = Image.fromarray(samples).quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=1)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     content = io.BytesIO()
-    first.save(content, "GIF", save_all=True, append_images=rest, duration=FRAME_MS, loop=0, optimize=False)
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
     return content.getvalue()
 
 

@@ -11,6 +11,7 @@ from spinal.common.records import Floats
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.states import Phase
 from spinal.sim_harness.report.figure import Figure
+from spinal.sim_harness.report.legs import find_stance
 from spinal.sim_harness.report.strips import PeakStrip, Strip, Window
 from spinal.sim_harness.report.tallies import Tally
 
@@ -18,9 +19,7 @@ SAMPLE_NS = SECOND // 50
 SMOOTHING_SAMPLES = 20
 SETTLING_S = 2.0
 MAX_FRAMES, MAX_ROWS = 16_000, 4000
-TOUCH_M = 0.012  # above the lowest foot
 FREE_FALL = 2.5  # m/s²: an accelerometer that reads less is in the air
-FALLEN_COSINE = 0.5
 
 
 class Motion:
@@ -36,7 +35,7 @@ class Motion:
         self.walked_s, self._running_since_s = 0.0, np.nan
         self._waiting: Rows | None = None  # from the last sample that was used
         self._truth: Rows | None = None
-        self._last_bin, self._place, self._tail = -1, np.zeros(3), np.empty((0, 4))
+        self._last_bin, self._place, self._tail = -1, np.zeros(2), np.empty((0, 4))
 
     def add(self, ticks: Rows, truth: Rows | None) -> None:
         bins = ticks["time_ns"] // SAMPLE_NS
@@ -85,41 +84,19 @@ class Motion:
         return np.column_stack([np.interp(at, known, column) for column in self._truth[name].T])
 
     def _walk(self, figure: Figure, samples: Rows, angles: Floats, base: Floats, running: Rows) -> Floats:
-        """The base's path, if the feet that touch the ground do not slip. That holds for wheels too."""
-        places, turns = figure.pose(angles)
-        places, turns = places @ base.transpose(0, 2, 1), base[:, None] @ turns
-
-        def heights(body: int, points: Floats) -> Floats:
-            return np.asarray(turns[:, body, 2] @ points.T + places[:, body, 2:])
-
-        path = np.tile(self._place, (len(samples), 1))
-        path[:, 2] = -np.min(
-            [heights(each.body, each.corners).min(axis=1) for each in figure.solids], axis=0, initial=0
-        )
+        """The base's path, as the legs tell it."""
+        stance = find_stance(figure, base, angles, np.nan_to_num(samples["torque"], posinf=0, neginf=0))
+        flying = self._has_imu & (np.linalg.norm(samples["acceleration"], axis=1) < FREE_FALL)
+        touching, clearance = np.logical_and(stance.touching, ~flying[:, None]), stance.clearance_m[1:]
         if figure.feet:
-            lowest, moves = np.empty((len(samples), self.feet_count)), []
-            for index, foot in enumerate(figure.feet):
-                height = heights(foot.body, foot.sole)
-                lowest[:, index], point = (
-                    height.min(axis=1),
-                    foot.sole[(height[1:] + height[:-1]).argmin(axis=1)],
-                )
-                turned = np.einsum("nij,nj->ni", np.diff(turns[:, foot.body], axis=0), point)
-                moves.append(turned + np.diff(places[:, foot.body], axis=0))
-            clearance = lowest - lowest.min(axis=1, keepdims=True)
-            upright = base[:, 2, 2] > FALLEN_COSINE
-            weights = np.exp(-3 * np.maximum(clearance[1:], clearance[:-1]).clip(max=1) / TOUCH_M)
-            weights *= upright[1:, None] / weights.sum(axis=1, keepdims=True)
-            path[1:, :2] -= np.einsum("nf,fni->ni", weights, np.array(moves))[:, :2].cumsum(axis=0)
-            flying = self._has_imu & (np.linalg.norm(samples["acceleration"], axis=1) < FREE_FALL)
-            touching = (clearance < TOUCH_M) & (upright & ~flying)[:, None]
-            self.feet.add(samples["time_ns"][1:] / SECOND, clearance[1:], touching[1:])
+            self.feet.add(samples["time_ns"][1:] / SECOND, clearance, touching[1:])
             self.stance.add(touching[1:][running])
-            self.clearance.add(clearance[1:][running & upright[1:]])
+            self.clearance.add(clearance[running & touching[1:].any(axis=1)])
             self.touchdowns += (touching[1:] & ~touching[:-1])[running].sum(axis=0)
             self.walked_s += float(np.diff(samples["time_ns"])[running].sum()) / SECOND
+        path = np.vstack([self._place, stance.step_m]).cumsum(axis=0)
         self._place = path[-1]
-        return path
+        return np.column_stack([path, stance.height_m])
 
     def _add_velocity(self, samples: Rows, place: Floats, heading: Floats) -> None:
         """In the heading's frame, and averaged over about a stride."""

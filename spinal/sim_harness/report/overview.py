@@ -26,8 +26,9 @@ def headline(shown: Shown, judged: Verdict) -> list[Block]:
     run = shown.run
     values: dict[str, str | Marked] = {"Policy time": f"{run.policy_s:.1f} s"}
     if run.floating and np.isfinite(speed := run.motion.achieved.mean[0]):
-        label = "Forward speed" if run.motion.is_true else "Forward speed, est."
-        values[label] = f"{speed:z.2f} of {run.motion.command.mean[0]:z.2f} m/s"
+        label = "Forward speed" if run.motion.is_true else "Estimated speed"
+        values[label] = f"{speed:z.2f} m/s"
+        values["Its command"] = f"{run.motion.command.mean[0]:z.2f} m/s"
     if run.floating and np.isfinite(run.tilt.peak[0]):
         values["Largest tilt"] = f"{run.tilt.peak[0]:.1f}°"
     values["Peak torque"] = number(np.fmax.reduce(run.commanded.peak / run.limits_nm), ".0%", " of limit")

@@ -1,0 +1,67 @@
+"""What a report of a long run costs, and how well it estimates what hardware cannot measure."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import spinal
+from spinal.sim_harness.report.digest import Run
+from tests.corpus import CASES, CORPUS, policy_path
+from tests.report.recordings import record, rewritten
+
+WALKER = "rl_sar_go2_himloco"
+
+
+def _files(case, folder):
+    spinal.write_starter(CORPUS / case / "robot.xml", folder / f"{case}.yaml", "damiao")
+    return folder / f"{case}.yaml", policy_path(case, folder)
+
+
+def cost(recording):
+    """Of the whole command, from its start to its exit."""
+    page, began = recording.with_suffix(".html"), time.monotonic()
+    child = subprocess.Popen([sys.executable, "-m", "spinal", "report", recording, "-o", page], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    return {
+        "seconds": round(time.monotonic() - began, 1),
+        "memory_mb": round(usage.ru_maxrss / 1024),
+        "page_mb": round(page.stat().st_size / 1e6, 1),
+        "recording_mb": round(recording.stat().st_size / 1e6),
+    }
+
+
+def report(folder, minutes=10):
+    return cost(record(*_files(WALKER, folder), folder / "run.mcap", 60 * minutes))
+
+
+def estimates(folder):
+    """Each policy walks a curve. Its recording, with all that a simulator adds taken out, is held against the truth."""
+    found = {}
+    for case in CASES:
+        path, sim = folder / f"{case}.mcap", spinal.Simulation(lockstep=True, truth=True)
+        with spinal.connect(*_files(case, folder), sim, record=path) as link:
+            link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
+            link.command(0.7, 0, 0.2, hold=True), link.wait(2)
+            plant, times, touched = link.simulator.plant, [], []
+            for _ in range(400):
+                link.wait(0.01)
+                times.append(link.simulator.world.course.now_ns / 1e9)
+                touched.append(plant.model.body_weldid[plant.model.geom_bodyid[plant.data.contact.geom]])
+            speed = link.simulator.outcome().mean_velocity[0]
+        run = Run(rewritten(path, folder / f"{case}-hardware.mcap", hardware=True))
+        feet, rows = [foot.body for foot in run.figure.feet], run.motion.feet.rows()
+        agreed = [
+            np.isin(feet, touched[np.abs(times - row[0]).argmin()]) == row[1 + len(feet) :]
+            for row in rows
+            if times[0] <= row[0] <= times[-1]
+        ]
+        found[case] = {
+            "speed_m_s": round(speed, 3),
+            "estimated_m_s": round(float(run.motion.achieved.mean[0]), 3),
+            "contacts_right": round(float(np.mean(agreed)), 2),
+        }
+    return found
