@@ -23,7 +23,9 @@ def _files(case, folder):
 def cost(recording):
     """Of the whole command, from its start to its exit."""
     page, began = recording.with_suffix(".html"), time.monotonic()
-    child = subprocess.Popen([sys.executable, "-m", "spinal", "report", recording, "-o", page], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen(
+        [sys.executable, "-m", "spinal", "report", recording, "-o", page], stdout=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
     return {

@@ -7,8 +7,12 @@ from spinal.runtime.recording import format as layout
 from spinal.runtime.recording.reader import Recording, read_chunks
 from spinal.runtime.recording.writer import RecordingFile
 
+HOSTILE = '</script><img src=x onerror=alert(1)> <a href="x">&amp; %{y} {0}'
 
-def rewritten(source, target, *, hardware=False, model=..., edit=None, chunks=slice(None), result=..., **about):
+
+def rewritten(
+    source, target, *, hardware=False, model=..., edit=None, chunks=slice(None), result=..., **about
+):
     """A copy of a recording. One of `hardware` lacks all that a simulator adds; `edit` changes ticks in place."""
     recording = Recording(source)
     content = list(read_chunks(recording))
@@ -24,7 +28,9 @@ def rewritten(source, target, *, hardware=False, model=..., edit=None, chunks=sl
         if edit:
             edit(ticks)
         events = [each for each in recording.events if np.isin(each["time_ns"], ticks["time_ns"])]
-        file.add(chunk.batch._replace(ticks=ticks), None if hardware else chunk.rows.get(layout.TRUTH), events)
+        file.add(
+            chunk.batch._replace(ticks=ticks), None if hardware else chunk.rows.get(layout.TRUTH), events
+        )
     if result is not None:
         file.finish(result)
     file.close()

@@ -14,9 +14,7 @@ Axis = Literal["x", "y"]
 PALETTE = ("#1f6fd0", "#e07b00", "#14915b", "#9450c9", "#0e9bb0", "#c7478f", "#8a6d1d", "#6b7480")
 COLOURS = {"pass": "#14915b", "warn": "#e0a000", "fail": "#d1352b", "plain": "#6b7480"}
 _ONE_TWO_FIVE = {"dtick": "D2", "tickformat": "~g"}
-_FIGURE = (
-    '<figure><figcaption>{}</figcaption><div class="plot" style="height:{}px" data-plot="{}"></div></figure>'
-)
+_FIGURE = '<figure><figcaption>{}</figcaption><div class="plot {}" style="height:{}px" data-plot="{}"></div></figure>'
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def plot(
         "shapes": [*map(_band, bands), *map(_limit, limits)],
     }
     traces = [trace for index, each in enumerate(series) for trace in _traces(each, index)]
-    return with_data(_FIGURE, {"traces": traces, "layout": layout, "timed": timed}, title, height_px)
+    return with_data(_FIGURE, {"traces": traces, "layout": layout, "timed": timed}, title, "", height_px)
 
 
 def zoom_buttons(spans: Mapping[str, tuple[float, float] | None]) -> Block:
@@ -124,7 +122,8 @@ def heat_map(
         layout[f"{name}axis"] |= {"showgrid": False, "constrain": "domain"}
     if same_scale:
         layout["yaxis"]["scaleanchor"] = "x"
-    return with_data(_FIGURE, {"traces": [trace], "layout": layout, "timed": False}, title, height_px)
+    width = "" if "y" in trace else "wide"  # on a phone, the rows' names would leave the cells no room
+    return with_data(_FIGURE, {"traces": [trace], "layout": layout, "timed": False}, title, width, height_px)
 
 
 def _literal(words: str) -> str:

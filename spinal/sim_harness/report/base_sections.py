@@ -58,7 +58,9 @@ def balance(sheet: Sheet) -> Block | None:
     def lines(column: int, shown: Shown) -> list[Series]:
         return sheet.line(shown, shown.run.base_strip, column, "IMU") if shown.run.floating else []
 
-    plots = [sheet.plot(name, "°", partial(lines, column)) for column, name in ((4, "Roll"), (5, "Pitch"))]
+    plots = [
+        sheet.plot(name, "degrees", partial(lines, column)) for column, name in ((4, "Roll"), (5, "Pitch"))
+    ]
     signs = note("From the IMU. Roll is positive to the right, and pitch with the front down.")
     return section("Balance", signs, grid(*plots)) if any(plots) else None
 

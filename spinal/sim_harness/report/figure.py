@@ -97,9 +97,16 @@ class Figure:
     def _solids(self, body: int) -> list[shapes.Solid | None]:
         is_trunk = self.model.body_weldid[body] == self.model.body_weldid[self.base]
         colour = TRUNK if is_trunk else TIP if self._is_tip(body) else LIMB
-        geoms = self._geoms(body, shapes.SIDES)
-        bones = [shapes.solid(body, points, BONE if geoms else colour) for points in self._bones(body)]
-        return bones + [shapes.solid(body, points, colour) for points in geoms]
+        bones, geoms = self._bones(body), self._geoms(body, shapes.SIDES)
+        if geoms:
+            points = np.vstack(geoms)
+            low, high = points.min(axis=0) - 2 * self._bone_m, points.max(axis=0) + 2 * self._bone_m
+            # A bone only bridges what the shapes leave open.
+            bones = [each for each in bones if ((each.mean(axis=0) < low) | (each.mean(axis=0) > high)).any()]
+            if all(np.ptp(each, axis=0).max() < self._bone_m for each in geoms):  # the corners of a sole
+                geoms = [points]
+        rods = [shapes.solid(body, each, BONE if geoms else colour) for each in bones]
+        return rods + [shapes.solid(body, each, colour) for each in geoms]
 
     def _leg(self, body: int) -> list[int]:
         chain = [body]
@@ -118,5 +125,7 @@ class Figure:
             points = np.vstack([self._standing(*part) for part in parts])
             if self._is_tip(body) and points[:, 2].min() <= self.lowest_m + FOOT_REACH * self.height_m:
                 sole = (points - self._places[body]) @ self._turns[body]
-                feet[body] = Foot(model.body(body).name or name, body, sole, entry.continuous, self._leg(body))
+                feet[body] = Foot(
+                    model.body(body).name or name, body, sole, entry.continuous, self._leg(body)
+                )
         return list(feet.values())

@@ -16,7 +16,7 @@ STYLE: dict[str, Any] = {
     "zoom": 0.95,  # the robot's diagonal, in heights of the picture
     "light": [0.36, -0.48, 0.8],
     "ambient": 0.62,
-    "tiles": 8,  # from the middle to the edge
+    "tiles": 6,  # from the middle to the edge
     "sky": [244, 246, 249],
     "tile": [218, 224, 233],
     "shadow": [184, 192, 205],

@@ -15,7 +15,7 @@ from spinal.sim_harness.report.sheet import Sheet
 FRAME_MS = 40
 WIDTH, HEIGHT = 480, 300  # of each run's pane
 OVERSAMPLING = 2
-COLOURS = 48
+COLOURS = 32
 
 
 def render_gif(sheet: Sheet, start_s: float, end_s: float) -> bytes:

@@ -103,7 +103,9 @@ def injected_faults(run: Run) -> list[tuple[float, str]]:
     for fault in (
         (run.about.simulation or {}).get("faults", []) if run.started and not run.about.previous else []
     ):
-        values = ", ".join(f"{key}={value}".removesuffix(".0") for key, value in fault.items() if key not in ("kind", "at_s"))
+        values = ", ".join(
+            f"{key}={value}".removesuffix(".0") for key, value in fault.items() if key not in ("kind", "at_s")
+        )
         found.append((run.origin_s + fault.get("at_s", 0), fault["kind"] + f" ({values})" * bool(values)))
     return [each for each in found if each[0] <= run.end_s]
 

@@ -41,7 +41,10 @@ def find_stance(figure: Figure, base: Floats, angles: Floats, torques: Floats) -
     for index, foot in enumerate(figure.feet):
         above, turn, place = heights(foot.body, foot.sole), turns[:, foot.body], places[:, foot.body]
         contact = place + np.einsum("nij,nj->ni", turn, foot.sole[above.argmin(axis=1)])
-        lowest[:, index], loads[:, index] = contact[:, 2], _load(figure, foot, contact, places, turns, torques)
+        lowest[:, index], loads[:, index] = (
+            contact[:, 2],
+            _load(figure, foot, contact, places, turns, torques),
+        )
         pivot = foot.sole[(above[1:] + above[:-1]).argmin(axis=1)]
         moves[:, index] = np.diff(place, axis=0) + np.einsum("nij,nj->ni", np.diff(turn, axis=0), pivot)
     clearance = lowest - lowest.min(axis=1, keepdims=True, initial=np.inf)
@@ -55,13 +58,18 @@ def find_stance(figure: Figure, base: Floats, angles: Floats, torques: Floats) -
     steps = -np.einsum("nf,nfi->ni", weights, moves[..., :2])
     # In the air, and while the load passes between feet, the base keeps its speed.
     weight_n = 9.81 * figure.model.body_subtreemass[figure.base]
-    carried, numbers = np.minimum(loads[1:], loads[:-1]).sum(axis=1) > CARRIED * weight_n, np.arange(len(steps))
+    carried, numbers = (
+        np.minimum(loads[1:], loads[:-1]).sum(axis=1) > CARRIED * weight_n,
+        np.arange(len(steps)),
+    )
     last = np.maximum.accumulate(numbers * carried)
     steps = steps[np.where(numbers - last <= COASTING_SAMPLES, last, numbers)]
     return Stance(height, clearance, median_filter(touching, (3, 1), mode="nearest"), steps)
 
 
-def _load(figure: Figure, foot: Foot, contact: Floats, places: Floats, turns: Floats, torques: Floats) -> Floats:
+def _load(
+    figure: Figure, foot: Foot, contact: Floats, places: Floats, turns: Floats, torques: Floats
+) -> Floats:
     """The upward part of the least push on the foot that balances its leg's torques."""
     model, levers = figure.model, []
     for column in foot.leg:

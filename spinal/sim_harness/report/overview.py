@@ -19,7 +19,7 @@ MARKS: dict[str, Marked] = {
     "gap": Marked("gap", "warn"),
     "injected": Marked("injected", "warn"),
 }
-NOTABLE_PHASES = ("running", "resting", "damping")
+NOTABLE_PHASES = ("running", "balancing", "resting")
 
 
 def headline(shown: Shown, judged: Verdict) -> list[Block]:
