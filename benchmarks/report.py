@@ -41,7 +41,7 @@ def report(folder, minutes=10):
 
 
 def estimates(folder):
-    """Each policy walks a curve. Its recording, with all that a simulator adds taken out, is held against the truth."""
+    """Each policy walks a curve. Its recording, without what a simulator adds, is held against the truth."""
     found = {}
     for case in CASES:
         path, sim = folder / f"{case}.mcap", spinal.Simulation(lockstep=True, truth=True)

@@ -36,7 +36,7 @@ def report(
 ) -> Report:
     """Write a page that works offline, with `other` laid over `recording`, or a GIF, or both.
 
-    `gif_span_s` counts from the policy's start; by default it leads up to the first stop, or the policy's end.
+    `gif_span_s` counts from the policy's start; by default it leads up to the first stop or the end.
     `model` is an MJCF or URDF file to draw in place of the recorded one.
     """
     page_path, gif_path, model_path = (None if each is None else Path(each) for each in (output, gif, model))

@@ -13,7 +13,7 @@ HOSTILE = '</script><img src=x onerror=alert(1)> <a href="x">&amp; %{y} {0}'
 def rewritten(
     source, target, *, hardware=False, model=..., edit=None, chunks=slice(None), result=..., **about
 ):
-    """A copy of a recording. One of `hardware` lacks all that a simulator adds; `edit` changes ticks in place."""
+    """A copy. One of `hardware` lacks all that a simulator adds; `edit` changes ticks in place."""
     recording = Recording(source)
     content = list(read_chunks(recording))
     about, attachments = recording.about | about, dict(recording.attachments)

@@ -9,7 +9,7 @@ from spinal.api.report import write_gif
 from tests.processes import BRISK
 from tests.report.reading import read_report
 from tests.report.recordings import record, rewritten
-from tests.turntable import MODEL, write_robot
+from tests.turntable import JOINTS, MODEL, write_robot
 
 XML = MODEL.read_text()
 MESHED = XML.replace("<worldbody>", '<asset><mesh name="arm" file="arm.obj"/></asset><worldbody>').replace(
@@ -18,8 +18,9 @@ MESHED = XML.replace("<worldbody>", '<asset><mesh name="arm" file="arm.obj"/></a
 LINK = """<link name="{0}_link"><inertial><origin xyz="0.1 0 0"/><mass value="1"/>
 <inertia ixx="1" iyy="1" izz="1" ixy="0" ixz="0" iyz="0"/></inertial>
 <collision><geometry><mesh filename="package://arm/{0}.stl"/></geometry></collision></link>
-<joint name="{0}" type="continuous"><parent link="base"/><child link="{0}_link"/><axis xyz="0 0 1"/></joint>"""
-URDF = f'<robot name="arm"><link name="base"/>{"".join(map(LINK.format, ("shoulder", "elbow", "wrist", "wheel")))}</robot>'
+<joint name="{0}" type="continuous"><parent link="base"/><child link="{0}_link"/>
+<axis xyz="0 0 1"/></joint>"""
+URDF = f'<robot name="arm"><link name="base"/>{"".join(map(LINK.format, JOINTS))}</robot>'
 
 
 def test_meshes_are_drawn_where_they_exist_and_a_skeleton_where_not(swaying, tmp_path):

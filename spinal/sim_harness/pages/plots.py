@@ -14,7 +14,8 @@ Axis = Literal["x", "y"]
 PALETTE = ("#1f6fd0", "#e07b00", "#14915b", "#9450c9", "#0e9bb0", "#c7478f", "#8a6d1d", "#6b7480")
 COLOURS = {"pass": "#14915b", "warn": "#e0a000", "fail": "#d1352b", "plain": "#6b7480"}
 _ONE_TWO_FIVE = {"dtick": "D2", "tickformat": "~g"}
-_FIGURE = '<figure><figcaption>{}</figcaption><div class="plot {}" style="height:{}px" data-plot="{}"></div></figure>'
+_FIGURE = """<figure><figcaption>{}</figcaption>
+<div class="plot {}" style="height:{}px" data-plot="{}"></div></figure>"""
 
 
 @dataclass(frozen=True)

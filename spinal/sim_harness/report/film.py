@@ -39,7 +39,7 @@ def film_of(sheet: Sheet, shown: Shown) -> Film | None:
     run, figure = shown.run, shown.run.figure
     if figure is None or (columns := sheet.columns(run, run.motion.poses)) is None:
         return None
-    rows = np.nan_to_num(columns.T, posinf=0, neginf=0)
+    rows = np.nan_to_num(columns.T)
     time_s, base = rows[:, 0], rows[:, 1:8]
     floor_m, aim = min(0.0, figure.lowest_m), np.tile(figure.centre, (len(rows), 1))
     if figure.floating:

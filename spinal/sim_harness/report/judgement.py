@@ -141,7 +141,7 @@ def is_commanded(run: Run) -> bool:
 
 def _caveats(run: Run) -> list[str]:
     found = [
-        f"{part.path.name}: {part.damage}; all before that is shown." for part in run.parts if part.damage
+        f"{part.path.name}: {part.damage}; all that is intact is shown." for part in run.parts if part.damage
     ]
     if not run.result and not run.parts[-1].damage:
         found.append("The recording was not closed: the run is still going, was killed, or filled the disk.")

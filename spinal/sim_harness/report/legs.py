@@ -54,7 +54,7 @@ def find_stance(figure: Figure, base: Floats, angles: Floats, torques: Floats) -
     touching = upright & ((share * len(figure.feet) > LOADED) | (clearance < TOUCH_M))
     trust = (share + 1e-3) * np.exp(-clearance.clip(max=1) / NEAR_M)
     weights = np.minimum(trust[1:], trust[:-1]) ** 2
-    weights *= upright[1:] / weights.sum(axis=1, keepdims=True)
+    weights = upright[1:] * weights / weights.sum(axis=1, keepdims=True)
     steps = -np.einsum("nf,nfi->ni", weights, moves[..., :2])
     # In the air, and while the load passes between feet, the base keeps its speed.
     weight_n = 9.81 * figure.model.body_subtreemass[figure.base]

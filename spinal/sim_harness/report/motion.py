@@ -23,7 +23,7 @@ FREE_FALL = 2.5  # m/s²: an accelerometer that reads less is in the air
 
 
 class Motion:
-    """Columns after time. `poses`: position, quaternion, phase, joint angles. `feet`: clearances, contacts."""
+    """`poses` holds time, position, quaternion, phase and angles; `feet`, time, clearances and contacts."""
 
     def __init__(self, figure: Figure | None, has_imu: bool, windows: Sequence[Window]) -> None:
         self._figure, self._has_imu, self.is_true = figure, has_imu, False
@@ -85,7 +85,7 @@ class Motion:
 
     def _walk(self, figure: Figure, samples: Rows, angles: Floats, base: Floats, running: Rows) -> Floats:
         """The base's path, as the legs tell it."""
-        stance = find_stance(figure, base, angles, np.nan_to_num(samples["torque"], posinf=0, neginf=0))
+        stance = find_stance(figure, base, angles, np.nan_to_num(samples["torque"]))
         flying = self._has_imu & (np.linalg.norm(samples["acceleration"], axis=1) < FREE_FALL)
         touching, clearance = np.logical_and(stance.touching, ~flying[:, None]), stance.clearance_m[1:]
         if figure.feet:

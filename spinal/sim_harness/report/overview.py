@@ -34,7 +34,9 @@ def headline(shown: Shown, judged: Verdict) -> list[Block]:
     values["Peak torque"] = number(np.fmax.reduce(run.commanded.peak / run.limits_nm), ".0%", " of limit")
     values["Hottest drive"] = number(np.fmax.reduce(run.heat.peak), ".0f", " °C")
     values["Missed ticks"] = f"{run.missed_ticks:,}"
-    source = note(shown.named(f"{run.path.name}, {_where(run)}, with {Path(run.about.policy_path).name}"))
+    words = f"{run.path.name}, {_where(run)}, with {Path(run.about.policy_path).name}."
+    aligned = run.started and not run.about.previous
+    source = note(shown.named(words + ("" if aligned else " Its times do not count from a policy's start.")))
     return [verdict(judged.status, shown.named(judged.headline), *judged.details), figures(values), source]
 
 

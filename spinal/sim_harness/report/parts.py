@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mcap.stream_reader import StreamReader
 
+from spinal.common.errors import Refused
 from spinal.runtime.recording.folder import MAX_HEAD_BYTES
 from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows
 from spinal.runtime.recording.reader import Recording, read_chunks
@@ -52,16 +53,28 @@ def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
     waiting: dict[str, list[Rows]] = {}
 
     def joined() -> Stretch:
-        rows = {topic: np.concatenate(waiting.pop(topic)) for topic in list(waiting)}
+        rows = {topic: _without_infinities(np.concatenate(waiting.pop(topic))) for topic in list(waiting)}
         return Stretch(rows[TICKS], rows[STEPS], rows.get(TRUTH))
 
     for recording in recordings:
-        for chunk in read_chunks(recording):
-            for topic, rows in chunk.rows.items():
-                waiting.setdefault(topic, []).append(rows)
-            if sum(map(len, waiting[TICKS])) >= BLOCK_TICKS:
-                yield joined()
-        if recording is not recordings[0]:
-            recording.attachments = recordings[0].attachments  # each part repeats the policy
+        try:
+            for chunk in read_chunks(recording):
+                for topic, rows in chunk.rows.items():
+                    waiting.setdefault(topic, []).append(rows)
+                if sum(map(len, waiting[TICKS])) >= BLOCK_TICKS:
+                    yield joined()
+        except Refused:
+            if recording is recordings[0]:
+                raise
+            recording.damage = "this part cannot be read"
+        recording.attachments = recordings[0].attachments  # each part repeats the policy
     if waiting:
         yield joined()
+
+
+def _without_infinities(rows: Rows) -> Rows:
+    """NaN is the one mark of a value that cannot be shown."""
+    for name in rows.dtype.names or ():
+        if rows[name].dtype.kind == "f":
+            rows[name][np.isinf(rows[name])] = np.nan
+    return rows

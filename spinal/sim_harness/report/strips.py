@@ -20,7 +20,7 @@ class Window(NamedTuple):
 
 
 class Strip:
-    """Every nth row. Column 0 is time. `windows` is shared, and may gain one up to `BEFORE_S` after it opens."""
+    """Every nth row. Column 0 is time. A window may join `windows` up to `BEFORE_S` after its start."""
 
     ROWS_PER_GROUP = 1
 
@@ -86,7 +86,7 @@ class Strip:
 
 
 class PeakStrip(Strip):
-    """Each group of rows becomes two: every column's least and greatest value, in the order that they came."""
+    """Each group of rows becomes two: every column's least and greatest value, in their order."""
 
     ROWS_PER_GROUP = 2
 

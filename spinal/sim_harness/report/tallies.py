@@ -66,7 +66,7 @@ class Spectrum:
     def add(self, numbers: Floats, rows: Floats) -> None:
         """`numbers` rise by about one a sample, and a jump begins a new stretch."""
         breaks = np.flatnonzero(np.diff(numbers, prepend=self._last) > 1.9)
-        for index, stretch in enumerate(np.split(np.nan_to_num(rows, posinf=0, neginf=0), breaks)):
+        for index, stretch in enumerate(np.split(np.nan_to_num(rows), breaks)):
             if index:
                 self._end_stretch()
             waiting = stretch if self._waiting is None else np.vstack([self._waiting, stretch])
