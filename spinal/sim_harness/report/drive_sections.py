@@ -25,9 +25,10 @@ def joints(sheet: Sheet) -> Block:
     for shown in sheet:
         if absent := [name for name in names if name not in shown.run.joints]:
             blocks.append(note(shown.named(f"has no {', '.join(absent)}.")))
+    step_ms = max(shown.run.joint_strip.group * shown.run.robot.period_ns for shown in sheet) / MILLISECOND
     hint = note(
-        f"Lines keep every peak, and every tick of the {BEFORE_S:g} s before a stop or the policy's end. "
-        "Drag to zoom all plots, and double-click to undo."
+        f"Lines hold every tick of the {BEFORE_S:g} s before a stop or the policy's end, and elsewhere "
+        f"the least and greatest value of each {step_ms:g} ms. Drag to zoom all plots; double-click to undo."
     )
     return section(
         "Joints", *blocks, hint, sheet.zoom_buttons(), *(_joint_plots(sheet, name) for name in names)

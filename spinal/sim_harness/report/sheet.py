@@ -33,7 +33,7 @@ class Sheet:
             labels = kinds if kinds[0] != kinds[1] else ["A", "B"]
             self._shown = [
                 Shown(runs[0], labels[0], "#1f6fd0", "#9cc6f5"),
-                Shown(runs[1], labels[1], "#d96c00", "#f7c98f"),
+                Shown(runs[1], labels[1], "#d96c00b0", "#f7c98fb0"),  # the first run shows through
             ]
         self.span_s = (
             min(run.start_s - run.origin_s for run in runs),
