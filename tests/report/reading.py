@@ -13,6 +13,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.text, self.films, self._arrays, self._plots, self._open = [], "", [], {}, {}, ("", {})
+        self._caption = ""
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -29,7 +30,7 @@ class Page(HTMLParser):
             self._arrays.setdefault(attributes.get("id"), data)
         elif tag != "style":
             self.text += data + " "
-            self._caption = data
+            self._caption = data.strip() or self._caption
 
     @property
     def titles(self):

@@ -71,6 +71,10 @@ def plot(
     x_axis, y_axis = _axis(x_label, log_x, x_range), _axis(y_label, log_y, y_range)
     if log_x:
         x_axis |= _ONE_TWO_FIVE
+    if not log_y and (levels := [limit.value for limit in limits if limit.axis == "y"]):
+        values = np.concatenate([levels, *(np.ravel(_numbers(each.y)) for each in series)])
+        room = 0.15 * float(np.ptp(values[np.isfinite(values)]))  # for the label below a limit
+        y_axis["autorangeoptions"] = {"include": [min(levels) - room, max(levels) + room / 4]}
     if rows:
         y_axis |= _named_ticks(rows) | {"range": [len(rows) - 0.5, -0.5], "showgrid": False}
     layout = {

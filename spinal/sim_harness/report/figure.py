@@ -87,6 +87,8 @@ class Figure:
         if not ends and model.body_jntnum[body]:
             geoms = model.geom_pos[model.geom_bodyid == body]
             ends = [geoms.mean(axis=0) if len(geoms) else 2 * model.body_ipos[body]]
+            if not len(geoms) and np.allclose(model.body_ipos[body], model.body_pos[body]):  # it has no mass
+                ends = [3 * self._bone_m * model.jnt_axis[model.body_jntadr[body]]]
         return [shapes.rod_points(end, self._bone_m) for end in ends if np.linalg.norm(end) > 1e-3]
 
     def _is_tip(self, body: int) -> bool:

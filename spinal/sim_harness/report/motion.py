@@ -11,7 +11,7 @@ from spinal.common.records import Floats
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.states import Phase
 from spinal.sim_harness.report.figure import Figure
-from spinal.sim_harness.report.legs import find_stance
+from spinal.sim_harness.report.legs import FALLEN_COSINE, find_stance
 from spinal.sim_harness.report.strips import PeakStrip, Strip, Window
 from spinal.sim_harness.report.tallies import Tally
 
@@ -73,8 +73,8 @@ class Motion:
             base = np.column_stack([place, turn.as_quat(scalar_first=True)])[1:]
             base[:] = base if figure.floating else [0, 0, 0, 1, 0, 0, 0]
             self.poses.add(time_s[1:], base, samples["phase"][1:], angles[1:])
-        if not (self.is_true or (self._has_imu and self.feet_count)):
-            place = place * np.nan
+        if not self.is_true:  # legs tell nothing of a robot that has tipped over
+            place[(matrices[:, 2, 2] <= FALLEN_COSINE) | (not (self._has_imu and self.feet_count))] = np.nan
         self._add_velocity(samples, place, np.unwrap(np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0])))
 
     def _true(self, samples: Rows, name: str) -> Floats:

@@ -69,21 +69,21 @@ class Sheet:
     ) -> Block | None:
         if not (series := [each for shown in self for each in lines(shown)]):
             return None
-        stops = [
-            Limit(at_s - shown.run.origin_s, shown.named("stop"), "x")
-            for shown in self
-            for at_s, _ in shown.run.stops[:MAX_STOPS_IN_DETAIL]
-        ]
-        gaps = [
-            Band(
-                start_s - shown.run.origin_s,
-                end_s - shown.run.origin_s,
-                shown.named("not recorded"),
-                colour="warn",
-            )
-            for shown in self
-            for start_s, end_s in shown.run.gaps
-        ]
+        stops, gaps = [], []
+        for shown in self:
+            run, colour = shown.run, shown.colour if shown.label else "fail"
+            stops += [
+                Limit(at_s - run.origin_s, "stop", "x", colour) for at_s, _ in run.stops[:MAX_STOPS_IN_DETAIL]
+            ]
+            gaps += [
+                Band(
+                    start_s - run.origin_s,
+                    end_s - run.origin_s,
+                    "" if index else "not recorded",
+                    colour="warn",
+                )
+                for index, (start_s, end_s) in enumerate(run.gaps)
+            ]
         options = {"height_px": 220, "x_range": self.span_s, "timed": True, "bands": gaps} | more
         return pages.plot(title, series, self._x_label, unit, limits=[*limits, *stops], **options)
 
