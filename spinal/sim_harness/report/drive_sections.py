@@ -177,7 +177,7 @@ def timing(sheet: Sheet) -> Block:
         return not (run.about.simulation or {}).get("lockstep")
 
     def rows(run: Run) -> list[list[object]]:
-        measures = {"Between ticks": run.intervals, "Work in a tick": run.work, "Policy's answer": run.waits}
+        measures = {"Between ticks": run.intervals, "Work in a tick": run.work, "Targets' delay": run.waits}
         return [
             [name, *(number(each.quantile_ms(share), ".3f") for share in (0.5, 0.99, 0.999, 1.0))]
             for name, each in measures.items()
@@ -206,6 +206,6 @@ def timing(sheet: Sheet) -> Block:
         grid(
             sheet.plot("Between ticks", "ms", partial(ticks, 1), period),
             sheet.plot("Work in a tick, until its frames are sent", "ms", partial(ticks, 2), period),
-            sheet.plot("From asking the policy to the tick that took its answer", "ms", waits),
+            sheet.plot("Targets' delay: 0 if they left in the tick that asked for them", "ms", waits),
         ),
     )

@@ -51,7 +51,7 @@ class Durations:
         if not (total := self._counts.sum()):
             return np.nan
         index = int(np.searchsorted(self._counts.cumsum(), share * total))
-        return min(float(10 ** (index / BINS_PER_DECADE)) / 1e3, self.longest_ms)
+        return min(float(10 ** (index / BINS_PER_DECADE)) / 1e3, self.longest_ms) if index else 0.0
 
 
 class Spectrum:
