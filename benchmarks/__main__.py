@@ -7,7 +7,8 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import loop, stops, walking
+from benchmarks import estimator, loop, stops, walking
+from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
 from spinal.common.processes import may_be_realtime
@@ -23,9 +24,13 @@ BENCHMARKS = {
     "lockstep": walking.lockstep,
     "footprint": walking.footprint,
     "stops": stops.stops,
+    "report": reports.report,
+    "estimates": reports.estimates,
+    "estimator": estimator.accuracy,
+    "estimator_cost": estimator.cost,
     "soak": walking.soak,
 }
-NEED_CORPUS = ("lockstep", "footprint", "soak")
+NEED_CORPUS = ("lockstep", "footprint", "report", "estimates", "estimator", "estimator_cost", "soak")
 
 
 def targets(name, found):
@@ -50,6 +55,8 @@ def targets(name, found):
     elif name == "stops":
         for fault, delays in found.items():
             yield f"{fault}_worst_ms", delays["worst_ms"], None, delays["limit_ms"]
+    elif name == "report":
+        yield "report_of_10_minutes_s", found["seconds"], None, 20
     elif name == "soak":
         yield "false_stops", int(found["stop_cause"] is not None), None, 0
 

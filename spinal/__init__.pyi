@@ -5,6 +5,9 @@ from .api.connection import Result as Result
 from .api.connection import Simulation as Simulation
 from .api.connection import connect as connect
 from .api.replay import replay as replay
+from .api.report import Report as Report
+from .api.report import report as report
+from .api.report import write_gif as write_gif
 from .api.run import run as run
 from .api.simulate import Endpoints as Endpoints
 from .api.simulate import serve_simulation as serve_simulation
