@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
+from spinal.cli.robot_commands import RobotArgument
 from spinal.common.errors import Refused
 
 INTERRUPTED = 130
@@ -28,7 +29,7 @@ def _write_scenario(path: Path | None) -> None:
 
 
 def validate(
-    robot: Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")],
+    robot: RobotArgument,
     policy: Annotated[
         Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
     ],

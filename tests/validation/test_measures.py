@@ -40,7 +40,7 @@ def gait(phases, stance=0.55, slip=0.0, splay_m=0.0):
     """It walks along y. Every foot makes the same headway, however it does so."""
     down = (2 * TIME_S[:, None] + 1e-9 + phases) % 1 < stance
     pace = np.where(down, slip, 1.0)
-    ahead = np.cumsum(pace / pace.mean(0), axis=0) / 200
+    ahead = np.cumsum(pace / np.maximum(pace.mean(0), 1e-9), axis=0) / 200
     place = np.stack(np.broadcast_arrays([-0.1 - splay_m, 0.1, -0.1, 0.1], ahead, 0.0), axis=2)
     pose = [[0, time_s / 2, 0.4, 0.5**0.5, 0, 0, 0.5**0.5] for time_s in TIME_S]
     place[..., 1] -= (place[..., 1] - TIME_S[:, None] / 2).mean(0) - [0.2, 0.2, -0.2, -0.2]

@@ -139,6 +139,12 @@ def test_a_robot_that_never_starts_fails_with_a_report(tmp_path, swaying):
     assert "<script>alert" not in (tmp_path / "report.html").read_text()
 
 
+def test_a_fixed_base_without_a_target_is_scored_on_torque_alone(tmp_path, swaying):
+    robot = write_robot(tmp_path / "robot.yaml", fixed_base=True)
+    validation = validate(robot, swaying, write_scenario(tmp_path), output=tmp_path, workers=1)
+    assert (validation.passed, list(validation.scores)) == (True, ["torque"])
+
+
 def test_the_default_scenario_is_written_but_over_no_file(tmp_path):
     assert spinal_command("validate", "--write-scenario", tmp_path / "s.yaml").exit_code == 0
     assert load_scenario(tmp_path / "s.yaml") == Scenario(format=1)

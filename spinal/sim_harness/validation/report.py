@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from spinal.common.records import Floats
 from spinal.sim_harness import pages
 from spinal.sim_harness.pages import Band, Block, Limit, Marked, Series
 from spinal.sim_harness.validation import wording
@@ -96,38 +97,53 @@ def _sweep_plots(plan: Plan, variable: str, sweep: Sweep) -> Iterator[Block]:
     views += [("distance to the target", "m", "error", limits.reach_error_m)] * (plan.task.kind == "reach")
     for name, unit, field, limit in views or [("episodes that survived", "", "survived", None)]:
         heights = np.array([getattr(point, field) for point in sweep.points], float)
-        margin = (values[-1] - values[0]) / 25 or 1.0
+        margin, top = (values[-1] - values[0]) / 25 or 1.0, _top(heights, limit)
         yield pages.plot(
             f"{VARIABLES[variable].label.capitalize()}: {name}",
             [
                 Series("worst episode", values, heights, "line+points"),
-                Series("an episode failed", values[failed], heights[failed], "points", "fail"),
+                *_failed(values[failed], heights[failed], top),
             ],
             _label(variable),
             unit,
             limits=[Limit(limit, "limit")] if limit else [],
             bands=[Band(*span)] if span and span[0] < span[1] else [],
             x_range=(values[0] - margin, values[-1] + margin),
-            y_range=(0, 1.1 * max(np.nan_to_num(heights).max(), limit or 0.1)),
+            y_range=(0, 1.1 * top),
             height_px=220,
         )
 
 
+def _top(heights: Floats, limit: float | None = None) -> float:
+    return 1.1 * max(float(np.nan_to_num(heights).max()), limit or 0.01)
+
+
+def _failed(values: Floats, heights: Floats, top: float) -> list[Series]:
+    """An episode that ended before there was a figure is drawn above the others."""
+    early = np.isnan(heights)
+    return [
+        Series("failed", values[~early], heights[~early], "points", "fail"),
+        Series("failed too soon to measure", values[early], np.full(early.sum(), top), "points", "warn"),
+    ]
+
+
 def _randomised(plan: Plan, outcomes: Outcomes, validation: Validation) -> Iterator[Block]:
     yield pages.text(f"{wording.rate(validation.randomised)}.")
+    if not plan.floating and plan.task.kind != "reach":  # it has neither a tilt nor a target to plot
+        return
     runs = [outcomes[name] for name in plan.names(RANDOM)[:MAX_PLOTTED]]
     drawn = [plan.episode(run.name).conditions for run in runs]
     failed = np.array([bool(run.failure) for run in runs])
-    heights = np.array([run.max_tilt_rad if plan.floating else run.error or 0.0 for run in runs])
+    heights = np.array([run.max_tilt_rad if plan.floating else run.error for run in runs], float)
     plots = []
     for variable in plan.variables():
         if (span := getattr(plan.scenario.randomised, variable)) and span[0] < span[1]:
             values = np.array([getattr(conditions, variable) for conditions in drawn])
             series = [
                 Series("succeeded", values[~failed], heights[~failed], "points", "pass"),
-                Series("failed", values[failed], heights[failed], "points", "fail"),
+                *_failed(values[failed], heights[failed], _top(heights)),
             ]
-            y_label = "largest tilt (rad)" if plan.floating else "distance to the target (m)"
+            y_label = "largest tilt (rad)" if plan.floating else "distance (m)"
             title = VARIABLES[variable].label.capitalize()
             plots.append(pages.plot(title, series, _label(variable), y_label, height_px=220))
     yield pages.note("A point for each episode. Failures that gather at one end point to that variable.")
@@ -182,7 +198,7 @@ def _episode_plots(plan: Plan, name: str, trace: Trace) -> Iterator[Block]:
 
 
 def _failures(validation: Validation) -> Iterator[Block]:
-    yield pages.note("Each command runs its episode again and records it, for `spinal report`.")
+    yield pages.note("Each command runs its episode again and records it, for spinal report to draw.")
     for failure in validation.failures[:MAX_LISTED]:
         yield pages.folded(wording.failure(failure), pages.code(failure.reproduce))
     if (more := len(validation.failures) - MAX_LISTED) > 0:
