@@ -38,9 +38,12 @@ def test_the_scores_tell_a_sound_walk_from_a_spoiled_one(files):
 
 
 def test_a_fragile_policy_fails_at_a_delay_that_a_robust_one_takes(files):
-    scenario = Scenario(format=1, commands=FORWARD | SHORT)
-    assert run_episode(*files(HIMLOCO), "delay_ms=20-0", scenario).failure is None
-    assert run_episode(*files("rl_sar_go2_robot_lab"), "delay_ms=20-0", scenario).failure
+    def failures(case):
+        robot, policy = files(case)
+        return sum(bool(run_episode(robot, policy, f"delay_ms=20-{index}").failure) for index in range(3))
+
+    assert failures(HIMLOCO) == 0
+    assert failures("rl_sar_go2_robot_lab") >= 2
 
 
 @pytest.mark.parametrize(
