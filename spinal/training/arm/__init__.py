@@ -1,0 +1,1 @@
+"""The two-joint arm: its task, two ways to learn it, and the trials that score it."""
