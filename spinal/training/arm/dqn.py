@@ -15,7 +15,6 @@ from spinal.policies.io import Singles
 from spinal.training.arm.grid import Grid
 from spinal.training.arm.task import GAMMA, LAST_EPSILON, MAX_STEPS, MOVES
 
-STEPS = 240_000
 ARMS = 8  # that step together, with one update after each step
 UPDATES_PER_TARGET = 250
 UPDATES_PER_SCORE = 250
@@ -65,7 +64,7 @@ class _KeepBest(BaseCallback):
         return True
 
 
-def learn_network(grid: Grid, seed: int, steps: int = STEPS) -> torch.nn.Module:
+def learn_network(grid: Grid, seed: int, steps: int) -> torch.nn.Module:
     """From an observation to the value of each action."""
     torch.set_num_threads(1)  # more only slow a network this small
     model = DQN(

@@ -9,11 +9,10 @@ from spinal.training.arm.grid import Grid
 from spinal.training.arm.task import GAMMA, LAST_EPSILON, MAX_STEPS, MOVES
 
 ALPHA = 0.2
-EPISODES = 40_000
 EXPLORING_SHARE = 0.8  # of the episodes, over which epsilon falls
 
 
-def learn_table(grid: Grid, seed: int, episodes: int = EPISODES) -> Floats:
+def learn_table(grid: Grid, seed: int, episodes: int) -> Floats:
     """The value of each action in each state."""
     # Lists, because numpy is slow for one value at a time.
     successors, rewards, arrived = grid.successors.tolist(), grid.rewards.tolist(), grid.arrived.tolist()
@@ -28,6 +27,8 @@ def learn_table(grid: Grid, seed: int, episodes: int = EPISODES) -> Floats:
             action = chance.randrange(len(MOVES)) if chance.random() < epsilon else values.index(max(values))
             following = successors[state][action]
             # No step leaves a state of arrival, so its values stay zero.
-            values[action] += ALPHA * (rewards[state][action] + GAMMA * max(table[following]) - values[action])
+            values[action] += ALPHA * (
+                rewards[state][action] + GAMMA * max(table[following]) - values[action]
+            )
             state = following
     return np.array(table)

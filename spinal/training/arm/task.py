@@ -7,6 +7,7 @@ from spinal.sim_harness import robots
 
 FOLDER = robots.FOLDER / "arm"
 ROBOT_FILE = FOLDER / "robot.yaml"
+UPPER_ARM_M = 0.6
 TARGET_M = (0.59, 0.64)
 TOLERANCE_M = 0.08
 ANGLES = 31  # of each joint, from -π to π

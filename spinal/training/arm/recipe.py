@@ -1,0 +1,73 @@
+"""Trains both of the arm's policies, exports them, and scores the exported files."""
+
+import importlib.util
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spinal.common.errors import Refused
+from spinal.common.files import write_atomically
+from spinal.policies.file import PolicyFile, load_policy
+from spinal.runtime.robot_file import load_robot
+from spinal.training.arm import report, task
+from spinal.training.arm.grid import Grid
+from spinal.training.arm.q_learning import learn_table
+from spinal.training.arm.score import Score, score
+
+Say = Callable[[str], None]
+TABLE, NETWORK = "q-table", "dqn"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scores: dict[str, Score]
+    page: Path
+
+    @property
+    def passed(self) -> bool:
+        return all(each.passed for each in self.scores.values())
+
+    def as_json(self) -> dict[str, Any]:
+        policies = {name: each.as_json() for name, each in self.scores.items()}
+        return {"passed": self.passed, "report": str(self.page), "policies": policies}
+
+
+def train(folder: Path, seed: int, episodes: int, steps: int, trials: int, say: Say) -> Outcome:
+    """`episodes` are of Q-learning, and `steps` of DQN."""
+    if not importlib.util.find_spec("stable_baselines3"):
+        raise Refused("training needs torch and Stable-Baselines3: pip install 'spinal[train]'")
+    _make(folder)
+    from spinal.training.arm.dqn import learn_network
+    from spinal.training.arm.networks import TableLookup, export_values
+
+    grid = Grid()
+    say(f"{TABLE}: learning from {episodes:,} episodes")
+    table = export_values(TableLookup(learn_table(grid, seed, episodes)), folder / f"{TABLE}.onnx")
+    say(f"{NETWORK}: learning from {steps:,} steps")
+    network = export_values(learn_network(grid, seed, steps), folder / f"{NETWORK}.onnx")
+    return _judge(grid, {TABLE: table, NETWORK: network}, folder, trials, say)
+
+
+def score_bundled(folder: Path, trials: int, say: Say) -> Outcome:
+    _make(folder)
+    policies = {name: load_policy(task.FOLDER / f"{name}.onnx") for name in (TABLE, NETWORK)}
+    return _judge(Grid(), policies, folder, trials, say)
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"{folder}: cannot be a folder ({error.strerror}); give -o another path") from None
+
+
+def _judge(grid: Grid, policies: dict[str, PolicyFile], folder: Path, trials: int, say: Say) -> Outcome:
+    robot, scores = load_robot(task.ROBOT_FILE), {}
+    for name, policy in policies.items():
+        say(f"{name}: {trials} trials in MuJoCo")
+        scores[name] = score(grid, robot, policy, trials)
+    page = folder / "reach.html"
+    write_atomically(page, report.draw(scores, statistics.fmean(grid.fewest_steps())).encode())
+    return Outcome(scores, page)

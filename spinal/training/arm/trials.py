@@ -1,0 +1,81 @@
+"""The MuJoCo arm from each start cell, through the whole runtime and its emulated drives."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinal.api.connection import Connection, Simulation, connect
+from spinal.common.records import Floats, as_array
+from spinal.policies.file import PolicyFile
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.states import Phase
+from spinal.sim_harness.plant import Plant
+from spinal.training.arm.task import MAX_STEPS, SPEC, TARGET_M, TOLERANCE_M, Cell, angles_of
+
+HOLD_S = 1.0
+LOOK_S = 0.02
+LIMIT_S = MAX_STEPS / SPEC.rate_hz
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows are `LOOK_S` apart. The tip and the angles are the simulator's, not what the runtime measured."""
+
+    start: Cell
+    arrival_s: float | None  # from when the tip stayed at the target for `HOLD_S`; None if it failed
+    stop_message: str | None
+    tips_m: Floats
+    angles_rad: Floats
+    targets_rad: Floats  # as the limits shaped them
+
+
+def run_trials(robot: Robot, policy: PolicyFile, starts: Sequence[Cell]) -> Iterator[Trial]:
+    """One runtime serves them all. The arm is put down at its ready pose, so arming needs no time."""
+    hasty = robot.model_copy(update={"safety": robot.safety.model_copy(update={"ramp_s": 0.01})})
+    with connect(hasty, policy, Simulation(lockstep=True), record=False) as arm:
+        assert arm.simulator
+        plant = arm.simulator.plant
+        for start in starts:
+            for name, angle in zip(SPEC.joint_names(), angles_of(start), strict=True):
+                plant.data.joint(name).qpos, plant.data.joint(name).qvel = angle, 0.0
+                joint = arm.servo.joints[list(robot.joints).index(name)]
+                joint.standing.position, joint.turn_known = angle, False
+            _start_policy(arm)
+            yield (trial := _follow(arm, plant, start))
+            if trial.stop_message:  # two requests to arm in quick succession would count as one
+                arm.wait(HOLD_S)
+            arm.estop()
+            while arm.phase != Phase.LATCHED:
+                arm.wait(LOOK_S)
+            arm.reset()
+
+
+def _start_policy(arm: Connection) -> None:
+    arm.wait_for("idle")
+    arm.confirm_at_rest()
+    arm.arm()
+    arm.wait_for("ready")
+    arm.start()
+    arm.wait_for("running")
+
+
+def _follow(arm: Connection, plant: Plant, start: Cell) -> Trial:
+    tip, targets = plant.data.site(SPEC.tip).xpos, as_array(arm.servo.joints)["target"]["position"]
+    rows: list[list[float]] = []
+    since_s = arrival_s = None
+    while arm.phase == Phase.RUNNING and arrival_s is None:
+        now_s = len(rows) * LOOK_S
+        rows.append([*tip[:2], *plant.data.qpos, *targets])
+        if math.dist(tip[:2], TARGET_M) >= TOLERANCE_M:
+            since_s = None
+        elif since_s is None:
+            since_s = now_s
+        if (now_s if since_s is None else since_s) > LIMIT_S:
+            break
+        if since_s is not None and now_s - since_s >= HOLD_S - LOOK_S / 2:
+            arrival_s = since_s
+        arm.wait(LOOK_S)
+    tips_m, angles_rad, targets_rad = np.hsplit(np.reshape(rows, (-1, 6)), 3)
+    return Trial(start, arrival_s, arm.stop_message, tips_m, angles_rad, targets_rad)
