@@ -9,7 +9,7 @@ from spinal.runtime import edge
 from spinal.runtime.assembly import assemble, standing_angle
 from spinal.runtime.budget import rate_problems
 from spinal.runtime.estimator.memory import SIGNALS, Legs
-from spinal.runtime.memory import Joint
+from spinal.runtime.memory import Joint, Servo
 from spinal.runtime.robot_file import Guessable, JointEntry, Robot
 from spinal.runtime.stability import is_stable
 
@@ -42,10 +42,15 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
     notes = guesses(robot)
     if robot.imu is None and not robot.fixed_base:
         notes.append("imu: there is none, so a fall cannot be detected")
-    joints = dict(zip(robot.joints, assemble(robot, spec).joints, strict=True))
+    if robot.fixed_base and robot.workspace is None:
+        notes.append("workspace: there is none, so nothing keeps the links from colliding")
+    servo = assemble(robot, spec)
+    joints = dict(zip(robot.joints, servo.joints, strict=True))
     for (name, entry), joint in zip(robot.joints.items(), joints.values(), strict=True):
         problems += [f"joints.{name}.{text}" for text in _joint_problems(entry, joint, robot)]
         notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
+    if robot.workspace and not problems:
+        problems += _workspace_problems(robot, spec, servo)
     legs = None
     if estimated := " and ".join(sorted(spec.signals() & SIGNALS - provided)):
         try:
@@ -67,6 +72,16 @@ def _legs(robot: Robot, spec: PolicySpec, joints: dict[str, Joint]) -> Legs:
     from spinal.runtime.estimator.legs import read_legs  # MuJoCo is slow to import
 
     return read_legs(robot, spec.feet, {name: joint.standing.position for name, joint in joints.items()})
+
+
+def _workspace_problems(robot: Robot, spec: PolicySpec, servo: Servo) -> list[str]:
+    from spinal.runtime.workspace import workspace_problems  # MuJoCo is slow to import
+    from spinal.runtime.workspace_model import with_skeleton
+
+    try:
+        return list(workspace_problems(with_skeleton(robot), spec, servo))
+    except Refused as error:
+        return [str(error).removeprefix(f"{robot.path}: ")]
 
 
 def guesses(robot: Robot) -> list[str]:

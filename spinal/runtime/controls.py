@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from spinal.common import rotations
 from spinal.common.errors import Refused
@@ -11,10 +12,14 @@ from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import get_text
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.faults import FAULTS, Cause, damps
-from spinal.runtime.memory import NEVER, Servo
+from spinal.runtime.memory import NEVER, Refusals, Servo
+from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.preflight import is_disabled
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.states import Phase, state_of
+
+if TYPE_CHECKING:
+    from spinal.runtime.workspace import Guard
 
 AXES = ("vx", "vy", "yaw rate")
 LARGEST_COMMAND = 100.0
@@ -47,7 +52,7 @@ class JointState(NamedTuple):
 class Controls:
     def __init__(self, robot: Robot, spec: PolicySpec, servo: Servo, clock: Callable[[], int]) -> None:
         self.robot, self.spec, self.servo, self.clock = robot, spec, servo, clock
-        self._mailbox = servo.mailbox
+        self._mailbox, self._arm_asked_ns = servo.mailbox, -NEVER
 
     def estop(self) -> None:
         """Damp now, then disable. Latches until `reset`."""
@@ -77,8 +82,21 @@ class Controls:
         self._mailbox.reset += 1
 
     def arm(self) -> None:
-        """From idle: enable the drives and ramp to the default pose."""
+        """From idle: enable the drives and ramp to the default pose. Refused if the way is blocked."""
+        if self.robot.workspace:
+            # Only requests that were checked reach the servo, so a key that is held down is noticed here.
+            earlier_ns, self._arm_asked_ns = self._arm_asked_ns, self.clock()
+            if self.phase != Phase.IDLE or self._arm_asked_ns - earlier_ns <= FRESH_ARM_NS:
+                return
+            if self._guard.check_arming():
+                raise Refused(self._arming_refusal())
         self._mailbox.arm += 1
+
+    @cached_property
+    def _guard(self) -> "Guard":
+        from spinal.runtime.workspace import Guard  # MuJoCo is slow to import
+
+        return Guard(self.robot, self.servo)
 
     def start(self) -> None:
         """From ready: run the policy."""
@@ -172,4 +190,28 @@ class Controls:
                 lines.append(f"{name} is running hot: {drive.temperature_c:.0f} °C, at {load}")
             if latched and joint.was_enabled and not is_disabled(joint, drive):
                 lines.append(f"{name} has not confirmed that it is disabled; cut the motor power")
+        return lines + self._workspace_warnings()
+
+    def _workspace_warnings(self) -> list[str]:
+        link = self.servo.link
+        lines = [self._arming_refusal()] if link.refused_arming.count else []
+        if count := link.refused_target.count:
+            lines.append(
+                f"{self._obstruction(link.refused_target)}: the workspace guard has refused {count} "
+                "target(s), and held the last safe one"
+            )
+        if link.refused_rest.count:
+            lines.append(
+                f"On the way to rest, {self._obstruction(link.refused_rest)}: the robot lets go where it is"
+            )
         return lines
+
+    def _arming_refusal(self) -> str:
+        return (
+            f"Not armed, as {self._obstruction(self.servo.link.refused_arming)}: move the robot by hand "
+            "towards its rest pose or the policy's default, and arm again"
+        )
+
+    def _obstruction(self, refusals: Refusals) -> str:
+        assert self.robot.workspace
+        return self.robot.workspace.describe(refusals.first, refusals.second, refusals.proven)

@@ -41,6 +41,10 @@ class Deployment:
         terms: Mapping[str, TermFunction] | None = None,
         source: SignalSource | None = None,
     ) -> None:
+        if robot.workspace:
+            from spinal.runtime.workspace_model import with_skeleton  # MuJoCo is slow to import
+
+            robot = with_skeleton(robot)
         provided = source.signals if source else frozenset()
         found = review(robot, policy.spec, provided)
         refuse(found.problems)
@@ -52,7 +56,13 @@ class Deployment:
             self.before_step.insert(0, Estimator(found.legs, self.servo))
         if "tip_position" in self.spec.signals() - provided:
             self.before_step.append(self._tip_locator())
+        self._screen = self._guard() if robot.workspace else None
         self._run = 0
+
+    def _guard(self) -> Callable[[int], None]:
+        from spinal.runtime.workspace import Guard
+
+        return Guard(self.robot, self.servo).screen
 
     def _tip_locator(self) -> Callable[[PolicyIO], None]:
         from spinal.runtime.model import TipLocator
@@ -71,6 +81,8 @@ class Deployment:
             for source in self.before_step:
                 source(self.servo.io)
             if self.policy.step():
+                if self._screen:
+                    self._screen(run)
                 return True
             problem = self.policy.problem()
         except Exception as error:  # a user's term can raise anything

@@ -115,7 +115,7 @@ class Joint(Record):
     load: float  # running mean of (torque / rating) squared
     warned: bool
 
-    rest_rad: float
+    rest_rad: float  # set on arming; while the policy runs, a workspace guard may replace it
     ramp_from: Setpoint
     ramp_anchor_rad: float
     ramp_to: Setpoint
@@ -150,6 +150,15 @@ class Imu(Record):
     tilted_samples: int
 
 
+class Refusals(Record):
+    """By the workspace guard: how many, and the two shapes that caused the last."""
+
+    first: int
+    second: int
+    proven: bool
+    count: int
+
+
 class PolicyLink(Record):
     """The policy's arrays belong to the policy from `asked += 1` until `answered` catches up."""
 
@@ -161,6 +170,9 @@ class PolicyLink(Record):
     failed: bool
     waiting_on_cpu: int  # -1 unless the policy spins for the next question
     problem: Annotated[Bytes, np.uint8, 512]
+    refused_arming: Refusals
+    refused_target: Refusals
+    refused_rest: Refusals
 
 
 class PolicyClock(Record):

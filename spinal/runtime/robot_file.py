@@ -22,6 +22,7 @@ from spinal.common.schema import (
 )
 from spinal.drivers.drive import Ranges
 from spinal.drivers.families import Family, find_model
+from spinal.runtime.workspace_file import Workspace
 
 FORMAT = 1
 MAX_JOINTS = 256
@@ -213,6 +214,7 @@ class Robot(Guessable):
     estop: Annotated[tuple[SwitchEntry, ...], Field(max_length=8)] = ()
     safety: SafetyEntry = SafetyEntry()
     recording: RecordingEntry = RecordingEntry()
+    workspace: Workspace | None = None
     joints: Annotated[dict[Name, JointEntry], Field(min_length=1, max_length=MAX_JOINTS)]
     _path: Path = PrivateAttr(Path("robot.yaml"))
 
@@ -233,6 +235,14 @@ class Robot(Guessable):
                     raise ValueError(
                         f"{owner}: {can_id} on bus {joint.bus} is also {other}; give each its own"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _workspace_stands_still(self) -> Self:
+        if self.workspace and not self.fixed_base:
+            raise ValueError(
+                "workspace: guards a robot on a fixed base only; set fixed_base: true, or remove it"
+            )
         return self
 
     @property
@@ -272,7 +282,15 @@ def parse_robot(content: Any, path: Path) -> Robot:
 
 
 def load_robot(path: Path | str) -> Robot:
-    return parse_robot(read_yaml(Path(path)), Path(path))
+    robot = parse_robot(read_yaml(Path(path)), Path(path))
+    if robot.workspace is None and "workspace" in robot.model_fields_set:
+        raise Refused(
+            f"{path}: workspace: is empty; indent its keys, or write `workspace: {{}}`, or remove it"
+        )
+    if robot.workspace and robot.workspace.skeleton:  # copied from a recording: the model may have changed
+        workspace = Workspace(**robot.workspace.model_dump(exclude={"skeleton"}))
+        return robot.model_copy(update={"workspace": workspace})
+    return robot
 
 
 def as_robot(robot: Robot | Path | str) -> Robot:

@@ -1,19 +1,21 @@
 """What was learned, as the network of a policy file."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
-from spinal.common.records import Floats
 from spinal.policies.export import export_policy
 from spinal.policies.file import PolicyFile
-from spinal.training.arm.task import HOLD, MOVES, SPEC, TOLERANCE_M, TURN, angles_of
+from spinal.training.arm.grid import Grid
+from spinal.training.arm.task import HOLD, MOVES, SPEC, TURN, angles_of
 
 
 class TableLookup(torch.nn.Module):
-    """The values of the nearest cell, whose sin and cos agree best with those observed."""
+    """The row of the nearest cell, whose sin and cos agree best with those observed."""
 
-    def __init__(self, table: Floats) -> None:
+    def __init__(self, table: NDArray[Any]) -> None:
         super().__init__()
         angles = torch.tensor([angles_of((cell, 0))[0] for cell in range(TURN)])
         self.directions = torch.stack([angles.sin(), angles.cos()])
@@ -25,16 +27,19 @@ class TableLookup(torch.nn.Module):
 
 
 class HoldOnArrival(torch.nn.Module):
-    """An episode ends on arrival, so nothing was learned there. A real arm goes on, and must stay."""
+    """An episode ends on arrival, so nothing was learned there. A real arm goes on, and must stay.
 
-    def __init__(self, values: torch.nn.Module) -> None:
+    The nearest cell decides, not the tip: an arm that overshoots a little has still arrived.
+    """
+
+    def __init__(self, values: torch.nn.Module, grid: Grid) -> None:
         super().__init__()
-        self.values, self.hold = values, torch.eye(len(MOVES))[HOLD]
+        self.values, self.arrived = values, TableLookup(grid.arrived[:, None])
+        self.hold = torch.eye(len(MOVES))[HOLD]
 
     def forward(self, observation: torch.Tensor) -> torch.Tensor:
-        arrived = observation[:, 4:].square().sum(dim=1, keepdim=True) < TOLERANCE_M**2
-        return torch.where(arrived, self.hold, self.values(observation))
+        return torch.where(self.arrived(observation) > 0, self.hold, self.values(observation))
 
 
-def export_values(values: torch.nn.Module, path: Path) -> PolicyFile:
-    return export_policy(HoldOnArrival(values), SPEC, path)
+def export_values(values: torch.nn.Module, grid: Grid, path: Path) -> PolicyFile:
+    return export_policy(HoldOnArrival(values, grid), SPEC, path)

@@ -44,9 +44,9 @@ def train(folder: Path, seed: int, episodes: int, steps: int, trials: int, say: 
 
     grid = Grid()
     say(f"{TABLE}: learning from {episodes:,} episodes")
-    table = export_values(TableLookup(learn_table(grid, seed, episodes)), folder / f"{TABLE}.onnx")
+    table = export_values(TableLookup(learn_table(grid, seed, episodes)), grid, folder / f"{TABLE}.onnx")
     say(f"{NETWORK}: learning from {steps:,} steps")
-    network = export_values(learn_network(grid, seed, steps), folder / f"{NETWORK}.onnx")
+    network = export_values(learn_network(grid, seed, steps), grid, folder / f"{NETWORK}.onnx")
     return _judge(grid, {TABLE: table, NETWORK: network}, folder, trials, say)
 
 

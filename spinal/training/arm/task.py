@@ -8,6 +8,7 @@ from spinal.sim_harness import robots
 FOLDER = robots.FOLDER / "arm"
 ROBOT_FILE = FOLDER / "robot.yaml"
 UPPER_ARM_M = 0.6
+TIP_HEIGHT_M = 0.4
 TARGET_M = (0.59, 0.64)
 TOLERANCE_M = 0.08
 ANGLES = 31  # of each joint, from -π to π
@@ -34,12 +35,12 @@ SPEC = PolicySpec.model_validate(
             "default_rad": -math.pi / 3,  # cell 10
         },
         "joints": [
-            {"name": "shoulder", "kp": 450, "kd": 14, "torque_limit_nm": 40},
-            {"name": "elbow", "kp": 60, "kd": 1.2, "torque_limit_nm": 7},
+            {"name": "shoulder", "kp": 350, "kd": 12, "torque_limit_nm": 40},
+            {"name": "elbow", "kp": 25, "kd": 0.7, "torque_limit_nm": 7},
         ],
         "observations": [
             "joint_sin_cos",
-            {"term": "tip_to_target", "target_m": [*TARGET_M, 0], "components": [0, 1]},
+            {"term": "tip_to_target", "target_m": [*TARGET_M, TIP_HEIGHT_M], "components": [0, 1]},
         ],
         "tip": "tip",
         "action_table": MOVES,

@@ -15,7 +15,7 @@
       <geom name="shoulder_drive" class="drive" fromto="0 0 0.24 0 0 0.3" size="0.049" mass="0.9"/>
       <body name="upper_arm" pos="0 0 0.32">
         <!-- Rotor inertia and friction are estimates. -->
-        <joint name="shoulder" armature="0.02" damping="0.05" frictionloss="0.2"/>
+        <joint name="shoulder" armature="0.03" damping="0.05" frictionloss="0.2"/>
         <geom name="upper_arm" fromto="0 0 0 0.6 0 0" size="0.018" mass="0.3"/>
         <geom name="elbow_drive" class="drive" fromto="0.6 0 0.018 0.6 0 0.064" size="0.028" mass="0.3"/>
         <body name="forearm" pos="0.6 0 0.08">
