@@ -11,7 +11,7 @@ from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import get_text
 from spinal.policies.spec import PolicySpec
-from spinal.runtime.faults import FAULTS, Cause, damps
+from spinal.runtime.faults import FAULTS, Cause, Fault, damps
 from spinal.runtime.memory import NEVER, Refusals, Servo
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.preflight import is_disabled
@@ -88,7 +88,10 @@ class Controls:
             earlier_ns, self._arm_asked_ns = self._arm_asked_ns, self.clock()
             if self.phase != Phase.IDLE or self._arm_asked_ns - earlier_ns <= FRESH_ARM_NS:
                 return
-            if self._guard.check_arming():
+            pose, fault = self._guard.pose_on_arming()
+            if message := self._explain(fault):
+                raise Refused(message)
+            if self._guard.check_arming(pose):
                 raise Refused(self._arming_refusal())
         self._mailbox.arm += 1
 
@@ -159,7 +162,9 @@ class Controls:
     @property
     def stop_message(self) -> str | None:
         """What happened, to which joint, with which values, and what to check."""
-        stop = self.servo.status.stop
+        return self._explain(self.servo.status.stop)
+
+    def _explain(self, stop: Fault) -> str | None:
         if (entry := FAULTS.get(Cause(stop.cause))) is None:
             return None
         name, joint = list(self.robot.joints.items())[stop.index]

@@ -12,6 +12,7 @@ from spinal.common.libc import MICROSECOND, SECOND
 from spinal.common.records import Floats, as_array, fill, record
 from spinal.policies.spec import PolicySpec
 from spinal.runtime import preflight
+from spinal.runtime.faults import Fault
 from spinal.runtime.memory import Refusals, Servo, Status
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.states import follows_policy
@@ -43,13 +44,17 @@ class Guard:
         too_close = geometry.closer_than(geometry.gaps_m(standing), geometry.margin_m)
         return too_close or self._check_ramps(standing)
 
-    def check_arming(self) -> Obstruction | None:
-        # The servo settles each motor's turn only as it enables, so that is tried on a copy.
+    def pose_on_arming(self) -> tuple[Floats, Fault]:
+        """The servo settles each motor's turn only as it enables, so that is tried on a copy. It may fail."""
         joints, status = self._joints.copy(), record(Status)
         status.at_rest = True  # without it, the servo refuses wherever it would matter
+        status.requests.rests_at_default = self._servo.mailbox.rests_at_default
         for index in range(len(joints)):
             preflight._find_turn(self._servo._replace(joints=joints, status=status), index)
-        found = self._check_ramps(joints["position"])
+        return joints["position"], status.found
+
+    def check_arming(self, start: Floats) -> Obstruction | None:
+        found = self._check_ramps(start)
         self._servo.link.refused_arming.count = 0
         _note(self._servo.link.refused_arming, found)
         return found
@@ -109,7 +114,7 @@ class Guard:
         _note(refusals, found)
 
     def _within_limits(self, pose: Floats) -> Floats:
-        return np.minimum(np.maximum(pose, self._limits["target_low_rad"]), self._limits["target_high_rad"])
+        return pose.clip(self._limits["target_low_rad"], self._limits["target_high_rad"])
 
     def _way(self, poses: list[Floats], end: Floats, lean: Floats | float = 0.0) -> Way:
         limits, stays = self._limits, self.loose | self._joints["continuous"]
@@ -150,7 +155,7 @@ def workspace_problems(robot: Robot, spec: PolicySpec, servo: Servo) -> Iterator
                 "to know where the joint can halt, so state what the joint can follow"
             )
     if robot.safety.settle_s < (least_s := 4 / spec.rate_hz):
-        yield f"safety.settle_s: leaves the workspace guard no time to plan a stop; set it to {least_s:g} or more"
+        yield f"safety.settle_s: is too short for the workspace guard; set it to {least_s:g} or more"
     if robot.workspace and (found := guard.check_standing()):
         loose_names = ", ".join(name for name, loose in zip(robot.joints, guard.loose, strict=True) if loose)
         anywhere = f", with {loose_names} anywhere in range for want of a position target" * bool(loose_names)

@@ -25,7 +25,7 @@ class Scene:
         spec = mujoco.MjSpec()
         spec.compiler.degree = False
         spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
-        bodies = {None: spec.worldbody}
+        bodies: dict[str | None, Any] = {None: spec.worldbody}
         for name, hinge in self._skeleton.hinges.items():
             body = bodies[hinge.parent].add_body(
                 mass=1, inertia=[1, 1, 1], ipos=[0, 0, 0], explicitinertial=True

@@ -86,7 +86,7 @@ class Geometry:
         return self._obstruction(gaps_m.argmin()) if (gaps_m < least_m).any() else None
 
     def search(self, way: Way, gaps_m: Floats) -> Search:
-        """`gaps_m` are those at the way's ends. It must keep half of each, or half the margin if that is less."""
+        """`gaps_m` are those at the way's ends. It must keep half of each, or of the margin if less."""
         if touching := self.closer_than(gaps_m, TOUCHING_M):
             return touching
         needs_m, travels = np.minimum(gaps_m, self.margin_m) / 2, ~np.isnan(way.end)
@@ -119,7 +119,7 @@ class Geometry:
     def _doubtful(
         self, pairs: Integers, turn: Floats, needs_m: Floats
     ) -> tuple[Integers, Floats, Floats, int]:
-        """The pairs that turning each joint this far either way might bring too close, with gaps and levers."""
+        """The pairs that turning each joint this far might bring too close; their gaps and levers."""
         axes = self._data.xaxis[self._joints]
         arms = self._data.geom_xpos[:, None] - self._data.xanchor[self._joints]
         off_axis_m = np.sqrt(abs((arms * arms).sum(axis=2) - (arms * axes).sum(axis=2) ** 2))

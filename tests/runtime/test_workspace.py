@@ -25,6 +25,7 @@ ARM = robots.FOLDER / "arm"
 POST = {"x_m": [0.8, 1.2], "y_m": [-0.001, 0.001], "z_m": [0, 1]}
 BEFORE, BEYOND, FOLDED = -0.6, 0.6, -2.0
 AROUND = [(BEFORE, FOLDED), (BEYOND + 0.6, FOLDED), (BEYOND + 0.6, 0.0), (BEYOND, 0.0)]
+ONE_TURN = {name: {"range_rad": [-2.9, 2.9]} for name in ("shoulder", "elbow")}
 JOINTS = [
     {"name": "shoulder", "default_rad": BEFORE, "kp": 450, "kd": 14},
     {"name": "elbow", "default_rad": 0, "kp": 60, "kd": 1.2},
@@ -46,7 +47,10 @@ def write_arm(folder, start=None, xml=None, **changes):
     xml = xml or (ARM / "arm.xml").read_text()
     key = '<keyframe><key qpos="{} {}"/></keyframe>'.format(*start) if start else ""
     (folder / "arm.xml").write_text(xml.replace("</mujoco>", f"{key}</mujoco>"))
-    content = merged(read_yaml(ARM / "robot.yaml"), {"workspace": {"keep_out": {"wall": None, "post": POST}}})
+    # Driven directly and without a rest pose, the simulated arm may start anywhere.
+    joints = {"shoulder": {"ratio": 1, "inertia_kg_m2": 0.16, "rest_rad": None}, "elbow": {"rest_rad": None}}
+    workspace = {"keep_out": {"wall": None, "post": POST}}
+    content = merged(read_yaml(ARM / "robot.yaml"), {"joints": joints, "workspace": workspace})
     (folder / "robot.yaml").write_text(yaml_text(merged(content, changes)))
     return folder / "robot.yaml"
 
@@ -174,7 +178,7 @@ def test_arming_through_a_box_is_refused_with_nothing_enabled(arm, start, rest):
     joints = {
         name: {"rest_rad": angle} for name, angle in zip(("shoulder", "elbow"), rest or (), strict=False)
     }
-    guarded = arm(start=start, joints=joints)
+    guarded = arm(start=start, joints=merged(ONE_TURN, joints))
     with pytest.raises(Refused, match="Not armed, as 'forearm' would come too close to the box 'post'"):
         guarded.start()
     guarded.wait(1)
@@ -185,9 +189,15 @@ def test_arming_through_a_box_is_refused_with_nothing_enabled(arm, start, rest):
 
 
 def test_arming_is_judged_on_the_turn_that_the_servo_will_choose(arm):
-    # The motor reads +2.9, from where the way would cross the post. The rest pose says that it is a turn lower.
+    # The motor reads +2.9, from where the way would cross the post. The rest pose says a turn less.
     guarded = arm(start=(2.9 - math.tau, 0), joints={"shoulder": {"rest_rad": -3.3}}).start()
     assert guarded.pose == (BEFORE, 0) and guarded.least_gap_m > 0.1
+
+
+def test_an_arm_whose_turn_is_in_doubt_is_not_armed_on_a_guess(arm):
+    guarded = arm(start=(BEFORE - 3, 0))
+    with pytest.raises(Refused, match="turns of the motor fit its range"):
+        guarded.start()
 
 
 def test_a_key_that_is_held_down_does_not_arm_once_the_way_clears(arm):
@@ -273,11 +283,14 @@ SPATIAL = """<mujoco><compiler angle="radian"/>
 <worldbody><geom type="plane" size="1 1 1"/>
 <body pos="0 0 .2"><geom type="cylinder" size=".06 .2"/>
 <body pos="0 0 .25"><joint name="j0" axis="0 0 1"/><geom size=".04"/>
-<body euler=".3 0 .2"><joint name="j1" axis="0 1 0" ref=".4"/><geom type="capsule" fromto="0 .1 0 .4 .1 0" size=".03"/>
-<body pos=".4 0 0"><joint name="j2" axis="0 1 1" pos="0 0 .02"/><geom type="box" pos=".15 0 0" size=".15 .02 .03"/>
+<body euler=".3 0 .2"><joint name="j1" axis="0 1 0" ref=".4"/>
+<geom type="capsule" fromto="0 .1 0 .4 .1 0" size=".03"/>
+<body pos=".4 0 0"><joint name="j2" axis="0 1 1" pos="0 0 .02"/>
+<geom type="box" pos=".15 0 0" size=".15 .02 .03"/>
 <body pos=".3 0 0"><joint name="j3" axis="1 0 0"/><geom type="mesh" mesh="wedge"/>
 <geom type="ellipsoid" pos="0 -.08 0" size=".03 .06 .02"/>
-<body pos=".1 0 0"><joint name="finger" type="slide" axis="0 0 1" range="0 .04"/><geom size=".01" pos="0 0 .06"/>
+<body pos=".1 0 0"><joint name="finger" type="slide" axis="0 0 1" range="0 .04"/>
+<geom size=".01" pos="0 0 .06"/>
 </body></body></body></body></body></body></worldbody></mujoco>"""
 SHELF = {"x_m": [0.3, 0.7], "y_m": [-0.6, 0.2], "z_m": [0.6, 0.61], "rpy_deg": [0, 0, 90]}
 

@@ -8,7 +8,7 @@ import numpy as np
 from spinal.sim_harness import pages
 from spinal.sim_harness.pages import Block, Marked, Series
 from spinal.training.arm.score import PASS_SHARE, Score
-from spinal.training.arm.task import ANGLES, UPPER_ARM_M, SPEC, STARTS, TARGET_M, TOLERANCE_M, Cell
+from spinal.training.arm.task import ANGLES, SPEC, STARTS, TARGET_M, TOLERANCE_M, UPPER_ARM_M, Cell
 from spinal.training.arm.trials import HOLD_S, LIMIT_S, LOOK_S, Trial
 
 MAX_FAILURES = 20
@@ -63,8 +63,8 @@ def _map(title: str, arrivals: Iterable[tuple[Cell, float | None]], unit: str) -
 
 def _path(trial: Trial) -> Block:
     around = np.linspace(0, math.tau, 40)
-    ring = np.array(TARGET_M)[:, None] + TOLERANCE_M * np.array([np.cos(around), np.sin(around)])
-    series = [Series("tip", trial.tips_m[:, 0], trial.tips_m[:, 1]), Series("target", *ring, colour="pass")]
+    xs, ys = TARGET_M[0] + TOLERANCE_M * np.cos(around), TARGET_M[1] + TOLERANCE_M * np.sin(around)
+    series = [Series("tip", trial.tips_m[:, 0], trial.tips_m[:, 1]), Series("target", xs, ys, colour="pass")]
     for label, row, colour in (("start", 0, "plain"), ("end", -1, "warn")) if len(trial.tips_m) else ():
         shoulder, (x, y) = trial.angles_rad[row, 0], trial.tips_m[row]
         elbow_x, elbow_y = UPPER_ARM_M * math.cos(shoulder), UPPER_ARM_M * math.sin(shoulder)

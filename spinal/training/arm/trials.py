@@ -41,7 +41,8 @@ def run_trials(robot: Robot, policy: PolicyFile, starts: Sequence[Cell]) -> Iter
             for name, angle in zip(SPEC.joint_names(), angles_of(start), strict=True):
                 plant.data.joint(name).qpos, plant.data.joint(name).qvel = angle, 0.0
                 joint = arm.servo.joints[list(robot.joints).index(name)]
-                joint.standing.position, joint.turn_known = angle, False
+                joint.standing.position = joint.stated_rest_rad = angle
+                joint.turn_known = False
             _start_policy(arm)
             yield (trial := _follow(arm, plant, start))
             if trial.stop_message:  # two requests to arm in quick succession would count as one

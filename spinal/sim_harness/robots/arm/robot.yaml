@@ -16,6 +16,7 @@ joints:
     id: 1
     ratio: 1.75   # a belt, so that all of the damping fits the drive; on the host, a late bus makes it unstable
     range_rad: [-6.5, 6.5]   # a full turn each way, so the way to the target may cross ±π
+    rest_rad: -1.0472
     max_speed_rad_s: 6
     max_torque_nm: 40
     rated_torque_nm: 20
@@ -26,6 +27,7 @@ joints:
     drive: damiao/DM4310
     id: 2
     range_rad: [-6.5, 6.5]
+    rest_rad: -1.0472
     max_speed_rad_s: 6
     max_torque_nm: 7
     rated_torque_nm: 3
