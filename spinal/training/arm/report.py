@@ -81,5 +81,9 @@ def _angles(trial: Trial) -> Block:
         series.append(Series(name, time_s, np.degrees(trial.angles_rad[:, index])))
         series.append(Series(f"{name} target", time_s, np.degrees(trial.targets_rad[:, index]), "dashed"))
     return pages.plot(
-        "Its angles, and the targets as the limits shaped them", series, "s", "°", height_px=400
+        "Its angles, and the targets as the limits shaped them",
+        series,
+        "time (s)",
+        "angle (°)",
+        height_px=400,
     )
