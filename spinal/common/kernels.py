@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -18,10 +19,9 @@ from spinal.common.handles import Handle
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (spinal[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 # Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
@@ -48,14 +48,14 @@ def kernel(function: Function) -> Function:
     # numba notices edits to a kernel's own file only, and would run stale code from the files it calls.
     numba.config.CACHE_DIR = str(Path(users_choice or home / "spinal") / _digest(function.__module__))
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_choice
 
 
 def inner(function: Function) -> Function:
     """Let kernels call a function. Called from Python, it stays plain Python."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**OPTIONS)(function))
 
 
 def bind(
@@ -73,12 +73,12 @@ def bind(
 
 @cache
 def _digest(module: str) -> str:
-    """A hash of a module's source and of every Spinal module that it imports, directly or not."""
+    """A hash of a module's source and of all that it imports from Spinal or its own package."""
     sources: dict[str, str] = {}
-    waiting = [module]
+    waiting, packages = [module], ("spinal", module.partition(".")[0])
     while waiting:
         name = waiting.pop()
-        if name not in sources:
+        if name not in sources and name.partition(".")[0] in packages:
             sources[name], imported = _read(name)
             waiting += imported
     return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
@@ -86,8 +86,8 @@ def _digest(module: str) -> str:
 
 @cache
 def _read(module: str) -> tuple[str, list[str]]:
-    path = _ROOT / f"{module.replace('.', '/')}.py"
-    source = path.read_text("utf-8") if path.is_file() else ""
+    path = getattr(sys.modules.get(module), "__file__", None) or ""
+    source = Path(path).read_text("utf-8") if path.endswith(".py") else ""
     imported = []
     for origin, names in _IMPORT.findall(source):
         imported += [origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))]

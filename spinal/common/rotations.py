@@ -56,6 +56,7 @@ def store(target: Floats, values: NDArray[np.floating] | tuple[float, ...]) -> N
         target[index] = values[index]
 
 
+@inner
 def from_rpy_deg(roll: float, pitch: float, yaw: float) -> Quadruple:
     """Roll about x, then pitch about y, then yaw about z, all about fixed axes as in URDF."""
     half_roll, half_pitch = math.radians(roll) / 2, math.radians(pitch) / 2

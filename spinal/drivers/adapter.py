@@ -17,12 +17,22 @@ import can
 
 from spinal.common.errors import Refused
 from spinal.common.processes import Child, Priority, become_realtime
-from spinal.drivers.frames import CAN_FRAME_BYTES, CAN_FRAME_FORMAT, ERROR, EXTENDED, REMOTE
+from spinal.drivers.frames import (
+    CLASSIC_LENGTH,
+    ERROR,
+    EXTENDED,
+    FAST_DATA,
+    FD,
+    FD_FRAME_BYTES,
+    FD_LENGTH,
+    REMOTE,
+)
 from spinal.drivers.sockets import frame_socket_pair
 
 OPEN_TIMEOUT_S = 15.0
 SEND_TIMEOUT_S = 0.005
 _OPENED = b"opened"
+_HEADER = struct.Struct("=IBB2x")
 
 
 def start_adapter(settings: Mapping[str, Any], burst: int) -> tuple[socket.socket, Child]:
@@ -59,11 +69,11 @@ def _relay_outward(bus: can.BusABC, connection: socket.socket, burst: int) -> No
     become_realtime(Priority.WIRE)
     waiting: deque[bytes] = deque(maxlen=burst)  # a slow adapter drops old targets; it never queues them
     with contextlib.suppress(ConnectionError):
-        while raw := connection.recv(CAN_FRAME_BYTES):
+        while raw := connection.recv(FD_FRAME_BYTES):
             waiting.append(raw)
             while waiting:
                 with contextlib.suppress(BlockingIOError):
-                    while raw := connection.recv(CAN_FRAME_BYTES, socket.MSG_DONTWAIT):
+                    while raw := connection.recv(FD_FRAME_BYTES, socket.MSG_DONTWAIT):
                         waiting.append(raw)
                 # A full queue loses the frame. If that lasts, the servo finds the drive silent.
                 with contextlib.suppress(can.CanError):
@@ -77,19 +87,21 @@ def _relay_inward(bus: can.BusABC, connection: socket.socket) -> None:
             # slcan raises the first two for a garbled line.
             with contextlib.suppress(ValueError, IndexError, BlockingIOError):
                 message = bus.recv(timeout=0.1)
-                if message is not None and not message.is_fd:
+                if message is not None:
                     connection.send(bytes_of(message), socket.MSG_DONTWAIT)
     finally:
         os._exit(1)  # the adapter is gone: the closed socket tells the servo
 
 
 def message_of(raw: bytes) -> can.Message:
-    can_id, length, payload = struct.unpack(CAN_FRAME_FORMAT, raw)
+    can_id, length, flags = _HEADER.unpack_from(raw)
     return can.Message(
         arbitration_id=can_id & ERROR - 1,
         is_extended_id=bool(can_id & EXTENDED),
         is_remote_frame=bool(can_id & REMOTE),
-        data=payload[:length],
+        is_fd=len(raw) == FD_FRAME_BYTES,
+        bitrate_switch=bool(flags & FAST_DATA),
+        data=raw[_HEADER.size :][:length],
     )
 
 
@@ -98,4 +110,5 @@ def bytes_of(message: can.Message) -> bytes:
         can_id = ERROR  # what the other bits mean differs between adapters
     else:
         can_id = message.arbitration_id | EXTENDED * message.is_extended_id | REMOTE * message.is_remote_frame
-    return struct.pack(CAN_FRAME_FORMAT, can_id, len(message.data), bytes(message.data))
+    header = _HEADER.pack(can_id, len(message.data), FD * message.is_fd | FAST_DATA * message.bitrate_switch)
+    return header + bytes(message.data).ljust(FD_LENGTH if message.is_fd else CLASSIC_LENGTH, b"\0")

@@ -1,14 +1,18 @@
 """Opening CAN buses. Whatever the interface, the result is a socket that carries `struct can_frame`."""
 
+import fcntl
 import hashlib
 import re
+import shlex
 import socket
+import struct
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from spinal.common.errors import Refused
+from spinal.drivers.frames import FD_FRAME_BYTES
 from spinal.drivers.sockets import stamp_arrivals
 
 UNIX = "unix"  # a socket of `spinal sim`
@@ -16,6 +20,7 @@ NETWORK_DEVICES = Path("/sys/class/net")
 SERIAL_DEVICES = Path("/sys/class/tty")
 NO_PORT = "no USB port"
 _USB_PORT = re.compile(r"(?<=/)\d+-[\d.]+:\d+\.\d+")
+_SIOCGIFMTU, _MTU_REQUEST = 0x8921, struct.Struct("16si20x")
 _SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
 
 
@@ -49,7 +54,7 @@ def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socke
         except OSError as error:
             raise Refused(f"cannot connect to {channel} ({error}); is `spinal sim` running?") from None
     elif interface == "socketcan":
-        connection = open_socketcan(channel, settings["bitrate"], stack)
+        connection = open_socketcan(channel, settings["bitrate"], settings.get("data_bitrate"), stack)
         # Frames that nothing acknowledges wait in the kernel, and go out stale when the bus is back.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_PER_FRAME * burst)
     else:
@@ -61,14 +66,21 @@ def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socke
     return connection
 
 
-def open_socketcan(channel: str, bitrate: int, stack: ExitStack) -> socket.socket:
+def open_socketcan(channel: str, bitrate: int, data_bitrate: int | None, stack: ExitStack) -> socket.socket:
     from can.interfaces.socketcan import SocketcanBus
 
+    fd = f" dbitrate {data_bitrate} fd on" if data_bitrate else ""
+    command = f"sudo ip link set {shlex.quote(channel)} up type can bitrate {bitrate}{fd}"
     try:
-        connection = stack.enter_context(SocketcanBus(channel)).socket
+        connection = stack.enter_context(SocketcanBus(channel, fd=bool(fd))).socket
     except OSError as error:
-        raise Refused(
-            f"cannot open {channel} ({error.strerror}); plug in the adapter, then run: "
-            f"sudo ip link set {channel} up type can bitrate {bitrate}"
-        ) from None
+        problem = f"cannot open {channel} ({error.strerror})"
+        raise Refused(f"{problem}; plug in the adapter, then run: {command}") from None
+    if fd and _frame_bytes_of(connection, channel) < FD_FRAME_BYTES:
+        raise Refused(f"{channel} carries classic frames only; take it down, then run: {command}")
     return connection
+
+
+def _frame_bytes_of(connection: socket.socket, channel: str) -> int:
+    request = _MTU_REQUEST.pack(channel.encode(), 0)
+    return int(_MTU_REQUEST.unpack(fcntl.ioctl(connection, _SIOCGIFMTU, request))[1])

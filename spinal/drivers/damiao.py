@@ -1,20 +1,25 @@
 """Damiao DM-J drives in MIT mode."""
 
 from spinal.common.kernels import inner
-from spinal.drivers.drive import Drive, Heard, Objection, Order, Ranges, Scales, code_of, set_scale, value_of
-from spinal.drivers.frames import (
-    Frame,
-    big_endian,
-    float_of_bits,
-    little_endian,
-    put_big_endian,
-    put_little_endian,
+from spinal.drivers import mit_frames
+from spinal.drivers.drive import (
+    Drive,
+    Heard,
+    Objection,
+    Order,
+    Scales,
+    is_setting_up,
+    next_step,
+    object_to,
+    set_scale,
 )
+from spinal.drivers.family import Family, Model, by_code, set_scales
+from spinal.drivers.frames import Frame, big_endian, float_of_bits, little_endian, put_little_endian
 
 KP_MAX, KD_MAX = 500.0, 5.0
 # Factory ranges. Users can rewrite them, so those read from the drive take their place.
 MODELS = {
-    name: Ranges(position, speed, torque, KP_MAX, KD_MAX)
+    name: Model(position, speed, torque, KP_MAX, KD_MAX)
     for name, position, speed, torque in [
         ("DM3507", 12.566, 50.0, 5.0),
         ("DM4310", 12.5, 30.0, 10.0),
@@ -29,8 +34,6 @@ MODELS = {
         ("DM10010L", 12.5, 25.0, 200.0),
     ]
 }
-IDS = range(1, 16)  # a higher ID spills into the status bits of the feedback
-REPLY_OFFSET = 0x10
 ERRORS = {
     2: "output encoder fault",
     3: "output encoder fault",
@@ -45,8 +48,6 @@ ERRORS = {
 }
 
 DISABLED, ENABLED, COIL_HOT, TIMED_OUT = 0, 1, 12, 13  # status
-CLEAR_FAULT, ENABLE, DISABLE, SET_ZERO = 0xFB, 0xFC, 0xFD, 0xFE  # the byte after seven FF
-SPECIAL_PREFIX = (1 << 56) - 1
 REGISTER_ID = 0x7FF
 READ, WRITE, SAVE, REPORT = 0x33, 0x55, 0xAA, 0xCC
 TIMEOUT, MODE, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, LAST_REGISTER = 9, 10, 21, 22, 23, 81
@@ -56,14 +57,6 @@ LARGEST_RANGE = 1e4
 
 SETUP_OPERATIONS = (READ, READ, READ, READ, WRITE, READ)
 SETUP_REGISTERS = (MODE, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, TIMEOUT, TIMEOUT)
-
-
-def set_scales(scales: Scales, ranges: Ranges) -> None:
-    _set_range(scales, POSITION_RANGE, ranges.position_rad)
-    _set_range(scales, SPEED_RANGE, ranges.speed_rad_s)
-    _set_range(scales, TORQUE_RANGE, ranges.torque_nm)
-    set_scale(scales.kp, 0.0, ranges.kp, 12)
-    set_scale(scales.kd, 0.0, ranges.kd, 12)
 
 
 @inner
@@ -77,22 +70,25 @@ def _set_range(scales: Scales, register: int, largest: float) -> None:
 
 
 @inner
-def encode(drive: Drive, frame: Frame) -> None:
+def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     frame.can_id, frame.length = drive.can_id, 8
     if drive.order == Order.COMMAND:
-        _encode_command(drive, frame)
+        mit_frames.put_command(drive, frame)
     elif drive.order == Order.CONFIGURE:
         operation = SETUP_OPERATIONS[drive.setup_step]
         value = drive.timeout_ns // TIMEOUT_UNIT_NS if operation == WRITE else 0
         frame.can_id = REGISTER_ID
         put_register(frame, drive.can_id, operation, SETUP_REGISTERS[drive.setup_step], value)
+    elif drive.order == Order.POLL:
+        frame.can_id = REGISTER_ID
+        put_register(frame, drive.can_id, REPORT, 0, 0)
+    elif drive.order == Order.CLEAR_FAULT:
+        mit_frames.put_special(frame, mit_frames.CLEAR_FAULT)
     else:
-        put_big_endian(frame.payload, 0, 7, SPECIAL_PREFIX)
-        frame.payload[7] = DISABLE
-        if drive.order == Order.ENABLE:
-            frame.payload[7] = ENABLE
-        elif drive.order == Order.CLEAR_FAULT:
-            frame.payload[7] = CLEAR_FAULT
+        mit_frames.put_special(
+            frame, mit_frames.ENABLE if drive.order == Order.ENABLE else mit_frames.DISABLE
+        )
+    return drive.order != Order.CONFIGURE
 
 
 @inner
@@ -100,23 +96,6 @@ def put_register(frame: Frame, motor_id: int, operation: int, register: int, val
     put_little_endian(frame.payload, 0, 2, motor_id)
     frame.payload[2], frame.payload[3] = operation, register
     put_little_endian(frame.payload, 4, 4, value)
-
-
-@inner
-def is_special(frame: Frame) -> bool:
-    return big_endian(frame.payload, 0, 7) == SPECIAL_PREFIX and CLEAR_FAULT <= frame.payload[7] <= SET_ZERO
-
-
-@inner
-def _encode_command(drive: Drive, frame: Frame) -> None:
-    wanted, scales, payload = drive.setpoint, drive.scales, frame.payload
-    velocity, kp = code_of(scales.velocity, wanted.velocity), code_of(scales.kp, wanted.kp)
-    kd, torque = code_of(scales.kd, wanted.kd), code_of(scales.torque, wanted.torque)
-    put_big_endian(payload, 0, 2, code_of(scales.position, wanted.position))
-    put_big_endian(payload, 2, 3, velocity << 12 | kp)
-    put_big_endian(payload, 5, 3, kd << 12 | torque)
-    if is_special(frame):
-        payload[7] = CLEAR_FAULT - 1  # a saturated command must not read as "set zero" or "enable"
 
 
 @inner
@@ -149,11 +128,8 @@ def _is_register_reply(drive: Drive, frame: Frame) -> bool:
 
 @inner
 def _take_feedback(drive: Drive, frame: Frame) -> None:
-    payload, scales = frame.payload, drive.scales
-    status, motion = big_endian(payload, 0, 1) >> 4, big_endian(payload, 3, 3)
-    drive.position = value_of(scales.position, big_endian(payload, 1, 2))
-    drive.velocity = value_of(scales.velocity, motion >> 12)
-    drive.torque = value_of(scales.torque, motion & 0xFFF)
+    mit_frames.take_motion(drive, frame)
+    payload, status = frame.payload, big_endian(frame.payload, 0, 1) >> 4
     drive.temperature_c = max(payload[6], payload[7])
     drive.enabled = status == ENABLED
     drive.error = status if status > ENABLED else 0
@@ -161,7 +137,7 @@ def _take_feedback(drive: Drive, frame: Frame) -> None:
 
 @inner
 def _take_setting(drive: Drive, frame: Frame) -> Heard:
-    if drive.order != Order.CONFIGURE or drive.configured:
+    if not is_setting_up(drive):
         return Heard.NOTHING
     register = SETUP_REGISTERS[drive.setup_step]
     if frame.payload[2] != SETUP_OPERATIONS[drive.setup_step] or frame.payload[3] != register:
@@ -169,20 +145,27 @@ def _take_setting(drive: Drive, frame: Frame) -> Heard:
     value = little_endian(frame.payload, 4, 4)
     if register == MODE:
         if value != MIT_MODE:
-            return _object(drive, Objection.MODE, float(value))
+            return object_to(drive, Objection.MODE, float(value))
     elif register == TIMEOUT:
         if value != drive.timeout_ns // TIMEOUT_UNIT_NS:
-            return _object(drive, Objection.TIMEOUT, value * TIMEOUT_UNIT_NS / 1e6)
+            return object_to(drive, Objection.TIMEOUT, value * TIMEOUT_UNIT_NS / 1e6)
     elif 0.0 < float_of_bits(value) <= LARGEST_RANGE:
         _set_range(drive.scales, register, float_of_bits(value))
     else:
-        return _object(drive, Objection.RANGE, float_of_bits(value))
-    drive.setup_step += 1
-    drive.configured = drive.setup_step == len(SETUP_REGISTERS)
-    return Heard.SETTING
+        return object_to(drive, Objection.RANGE, float_of_bits(value))
+    return next_step(drive, len(SETUP_REGISTERS))
 
 
-@inner
-def _object(drive: Drive, objection: Objection, value: float) -> Heard:
-    drive.objection, drive.objection_value = objection, value
-    return Heard.SETTING
+FAMILY = Family(
+    name="damiao",
+    models=MODELS,
+    ids=range(1, 16),  # a higher ID spills into the status bits of the feedback
+    prepare=lambda drive, model, _: set_scales(drive, model, 16, 12),
+    encode=encode,
+    decode=decode,
+    describe_error=by_code(ERRORS),
+    default_reply_id=lambda motor_id: motor_id + 0x10,
+    claimed_ids=lambda motor_id: range(motor_id, 0x400, 0x100),
+    reads_ranges=True,
+    verified="vectors from the vendor's code; the client `damiao-motor` drives the emulator",
+)

@@ -1,11 +1,15 @@
 """What the runtime knows of any drive. All values are the motor's own, before sign, zero and ratio."""
 
 import math
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import Annotated
 
+import numpy as np
+
+from spinal.common import hooks
 from spinal.common.kernels import inner
-from spinal.common.records import Record
+from spinal.common.records import Floats, Record
+from spinal.drivers.frames import Frame
 
 
 class Order(IntEnum):
@@ -16,6 +20,7 @@ class Order(IntEnum):
     CLEAR_FAULT = 2
     ENABLE = 3
     COMMAND = 4
+    POLL = 5  # read its state and change nothing, as far as the family allows
 
 
 class Heard(IntEnum):
@@ -34,6 +39,7 @@ class Objection(IntEnum):
     MODE = 1
     RANGE = 2
     TIMEOUT = 3
+    SETTING = 4  # the value is a key of the family's `objections`
 
 
 class Scale(Record):
@@ -64,11 +70,16 @@ class Setpoint(Record):
 
 
 class Drive(Record):
-    family: int
+    encoder: int  # addresses of the family's functions
+    decoder: int
     can_id: int
     reply_id: int
     timeout_ns: int
     scales: Scales
+    ranges_are_read: bool  # from the drive, so that no table can be wrong
+    turn_rad: float  # it wakes knowing its angle only within this
+    trips_at_c: float
+    torque_limit_nm: float  # for a frame that can carry one; nothing relies on it
 
     order: int
     setpoint: Setpoint
@@ -77,30 +88,62 @@ class Drive(Record):
     velocity: float
     torque: float
     temperature_c: float
+    voltage_v: float  # 0 unless the family reports it
     enabled: bool
     error: int  # the family's own code, or 0
 
-    setup_step: int
+    setup_step: int  # the runtime sets it to 0 to begin again
     configured: bool
     objection: int
     objection_value: float
+    identity: int  # 0 unless the family has one
+
+    count: int  # these two are the family's own
+    own: Annotated[Floats, np.float64, 8]
 
 
-@dataclass(frozen=True)
-class Ranges:
-    """The largest magnitudes that a drive's frames carry."""
+@inner
+def encode(drive: Drive, frame: Frame, part: int) -> bool:
+    """Write one of this tick's frames for `drive.order`. True if it asks for feedback."""
+    return hooks.call(drive.encoder, drive, frame, part) != 0
 
-    position_rad: float
-    speed_rad_s: float
-    torque_nm: float
-    kp: float
-    kd: float
+
+@inner
+def decode(drive: Drive, frame: Frame) -> int:
+    """What the frame meant to this drive: a `Heard`."""
+    return hooks.call(drive.decoder, drive, frame)
+
+
+@inner
+def is_setting_up(drive: Drive) -> bool:
+    return drive.order == Order.CONFIGURE and not drive.configured
+
+
+@inner
+def next_step(drive: Drive, steps: int) -> Heard:
+    drive.setup_step, drive.count = drive.setup_step + 1, 0
+    drive.configured = drive.setup_step == steps
+    return Heard.SETTING
+
+
+@inner
+def object_to(drive: Drive, objection: Objection, value: float) -> Heard:
+    drive.objection, drive.objection_value = objection, value
+    return Heard.SETTING
 
 
 @inner
 def set_scale(scale: Scale, low: float, high: float, bits: int) -> None:
     scale.low, scale.high, scale.last_code = low, high, (1 << bits) - 1
     scale.step = (high - low) / scale.last_code
+
+
+@inner
+def set_float_scale(scale: Scale, low: float, high: float) -> None:
+    """For a quantity that a frame carries as a float, or not at all if `high` is 0. Zero is exact."""
+    scale.step = 2.0**-20
+    scale.low, scale.high = math.floor(low / scale.step) * scale.step, high
+    scale.last_code = math.ceil((high - scale.low) / scale.step)
 
 
 @inner
@@ -131,3 +174,9 @@ def torque_of(setpoint: Setpoint, position: float, velocity: float) -> float:
 def assign(setpoint: Setpoint, position: float, velocity: float, torque: float, kp: float, kd: float) -> None:
     setpoint.position, setpoint.velocity, setpoint.torque = position, velocity, torque
     setpoint.kp, setpoint.kd = kp, kd
+
+
+@inner
+def wrapped_code(scale: Scale, value: float) -> int:
+    """As firmware reports a value past its range."""
+    return code_of(scale, (value - scale.low) % (scale.high - scale.low) + scale.low)

@@ -1,4 +1,4 @@
-"""Classic CAN frames."""
+"""CAN frames, classic and FD."""
 
 from typing import Annotated
 
@@ -11,26 +11,36 @@ from spinal.common.records import Bytes, Record
 # From linux/can.h and linux/can/error.h.
 EXTENDED, REMOTE, ERROR = 0x8000_0000, 0x4000_0000, 0x2000_0000
 BUS_OFF, RESTARTED = 0x40, 0x100
-CAN_FRAME_BYTES = 16
-CAN_FRAME_FORMAT = "=IB3x8s"
+FAST_DATA, FD = 0x01, 0x04  # flags
+CAN_FRAME_BYTES, FD_FRAME_BYTES = 16, 72
+CLASSIC_LENGTH, FD_LENGTH = 8, 64
 
 
 class Frame(Record):
-    """Starts with the kernel's `struct can_frame`, so sockets read and write it in place."""
+    """Starts with the kernel's `struct canfd_frame`, so sockets read and write it in place."""
 
     can_id: Annotated[int, np.uint32]  # with the flags above
     length: Annotated[int, np.uint8]
-    padding: Annotated[Bytes, np.uint8, 3]
-    payload: Annotated[Bytes, np.uint8, 8]
+    fd_flags: Annotated[int, np.uint8]
+    padding: Annotated[Bytes, np.uint8, 2]
+    payload: Annotated[Bytes, np.uint8, FD_LENGTH]
     bus: int
     time_ns: int  # of arrival
     error_number: int  # errno, in the error frame that stands for a lost link
 
 
 @inner
-def wire_time_ns(length: int, extended: bool, bitrate: int) -> int:
-    """With the most stuff bits that a frame can need, and the gap after it."""
-    return ((80 if extended else 55) + 10 * int(np.int64(length))) * SECOND // bitrate
+def wire_time_ns(length: int, extended: bool, bitrate: int, data_bitrate: int) -> int:
+    """With the most stuff bits that a frame can need, and the gap after it. Classic has no data bit rate."""
+    data_bits = 10 * int(np.int64(length))
+    if data_bitrate:
+        return (57 if extended else 34) * SECOND // bitrate + (38 + data_bits) * SECOND // data_bitrate
+    return ((80 if extended else 55) + data_bits) * SECOND // bitrate
+
+
+@inner
+def signed(value: int, bits: int) -> int:
+    return value - (1 << bits) if value >> bits - 1 else value
 
 
 @inner
@@ -69,3 +79,14 @@ def float_of_bits(bits: int) -> float:
 @inner
 def bits_of_float(value: float) -> int:
     return int(np.int64(np.float32(value).view(np.uint32)))
+
+
+@inner
+def get_float(data: Bytes, start: int) -> float:
+    """Little-endian, in single precision."""
+    return float_of_bits(little_endian(data, start, 4))
+
+
+@inner
+def put_float(data: Bytes, start: int, value: float) -> None:
+    put_little_endian(data, start, 4, bits_of_float(value))

@@ -7,8 +7,8 @@ import numpy as np
 
 from spinal.common.kernels import inner
 from spinal.common.records import Bytes, Floats
-from spinal.drivers.frames import float_of_bits, little_endian
-from spinal.drivers.imu import STANDARD_GRAVITY, Chunk, ImuReader
+from spinal.drivers.frames import get_float, little_endian
+from spinal.drivers.imu import STANDARD_GRAVITY, ImuFamily, ImuReader
 
 SYNC = (0x5A, 0xA5)
 HEADER_BYTES, PAYLOAD_BYTES = 6, 76
@@ -31,40 +31,20 @@ def checksum(packet: Bytes) -> int:
 
 
 @inner
-def parse(reader: ImuReader, chunk: Chunk) -> bool:
-    """Take in bytes, in any split. True if `reader.sample` is new; it is the last one in the chunk."""
-    found, taken = False, 0
-    while taken < chunk.length:
-        count = min(chunk.length - taken, len(reader.packet) - reader.held)
-        for index in range(count):
-            reader.packet[reader.held + index] = chunk.content[taken + index]
-        reader.held += count
-        taken += count
-        found |= _scan(reader)
-    return found
-
-
-@inner
-def _scan(reader: ImuReader) -> bool:
-    found, start = False, 0
-    while reader.held - start > HEADER_BYTES:
-        packet = reader.packet[start:]
-        if not _starts_hi91(packet):
-            start += 1
-        elif reader.held - start < PACKET_BYTES:
-            break
-        elif checksum(packet) != little_endian(packet, CRC, 2):
-            reader.bad_packets += 1
-            start += 1
-        else:
-            _read_floats(reader.sample.acceleration, packet, ACCELERATION_G, STANDARD_GRAVITY)
-            _read_floats(reader.sample.angular_velocity, packet, RATE_DEG_S, math.pi / 180)
-            _read_floats(reader.sample.orientation, packet, QUATERNION, 1.0)
-            found, start = True, start + PACKET_BYTES
-    reader.held -= start
-    for index in range(reader.held):
-        reader.packet[index] = reader.packet[start + index]
-    return found
+def scan(reader: ImuReader, start: int) -> int:
+    packet, held = reader.packet[start:], reader.held - start
+    if held > HEADER_BYTES and not _starts_hi91(packet):
+        return 1
+    if held < PACKET_BYTES:
+        return 0
+    if checksum(packet) != little_endian(packet, CRC, 2):
+        reader.bad_packets += 1
+        return 1
+    _read_floats(reader.sample.acceleration, packet, ACCELERATION_G, STANDARD_GRAVITY)
+    _read_floats(reader.sample.angular_velocity, packet, RATE_DEG_S, math.pi / 180)
+    _read_floats(reader.sample.orientation, packet, QUATERNION, 1.0)
+    reader.fresh = True
+    return PACKET_BYTES
 
 
 @inner
@@ -77,4 +57,15 @@ def _starts_hi91(packet: Bytes) -> bool:
 @inner
 def _read_floats(values: Floats, packet: Bytes, offset: int, unit: float) -> None:
     for index in range(len(values)):
-        values[index] = unit * float_of_bits(little_endian(packet, offset + 4 * index, 4))
+        values[index] = unit * get_float(packet, offset + 4 * index)
+
+
+FAMILY = ImuFamily(
+    name="hipnuc",
+    scan=scan,
+    sample_bytes=PACKET_BYTES,
+    rate_hz=500.0,
+    max_rate_hz=1000.0,
+    setting="HI91 packets",
+    verified="vectors from the vendor's code, with two real packets",
+)

@@ -9,7 +9,16 @@ import numpy as np
 from spinal.common import libc
 from spinal.common.kernels import inner
 from spinal.common.records import Record, Table, as_array, dtype_of, table
-from spinal.drivers.frames import BUS_OFF, CAN_FRAME_BYTES, ERROR, Frame
+from spinal.drivers.frames import (
+    BUS_OFF,
+    CAN_FRAME_BYTES,
+    CLASSIC_LENGTH,
+    ERROR,
+    FD,
+    FD_FRAME_BYTES,
+    FD_LENGTH,
+    Frame,
+)
 
 RECEIVE_LIMIT = 320  # frames from one socket in one call: more than its default buffer holds
 SO_TIMESTAMPNS = 35
@@ -63,7 +72,7 @@ def batch_around(frames: Table[Frame], stamped: bool) -> Batch:
     headers, envelopes = as_array(batch.headers), as_array(batch.envelopes)
     index = np.arange(len(frames))
     envelopes["frame_address"] = as_array(frames).ctypes.data + index * dtype_of(Frame).itemsize
-    envelopes["frame_length"] = CAN_FRAME_BYTES
+    envelopes["frame_length"] = FD_FRAME_BYTES
     headers["vector_address"] = envelopes.ctypes.data + index * envelopes.itemsize
     headers["vector_count"] = 1
     if stamped:
@@ -101,9 +110,11 @@ def receive(port: Port, batch: Batch, count: int, now_ns: int, wall_ns: int) -> 
         header, envelope, frame = batch.headers[index], batch.envelopes[index], batch.frames[index]
         stamp_ns = envelope.stamp_s * libc.SECOND + envelope.stamp_ns if header.stamp_length else wall_ns
         header.stamp_length = _STAMP_BYTES
+        is_fd = header.bytes_moved == FD_FRAME_BYTES and frame.length <= FD_LENGTH
         if header.bytes_moved == 0:
             port.error_number = _CLOSED
-        elif header.bytes_moved == CAN_FRAME_BYTES and frame.length <= 8:
+        elif is_fd or (header.bytes_moved == CAN_FRAME_BYTES and frame.length <= CLASSIC_LENGTH):
+            frame.fd_flags = frame.fd_flags | FD if is_fd else 0
             frame.bus, frame.error_number = port.bus, 0
             frame.time_ns = arrival_ns(stamp_ns, wall_ns, now_ns, port.drained_ns)
             batch.frames[count] = frame
@@ -121,6 +132,10 @@ def receive(port: Port, batch: Batch, count: int, now_ns: int, wall_ns: int) -> 
 @inner
 def send(port: Port, batch: Batch, first: int, count: int) -> int:
     """Offer frames to the kernel without ever waiting, and return how many it took."""
+    for index in range(first, first + count):
+        batch.envelopes[index].frame_length = (
+            FD_FRAME_BYTES if batch.frames[index].fd_flags else CAN_FRAME_BYTES
+        )
     sent = libc.sendmmsg(port.descriptor, libc.address_of(batch.headers[first]), count, _FLAGS)
     if sent < 0:
         _note_error(port)

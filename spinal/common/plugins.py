@@ -1,0 +1,33 @@
+"""Named parts, built in or added by an installed package's entry points."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
+from typing import Generic, TypeVar, cast
+
+from spinal.common.errors import suggest
+
+Part = TypeVar("Part")
+
+
+class Registry(Generic[Part]):
+    """A name can only pick among what is installed: it is never taken for a module's path."""
+
+    def __init__(self, group: str, noun: str, built_in: Mapping[str, str]) -> None:
+        self._group, self._noun, self._loaded = group, noun, dict[str, Part]()
+        self.built_in = {name: EntryPoint(name, value, group) for name, value in built_in.items()}
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {each.name.lower(): each for each in entry_points(group=self._group)} | self.built_in
+
+    def find(self, name: str) -> Part:
+        key = name.strip().lower()
+        if key not in self._loaded:
+            if not (entry := self.built_in.get(key) or self._installed.get(key)):
+                raise ValueError(f"unknown {self._noun} '{name}'; {suggest(name, self._installed)}")
+            try:
+                self._loaded[key] = cast(Part, entry.load())
+            except (ImportError, AttributeError) as error:
+                raise ValueError(f"{self._noun} '{name}' does not load ({error}); reinstall it") from None
+        return self._loaded[key]

@@ -1,0 +1,84 @@
+"""How a drive family describes itself."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from spinal.common.schema import Schema
+from spinal.drivers.drive import Drive, set_scale
+from spinal.drivers.frames import Frame
+
+# What a drive may be unable to guarantee. Hardware arms only once the robot file acknowledges each.
+GAPS = {
+    "no_timeout": "it has no known timeout, so it holds its last command for ever if the host dies",
+    "unchecked_timeout": "its timeout cannot be read over CAN; set it on the drive's serial console",
+    "no_enabled_bit": "its replies do not say whether it is enabled, so a drive that drops out goes unseen",
+    "no_fault_report": "it reports neither faults nor temperature",
+    "starts_on_any_command": "any position frame starts it, even one that waited through a power cut",
+    "damps_on_host": "it takes torque alone, so a drive that is not heard goes limp instead of damping",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """The first five are the largest magnitudes that its frames carry."""
+
+    position_rad: float
+    speed_rad_s: float
+    torque_nm: float
+    kp: float
+    kd: float
+    turn_rad: float = math.tau  # it wakes knowing its angle only within this
+    trips_at_c: float = 100.0
+    gaps: tuple[str, ...] = ()
+
+
+class NoOptions(Schema):
+    pass
+
+
+@dataclass(frozen=True)
+class Family:
+    """`encode` and `decode` are compiled, and do what the functions of those names in `drive` say."""
+
+    name: str
+    models: Mapping[str, Model]
+    ids: range
+    prepare: Callable[[Drive, Model, Any], None]  # sets the scales, given a joint's options
+    encode: Callable[[Drive, Frame, int], int]
+    decode: Callable[[Drive, Frame], int]
+    describe_error: Callable[[int], str]
+    default_reply_id: Callable[[int], int]
+    claimed_ids: Callable[[int], Iterable[int]]  # CAN IDs that a drive listens on, with their flags
+    # The length of each frame of one tick, both ways, and whether its ID is extended.
+    traffic: Callable[[int], Sequence[tuple[int, bool]]] = lambda _: [(8, False)] * 2
+    reply_ids: range = range(0x7FF)
+    replies: str = "own"  # `reply_id` is a CAN ID of the drive's own, one that is "shared", or the "host"'s
+    frames_per_tick: int = 1
+    needs_fd: bool = False
+    reads_ranges: bool = False
+    options: type[Schema] = NoOptions
+    objections: Mapping[int, str] = field(default_factory=dict)
+    verified: str = ""
+
+
+def set_scales(drive: Drive, model: Model, position_bits: int, other_bits: int) -> None:
+    scales = drive.scales
+    set_scale(scales.position, -model.position_rad, model.position_rad, position_bits)
+    set_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s, other_bits)
+    set_scale(scales.torque, -model.torque_nm, model.torque_nm, other_bits)
+    set_scale(scales.kp, 0.0, model.kp, other_bits)
+    set_scale(scales.kd, 0.0, model.kd, other_bits)
+
+
+def by_code(words: Mapping[int, str]) -> Callable[[int], str]:
+    return lambda code: words.get(code, f"code {code}")
+
+
+def by_bits(words: Mapping[int, str]) -> Callable[[int], str]:
+    def describe(code: int) -> str:
+        bits = (bit for bit in range(code.bit_length()) if code >> bit & 1)
+        return ", ".join(dict.fromkeys(words.get(bit, f"bit {bit}") for bit in bits))
+
+    return describe

@@ -1,0 +1,249 @@
+"""mjbots moteus controllers, over CAN FD."""
+
+import math
+
+import numpy as np
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND
+from spinal.common.records import Bytes
+from spinal.drivers import moteus_frames as wire
+from spinal.drivers.drive import (
+    Drive,
+    Heard,
+    Objection,
+    Order,
+    as_carried,
+    is_setting_up,
+    next_step,
+    object_to,
+    set_float_scale,
+)
+from spinal.drivers.family import Family, Model, by_code
+from spinal.drivers.frames import EXTENDED, Frame, bits_of_float, little_endian
+
+_MODEL = Model(
+    32768 * math.tau, 1000.0, 1000.0, 5000.0, 100.0, trips_at_c=75.0, gaps=("starts_on_any_command",)
+)
+MODELS = dict.fromkeys(("r4", "c1", "n1", "x1"), _MODEL)
+ERRORS = {1: "a fault without a code", wire.TIMED_OUT: "its timeout expired", 32: "calibration fault"}
+ERRORS |= {33: "gate driver fault", 34: "over-voltage", 35: "encoder fault", 36: "not calibrated"}
+ERRORS |= {37: "cycle overrun", 38: "too hot", 39: "started outside servopos.position_min and position_max"}
+ERRORS |= {
+    40: "under-voltage",
+    41: "configuration changed",
+    42: "no rotor position",
+    43: "no output position",
+}
+ERRORS |= {44: "gate driver did not enable", 49: "position error", 50: "velocity error"}
+ERRORS |= dict.fromkeys(range(45, 49), "invalid set-up or timing")
+
+# A frame carries gains as multiples of stored ones, which only the text console tells.
+STORED_KP, STORED_KD, ROTOR_TO_OUTPUT, REFERENCE, UNANSWERED = range(5)  # in `Drive.own`
+NAMES = ("servo.pid_position.kp", "servo.pid_position.kd", "motor_position.rotor_to_output_ratio")
+QUESTIONS = np.array([list(f"conf get {name}\n".encode().ljust(48, b"\0")) for name in NAMES], np.uint8)
+FLUSHING, ASKING, AWAITING = range(3)  # for each name, after a first step for the identity
+STEPS = 1 + 3 * len(NAMES)
+QUIET_POLLS, PATIENT_POLLS = 3, 100
+OUTPUT_REFERENCE = 2
+MISSED_REPLIES = 2  # one may be on its way
+_STATE = 0b1111  # registers 0 to 3
+
+
+def prepare(drive: Drive, model: Model, _options: object) -> None:
+    scales = drive.scales
+    set_float_scale(scales.position, -model.position_rad, model.position_rad)
+    set_float_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s)
+    set_float_scale(scales.torque, -model.torque_nm, model.torque_nm)
+    set_float_scale(scales.kp, 0.0, model.kp)
+    set_float_scale(scales.kd, 0.0, model.kd)
+
+
+@inner
+def encode(drive: Drive, frame: Frame, _part: int) -> bool:
+    wire.begin(frame, wire.WANTS_REPLY | drive.reply_id << 8 | drive.can_id)
+    if drive.order == Order.CONFIGURE:
+        _put_setup(drive, frame)
+    else:
+        if drive.order == Order.DISABLE or drive.order == Order.CLEAR_FAULT:
+            _put_mode(frame, wire.STOPPED)
+        elif drive.order == Order.ENABLE or (drive.order == Order.COMMAND and _may_command(drive)):
+            _put_command(drive, frame, 1.0 if drive.order == Order.COMMAND else 0.0)
+        wire.append_header(frame, wire.READ | wire.INT8, 1, wire.MODE)
+        wire.append_header(frame, wire.READ | wire.FLOAT, 3, wire.POSITION)
+        wire.append_header(frame, wire.READ | wire.INT8, wire.FAULT + 1 - wire.MOTOR_C, wire.MOTOR_C)
+        drive.own[UNANSWERED] += 1
+    wire.pad(frame)
+    return drive.order != Order.CONFIGURE
+
+
+@inner
+def _may_command(drive: Drive) -> bool:
+    """Any command starts a drive that has rebooted. Damping alone can do no harm."""
+    wanted = drive.setpoint
+    damping = wanted.kp == 0.0 and wanted.velocity == 0.0 and wanted.torque == 0.0
+    return drive.enabled and (damping or drive.own[UNANSWERED] < MISSED_REPLIES)
+
+
+@inner
+def _put_mode(frame: Frame, mode: int) -> None:
+    wire.append_header(frame, wire.WRITE | wire.INT8, 1, wire.MODE)
+    wire.append(frame, 1, mode)
+
+
+@inner
+def _put_command(drive: Drive, frame: Frame, share: float) -> None:
+    """Writing the mode resets every other register to a default, and none of those is safe."""
+    wanted, scales = drive.setpoint, drive.scales
+    _put_mode(frame, wire.POSITION_MODE)
+    wire.append_header(frame, wire.WRITE | wire.FLOAT, 6, wire.TARGET)
+    for value in (
+        as_carried(scales.position, wanted.position) / math.tau,
+        share * as_carried(scales.velocity, wanted.velocity) / math.tau,
+        share * as_carried(scales.torque, wanted.torque),
+        share * as_carried(scales.kp, wanted.kp) * math.tau / drive.own[STORED_KP],
+        share * as_carried(scales.kd, wanted.kd) * math.tau / drive.own[STORED_KD],
+        drive.torque_limit_nm,
+    ):
+        wire.append(frame, 4, bits_of_float(value))
+    wire.append_header(frame, wire.WRITE | wire.INT16, 3, wire.TIMEOUT)
+    wire.append(frame, 2, min(drive.timeout_ns // MILLISECOND, 0x7FFF))
+    wire.append(frame, 4, -1)  # negative limits on speed and acceleration: no planner before the PD law
+    wire.append_header(frame, wire.WRITE | wire.INT8, 1, wire.INTEGRATOR_SCALE)
+    wire.append(frame, 1, 0)
+
+
+@inner
+def _put_setup(drive: Drive, frame: Frame) -> None:
+    name, stage = divmod(drive.setup_step - 1, 3)
+    if drive.setup_step == 0:
+        wire.append_header(frame, wire.READ | wire.INT32, 2, wire.UUID)
+    elif stage == ASKING:
+        wire.append(frame, 3, wire.TEXT_TO_DRIVE | 1 << 8)
+        for letter in QUESTIONS[name]:
+            wire.append(frame, int(letter != 0), int(letter))
+        frame.payload[2] = frame.length - 3
+        next_step(drive, STEPS)
+    else:
+        wire.append(frame, 3, wire.POLL_TEXT | 1 << 8 | 29 << 16)
+        drive.count += stage == AWAITING
+        if drive.count > PATIENT_POLLS:  # the question or its answer was lost
+            drive.setup_step, drive.count = drive.setup_step - AWAITING, 0
+
+
+@inner
+def decode(drive: Drive, frame: Frame) -> Heard:
+    can_id = int(frame.can_id) & ~EXTENDED
+    if can_id >> 16 or frame.length < 3:
+        return Heard.NOTHING
+    if can_id & 0xFF == drive.can_id:
+        return Heard.COMMANDER if frame.payload[0] < wire.READ else Heard.NOTHING
+    if can_id != drive.can_id << 8 | drive.reply_id:
+        return Heard.NOTHING
+    if frame.payload[0] == wire.TEXT_FROM_DRIVE:
+        return _take_text(drive, frame)
+    identifies = little_endian(frame.payload, 1, 2) == wire.UUID & 0x7F | 0x80 | wire.UUID >> 7 << 8
+    if not identifies:
+        return _take_registers(drive, frame)
+    if frame.payload[0] == wire.REPLY | wire.INT32 | 2 and frame.length >= 11:  # old firmware has no UUID
+        drive.identity = little_endian(frame.payload, 3, 8) & (1 << 63) - 1
+    return next_step(drive, STEPS) if is_setting_up(drive) and drive.setup_step == 0 else Heard.NOTHING
+
+
+@inner
+def _take_registers(drive: Drive, frame: Frame) -> Heard:
+    start, found, fault, hottest_c = 0, 0, 1, -273.0
+    mode = position = velocity = torque = 0.0
+    while start < frame.length and frame.payload[start] & 0xF0 == wire.REPLY:
+        kind = little_endian(frame.payload, start, 1) & 0x0C
+        count, first, start = wire.header(frame, start)
+        if start + count * wire.size_of(kind) > frame.length:
+            return Heard.NOTHING
+        for register in range(first, first + count):
+            value = wire.value_at(frame.payload, start, register, kind)
+            start += wire.size_of(kind)
+            if not abs(value) < 1e5:
+                continue
+            found |= 1 << register if register <= wire.TORQUE else 0
+            if register == wire.MODE:
+                mode = value
+            elif register == wire.POSITION:
+                position = value
+            elif register == wire.VELOCITY:
+                velocity = value
+            elif register == wire.TORQUE:
+                torque = value
+            elif register == wire.MOTOR_C or register == wire.BOARD_C:
+                drive.temperature_c = hottest_c = max(hottest_c, value)
+            elif register == wire.REFERENCE:
+                drive.own[REFERENCE] = value
+            elif register == wire.VOLTAGE:
+                drive.voltage_v = value
+            elif register == wire.FAULT:
+                fault = max(1, int(value))
+    if found != _STATE:
+        return Heard.NOTHING
+    drive.position, drive.velocity, drive.torque = position * math.tau, velocity * math.tau, torque
+    drive.enabled = mode >= wire.STARTING and mode != wire.TIMED_OUT
+    # Outside the fault mode, the fault register only names a limit that is active.
+    drive.error = fault if mode == wire.FAULTED else wire.TIMED_OUT * (mode == wire.TIMED_OUT)
+    drive.own[UNANSWERED] = 0
+    return Heard.FEEDBACK
+
+
+@inner
+def _take_text(drive: Drive, frame: Frame) -> Heard:
+    name, stage = divmod(drive.setup_step - 1, 3)
+    length = little_endian(frame.payload, 2, 1)
+    if not is_setting_up(drive) or drive.setup_step == 0 or 3 + length > frame.length:
+        return Heard.NOTHING
+    if stage == FLUSHING:
+        drive.count = 0 if length else drive.count + 1
+        return next_step(drive, STEPS) if drive.count >= QUIET_POLLS else Heard.NOTHING
+    if stage != AWAITING or length == 0:
+        return Heard.NOTHING
+    if frame.payload[2 + length] != 0x0A:  # only a whole line in one frame is sure to have lost no digit
+        drive.setup_step, drive.count = drive.setup_step - AWAITING, 0
+        return Heard.NOTHING
+    drive.own[name] = _decimal(frame.payload[3 : 3 + length])
+    if not 1e-6 < drive.own[name] < 1e9:
+        return object_to(drive, Objection.SETTING, name)
+    if name == ROTOR_TO_OUTPUT and drive.own[REFERENCE] != OUTPUT_REFERENCE:
+        drive.turn_rad = min(drive.turn_rad, math.tau * drive.own[name])
+    return next_step(drive, STEPS)
+
+
+@inner
+def _decimal(line: Bytes) -> float:
+    """NaN unless the line is digits, with at most one point."""
+    value, weight = 0.0, 0.0
+    for byte in line:
+        if 0x30 <= byte <= 0x39:
+            value, weight = value * 10 + (int(byte) - 0x30), weight * 10
+        elif byte == 0x2E and not weight:
+            weight = 1.0
+        elif byte != 0x0D and byte != 0x0A:
+            return math.nan
+    return value / max(weight, 1.0)
+
+
+FAMILY = Family(
+    name="moteus",
+    models=MODELS,
+    ids=range(1, 120),
+    prepare=prepare,
+    encode=encode,
+    decode=decode,
+    describe_error=by_code(ERRORS),
+    default_reply_id=lambda _: 0x7D,  # not the vendor's 0, so that replies to its tools are told apart
+    claimed_ids=lambda motor_id: [motor_id],
+    traffic=lambda motor_id: [(48, True), (32, motor_id > 7)],
+    reply_ids=range(120, 127),
+    replies="host",
+    needs_fd=True,
+    reads_ranges=True,
+    objections={
+        n: f"has no positive value for {name}; set one with `conf set`" for n, name in enumerate(NAMES)
+    },
+    verified="vectors from the vendor's library; that library, `moteus`, drives the emulator",
+)

@@ -1,0 +1,213 @@
+"""ODrive over CANSimple, firmware 0.6, in torque mode.
+
+No frame carries a target together with its gains. Gains sent apart could be lost or late while the torque
+bound fades them, so PD runs on the host. Each tick has two frames: what to do, and a question.
+"""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.common.libc import SECOND
+from spinal.drivers.drive import (
+    Drive,
+    Heard,
+    Objection,
+    Order,
+    as_carried,
+    is_setting_up,
+    next_step,
+    object_to,
+    set_float_scale,
+)
+from spinal.drivers.family import Family, Model, by_bits
+from spinal.drivers.frames import (
+    REMOTE,
+    Frame,
+    big_endian,
+    bits_of_float,
+    get_float,
+    little_endian,
+    put_little_endian,
+)
+from spinal.drivers.odrive_endpoints import PATHS, Options
+
+MODELS = dict.fromkeys(("S1", "Pro", "Micro"), Model(1e6, 1000.0, 1000.0, 0.0, 0.0, gaps=("damps_on_host",)))
+ERRORS = {0: "initialising", 1: "system error", 2: "timing error", 3: "no position estimate"}
+ERRORS |= {4: "bad configuration", 5: "gate driver fault", 6: "no input", 8: "over-voltage"}
+ERRORS |= {9: "under-voltage", 10: "supply over-current", 11: "too much regeneration", 12: "over-current"}
+ERRORS |= {13: "motor too hot", 14: "inverter too hot", 15: "past its speed limit"}
+ERRORS |= {16: "past its position limit", 24: "watchdog expired", 25: "e-stop", 26: "spin-out"}
+ERRORS |= {27: "brake resistor disarmed", 28: "thermistor disconnected", 30: "calibration fault"}
+
+VERSION, HEARTBEAT, ESTOP, ASK_PARAMETER, PARAMETER, ADDRESS, SET_STATE, ENCODER = 0, 1, 2, 4, 5, 6, 7, 9
+SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, TEMPERATURE, SUPPLY = 0x0B, 0x0C, 0x0D, 0x0E, 0x15, 0x17
+CLEAR_ERRORS, TORQUES = 0x18, 0x1C
+COMMANDS = (ESTOP, SET_STATE, SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, 0x0F, 0x16, 0x19, 0x1A, 0x1B)
+IDLE, CLOSED_LOOP = 1, 8
+TORQUE_PASSTHROUGH = 1 | 1 << 32  # control mode and input mode
+OTHER_QUESTION_EVERY = 4  # ticks; the rest ask for the encoder
+OTHER_QUESTIONS = (HEARTBEAT, TORQUES, HEARTBEAT, TORQUES, TEMPERATURE, HEARTBEAT, TORQUES, SUPPLY)
+
+# Steps of the set-up. The first five index `Drive.own`, which holds their endpoints in the order of `PATHS`.
+TIMEOUT, WATCHDOG, SPEED_CUTS_TORQUE, SPEED_LIMIT, ABSOLUTE, STATED_VERSION, TICKS = range(7)
+SETUP_QUESTIONS = (VERSION, ADDRESS, HEARTBEAT, *[PARAMETER] * len(PATHS), ENCODER)
+FIRST_PARAMETER = SETUP_QUESTIONS.index(PARAMETER)
+NO_POSITION = 10
+TRIES = 5
+
+
+def prepare(drive: Drive, model: Model, options: Options) -> None:
+    scales = drive.scales
+    set_float_scale(scales.position, -model.position_rad, model.position_rad)
+    set_float_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s)
+    set_float_scale(scales.torque, -model.torque_nm, model.torque_nm)
+    set_float_scale(scales.kp, 0.0, 0.0)
+    set_float_scale(scales.kd, 0.0, 0.0)
+    for index, name in enumerate(PATHS):
+        drive.own[index] = getattr(options.endpoints, name)
+    drive.own[STATED_VERSION] = options.endpoints.version
+
+
+@inner
+def put(drive: Drive, frame: Frame, command: int, length: int, value: int) -> None:
+    frame.can_id, frame.length = drive.can_id << 5 | command, length
+    put_little_endian(frame.payload, 0, 8, value)
+
+
+@inner
+def encode(drive: Drive, frame: Frame, part: int) -> bool:
+    drive.own[TICKS] += part == 0
+    ticks = int(drive.own[TICKS])
+    if part == 0:
+        _put_order(drive, frame, ticks % 2 == 1)
+        return False
+    question = ENCODER
+    if drive.order == Order.CONFIGURE:
+        question = SETUP_QUESTIONS[drive.setup_step]
+    elif ticks % OTHER_QUESTION_EVERY == 0:
+        question = OTHER_QUESTIONS[ticks // OTHER_QUESTION_EVERY % len(OTHER_QUESTIONS)]
+    if question == PARAMETER:
+        setting = drive.setup_step - FIRST_PARAMETER
+        writing = setting <= SPEED_CUTS_TORQUE and ticks % 2 == 1
+        value = _wanted(drive, setting) if writing else 0
+        put(drive, frame, ASK_PARAMETER, 8, writing | int(drive.own[setting]) << 8 | value << 32)
+    else:
+        put(drive, frame, question | REMOTE, 0, 0)
+    return question == ENCODER
+
+
+@inner
+def _put_order(drive: Drive, frame: Frame, odd: bool) -> None:
+    if drive.order == Order.POLL:
+        put(drive, frame, HEARTBEAT | REMOTE, 0, 0)
+    elif drive.order == Order.COMMAND:
+        put(
+            drive, frame, SET_TORQUE, 4, bits_of_float(as_carried(drive.scales.torque, drive.setpoint.torque))
+        )
+    elif not odd:  # the last torque would act at the enable; and the watchdog runs while idle too
+        put(drive, frame, SET_TORQUE, 4, 0)
+    elif drive.order == Order.CONFIGURE:  # it has no reply, so it is repeated
+        put(drive, frame, SET_MODE, 8, TORQUE_PASSTHROUGH)
+    elif drive.order == Order.CLEAR_FAULT:
+        put(drive, frame, CLEAR_ERRORS, 1, 0)
+    else:
+        put(drive, frame, SET_STATE, 4, CLOSED_LOOP if drive.order == Order.ENABLE else IDLE)
+
+
+@inner
+def _wanted(drive: Drive, setting: int) -> int:
+    return bits_of_float(drive.timeout_ns / SECOND) if setting == TIMEOUT else int(setting == WATCHDOG)
+
+
+@inner
+def decode(drive: Drive, frame: Frame) -> Heard:
+    can_id, payload = int(frame.can_id), frame.payload
+    if can_id >> 5 != drive.can_id:  # and so are remote frames, by their flag
+        return Heard.NOTHING
+    command = can_id & 0x1F
+    if command in COMMANDS or (command == ASK_PARAMETER and frame.length > 4 and payload[0] == 1):
+        return Heard.COMMANDER
+    if frame.length < (5 if command == PARAMETER else 7 if command in (HEARTBEAT, ADDRESS) else 8):
+        return Heard.NOTHING
+    first, second = get_float(payload, 0), get_float(payload, 4)
+    sound = abs(first) * math.tau < drive.scales.position.high and abs(second) < 1e4
+    if command == HEARTBEAT:
+        drive.error, drive.enabled = little_endian(payload, 0, 4), payload[4] == CLOSED_LOOP
+    elif command == TORQUES and sound:
+        drive.torque = second
+    elif command == TEMPERATURE and abs(first) < 1e4:  # the motor's is NaN without a thermistor
+        drive.temperature_c = max(first, second) if sound else first
+    elif command == SUPPLY and sound:
+        drive.voltage_v = first
+    elif command == ADDRESS:
+        drive.identity = little_endian(payload, 1, 6)
+    if is_setting_up(drive) and command == SETUP_QUESTIONS[drive.setup_step]:
+        return _take_answer(drive, frame, command, sound)
+    if command == ENCODER and sound:
+        drive.position, drive.velocity = first * math.tau, second * math.tau
+        return Heard.FEEDBACK
+    # Without a position it would never be heard, and the set-up could not say why.
+    no_position = command == ENCODER and drive.order == Order.DISABLE
+    return object_to(drive, Objection.SETTING, NO_POSITION) if no_position else Heard.NOTHING
+
+
+@inner
+def _take_answer(drive: Drive, frame: Frame, command: int, sound: bool) -> Heard:
+    if command == VERSION and big_endian(frame.payload, 1, 6) != drive.own[STATED_VERSION]:
+        return object_to(drive, Objection.SETTING, STATED_VERSION)
+    if command == ENCODER and not sound:
+        return object_to(drive, Objection.SETTING, NO_POSITION)
+    if command == PARAMETER:
+        return _take_parameter(drive, frame, drive.setup_step - FIRST_PARAMETER)
+    return next_step(drive, len(SETUP_QUESTIONS))
+
+
+@inner
+def _take_parameter(drive: Drive, frame: Frame, setting: int) -> Heard:
+    if little_endian(frame.payload, 1, 2) != drive.own[setting]:
+        return Heard.NOTHING
+    is_float = setting == TIMEOUT or setting == SPEED_LIMIT
+    value, number = little_endian(frame.payload, 4, 4 if is_float else 1), get_float(frame.payload, 4)
+    if setting == SPEED_LIMIT:
+        if not number > 0.0:
+            return object_to(drive, Objection.RANGE, number)
+        largest = min(number * math.tau, 1e4)
+        set_float_scale(drive.scales.velocity, -largest, largest)
+    elif setting == ABSOLUTE:
+        if not value:
+            return object_to(drive, Objection.SETTING, ABSOLUTE)
+    elif value != _wanted(drive, setting):
+        drive.count += 1
+        if drive.count < TRIES:  # the write may have been lost
+            return Heard.NOTHING
+        if setting == SPEED_CUTS_TORQUE:
+            return object_to(drive, Objection.SETTING, SPEED_CUTS_TORQUE)
+        return object_to(drive, Objection.TIMEOUT, 1000 * number if is_float else 0.0)
+    return next_step(drive, len(SETUP_QUESTIONS))
+
+
+FAMILY = Family(
+    name="odrive",
+    models=MODELS,
+    ids=range(63),
+    prepare=prepare,
+    encode=encode,
+    decode=decode,
+    describe_error=by_bits(ERRORS),
+    default_reply_id=lambda _: 0,
+    claimed_ids=lambda node: range(node << 5, node + 1 << 5),
+    traffic=lambda _: [(4, False), (0, False), (8, False)],
+    reply_ids=range(1),
+    replies="host",
+    frames_per_tick=2,
+    reads_ranges=True,
+    options=Options,
+    objections={
+        STATED_VERSION: "has another firmware or hardware version than its endpoints are for; "
+        "give its flat_endpoints.json as options.endpoints",
+        SPEED_CUTS_TORQUE: "keeps enable_torque_mode_vel_limit on, which cuts its torque; turn it off",
+        ABSOLUTE: "counts its position from where it woke; set up an absolute encoder and absolute_setpoints",
+        NO_POSITION: "reports no position; check its encoder, and that its absolute reference is valid",
+    },
+    verified="vectors from the vendor's code",
+)

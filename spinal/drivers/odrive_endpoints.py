@@ -1,0 +1,60 @@
+"""The numbers of an ODrive's parameters, which differ between versions of its firmware and hardware."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator
+
+from spinal.common.files import read_bytes
+from spinal.common.schema import Integer, Schema
+
+MAX_TABLE_BYTES = 4 * 1024 * 1024
+PATHS = {
+    "watchdog_timeout": "axis0.config.watchdog_timeout",
+    "enable_watchdog": "axis0.config.enable_watchdog",
+    "enable_torque_mode_vel_limit": "axis0.controller.config.enable_torque_mode_vel_limit",
+    "vel_limit": "axis0.controller.config.vel_limit",
+    "absolute_setpoints": "axis0.controller.config.absolute_setpoints",
+}
+Version = Annotated[str, StringConstraints(pattern=r"^\d{1,2}\.\d{1,2}\.\d{1,3}(-\d+)?$")]
+Endpoint = Annotated[Integer, Field(ge=1, le=0xFFFF)]
+
+
+class Endpoints(Schema):
+    fw_version: Version
+    hw_version: Version
+    watchdog_timeout: Endpoint
+    enable_watchdog: Endpoint
+    enable_torque_mode_vel_limit: Endpoint
+    vel_limit: Endpoint
+    absolute_setpoints: Endpoint
+
+    @property
+    def version(self) -> int:
+        """Bytes 1 to 6 of the drive's own report."""
+        parts = (
+            part for each in (self.hw_version, self.fw_version) for part in each.split("-")[0].split(".")
+        )
+        return int.from_bytes(bytes(int(part) & 0xFF for part in parts))
+
+
+# No real drive has this version, so none is ever written to with these numbers.
+EMULATED = Endpoints(fw_version="0.6.0", hw_version="0.0.0", **{key: n for n, key in enumerate(PATHS, 1)})
+
+
+class Options(Schema):
+    endpoints: Endpoints = EMULATED
+
+    @field_validator("endpoints", mode="before")
+    @classmethod
+    def _from_vendors_file(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, str):
+            return given
+        path = Path((info.context or {}).get("source", ".")).parent / Path(given).expanduser()
+        try:
+            table = json.loads(read_bytes(path, MAX_TABLE_BYTES))
+            numbers = {key: table["endpoints"][name]["id"] for key, name in PATHS.items()}
+            return numbers | {key: table[key] for key in ("fw_version", "hw_version")}
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise ValueError(f"{path} should be ODrive's flat_endpoints.json for 0.6 ({error!r})") from None

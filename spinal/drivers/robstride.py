@@ -1,0 +1,219 @@
+"""RobStride drives in their private protocol, and Xiaomi's CyberGear."""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.drivers.drive import (
+    Drive,
+    Heard,
+    Objection,
+    Order,
+    assign,
+    code_of,
+    is_setting_up,
+    next_step,
+    object_to,
+    value_of,
+)
+from spinal.drivers.family import Family, Model, by_bits, set_scales
+from spinal.drivers.frames import (
+    EXTENDED,
+    Frame,
+    big_endian,
+    get_float,
+    little_endian,
+    put_big_endian,
+    put_little_endian,
+    signed,
+)
+
+# The manuals' ranges; the vendor's Python and ROS samples disagree with them. Which models know their output's
+# angle is not established, so each is taken to know only its rotor's.
+MODELS = {
+    name: Model(12.57, speed, torque, kp, kd, math.tau / gear)
+    for name, speed, torque, kp, kd, gear in [
+        ("RS00", 33.0, 14.0, 500.0, 5.0, 10),
+        ("RS01", 44.0, 17.0, 500.0, 5.0, 7.75),
+        ("RS02", 44.0, 17.0, 500.0, 5.0, 7.75),
+        ("RS03", 20.0, 60.0, 5000.0, 100.0, 9),
+        ("RS04", 15.0, 120.0, 5000.0, 100.0, 9),
+        ("RS05", 50.0, 5.5, 500.0, 5.0, 7.75),
+        ("RS06", 50.0, 36.0, 5000.0, 100.0, 9),
+    ]
+} | {"CyberGear": Model(12.57, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",))}
+REPORT_SHIFT = 8  # an error is the feedback's six bits, with a fault report's above them
+_REPORTED = {0: "too hot", 1: "gate driver fault", 2: "under-voltage", 3: "over-voltage", 4: "over-current"}
+_REPORTED |= {5: "over-current", 7: "not calibrated", 8: "wrong hardware ID", 9: "no initial position"}
+_REPORTED |= {14: "stalled", 16: "over-current"}
+ERRORS = dict(
+    enumerate(["under-voltage", "over-current", "too hot", "encoder fault", "stalled", "not calibrated"])
+) | {REPORT_SHIFT + bit: words for bit, words in _REPORTED.items()}
+
+IDENTIFY, COMMAND, FEEDBACK, ENABLE, DISABLE, READ, WRITE, FAULT_REPORT = 0, 1, 2, 3, 4, 17, 18, 21  # types
+RUN_MODE, POSITION, VELOCITY, TIMEOUT = 0x7005, 0x7019, 0x701B, 0x7028  # parameters
+IDENTIFIED = 0xFE  # the destination of an identity
+RUNNING = 2
+VERSION_REPLY = 0x00C456  # starts a frame that has the feedback's type
+TIMEOUT_UNIT_NS = 50_000
+IDENTIFYING, READING_MODE, SETTING_TIMEOUT, GOING_LIMP, STEPS = range(5)
+TRIES = 5
+HAS_TIMEOUT, REPORTED_FAULTS, TURN = range(3)  # in `Drive.own`
+
+
+def prepare(drive: Drive, model: Model, _options: object) -> None:
+    set_scales(drive, model, 16, 16)
+    drive.own[HAS_TIMEOUT] = "no_timeout" not in model.gaps
+
+
+@inner
+def address(frame: Frame, kind: int, data: int, destination: int) -> None:
+    frame.can_id, frame.length = EXTENDED | kind << 24 | data << 8 | destination, 8
+    put_little_endian(frame.payload, 0, 8, 0)
+
+
+@inner
+def encode(drive: Drive, frame: Frame, _part: int) -> bool:
+    drive.own[TURN] = 1 - drive.own[TURN]
+    if drive.order == Order.COMMAND:
+        _put_command(drive, frame)
+    elif drive.order == Order.CONFIGURE:
+        return _put_setup(drive, frame)
+    elif drive.order == Order.POLL:
+        _put_parameter(drive, frame, READ, POSITION if drive.own[TURN] else VELOCITY, 0)
+    else:
+        address(frame, ENABLE if drive.order == Order.ENABLE else DISABLE, drive.reply_id, drive.can_id)
+        if drive.order == Order.CLEAR_FAULT:
+            frame.payload[0], drive.own[REPORTED_FAULTS] = 1, 0
+    return True
+
+
+@inner
+def _put_command(drive: Drive, frame: Frame) -> None:
+    wanted, scales, payload = drive.setpoint, drive.scales, frame.payload
+    address(frame, COMMAND, code_of(scales.torque, wanted.torque), drive.can_id)
+    put_big_endian(payload, 0, 2, code_of(scales.position, wanted.position))
+    put_big_endian(payload, 2, 2, code_of(scales.velocity, wanted.velocity))
+    put_big_endian(payload, 4, 2, code_of(scales.kp, wanted.kp))
+    put_big_endian(payload, 6, 2, code_of(scales.kd, wanted.kd))
+
+
+@inner
+def _put_parameter(drive: Drive, frame: Frame, kind: int, index: int, value: int) -> None:
+    address(frame, kind, drive.reply_id, drive.can_id)
+    put_little_endian(frame.payload, 0, 2, index)
+    put_little_endian(frame.payload, 4, 4, value)
+
+
+@inner
+def _put_setup(drive: Drive, frame: Frame) -> bool:
+    if drive.setup_step == IDENTIFYING:
+        address(frame, IDENTIFY, drive.reply_id, drive.can_id)
+    elif drive.setup_step == READING_MODE:
+        _put_parameter(drive, frame, READ, RUN_MODE, 0)
+    elif drive.setup_step == GOING_LIMP:  # what it does with an earlier command at the enable is not stated
+        assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
+        _put_command(drive, frame)
+        return True
+    elif drive.own[TURN]:  # a write is answered with feedback, and not with the value
+        _put_parameter(drive, frame, WRITE, TIMEOUT, drive.timeout_ns // TIMEOUT_UNIT_NS)
+        return True
+    else:
+        _put_parameter(drive, frame, READ, TIMEOUT, 0)
+    return False
+
+
+@inner
+def decode(drive: Drive, frame: Frame) -> Heard:
+    can_id = int(frame.can_id)
+    if can_id >> 29 != EXTENDED >> 29 or frame.length != 8:
+        return Heard.NOTHING
+    kind, detail, source, destination = (
+        can_id >> 24 & 0x1F,
+        can_id >> 16 & 0xFF,
+        can_id >> 8 & 0xFF,
+        can_id & 0xFF,
+    )
+    if destination == drive.can_id:
+        return Heard.NOTHING if kind == IDENTIFY or kind == READ else Heard.COMMANDER
+    if source != drive.can_id:
+        return Heard.NOTHING
+    if kind == FAULT_REPORT:
+        drive.own[REPORTED_FAULTS] = little_endian(frame.payload, 0, 4)
+    elif kind == IDENTIFY and destination == IDENTIFIED:
+        drive.identity = big_endian(frame.payload, 0, 8) & (1 << 63) - 1
+        if is_setting_up(drive) and drive.setup_step == IDENTIFYING:
+            return next_step(drive, STEPS)
+    elif kind == READ and destination == drive.reply_id:
+        return _take_parameter(drive, frame, detail != 0)
+    elif (
+        kind == FEEDBACK
+        and destination == drive.reply_id
+        and big_endian(frame.payload, 0, 3) != VERSION_REPLY
+    ):
+        _take_feedback(drive, frame, detail)
+        return Heard.FEEDBACK
+    return Heard.NOTHING
+
+
+@inner
+def _take_feedback(drive: Drive, frame: Frame, status: int) -> None:
+    payload, scales = frame.payload, drive.scales
+    drive.position = value_of(scales.position, big_endian(payload, 0, 2))
+    drive.velocity = value_of(scales.velocity, big_endian(payload, 2, 2))
+    drive.torque = value_of(scales.torque, big_endian(payload, 4, 2))
+    drive.temperature_c = signed(big_endian(payload, 6, 2), 16) / 10
+    drive.enabled = status >> 6 == RUNNING
+    drive.error = status & 0x3F | int(drive.own[REPORTED_FAULTS]) << REPORT_SHIFT
+    if is_setting_up(drive) and drive.setup_step == GOING_LIMP:
+        drive.count += 1
+        if drive.count >= TRIES:
+            next_step(drive, STEPS)
+
+
+@inner
+def _take_parameter(drive: Drive, frame: Frame, rejected: bool) -> Heard:
+    index, value = little_endian(frame.payload, 0, 2), little_endian(frame.payload, 4, 4)
+    if drive.order == Order.POLL and not rejected and math.isfinite(get_float(frame.payload, 4)):
+        if index == VELOCITY:
+            drive.velocity = get_float(frame.payload, 4)
+        elif index == POSITION:
+            drive.position = get_float(frame.payload, 4)
+            return Heard.FEEDBACK
+    awaited = RUN_MODE if drive.setup_step == READING_MODE else TIMEOUT
+    if not (
+        is_setting_up(drive) and READING_MODE <= drive.setup_step <= SETTING_TIMEOUT and index == awaited
+    ):
+        return Heard.NOTHING
+    if rejected:  # its value would read as zero
+        return object_to(drive, Objection.SETTING, float(index))
+    if index == RUN_MODE:
+        if value & 0xFF:
+            return object_to(drive, Objection.MODE, float(value & 0xFF))
+        drive.setup_step += not drive.own[HAS_TIMEOUT]
+    elif value != drive.timeout_ns // TIMEOUT_UNIT_NS:
+        drive.count += 1
+        if drive.count < TRIES:  # the write may have been lost
+            return Heard.NOTHING
+        return object_to(drive, Objection.TIMEOUT, value * TIMEOUT_UNIT_NS / 1e6)
+    return next_step(drive, STEPS)
+
+
+FAMILY = Family(
+    name="robstride",
+    models=MODELS,
+    ids=range(1, 128),
+    prepare=prepare,
+    encode=encode,
+    decode=decode,
+    describe_error=by_bits(ERRORS),
+    default_reply_id=lambda _: 0xFD,
+    claimed_ids=lambda motor_id: [EXTENDED | motor_id],
+    traffic=lambda _: [(8, True)] * 2,
+    reply_ids=range(128, IDENTIFIED),
+    replies="host",
+    objections={
+        RUN_MODE: "rejects a read of its run mode; update its firmware",
+        TIMEOUT: "has no timeout parameter; update its firmware, or name the model CyberGear if it is one",
+    },
+    verified="vectors from the vendor's code, with the manuals' ranges",
+)
