@@ -55,7 +55,7 @@ def validated(model: type[Model], content: object, source: object) -> Model:
     if not isinstance(content, Mapping):
         raise Refused(f"{source}: expected lines of 'key: value'; is it the right file?")
     try:
-        return model.model_validate(content)
+        return model.model_validate(content, context={"source": source})
     except ValidationError as error:
         lines = [f"{source}: {_explain(problem)}" for problem in error.errors()[:MAX_REPORTED]]
         raise Refused("\n".join(lines)) from None

@@ -101,7 +101,7 @@ def header(frame: Frame, start: int) -> tuple[int, int, int]:
 def unit_of(register: int, kind: int) -> float:
     """What one count of an integer is worth."""
     units = (1.0, 1.0, 1.0)
-    if register == POSITION or register == TARGET:
+    if register in (POSITION, TARGET):
         units = (0.01, 0.0001, 0.00001)
     elif register in (VELOCITY, TARGET_VELOCITY, SPEED_LIMIT):
         units = (0.1, 0.00025, 0.00001)
@@ -111,7 +111,7 @@ def unit_of(register: int, kind: int) -> float:
         units = (1 / 127, 1 / 32767, 1 / 2147483647)
     elif register == VOLTAGE:
         units = (0.5, 0.1, 0.001)
-    elif register == MOTOR_C or register == BOARD_C:
+    elif register in (MOTOR_C, BOARD_C):
         units = (1.0, 0.1, 0.001)
     elif register == TIMEOUT:
         units = (0.01, 0.001, 0.000001)

@@ -166,7 +166,7 @@ def _take_answer(drive: Drive, frame: Frame, command: int, sound: bool) -> Heard
 def _take_parameter(drive: Drive, frame: Frame, setting: int) -> Heard:
     if little_endian(frame.payload, 1, 2) != drive.own[setting]:
         return Heard.NOTHING
-    is_float = setting == TIMEOUT or setting == SPEED_LIMIT
+    is_float = setting in (TIMEOUT, SPEED_LIMIT)
     value, number = little_endian(frame.payload, 4, 4 if is_float else 1), get_float(frame.payload, 4)
     if setting == SPEED_LIMIT:
         if not number > 0.0:

@@ -27,8 +27,8 @@ from spinal.drivers.frames import (
     signed,
 )
 
-# The manuals' ranges; the vendor's Python and ROS samples disagree with them. Which models know their output's
-# angle is not established, so each is taken to know only its rotor's.
+# The manuals' ranges; the vendor's Python and ROS samples disagree with them. Which models know their
+# output's angle is not established, so each is taken to know only its rotor's.
 MODELS = {
     name: Model(12.57, speed, torque, kp, kd, math.tau / gear)
     for name, speed, torque, kp, kd, gear in [
@@ -134,7 +134,7 @@ def decode(drive: Drive, frame: Frame) -> Heard:
         can_id & 0xFF,
     )
     if destination == drive.can_id:
-        return Heard.NOTHING if kind == IDENTIFY or kind == READ else Heard.COMMANDER
+        return Heard.NOTHING if kind in (IDENTIFY, READ) else Heard.COMMANDER
     if source != drive.can_id:
         return Heard.NOTHING
     if kind == FAULT_REPORT:

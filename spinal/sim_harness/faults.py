@@ -9,8 +9,9 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.schema import NonNegative, Number, Positive, Schema, validated
 from spinal.runtime.robot_file import Robot
-from spinal.sim_harness import damiao_drive
-from spinal.sim_harness.memory import Motor, Wire, World
+from spinal.sim_harness.emulators.motor import Emulator, trip
+from spinal.sim_harness.emulators.registry import EMULATED_DRIVES
+from spinal.sim_harness.memory import SUPPLY_V, Motor, Wire, World
 
 HANG_NS = SECOND
 Force = Annotated[Number, Field(ge=-1e5, le=1e5)]
@@ -22,6 +23,7 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "bus_off": (("bus",), None),
     "full_queue": (("bus",), None),
     "power_cut": (("bus",), None),
+    "supply": (("bus", "volts"), None),
     "silent": (("joint",), None),
     "drive_fault": (("joint",), None),
     "reboot": (("joint",), 0.01),
@@ -50,6 +52,7 @@ class Fault(Schema):
     ms: Annotated[NonNegative, Field(le=200)] = 5.0
     percent: Annotated[NonNegative, Field(le=100)] = 1.0
     celsius: Annotated[Positive, Field(le=250)] = 95.0
+    volts: Annotated[Positive, Field(le=200)] = 20.0
     times: Annotated[NonNegative, Field(le=1e4)] = 100.0
     x: Force = 0.0
     y: Force = 0.0
@@ -113,11 +116,12 @@ class Injector:
     def switch(self, fault: Fault | str, active: bool = True) -> None:
         """Begin or end a fault now, whatever its times."""
         fault = parse_fault(fault)
-        wires, motors = self._targets(fault)
+        wires, joints = self._targets(fault)
         for wire in wires:
             _switch_on_wire(fault, active, wire)
-        for motor in motors:
-            _switch_on_motor(fault, active, motor, self._world.course.now_ns)
+        for name in joints:
+            emulator = EMULATED_DRIVES.find(self._wiring.joints[name].family.name)
+            _switch_on_motor(fault, active, self.motors[name], emulator, self._world.course.now_ns)
         imu = self._world.imu
         match fault.kind:
             case "imu_frozen":
@@ -135,7 +139,7 @@ class Injector:
             case "policy_hang":
                 self._world.stage.policy_delay_ns = HANG_NS * active
 
-    def _targets(self, fault: Fault) -> tuple[Sequence[Wire], Sequence[Motor]]:
+    def _targets(self, fault: Fault) -> tuple[Sequence[Wire], Sequence[str]]:
         for key, name, known in (("bus", fault.bus, self._wires), ("joint", fault.joint, self.motors)):
             if name is not None and name not in known:
                 raise Refused(
@@ -146,10 +150,10 @@ class Injector:
         if fault.kind == "push" and self._world.course.base_qpos < 0:
             raise Refused(f"fault push: the base of {self._wiring.path} is fixed; leave the fault out")
         if "joint" in KINDS[fault.kind][0]:
-            return [], [self.motors[fault.joint or next(iter(self._wiring.joints))]]
+            return [], [fault.joint or next(iter(self._wiring.joints))]
         buses = [fault.bus] if fault.bus else list(self._wires)
-        motors = [motor for name, motor in self.motors.items() if self._wiring.joints[name].bus in buses]
-        return [self._wires[bus] for bus in buses], motors
+        joints = [name for name, entry in self._wiring.joints.items() if entry.bus in buses]
+        return [self._wires[bus] for bus in buses], joints
 
 
 def _switch_on_wire(fault: Fault, active: bool, wire: Wire) -> None:
@@ -166,15 +170,18 @@ def _switch_on_wire(fault: Fault, active: bool, wire: Wire) -> None:
             wire.jammed = active
 
 
-def _switch_on_motor(fault: Fault, active: bool, motor: Motor, now_ns: int) -> None:
+def _switch_on_motor(fault: Fault, active: bool, motor: Motor, emulator: Emulator, now_ns: int) -> None:
     match fault.kind:
         case "silent":
             motor.silent = active
         case "drive_fault" if active:
-            damiao_drive.trip(motor, damiao_drive.OVER_CURRENT, now_ns)
+            trip(motor, emulator.over_current, now_ns)
         case "power_cut" | "reboot":
             motor.powered = False
-            damiao_drive.boot(motor, now_ns)
+            trip(motor, 0, now_ns)
+            emulator.boot(motor)
             motor.powered = not active
+        case "supply":
+            motor.drive.voltage_v = fault.volts if active else SUPPLY_V
         case "hot":
             motor.heat_to_c = fault.celsius * active

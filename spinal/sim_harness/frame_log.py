@@ -16,6 +16,8 @@ from spinal.common.records import as_array
 from spinal.drivers.frames import ERROR, EXTENDED, REMOTE
 from spinal.sim_harness.simulator import Simulator
 
+_LOGGED = ("bus", "can_id", "length", "fd_flags")
+
 
 class FrameLog:
     """Frames are appended as they come, so that the log outlives a run that is killed."""
@@ -48,13 +50,15 @@ class FrameLog:
         frames = frames[np.argsort(frames["time_ns"], kind="stable")]
         self._course.logged = 0
         seconds, rest_ns = np.divmod(frames["time_ns"] + self.clock_offset_ns, SECOND)
-        payloads = frames["payload"].tobytes().hex().upper()
-        columns = (seconds, rest_ns // MICROSECOND, frames["bus"], frames["can_id"], frames["length"])
+        width = int(frames["length"].max(initial=0))
+        payloads = frames["payload"][:, :width].tobytes().hex().upper()
+        columns = [seconds, rest_ns // MICROSECOND, *(frames[name] for name in _LOGGED)]
         lines = [
             f"({second}.{microsecond:06}) {self._channels[bus]} "
-            + (f"{can_id:03X}#" if can_id < ERROR else f"{can_id & ~(EXTENDED | REMOTE):08X}#")
-            + ("R\n" if can_id & REMOTE else f"{payloads[16 * row : 16 * row + 2 * length]}\n")
-            for row, (second, microsecond, bus, can_id, length) in enumerate(
+            + (f"{can_id & ~(EXTENDED | REMOTE):0{8 if can_id & (EXTENDED | ERROR) else 3}X}#")
+            + (f"#{flags:X}" if flags else "")
+            + ("R\n" if can_id & REMOTE else f"{payloads[2 * width * row : 2 * (width * row + length)]}\n")
+            for row, (second, microsecond, bus, can_id, length, flags) in enumerate(
                 zip(*(each.tolist() for each in columns), strict=True)
             )
         ]

@@ -11,7 +11,8 @@ from spinal.runtime import tick
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import Servo
-from spinal.sim_harness import hipnuc_imu, mechanics, wire
+from spinal.sim_harness import mechanics, wire
+from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.attendant import Attendant
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
@@ -46,7 +47,7 @@ def _advance(servo: Servo, world: World, beat: Beat, wire_of_bus: Integers) -> i
         beat.next_tick_ns += servo.settings.period_ns
     course.now_ns += course.step_ns
     wire.carry(world, course.now_ns)
-    hipnuc_imu.deliver(world.imu, course.now_ns)
+    imu.deliver(world.imu, course.now_ns)
     return MOVING * mechanics.actuate(world) | NEW_PHASE * (servo.status.phase != phase)
 
 

@@ -6,7 +6,7 @@ from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import SECOND
 from spinal.runtime.memory import NEVER
-from spinal.sim_harness import damiao_drive, hipnuc_imu
+from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.memory import AMBIENT_C, Motor, Physics, World, noise
 
 RATED_RISE_C = 45.0  # above ambient, in the end, at rated torque
@@ -23,7 +23,6 @@ def actuate(world: World) -> bool:
     """Set up the next physics step. False while the robot is still held in its start pose."""
     course, physics = world.course, world.physics
     for index, motor in enumerate(world.motors):
-        damiao_drive.supervise(motor, course.now_ns)
         if motor.drive.enabled:
             course.first_enabled_ns = min(course.first_enabled_ns, course.now_ns)
         # MuJoCo runs the drive's PD as an affine actuator, which it integrates implicitly.
@@ -60,7 +59,7 @@ def measure(world: World) -> None:
             motor.drive.velocity += noise(world.course, motor.gear * motor.velocity_noise_rad_s)
         _heat(motor, world.course.step_ns / SECOND)
     rotations.store(world.foot_contacts, world.physics.foot_sensors)
-    hipnuc_imu.sample(world)
+    imu.sample(world)
     if world.course.base_qpos >= 0:
         _score(world)
 

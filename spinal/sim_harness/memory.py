@@ -7,20 +7,24 @@ from numpy.typing import NDArray
 
 from spinal.common.kernels import inner
 from spinal.common.records import Bytes, Floats, Quaternion, Record, Table, Vector
-from spinal.drivers.drive import Drive
+from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuSample
 
 QUEUE_FRAMES = 1024
 FROM_DRIVE = -1
-AMBIENT_C = 25.0
+AMBIENT_C, SUPPLY_V = 25.0, 48.0
 
 
 class Motor(Record):
     """An emulated drive, and how it is truly fitted to its joint."""
 
     drive: Drive
+    answerer: int  # addresses of the emulator's functions
+    tender: int
     mode: int
+    kept: Setpoint  # a command that does not act yet
+    own: Annotated[Floats, np.float64, 8]  # for the emulator
     fed_ns: int  # when its timeout was last reset
     released_ns: int  # when it last went limp
 
@@ -57,6 +61,7 @@ class Wire(Record):
     first_motor: int
     motor_count: int
     bitrate: int
+    data_bitrate: int
     free_ns: int
     commands: Queue
     replies: Queue
@@ -73,6 +78,9 @@ class Wire(Record):
 
 class EmulatedImu(Record):
     fitted: bool
+    writer: int  # the address of the emulator's function
+    body: int  # -1 on the base
+    body_to_base: Quaternion  # with all joints at zero
     mount: Quaternion
     period_ns: int
     line_ns: int
@@ -80,6 +88,7 @@ class EmulatedImu(Record):
     arrives_ns: int  # 0 unless a packet is on the line
     sample: ImuSample
     packet: Annotated[Bytes, np.uint8, 128]
+    packet_bytes: int
     sent: Chunk
 
     noise: float
@@ -148,6 +157,8 @@ class Physics(NamedTuple):
     tether_position: Floats
     tether_orientation: Floats
     foot_sensors: Floats
+    body_orientation: Floats
+    body_velocity: Floats  # angular first, in the world frame
 
 
 class World(NamedTuple):

@@ -16,7 +16,8 @@ from spinal.common.records import Record, Table, fill, record, table
 from spinal.drivers import sockets
 from spinal.drivers.frames import ERROR, Frame
 from spinal.drivers.sockets import RECEIVE_LIMIT, Batch, Port
-from spinal.sim_harness import hipnuc_imu, mechanics, wire
+from spinal.sim_harness import mechanics, wire
+from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator
@@ -54,7 +55,7 @@ def _serve_step(world: World, network: Network) -> bool:
         now_ns = libc.monotonic_ns()
         _receive(world, network, now_ns)
         wire.carry(world, min(now_ns, step_end_ns))
-        hipnuc_imu.deliver(world.imu, min(now_ns, step_end_ns))
+        imu.deliver(world.imu, min(now_ns, step_end_ns))
         _send(world, network)
         if now_ns >= step_end_ns:
             world.course.now_ns = step_end_ns

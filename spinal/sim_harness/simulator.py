@@ -1,16 +1,17 @@
 """A simulated robot: its plant, emulated devices and faults. `lockstep` and `server` make it run."""
 
 import math
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from spinal.common import rotations
+from spinal.common import hooks, rotations
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.records import as_array, fill, record, shared_zeros, table
-from spinal.drivers import hipnuc
 from spinal.drivers.frames import Frame
 from spinal.policies.io import PolicyIO
 from spinal.policies.spec import PolicySpec
@@ -20,9 +21,10 @@ from spinal.runtime.memory import NEVER
 from spinal.runtime.model import compile_model, read_model, require_joints
 from spinal.runtime.recording.format import Rows, as_rows
 from spinal.runtime.robot_file import Robot
-from spinal.sim_harness import damiao_drive, mechanics, memory
+from spinal.sim_harness import mechanics, memory
+from spinal.sim_harness.emulators.registry import EMULATED_DRIVES, EMULATED_IMUS
 from spinal.sim_harness.faults import Fault, Injector
-from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, Physics, World
+from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, SUPPLY_V, EmulatedImu, Motor, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
 from spinal.sim_harness.variation import Variation, vary
 
@@ -68,8 +70,11 @@ class Simulator:
         self.world = world = _allocate(self.plant, len(entries), len(self.buses), len(fitting.feet))
         fill(world.course, step_ns=self.step_ns, random_state=seed * 2_654_435_761 % 0x7FFF_FFFE + 1)
         self._fit_wires()
-        self._fit_motors(list(entries))
-        self._fit_imu()
+        try:
+            self._fit_motors(list(entries))
+            self._fit_imu(original)
+        except ValueError as error:
+            raise Refused(f"{wiring.path}: cannot be simulated: {error}") from None
         if variation:
             vary(self.plant, world, variation)
         self.faults = Injector(wiring, world, faults)
@@ -80,6 +85,7 @@ class Simulator:
         for number, (bus, names) in enumerate(self.buses.items()):
             wire = self.world.wires[number]
             fill(wire, first_motor=first, motor_count=len(names), bitrate=self.wiring.buses[bus].bitrate)
+            wire.data_bitrate = self.wiring.data_bitrate(bus)
             wire.commands.first, wire.replies.first = (
                 2 * number * QUEUE_FRAMES,
                 (2 * number + 1) * QUEUE_FRAMES,
@@ -93,15 +99,27 @@ class Simulator:
             fill(motor, qpos=joint.qposadr[0], dof=joint.dofadr[0], powered=True, strength=1.0)
             fill(motor, gear=entry.sign * entry.ratio, zero_rad=entry.zero_rad)
             motor.rated_torque_nm = entry.rated_torque_nm or entry.max_torque_nm / 2
-            motor.drive.temperature_c = AMBIENT_C
+            identity = entry.identity or zlib.crc32(name.encode())
+            fill(motor.drive, temperature_c=AMBIENT_C, voltage_v=SUPPLY_V, identity=identity)
             mechanics.read_encoder(motor, self.world.physics, index)
-            damiao_drive.boot(motor, 0)
+            emulator = EMULATED_DRIVES.find(entry.family.name)
+            motor.answerer = hooks.address_of(emulator.answer, Motor, Frame, Frame)
+            motor.tender = hooks.address_of(emulator.tend, Motor, int, Frame)
+            emulator.boot(motor)
 
-    def _fit_imu(self) -> None:
-        if entry := self.wiring.imu:
-            fill(self.world.imu, fitted=True, noise=1.0, mount=rotations.from_rpy_deg(*entry.mount_rpy_deg))
-            self.world.imu.period_ns = round(SECOND / entry.rate_hz)
-            self.world.imu.line_ns = hipnuc.PACKET_BYTES * BITS_PER_SERIAL_BYTE * SECOND // entry.baud
+    def _fit_imu(self, original: Any) -> None:
+        if not (entry := self.wiring.imu):
+            return
+        imu, mount = self.world.imu, rotations.from_rpy_deg(*entry.mount_rpy_deg)
+        fill(imu, fitted=True, noise=1.0, mount=mount, period_ns=round(SECOND / entry.sample_hz), body=-1)
+        imu.line_ns = entry.family.sample_bytes * BITS_PER_SERIAL_BYTE * SECOND // entry.baud
+        imu.writer = hooks.address_of(EMULATED_IMUS.find(entry.driver), EmulatedImu, int)
+        if entry.behind:
+            imu.body = body = original.joint(list(entry.behind)[-1]).bodyid[0]
+            imu.body_to_base[0] = 1.0
+            while body not in (self.plant.base, 0):
+                undo = rotations.inverse(original.body_quat[body])
+                imu.body_to_base[:], body = rotations.product(imu.body_to_base, undo), original.body_parentid[body]
 
     def read_trail(self) -> Rows | None:
         """The base's poses since the last call. None for a fixed base."""
@@ -172,6 +190,8 @@ def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
         tether_position=data.mocap_pos[-1] if tethered else np.zeros(3),
         tether_orientation=data.mocap_quat[-1] if tethered else np.zeros(4),
         foot_sensors=data.sensordata,
+        body_orientation=data.xquat,
+        body_velocity=data.cvel,
     )
     world = World(
         course=record(memory.Course),

@@ -1,11 +1,11 @@
 """Emulated CAN buses: frames queue, win arbitration by ID, and take their bit time."""
 
+from spinal.common import hooks
 from spinal.common.kernels import inner
 from spinal.common.libc import MICROSECOND
 from spinal.drivers.frames import BUS_OFF, ERROR, EXTENDED, RESTARTED, Frame, wire_time_ns
 from spinal.runtime.memory import NEVER
-from spinal.sim_harness import damiao_drive
-from spinal.sim_harness.memory import FROM_DRIVE, QUEUE_FRAMES, Passage, Queue, Wire, World, uniform
+from spinal.sim_harness.memory import FROM_DRIVE, QUEUE_FRAMES, Motor, Passage, Queue, Wire, World, uniform
 
 TURNAROUND_NS = 20 * MICROSECOND
 STALLED_QUEUE_FRAMES = 10  # Linux's default for a CAN interface
@@ -50,6 +50,10 @@ def carry(world: World, until_ns: int) -> None:
             wire.free_ns = max(wire.free_ns, until_ns)
         while _carry_next(world, wire, until_ns):
             pass
+        for index in range(wire.first_motor, wire.first_motor + wire.motor_count):
+            motor, reply = world.motors[index], _slot(world, wire.replies, wire.replies.tail)
+            if motor.powered and hooks.call(motor.tender, motor, until_ns, reply.frame):
+                _queue_reply(world, motor, bus, until_ns)
 
 
 @inner
@@ -57,7 +61,7 @@ def _report_bus_state(world: World, bus: int, now_ns: int) -> None:
     wire, passage = world.wires[bus], world.passed[world.course.passed]
     wire.was_off, wire.commands.head, wire.replies.head = wire.off, wire.commands.tail, wire.replies.tail
     frame, passage.origin = passage.frame, FROM_DRIVE
-    frame.can_id, frame.length = ERROR | (BUS_OFF if wire.off else RESTARTED), 8
+    frame.can_id, frame.length, frame.fd_flags = ERROR | (BUS_OFF if wire.off else RESTARTED), 8, 0
     frame.bus, frame.time_ns, frame.payload[:] = bus, now_ns, 0
     _pass_on(world, passage)
 
@@ -65,6 +69,13 @@ def _report_bus_state(world: World, bus: int, now_ns: int) -> None:
 @inner
 def _ready_ns(world: World, queue: Queue) -> int:
     return _slot(world, queue, queue.head).frame.time_ns if queue.head < queue.tail else NEVER
+
+
+@inner
+def _priority(frame: Frame) -> int:
+    """The lowest wins. A short ID stands where the first bits of a long one do."""
+    can_id = int(frame.can_id) & ERROR - 1
+    return can_id if frame.can_id & EXTENDED else can_id << 18
 
 
 @inner
@@ -76,10 +87,11 @@ def _carry_next(world: World, wire: Wire, until_ns: int) -> bool:
         _slot(world, wire.replies, wire.replies.head),
     )
     command_wins = command_ns <= start_ns and (
-        reply_ns > start_ns or command.frame.can_id < reply.frame.can_id
+        reply_ns > start_ns or _priority(command.frame) < _priority(reply.frame)
     )
     passage, queue = (command, wire.commands) if command_wins else (reply, wire.replies)
-    end_ns = start_ns + wire_time_ns(passage.frame.length, passage.frame.can_id >= EXTENDED, wire.bitrate)
+    length, data_bitrate = passage.frame.length, wire.data_bitrate if passage.frame.fd_flags else 0
+    end_ns = start_ns + wire_time_ns(length, passage.frame.can_id >= EXTENDED, wire.bitrate, data_bitrate)
     if end_ns > until_ns or world.course.passed + len(world.wires) >= len(world.passed):
         return False
     queue.head += 1
@@ -105,11 +117,15 @@ def _pass_on(world: World, passage: Passage) -> None:
 def _offer_to_drives(world: World, wire: Wire, frame: Frame) -> None:
     for index in range(wire.first_motor, wire.first_motor + wire.motor_count):
         motor, reply = world.motors[index], _slot(world, wire.replies, wire.replies.tail)
-        has_room = wire.replies.tail - wire.replies.head < QUEUE_FRAMES - 1
-        if motor.powered and damiao_drive.answer(motor, frame, reply.frame) and not motor.silent and has_room:
-            reply.frame.bus, reply.frame.time_ns, reply.origin = (
-                frame.bus,
-                frame.time_ns + TURNAROUND_NS,
-                FROM_DRIVE,
-            )
-            wire.replies.tail += 1
+        if motor.powered and hooks.call(motor.answerer, motor, frame, reply.frame):
+            _queue_reply(world, motor, frame.bus, frame.time_ns)
+
+
+@inner
+def _queue_reply(world: World, motor: Motor, bus: int, now_ns: int) -> None:
+    """Send what the motor has written into the queue's next slot."""
+    wire = world.wires[bus]
+    if not (motor.silent or wire.off) and wire.replies.tail - wire.replies.head < QUEUE_FRAMES - 1:
+        reply = _slot(world, wire.replies, wire.replies.tail)
+        reply.frame.bus, reply.frame.time_ns, reply.origin = bus, now_ns + TURNAROUND_NS, FROM_DRIVE
+        wire.replies.tail += 1

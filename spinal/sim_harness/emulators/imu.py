@@ -1,16 +1,16 @@
-"""An emulated HiPNUC IMU."""
+"""What all emulated IMUs have in common: sampling, noise and the time on the line."""
 
 import math
+from collections.abc import Callable
 
-from spinal.common import rotations
+from spinal.common import hooks, rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND
-from spinal.common.records import Bytes, Floats
-from spinal.drivers import hipnuc
-from spinal.drivers.frames import bits_of_float, put_little_endian
-from spinal.drivers.imu import CHUNK_BYTES, STANDARD_GRAVITY, ImuSample
+from spinal.drivers.imu import CHUNK_BYTES, STANDARD_GRAVITY
 from spinal.sim_harness.memory import EmulatedImu, World, noise
 
+# Is compiled. It writes the sample into the packet, given the time in ms, and returns the number of bytes.
+PacketWriter = Callable[[EmulatedImu, int], int]
 # Half-widths of uniform noise, times `EmulatedImu.noise`.
 RATE_NOISE_RAD_S, ACCELERATION_NOISE, ANGLE_NOISE_RAD = 1e-3, 1e-2, 1e-4
 
@@ -24,7 +24,7 @@ def sample(world: World) -> None:
     if not imu.frozen:
         _measure(world)
     if not imu.silent:
-        write_packet(imu.packet, imu.sample, now_ns // MILLISECOND)
+        imu.packet_bytes = hooks.call(imu.writer, imu, now_ns // MILLISECOND)
         imu.arrives_ns = now_ns + imu.line_ns
 
 
@@ -32,7 +32,7 @@ def sample(world: World) -> None:
 def deliver(imu: EmulatedImu, until_ns: int) -> None:
     if 0 < imu.arrives_ns <= until_ns:
         imu.arrives_ns = 0
-        for index in range(min(hipnuc.PACKET_BYTES, CHUNK_BYTES - imu.sent.length)):
+        for index in range(min(imu.packet_bytes, CHUNK_BYTES - imu.sent.length)):
             imu.sent.content[imu.sent.length] = imu.packet[index]
             imu.sent.length += 1
 
@@ -51,6 +51,9 @@ def _measure(world: World) -> None:
         push, gravity = physics.qacc[course.base_dof :], physics.gravity
         base, spin = (pose[0], pose[1], pose[2], pose[3]), (rate[0], rate[1], rate[2])
         felt = (push[0] - gravity[0], push[1] - gravity[1], push[2] - gravity[2])
+    if imu.body >= 0:  # behind a joint
+        base = rotations.product(physics.body_orientation[imu.body], imu.body_to_base)
+        spin = rotations.rotate(rotations.inverse(base), physics.body_velocity[imu.body])
     sensor = rotations.product(base, imu.mount)
     rotations.store(imu.sample.angular_velocity, rotations.rotate(rotations.inverse(imu.mount), spin))
     rotations.store(imu.sample.acceleration, rotations.rotate(rotations.inverse(sensor), felt))
@@ -60,21 +63,3 @@ def _measure(world: World) -> None:
     x, y = _noise(world, ANGLE_NOISE_RAD / 2), _noise(world, ANGLE_NOISE_RAD / 2)
     norm = math.sqrt(1.0 + x * x + y * y) * (2.0 if imu.garbled else 1.0)
     rotations.store(imu.sample.orientation, rotations.product(sensor, (1.0 / norm, x / norm, y / norm, 0.0)))
-
-
-@inner
-def write_packet(packet: Bytes, values: ImuSample, time_ms: int) -> None:
-    """The magnetic field, pressure and Euler angles stay zero."""
-    packet[0], packet[1], packet[hipnuc.HEADER_BYTES] = hipnuc.SYNC[0], hipnuc.SYNC[1], hipnuc.TAG
-    put_little_endian(packet, hipnuc.LENGTH, 2, hipnuc.PAYLOAD_BYTES)
-    put_little_endian(packet, hipnuc.TIME_MS, 4, time_ms)
-    _put_floats(packet, hipnuc.ACCELERATION_G, values.acceleration, STANDARD_GRAVITY)
-    _put_floats(packet, hipnuc.RATE_DEG_S, values.angular_velocity, math.pi / 180)
-    _put_floats(packet, hipnuc.QUATERNION, values.orientation, 1.0)
-    put_little_endian(packet, hipnuc.CRC, 2, hipnuc.checksum(packet))
-
-
-@inner
-def _put_floats(packet: Bytes, offset: int, values: Floats, unit: float) -> None:
-    for index in range(len(values)):
-        put_little_endian(packet, offset + 4 * index, 4, bits_of_float(values[index] / unit))

@@ -1,44 +1,29 @@
 """Emulated Damiao firmware."""
 
-import math
-
 from spinal.common.kernels import inner
-from spinal.drivers import damiao
-from spinal.drivers.drive import Drive, Scale, assign, code_of, value_of
-from spinal.drivers.frames import Frame, big_endian, bits_of_float, little_endian, put_big_endian
+from spinal.drivers import damiao, mit_frames
+from spinal.drivers.drive import Drive
+from spinal.drivers.frames import Frame, big_endian, bits_of_float, little_endian
+from spinal.sim_harness.emulators.mit import read_command, write_motion
+from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, set_zero, trip, wake
 from spinal.sim_harness.memory import Motor
 
-TRIP_C = 100.0
 MASTER_ID, MOTOR_ID = 7, 8
 OVER_CURRENT = 10
 
 
-@inner
-def boot(motor: Motor, now_ns: int) -> None:
-    """What power-up leaves: disabled, no timeout, and the angle known within one turn."""
-    drive = motor.drive
-    trip(motor, 0, now_ns)
-    drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
-    turns = math.tau * round(drive.position / math.tau)
-    motor.lost_rad += turns
-    drive.position -= turns
+def boot(motor: Motor) -> None:
+    motor.drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
+    wake(motor)
 
 
 @inner
-def trip(motor: Motor, error: int, now_ns: int) -> None:
-    if motor.drive.enabled:
-        motor.released_ns = now_ns
-    motor.drive.enabled, motor.drive.error = False, error
-    assign(motor.drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
-
-
-@inner
-def supervise(motor: Motor, now_ns: int) -> None:
-    drive = motor.drive
-    if drive.enabled and 0 < drive.timeout_ns <= now_ns - motor.fed_ns:
+def tend(motor: Motor, now_ns: int, _reply: Frame) -> bool:
+    if motor.drive.enabled and is_starved(motor, now_ns):
         trip(motor, damiao.TIMED_OUT, now_ns)
-    elif drive.enabled and drive.temperature_c >= TRIP_C:
+    elif is_too_hot(motor):
         trip(motor, damiao.COIL_HOT, now_ns)
+    return False
 
 
 @inner
@@ -48,10 +33,10 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
         return False
     if frame.can_id == drive.can_id:
         motor.fed_ns = frame.time_ns
-        if damiao.is_special(frame):
+        if mit_frames.is_special(frame):
             _obey_special(motor, frame)
         elif drive.enabled and motor.mode == damiao.MIT_MODE:
-            read_command(drive, frame)
+            read_command(drive, frame, drive.setpoint)
         write_feedback(drive, reply)
         return True
     if frame.can_id == damiao.REGISTER_ID and little_endian(frame.payload, 0, 2) == drive.can_id:
@@ -62,43 +47,22 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
 @inner
 def _obey_special(motor: Motor, frame: Frame) -> None:
     drive, request = motor.drive, frame.payload[7]
-    if request == damiao.ENABLE:
+    if request == mit_frames.ENABLE:
         drive.enabled = drive.error == 0
-    elif request == damiao.DISABLE:
+    elif request == mit_frames.DISABLE:
         trip(motor, drive.error, frame.time_ns)
-    elif request == damiao.CLEAR_FAULT:
+    elif request == mit_frames.CLEAR_FAULT:
         trip(motor, 0, frame.time_ns)
     else:
-        motor.lost_rad += drive.position
-        drive.position, drive.setpoint.position = 0.0, 0.0
-
-
-@inner
-def read_command(drive: Drive, frame: Frame) -> None:
-    scales, first, second = drive.scales, big_endian(frame.payload, 2, 3), big_endian(frame.payload, 5, 3)
-    assign(
-        drive.setpoint,
-        value_of(scales.position, big_endian(frame.payload, 0, 2)),
-        value_of(scales.velocity, first >> 12),
-        value_of(scales.torque, second & 0xFFF),
-        value_of(scales.kp, first & 0xFFF),
-        value_of(scales.kd, second >> 12),
-    )
-
-
-@inner
-def _wrapped_code(scale: Scale, value: float) -> int:
-    return code_of(scale, (value - scale.low) % (scale.high - scale.low) + scale.low)
+        set_zero(motor)
+        drive.setpoint.position = 0.0
 
 
 @inner
 def write_feedback(drive: Drive, reply: Frame) -> None:
-    scales, status = drive.scales, damiao.ENABLED if drive.enabled else drive.error
-    motion = _wrapped_code(scales.velocity, drive.velocity) << 12 | code_of(scales.torque, drive.torque)
     reply.can_id, reply.length = drive.reply_id, 8
-    reply.payload[0] = status << 4 | drive.can_id
-    put_big_endian(reply.payload, 1, 2, _wrapped_code(scales.position, drive.position))
-    put_big_endian(reply.payload, 3, 3, motion)
+    reply.payload[0] = (damiao.ENABLED if drive.enabled else drive.error) << 4 | drive.can_id
+    write_motion(drive, reply)
     reply.payload[6] = reply.payload[7] = min(255, round(drive.temperature_c))
 
 
@@ -133,3 +97,6 @@ def _register_value(motor: Motor, register: int) -> int:
         if number == register:
             return value
     return 0
+
+
+EMULATOR = Emulator(boot, answer, tend, OVER_CURRENT)

@@ -1,0 +1,1 @@
+"""Emulated firmware: a module for each drive family and IMU."""

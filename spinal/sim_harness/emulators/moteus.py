@@ -1,0 +1,162 @@
+"""Emulated moteus firmware: its stopped, fault, position and timeout modes, and `conf get` of three values.
+
+It leaves out the trajectory planner and the clamp on torque, so that nothing can lean on either.
+"""
+
+import math
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.drivers import moteus
+from spinal.drivers import moteus_frames as wire
+from spinal.drivers.drive import assign
+from spinal.drivers.frames import EXTENDED, Frame, bits_of_float, little_endian
+from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, trip, wake
+from spinal.sim_harness.memory import Motor
+
+DRIVER_FAULT, TOO_HOT = 33, 38
+STORED_KP, STORED_KD = 400.0, 10.0  # for each revolution
+DEFAULT_TIMEOUT_NS = 100 * MILLISECOND
+TIMEOUT_TORQUE_NM = 5.0
+BROADCAST = 0x7F
+ANSWER, ANSWER_WAITS = 3, 4  # in `Motor.own`, after the three stored values
+LONGEST_REPLY = 56
+
+
+def boot(motor: Motor) -> None:
+    motor.own[: ANSWER_WAITS + 1] = STORED_KP, STORED_KD, motor.drive.turn_rad / math.tau, 0.0, False
+    motor.mode = wire.STOPPED
+    wake(motor)
+
+
+@inner
+def tend(motor: Motor, now_ns: int, _reply: Frame) -> bool:
+    drive = motor.drive
+    if is_too_hot(motor):
+        trip(motor, TOO_HOT, now_ns)
+    elif drive.enabled and is_starved(motor, now_ns):
+        trip(motor, 0, now_ns)
+        motor.mode = wire.TIMED_OUT
+    if motor.mode == wire.TIMED_OUT:
+        bounded = TIMEOUT_TORQUE_NM / max(abs(drive.velocity), 1e-9)
+        drive.setpoint.kd = min(motor.own[moteus.STORED_KD] / math.tau, bounded)
+    return False
+
+
+@inner
+def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
+    can_id, start = int(frame.can_id) & ~EXTENDED, 0
+    if can_id >> 16 or can_id & 0xFF not in (motor.drive.can_id, BROADCAST):
+        return False
+    wire.begin(reply, motor.drive.can_id << 8 | can_id >> 8 & 0x7F)
+    while start < frame.length:
+        first = little_endian(frame.payload, start, 1)
+        if first < wire.REPLY:
+            start = _serve_registers(motor, frame, start, reply)
+        elif first in (wire.TEXT_TO_DRIVE, wire.POLL_TEXT) and start + 3 <= frame.length:
+            start = _serve_text(motor, frame, start, reply)
+        else:
+            break
+    wire.pad(reply)
+    return can_id & wire.WANTS_REPLY != 0 and reply.length > 0
+
+
+@inner
+def _serve_registers(motor: Motor, frame: Frame, start: int, reply: Frame) -> int:
+    first_byte = little_endian(frame.payload, start, 1)
+    count, first, start = wire.header(frame, start)
+    kind, size = first_byte & 0x0C, wire.size_of(first_byte & 0x0C)
+    if first_byte < wire.READ:
+        for register in range(first, first + count * (start + count * size <= frame.length)):
+            value = wire.value_at(frame.payload, start + (register - first) * size, register, kind)
+            _write(motor, register, value, frame.time_ns)
+        return start + count * size
+    if start <= frame.length and reply.length + count * size <= LONGEST_REPLY:
+        wire.append_header(reply, wire.REPLY | kind, count, first)
+        for register in range(first, first + count):
+            wire.append(reply, size, _read(motor, register, kind))
+    return start
+
+
+@inner
+def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
+    drive, wanted = motor.drive, motor.drive.setpoint
+    kp, kd = motor.own[moteus.STORED_KP] / math.tau, motor.own[moteus.STORED_KD] / math.tau
+    if register == wire.MODE and value == wire.STOPPED:
+        trip(motor, 0, now_ns)
+        motor.mode = wire.STOPPED
+    elif register == wire.MODE and value == wire.POSITION_MODE and not drive.error and motor.mode != wire.TIMED_OUT:
+        drive.enabled, drive.timeout_ns, motor.fed_ns = True, DEFAULT_TIMEOUT_NS, now_ns
+        assign(wanted, 0.0, 0.0, 0.0, kp, kd)
+    elif not drive.enabled:
+        return
+    elif register == wire.TARGET:
+        wanted.position = drive.position if math.isnan(value) else value * math.tau
+    elif register == wire.TARGET_VELOCITY:
+        wanted.velocity = value * math.tau
+    elif register == wire.FEED_FORWARD:
+        wanted.torque = value
+    elif register == wire.KP_SCALE:
+        wanted.kp = kp * value
+    elif register == wire.KD_SCALE:
+        wanted.kd = kd * value
+    elif register == wire.TIMEOUT and value != 0.0:
+        drive.timeout_ns = 0 if math.isnan(value) else round(value * SECOND)
+
+
+@inner
+def _read(motor: Motor, register: int, kind: int) -> int:
+    drive, value = motor.drive, 0.0
+    if wire.UUID <= register < wire.UUID + 2:
+        return drive.identity >> 32 * (register - wire.UUID)
+    mode = wire.FAULTED if drive.error else wire.POSITION_MODE if drive.enabled else motor.mode
+    for number, known in (
+        (wire.MODE, float(mode)),
+        (wire.POSITION, drive.position / math.tau),
+        (wire.VELOCITY, drive.velocity / math.tau),
+        (wire.TORQUE, drive.torque),
+        (wire.REFERENCE, 1.0 if drive.turn_rad < math.tau else 2.0),
+        (wire.VOLTAGE, drive.voltage_v),
+        (wire.BOARD_C, drive.temperature_c),
+        (wire.FAULT, float(drive.error)),
+    ):
+        value = known if number == register else value
+    largest = (1 << 8 * wire.size_of(kind) - 1) - 1
+    if kind == wire.FLOAT:
+        return bits_of_float(value)
+    return int(min(max(value / wire.unit_of(register, kind), -largest), largest))
+
+
+@inner
+def _serve_text(motor: Motor, frame: Frame, start: int, reply: Frame) -> int:
+    length = little_endian(frame.payload, start + 2, 1)
+    if frame.payload[start] == wire.TEXT_TO_DRIVE:
+        motor.own[ANSWER], motor.own[ANSWER_WAITS] = math.nan, True
+        for name, question in enumerate(moteus.QUESTIONS):
+            same = length < len(question) and question[length] == 0 and start + 3 + length <= frame.length
+            for index in range(length * same):
+                same &= question[index] == frame.payload[start + 3 + index]
+            motor.own[ANSWER] = motor.own[name] if same else motor.own[ANSWER]
+        return start + 3 + length
+    if reply.length == 0:
+        wire.append(reply, 3, wire.TEXT_FROM_DRIVE | 1 << 8)
+        if motor.own[ANSWER_WAITS]:
+            _print(reply, motor.own[ANSWER])
+        reply.payload[2], motor.own[ANSWER_WAITS] = reply.length - 3, False
+    return start + 3
+
+
+@inner
+def _print(reply: Frame, value: float) -> None:
+    """As C's %f does, on a line of its own."""
+    if math.isnan(value):
+        wire.append(reply, 3, 0x525245)  # ERR
+    else:
+        millionths = round(value * 1e6)
+        for place in range(14, -1, -1):
+            wire.append(reply, int(place <= 6 or millionths >= 10**place), 0x30 + millionths // 10**place % 10)
+            wire.append(reply, int(place == 6), 0x2E)
+    wire.append(reply, 2, 0x0A0D)
+
+
+EMULATOR = Emulator(boot, answer, tend, DRIVER_FAULT)

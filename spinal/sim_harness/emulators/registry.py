@@ -1,0 +1,17 @@
+"""The emulators, by the names of their drivers."""
+
+from spinal.common.plugins import Registry
+from spinal.drivers.families import DRIVES, IMUS
+from spinal.sim_harness.emulators.imu import PacketWriter
+from spinal.sim_harness.emulators.motor import Emulator
+
+EMULATED_DRIVES = Registry[Emulator](
+    "spinal.emulated_drives",
+    "emulated drive family",
+    {name: f"spinal.sim_harness.emulators.{name}:EMULATOR" for name in DRIVES.built_in},
+)
+EMULATED_IMUS = Registry[PacketWriter](
+    "spinal.emulated_imus",
+    "emulated IMU",
+    {name: f"spinal.sim_harness.emulators.{name}:write_sample" for name in IMUS.built_in},
+)

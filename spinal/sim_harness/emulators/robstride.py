@@ -1,0 +1,110 @@
+"""Emulated RobStride and CyberGear firmware."""
+
+from spinal.common.kernels import inner
+from spinal.drivers import robstride
+from spinal.drivers.drive import assign, code_of, value_of, wrapped_code
+from spinal.drivers.frames import EXTENDED, Frame, big_endian, bits_of_float, little_endian, put_big_endian, put_little_endian
+from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, set_zero, trip, wake
+from spinal.sim_harness.memory import Motor
+
+OVER_CURRENT, TOO_HOT = 2, 4
+SET_ZERO = 6
+HOST = 0  # in `Motor.own`: whom it last heard from
+
+
+def boot(motor: Motor) -> None:
+    motor.drive.timeout_ns, motor.mode = 0, 0
+    wake(motor, centred=False)
+
+
+@inner
+def tend(motor: Motor, now_ns: int, reply: Frame) -> bool:
+    if motor.drive.enabled and is_starved(motor, now_ns):
+        trip(motor, 0, now_ns)  # no fault bit tells of it
+    if not is_too_hot(motor):
+        return False
+    trip(motor, TOO_HOT, now_ns)
+    robstride.address(reply, robstride.FAULT_REPORT, motor.drive.can_id, int(motor.own[HOST]))
+    reply.payload[0] = 1
+    return True
+
+
+@inner
+def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
+    drive, can_id = motor.drive, int(frame.can_id)
+    if can_id >> 29 != EXTENDED >> 29 or can_id & 0xFF != drive.can_id or frame.length != 8:
+        return False
+    kind, data, payload = can_id >> 24 & 0x1F, can_id >> 8 & 0xFFFF, frame.payload
+    if kind == robstride.COMMAND:
+        motor.fed_ns = frame.time_ns
+        if drive.enabled and motor.mode == 0:
+            _read_command(motor, frame, data)
+    else:
+        motor.own[HOST] = data & 0xFF
+    if kind == robstride.IDENTIFY:
+        robstride.address(reply, kind, drive.can_id, robstride.IDENTIFIED)
+        put_big_endian(reply.payload, 0, 8, drive.identity)
+        return True
+    if kind == robstride.READ:
+        _report_parameter(motor, little_endian(payload, 0, 2), reply)
+        return True
+    if kind == robstride.ENABLE:
+        drive.enabled, motor.fed_ns = drive.error == 0, frame.time_ns
+    elif kind == robstride.DISABLE:
+        trip(motor, 0 if payload[0] == 1 else drive.error, frame.time_ns)
+    elif kind == SET_ZERO and payload[0] == 1:
+        set_zero(motor)
+    elif kind == robstride.WRITE:
+        _write_parameter(motor, little_endian(payload, 0, 2), little_endian(payload, 4, 4))
+    _write_feedback(motor, reply)
+    return True
+
+
+@inner
+def _read_command(motor: Motor, frame: Frame, torque_code: int) -> None:
+    scales, payload = motor.drive.scales, frame.payload
+    assign(
+        motor.drive.setpoint,
+        value_of(scales.position, big_endian(payload, 0, 2)),
+        value_of(scales.velocity, big_endian(payload, 2, 2)),
+        value_of(scales.torque, torque_code),
+        value_of(scales.kp, big_endian(payload, 4, 2)),
+        value_of(scales.kd, big_endian(payload, 6, 2)),
+    )
+
+
+@inner
+def _write_parameter(motor: Motor, index: int, value: int) -> None:
+    if index == robstride.TIMEOUT and motor.drive.own[robstride.HAS_TIMEOUT]:
+        motor.drive.timeout_ns = value * robstride.TIMEOUT_UNIT_NS
+    elif index == robstride.RUN_MODE and not motor.drive.enabled:
+        motor.mode = value & 0xFF
+
+
+@inner
+def _report_parameter(motor: Motor, index: int, reply: Frame) -> None:
+    drive, value, failed = motor.drive, 0, 0
+    if index == robstride.RUN_MODE:
+        value = motor.mode
+    elif index == robstride.TIMEOUT and drive.own[robstride.HAS_TIMEOUT]:
+        value = drive.timeout_ns // robstride.TIMEOUT_UNIT_NS
+    elif index in (robstride.POSITION, robstride.VELOCITY):
+        value = bits_of_float(drive.position if index == robstride.POSITION else drive.velocity)
+    else:
+        failed = 1
+    robstride.address(reply, robstride.READ, failed << 8 | drive.can_id, int(motor.own[HOST]))
+    put_little_endian(reply.payload, 0, 8, index | value << 32)
+
+
+@inner
+def _write_feedback(motor: Motor, reply: Frame) -> None:
+    drive, scales = motor.drive, motor.drive.scales
+    status = robstride.RUNNING * drive.enabled << 6 | drive.error
+    robstride.address(reply, robstride.FEEDBACK, status << 8 | drive.can_id, int(motor.own[HOST]))
+    put_big_endian(reply.payload, 0, 2, wrapped_code(scales.position, drive.position))
+    put_big_endian(reply.payload, 2, 2, code_of(scales.velocity, drive.velocity))
+    put_big_endian(reply.payload, 4, 2, code_of(scales.torque, drive.torque))
+    put_big_endian(reply.payload, 6, 2, round(10 * drive.temperature_c))
+
+
+EMULATOR = Emulator(boot, answer, tend, OVER_CURRENT)
