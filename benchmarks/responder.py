@@ -5,13 +5,10 @@ import os
 import socket
 import struct
 
-import numpy as np
-
 from spinal.common.records import record
-from spinal.drivers import hipnuc
-from spinal.drivers.imu import ImuSample
 from spinal.drivers.sockets import frame_socket_pair
-from spinal.sim_harness.hipnuc_imu import write_packet
+from spinal.sim_harness.emulators.hipnuc import write_sample
+from spinal.sim_harness.memory import EmulatedImu
 from tests.host import FRAME
 
 REGISTERS = {10: struct.pack("<I", 1), **{21 + n: struct.pack("<f", x) for n, x in enumerate([12.5, 45, 54])}}
@@ -19,10 +16,9 @@ ENABLE, DISABLE = b"\xff" * 7 + b"\xfc", b"\xff" * 7 + b"\xfd"
 
 
 def _imu_packet(rate):
-    sample, packet = record(ImuSample), np.zeros(hipnuc.PACKET_BYTES, np.uint8)
-    sample.orientation[0], sample.angular_velocity[0] = 1, rate
-    write_packet(packet, sample, 0)
-    return packet.tobytes()
+    imu = record(EmulatedImu)
+    imu.sample.orientation[0], imu.sample.angular_velocity[0] = 1, rate
+    return imu.packet[: write_sample(imu, 0)].tobytes()
 
 
 class Responder:

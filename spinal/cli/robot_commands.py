@@ -30,11 +30,12 @@ FaultOption = Annotated[
 
 def init(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The robot's MJCF or URDF file.")],
-    drive: Annotated[str, typer.Option(metavar="FAMILY", help="The drive family: damiao.")],
+    drive: Annotated[str, typer.Option(metavar="FAMILY", help="damiao, robstride, mit, odrive or moteus.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("robot.yaml"),
     buses: Annotated[
         int | None, typer.Option(metavar="N", help="Use this many buses, and lower servo_hz to fit them.")
     ] = None,
+    imu: Annotated[str, typer.Option(metavar="NAME", help="hipnuc, witmotion or xsens.")] = "hipnuc",
     fixed_base: Annotated[
         bool | None, typer.Option("--fixed-base/--floating-base", help="Overrule what the model suggests.")
     ] = None,
@@ -47,7 +48,7 @@ def init(
     from spinal.runtime.compatibility import guesses
     from spinal.sim_harness.starter import write_starter
 
-    starter = write_starter(model, output, drive, buses, fixed_base)
+    starter = write_starter(model, output, drive, buses, fixed_base, imu)
     robot = starter.robot
     if as_json:
         counts = {"joints": len(robot.joints), "buses": len(robot.buses), "servo_hz": robot.servo_hz}
@@ -163,7 +164,8 @@ def sim(
     serve: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="BUS=INTERFACE", help="Serve a bus on a SocketCAN interface, such as bus0=vcan0."
+            metavar="BUS=INTERFACE",
+            help="Serve a bus on SocketCAN, as bus0=vcan0, or on a pty, as bus0=slcan.",
         ),
     ] = None,
     release_after: Annotated[

@@ -16,7 +16,7 @@ from spinal.common.kernels import OPTIONS, kernel
 from spinal.common.records import dtype_of
 
 _FUNCTIONS: dict[int, Callable[..., int]] = {}
-_COMPILED = []
+_COMPILED: list[Any] = []  # keeps their code in memory
 
 
 @cache

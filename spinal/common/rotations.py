@@ -34,6 +34,12 @@ def rotate(rotation: Floats | Quadruple, vector: Floats | Triple) -> Triple:
 
 
 @inner
+def about(axis: Floats | Triple, angle_rad: float) -> Quadruple:
+    sine = math.sin(angle_rad / 2)
+    return math.cos(angle_rad / 2), sine * axis[0], sine * axis[1], sine * axis[2]
+
+
+@inner
 def about_vertical(angle_rad: float) -> Quadruple:
     return math.cos(angle_rad / 2), 0.0, 0.0, math.sin(angle_rad / 2)
 

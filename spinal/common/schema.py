@@ -57,11 +57,11 @@ def validated(model: type[Model], content: object, source: object) -> Model:
     try:
         return model.model_validate(content, context={"source": source})
     except ValidationError as error:
-        lines = [f"{source}: {_explain(problem)}" for problem in error.errors()[:MAX_REPORTED]]
+        lines = [f"{source}: {explain(problem)}" for problem in error.errors()[:MAX_REPORTED]]
         raise Refused("\n".join(lines)) from None
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def explain(problem: Mapping[str, Any]) -> str:
     field = ".".join(map(str, problem["loc"]))
     if problem["type"] == "missing":
         text = "is missing; add it"

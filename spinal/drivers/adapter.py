@@ -99,6 +99,7 @@ def message_of(raw: bytes) -> can.Message:
         arbitration_id=can_id & ERROR - 1,
         is_extended_id=bool(can_id & EXTENDED),
         is_remote_frame=bool(can_id & REMOTE),
+        is_error_frame=bool(can_id & ERROR),
         is_fd=len(raw) == FD_FRAME_BYTES,
         bitrate_switch=bool(flags & FAST_DATA),
         data=raw[_HEADER.size :][:length],

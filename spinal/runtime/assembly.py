@@ -2,12 +2,12 @@
 
 import math
 
-from spinal.common import rotations
+from spinal.common import hooks, rotations
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.records import fill, record, shared_zeros, table
+from spinal.common.records import as_array, fill, record, shared_zeros, table
 from spinal.drivers.drive import Drive
 from spinal.drivers.frames import Frame
-from spinal.drivers.imu import Chunk
+from spinal.drivers.imu import Chunk, ImuReader
 from spinal.drivers.sockets import RECEIVE_LIMIT
 from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.spec import PolicySpec, ResolvedJoint
@@ -22,6 +22,19 @@ IMU_RING_BYTES = 1 << 19
 
 def assemble(robot: Robot, spec: PolicySpec) -> Servo:
     """The pair must have passed `compatibility.review`."""
+    servo = lay_out(robot, spec)
+    for entry, joint in zip(robot.joints.values(), servo.joints, strict=True):
+        servo.drives[joint.drive].encoder = hooks.address_of(entry.family.encode, Drive, Frame, int)
+        servo.drives[joint.drive].decoder = hooks.address_of(entry.family.decode, Drive, Frame)
+    if robot.imu:
+        servo.imu.reader.scanner = hooks.address_of(robot.imu.family.scan, ImuReader, int)
+    return servo
+
+
+def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
+    """Without its drivers, so it is quick to make and must not tick."""
+    frames = sum(entry.family.frames_per_tick for entry in robot.joints.values())
+    hinges = robot.imu.behind if robot.imu else {}
     by_bus, count = robot.joints_by_bus(), len(robot.joints)
     ring, io = round(RING_S * robot.servo_hz), allocate_io(spec)
     servo = Servo(
@@ -33,42 +46,53 @@ def assemble(robot: Robot, spec: PolicySpec) -> Servo:
         joint_of_drive=shared_zeros(count, int),
         buses=table(memory.Bus, len(by_bus)),
         imu=record(memory.Imu),
+        hinges=table(memory.Hinge, len(hinges)),
         link=record(memory.PolicyLink),
         io=io,
         inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
         imu_bytes=record(Chunk),
-        outbox=table(Frame, count),
+        outbox=table(Frame, frames),
         tick_samples=table(memory.TickSample, ring),
         joint_samples=table(memory.JointSample, ring * count),
-        tape=_tape(io, ring * count, round(RING_S * spec.rate_hz) + 4),
+        tape=_tape(io, ring * frames, round(RING_S * spec.rate_hz) + 4),
     )
-    slots: dict[str, int] = {}
-    for number, (bus, names) in enumerate(zip(servo.buses, by_bus.values(), strict=True)):
-        fill(bus, first=len(slots), count=len(names))
-        for name in names:
-            servo.outbox[len(slots)].bus = number
-            slots[name] = len(slots)
+    _seat_on_buses(servo, robot)
+    for hinge, (name, axis) in zip(servo.hinges, hinges.items(), strict=True):
+        fill(hinge, joint=list(robot.joints).index(name), axis=[each / math.hypot(*axis) for each in axis])
     trained = {joint.name: (index, joint) for index, joint in enumerate(spec.resolved_joints())}
-    for index, (name, entry) in enumerate(robot.joints.items()):
-        policy_index, policy_joint = trained.get(name, (-1, None))
-        servo.joint_of_drive[slots[name]] = index
-        fill(servo.joints[index], drive=slots[name], policy_index=policy_index)
-        _fill_joint(servo.joints[index], entry, policy_joint, robot)
-        fill_drive(servo.drives[slots[name]], entry)
-        servo.drives[slots[name]].timeout_ns = round(robot.safety.drive_timeout_ms) * MILLISECOND
+    for joint, (name, entry) in zip(servo.joints, robot.joints.items(), strict=True):
+        joint.policy_index, policy_joint = trained.get(name, (-1, None))
+        _fill_joint(joint, entry, policy_joint, robot)
+        fill_drive(drive := servo.drives[joint.drive], entry)
+        drive.timeout_ns = round(robot.safety.drive_timeout_ms) * MILLISECOND
+        drive.torque_limit_nm = joint.limits.torque_nm / entry.ratio
     mount = rotations.from_rpy_deg(*(robot.imu.mount_rpy_deg if robot.imu else (0, 0, 0)))
-    fill(servo.imu, mount=mount, orientation=(1, 0, 0, 0))
+    fill(servo.imu, mount=mount, orientation=(1, 0, 0, 0), gaps_ns=NEVER)
     fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
     fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
     return servo
 
 
-def _tape(io: PolicyIO, replies: int, steps: int) -> memory.Tape:
+def _seat_on_buses(servo: Servo, robot: Robot) -> None:
+    slot, frame, indices = 0, 0, {name: index for index, name in enumerate(robot.joints)}
+    for number, (bus, names) in enumerate(zip(servo.buses, robot.joints_by_bus().values(), strict=True)):
+        fill(bus, first=slot, count=len(names), first_frame=frame)
+        for name in names:
+            count = robot.joints[name].family.frames_per_tick
+            fill(servo.joints[indices[name]], drive=slot, first_frame=frame, frame_count=count)
+            servo.joint_of_drive[slot] = indices[name]
+            as_array(servo.outbox)["bus"][frame : frame + count] = number
+            slot, frame = slot + 1, frame + count
+        bus.frame_count = frame - bus.first_frame
+
+
+def _tape(io: PolicyIO, frames: int, steps: int) -> memory.Tape:
     fields = (getattr(io, name) for name in memory.StepArrays._fields)
     return memory.Tape(
         written=record(memory.Written),
-        received=table(Frame, replies + OTHER_FRAMES),
+        received=table(Frame, frames + OTHER_FRAMES),
+        sent=table(Frame, frames),
         imu_bytes=shared_zeros(IMU_RING_BYTES, "uint8"),
         steps=table(memory.StepSample, steps),
         step_arrays=memory.StepArrays._make(shared_zeros((steps, len(each)), each.dtype) for each in fields),
@@ -94,8 +118,9 @@ def _settings(robot: Robot, spec: PolicySpec) -> Settings:
         has_imu=robot.imu is not None,
         max_tilt_rad=math.inf if robot.fixed_base else safety.max_tilt_rad,
     )
+    settings.lowest_supply_v, settings.highest_supply_v = safety.supply_v or (0.0, math.inf)
     if robot.imu:  # a packet or two may be damaged, at any rate
-        settings.imu_silence_ns = max(settings.imu_silence_ns, round(4.5 * SECOND / robot.imu.rate_hz))
+        settings.imu_silence_ns = max(settings.imu_silence_ns, round(4.5 * SECOND / robot.imu.sample_hz))
     settings.imu_silence_ns = max(settings.imu_silence_ns, 3 * robot.period_ns)
     return settings
 
@@ -117,8 +142,10 @@ def standing_angle(entry: JointEntry, trained: ResolvedJoint | None) -> float | 
 
 
 def fill_drive(drive: Drive, entry: JointEntry) -> None:
-    fill(drive, family=entry.family.code, can_id=entry.id, reply_id=entry.replies_on)
-    entry.family.set_scales(drive.scales, entry.ranges)
+    family, model = entry.family, entry.ranges
+    fill(drive, can_id=entry.id, reply_id=entry.replies_on, ranges_are_read=family.reads_ranges)
+    fill(drive, turn_rad=model.turn_rad, trips_at_c=model.trips_at_c)
+    family.prepare(drive, model, family.options.model_validate(entry.options))
 
 
 def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, robot: Robot) -> None:
@@ -144,6 +171,7 @@ def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, 
     )
     fill(
         joint,
+        identity=entry.identity or 0,
         continuous=entry.continuous,
         host_pd=(entry.pd or robot.pd) == "host",
         stated_rest_rad=math.nan if entry.rest_rad is None else entry.rest_rad,

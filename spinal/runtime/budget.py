@@ -1,14 +1,17 @@
 """What the buses and the IMU's line can carry."""
 
 import math
+from collections.abc import Iterator
 
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.drivers import hipnuc
 from spinal.runtime.assembly import servo_silence_ns
 from spinal.runtime.robot_file import Robot
 
 MAX_LOAD = 0.85
 BITS_PER_SERIAL_BYTE = 10
+# python-can reads slcan a byte at a time. All such buses together may take half a core.
+SLCAN_FRAME_NS, SLCAN_LOAD = 140_000, 0.5
+SLCAN_CHARACTERS = 11  # around a frame's data, at most
 STANDARD_BAUDS = (115_200, 230_400, 460_800, 921_600, 2_000_000)
 
 
@@ -33,14 +36,7 @@ def rate_problems(robot: Robot) -> list[str]:
                 f"load the bus to {load:.0%} (limit {MAX_LOAD:.0%}); "
                 f"set servo_hz to {highest_rate_hz(busy_ns)} or less, or use more buses"
             )
-    if robot.imu and (needed := robot.imu.rate_hz * hipnuc.PACKET_BYTES * BITS_PER_SERIAL_BYTE) > (
-        MAX_LOAD * robot.imu.baud
-    ):
-        baud = next(baud for baud in STANDARD_BAUDS if needed <= MAX_LOAD * baud)
-        problems.append(
-            f"imu.rate_hz: {robot.imu.rate_hz:g} Hz takes {needed:.0f} bit/s of {robot.imu.baud} baud; "
-            f"set imu.baud to {baud}, or give the lower rate that the IMU is set to"
-        )
+    problems += [*_slcan_problems(robot), *_imu_problems(robot)]
     if (silence_ms := servo_silence_ns(robot) / MILLISECOND) >= robot.safety.drive_timeout_ms:
         problems.append(
             f"safety.drive_timeout_ms: drives would time out after {robot.safety.drive_timeout_ms:g} ms, "
@@ -48,3 +44,41 @@ def rate_problems(robot: Robot) -> list[str]:
             f"raise servo_hz, or set it to {2 * silence_ms:g}"
         )
     return problems
+
+
+def _slcan_problems(robot: Robot) -> Iterator[str]:
+    serial = [name for name in robot.joints_by_bus() if robot.buses[name].interface == "slcan"]
+    for name in serial:
+        bus, stated = robot.buses[name], robot.buses[name].channel.partition("@")[2]
+        if robot.data_bitrate(name):
+            yield f"buses.{name}.interface: its drives need CAN FD, and fail over slcan; use socketcan"
+        # A USB adapter ignores its baud, so only a stated one counts.
+        if (baud := str(bus.options.get("tty_baudrate", stated))).isdecimal() and int(baud):
+            characters = sum(SLCAN_CHARACTERS + 2 * length for length, _ in robot.traffic(name)) // 2
+            busy_ns = characters * BITS_PER_SERIAL_BYTE * SECOND // int(baud)
+            if busy_ns > MAX_LOAD * robot.period_ns:
+                rate_hz = highest_rate_hz(busy_ns)
+                yield f"buses.{name}: {baud} baud is too slow; raise it, or set servo_hz to {rate_hz} or less"
+    replies = sum(len(robot.joints_by_bus()[name]) for name in serial)
+    if (load := replies * SLCAN_FRAME_NS / robot.period_ns) > SLCAN_LOAD:
+        rate_hz = highest_rate_hz(round(replies * SLCAN_FRAME_NS * MAX_LOAD / SLCAN_LOAD))
+        yield (
+            f"servo_hz: reading {replies} drives over slcan at {robot.servo_hz:g} Hz takes {load:.0%} of a "
+            f"core (limit {SLCAN_LOAD:.0%}); set it to {rate_hz} or less, or use SocketCAN adapters"
+        )
+
+
+def _imu_problems(robot: Robot) -> Iterator[str]:
+    if not (imu := robot.imu):
+        return
+    needed = imu.sample_hz * imu.family.sample_bytes * BITS_PER_SERIAL_BYTE
+    if imu.sample_hz > (most_hz := imu.family.max_rate_hz):
+        yield f"imu.rate_hz: {imu.driver} sends at most {most_hz:g} Hz; give the rate that it is set to"
+    elif needed > MAX_LOAD * imu.baud:
+        baud = next(
+            (baud for baud in STANDARD_BAUDS if needed <= MAX_LOAD * baud), math.ceil(needed / MAX_LOAD)
+        )
+        yield (
+            f"imu.rate_hz: {imu.sample_hz:g} Hz takes {needed:.0f} bit/s of {imu.baud} baud; "
+            f"set imu.baud to {baud}, or give the lower rate that the IMU is set to"
+        )

@@ -17,6 +17,8 @@ HOT_NS = 200 * MILLISECOND  # longer than a stray sample
 TILTED_NS = 20 * MILLISECOND
 TILTED_SAMPLES = 3
 WARN_LOAD = 0.8
+STOP_BELOW_TRIP_C, WARN_BELOW_TRIP_C = 5.0, 15.0
+SPEED_DOUBTS = 4
 
 
 @inner
@@ -35,7 +37,7 @@ def detect(servo: Servo) -> None:
             _check_imu(servo)
         for index in range(len(servo.joints)):
             _check_motion(servo, index)
-            _check_heat(servo, index)
+            _check_strain(servo, index)
 
 
 @inner
@@ -107,6 +109,9 @@ def _check_imu(servo: Servo) -> None:
         if imu.valid_ns < lately_ns:
             cause = Cause.IMU_SILENT if imu.heard_ns < lately_ns else Cause.IMU_INVALID
         _report_time(status, cause, 0, status.now_ns - imu.changed_ns, limit_ns)
+    if status.phase == Phase.ARMING and imu.heard_ns > status.now_ns - limit_ns:
+        longest_ns = servo.settings.policy_period_ns * 5 // 4 + servo.settings.period_ns
+        _report_time(status, Cause.IMU_SLOW, 0, min(imu.gaps_ns[0], imu.gaps_ns[1]), longest_ns)
     if imu.tilted_samples >= TILTED_SAMPLES and imu.valid_ns - imu.upright_ns >= TILTED_NS:
         report(status.found, Cause.FALL, 0, rotations.tilt_rad(imu.orientation), servo.settings.max_tilt_rad)
 
@@ -115,12 +120,25 @@ def _check_imu(servo: Servo) -> None:
 def _track_strain(joint: Joint, drive: Drive, status: Status, settings: Settings) -> None:
     if abs(joint.velocity) <= edge.speed_limit(joint, drive):
         joint.calm_ns = status.now_ns
-    if drive.temperature_c < settings.stop_temperature_c:
+    if drive.temperature_c < _stop_temperature_c(drive, settings):
         joint.cool_ns = status.now_ns
+    if drive.voltage_v in (0.0, _allowed_voltage_v(drive, settings)):
+        joint.supplied_ns = status.now_ns
     weight = settings.period_ns / settings.overload_time_ns
     torque = 0.0 if is_silent(joint, settings, status.now_ns) else joint.torque
     joint.load += weight * ((torque / joint.limits.rated_torque_nm) ** 2 - joint.load)
-    joint.warned = joint.load >= WARN_LOAD or drive.temperature_c >= settings.warn_temperature_c
+    warn_c = min(settings.warn_temperature_c, drive.trips_at_c - WARN_BELOW_TRIP_C)
+    joint.warned = joint.load >= WARN_LOAD or drive.temperature_c >= warn_c
+
+
+@inner
+def _stop_temperature_c(drive: Drive, settings: Settings) -> float:
+    return min(settings.stop_temperature_c, drive.trips_at_c - STOP_BELOW_TRIP_C)
+
+
+@inner
+def _allowed_voltage_v(drive: Drive, settings: Settings) -> float:
+    return min(max(drive.voltage_v, settings.lowest_supply_v), settings.highest_supply_v)
 
 
 @inner
@@ -140,12 +158,17 @@ def _check_motion(servo: Servo, index: int) -> None:
 
 
 @inner
-def _check_heat(servo: Servo, index: int) -> None:
+def _check_strain(servo: Servo, index: int) -> None:
     status, joint = servo.status, servo.joints[index]
-    # Before arming there is no hurry, so one hot sample is enough to wait.
-    if status.now_ns - joint.cool_ns > (0 if status.phase == Phase.ARMING else HOT_NS):
-        temperature_c = servo.drives[joint.drive].temperature_c
-        report(status.found, Cause.OVERHEAT, index, temperature_c, servo.settings.stop_temperature_c)
+    drive, settings = servo.drives[joint.drive], servo.settings
+    # Before arming there is no hurry, so one bad sample is enough to wait.
+    since_ns = status.now_ns - (0 if status.phase == Phase.ARMING else HOT_NS)
+    if joint.cool_ns < since_ns:
+        report(status.found, Cause.OVERHEAT, index, drive.temperature_c, _stop_temperature_c(drive, settings))
+    if joint.supplied_ns < since_ns:
+        report(status.found, Cause.SUPPLY, index, drive.voltage_v, _allowed_voltage_v(drive, settings))
+    if abs(joint.stretch.doubts) >= SPEED_DOUBTS:
+        report(status.found, Cause.SPEED_SCALE, index, joint.stretch.ratio, 0.0)
     if joint.load > 1.0:
         rating = joint.limits.rated_torque_nm
         report(status.found, Cause.OVERLOAD, index, rating * math.sqrt(joint.load), rating)

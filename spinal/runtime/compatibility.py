@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spinal.common.errors import Refused, suggest
+from spinal.drivers.family import GAPS
 from spinal.policies.spec import PolicySpec, ResolvedJoint
 from spinal.runtime import edge
-from spinal.runtime.assembly import assemble, standing_angle
+from spinal.runtime.assembly import lay_out, standing_angle
 from spinal.runtime.budget import rate_problems
 from spinal.runtime.estimator.memory import SIGNALS, Legs
 from spinal.runtime.memory import Joint
-from spinal.runtime.robot_file import Guessable, JointEntry, Robot
+from spinal.runtime.robot_file import Guessable, JointEntry, Robot, SafetyEntry
 from spinal.runtime.stability import is_stable
 
 HOW_TO_CONFIRM = {
@@ -39,10 +40,10 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
         *_name_problems(robot, trained),
         *_signal_problems(robot, spec, provided),
     ]
-    notes = guesses(robot)
+    notes = guesses(robot) + unacknowledged(robot) + _loosened(robot)
     if robot.imu is None and not robot.fixed_base:
         notes.append("imu: there is none, so a fall cannot be detected")
-    joints = dict(zip(robot.joints, assemble(robot, spec).joints, strict=True))
+    joints = dict(zip(robot.joints, lay_out(robot, spec).joints, strict=True))
     for (name, entry), joint in zip(robot.joints.items(), joints.values(), strict=True):
         problems += [f"joints.{name}.{text}" for text in _joint_problems(entry, joint, robot)]
         notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
@@ -87,6 +88,28 @@ def guesses(robot: Robot) -> list[str]:
     return lines
 
 
+def unacknowledged(robot: Robot) -> list[str]:
+    """A line for each thing that a drive cannot guarantee, unless the robot file accepts it."""
+    drives: dict[str, dict[str, None]] = {}
+    for entry in robot.joints.values():
+        for gap in entry.ranges.gaps:
+            drives.setdefault(gap, {})[entry.drive] = None
+    return [
+        f"acknowledge: {', '.join(names)}: {GAPS[gap]}. If you accept that, add {gap} to this list"
+        for gap, names in drives.items()
+        if gap not in robot.acknowledge
+    ]
+
+
+def _loosened(robot: Robot) -> list[str]:
+    usual = SafetyEntry()
+    return [
+        f"safety.{name}: is {value:g}, where the default is {getattr(usual, name):g}"
+        for name, value in robot.safety
+        if isinstance(value, float) and value > getattr(usual, name) and not name.endswith("_s")
+    ]
+
+
 def _name_problems(robot: Robot, trained: dict[str, ResolvedJoint]) -> Iterator[str]:
     spare = [name for name in robot.joints if name not in trained]
     missing = [name for name in trained if name not in robot.joints]
@@ -105,7 +128,7 @@ def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -
     needed = spec.signals() - provided
     if robot.imu is None and "imu" in needed:
         yield "imu: the policy observes the base's rotation; add an IMU"
-    if robot.imu and needed & {"imu", *SIGNALS} and robot.imu.rate_hz < spec.rate_hz:
+    if robot.imu and needed & {"imu", *SIGNALS} and robot.imu.sample_hz < spec.rate_hz:
         yield f"imu.rate_hz: is below the policy's rate; set it to {spec.rate_hz:g} or more"
     if robot.model is None and "tip_position" in needed:
         yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
@@ -128,10 +151,12 @@ def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[s
         yield f"range_rad: leaves out the policy's default of {default_rad:g} rad; is this its robot?"
     if not joint.limits.target_low_rad <= default_rad <= joint.limits.target_high_rad:
         yield f"target_limits.position_rad: leaves out the default of {default_rad:g} rad; widen it"
-    for gains in dict.fromkeys(
-        [(joint.trained_kp, joint.trained_kd), (joint.standing.kp, joint.standing.kd)]
-    ):
-        if problem := _gain_problem(entry, joint, gains, robot.servo_hz):
+    uses = [
+        ((joint.trained_kp, joint.trained_kd), "pd"),
+        ((joint.standing.kp, joint.standing.kd), "stand_kp"),
+    ]
+    for gains, key in uses + [((0.0, joint.damping_kd), "damping_kd")] * (ranges.kd == 0):
+        if problem := _gain_problem(entry, joint, gains, robot.servo_hz, "pd" if joint.host_pd else key):
             yield problem
             break
 
@@ -143,7 +168,9 @@ def _drive_gains(entry: JointEntry, joint: Joint, gains: tuple[float, float]) ->
     return min(gains[0], kp_max), min(gains[1], entry.ranges.kd * entry.ratio**2)
 
 
-def _gain_problem(entry: JointEntry, joint: Joint, gains: tuple[float, float], servo_hz: float) -> str | None:
+def _gain_problem(
+    entry: JointEntry, joint: Joint, gains: tuple[float, float], servo_hz: float, key: str
+) -> str | None:
     in_drive = _drive_gains(entry, joint, gains)
     on_host = (gains[0] - in_drive[0], gains[1] - in_drive[1])
     if on_host == (0.0, 0.0):
@@ -156,7 +183,7 @@ def _gain_problem(entry: JointEntry, joint: Joint, gains: tuple[float, float], s
     if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
         return None
     fix = "set pd: drive" if joint.host_pd else "use a drive with wider gains, or lower gains"
-    return f"pd: {split}; at {servo_hz:g} Hz, {entry.inertia_kg_m2:g} kg·m² would chatter; {fix}"
+    return f"{key}: {split}; at {servo_hz:g} Hz, {entry.inertia_kg_m2:g} kg·m² would chatter; {fix}"
 
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
@@ -165,5 +192,9 @@ def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None)
             f"max_torque_nm: is {entry.max_torque_nm:g} and training had {trained.torque_limit_nm:g}; "
             "the lower one holds"
         )
-    if trained and (kept := _drive_gains(entry, joint, (trained.kp, trained.kd))) != (trained.kp, trained.kd):
+    if (
+        trained
+        and entry.ranges.kp
+        and (kept := _drive_gains(entry, joint, (trained.kp, trained.kd))) != (trained.kp, trained.kd)
+    ):
         yield f"pd: of kp {trained.kp:g} and kd {trained.kd:g}, the drive takes {kept[0]:g} and {kept[1]:g}"

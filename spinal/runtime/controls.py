@@ -18,6 +18,7 @@ from spinal.runtime.states import Phase, state_of
 
 AXES = ("vx", "vy", "yaw rate")
 LARGEST_COMMAND = 100.0
+SUPPLY_MARGIN = 1.03
 
 
 def check_command(command: Sequence[float], spec: PolicySpec) -> None:
@@ -42,6 +43,8 @@ class JointState(NamedTuple):
     temperature_c: float
     target_rad: float
     torque_limit_nm: float
+    voltage_v: float  # these two are 0 unless the family reports them
+    identity: int
 
 
 class Controls:
@@ -124,13 +127,15 @@ class Controls:
     def joints(self) -> dict[str, JointState]:
         states = {}
         for name, joint in zip(self.robot.joints, self.servo.joints, strict=True):
-            measured = (
-                joint.position,
-                joint.velocity,
-                joint.torque,
-                self.servo.drives[joint.drive].temperature_c,
+            drive = self.servo.drives[joint.drive]
+            measured = (joint.position, joint.velocity, joint.torque, drive.temperature_c)
+            position, velocity, torque, heat = map(float, measured)
+            target, limit, volts = map(
+                float, (joint.target.position, joint.limits.torque_nm, drive.voltage_v)
             )
-            states[name] = JointState(*map(float, (*measured, joint.target.position, joint.limits.torque_nm)))
+            states[name] = JointState(
+                position, velocity, torque, heat, target, limit, volts, int(drive.identity)
+            )
         return states
 
     @property
@@ -147,7 +152,13 @@ class Controls:
         name, joint = list(self.robot.joints.items())[stop.index]
         detail = ""
         if stop.cause == Cause.DRIVE_FAULT:
-            detail = joint.family.errors.get(int(stop.value), f"code {stop.value:.0f}")
+            detail = joint.family.describe_error(int(stop.value))
+        elif stop.cause == Cause.DRIVE_SETTING:
+            detail = joint.family.objections[int(stop.value)]
+        elif stop.cause == Cause.DRIVE_IDENTITY:
+            detail = f"{self.joints[name].identity:#x}"
+        elif stop.cause in (Cause.IMU_SILENT, Cause.IMU_INVALID) and self.robot.imu:
+            detail = self.robot.imu.family.setting
         elif stop.cause == Cause.BUS_LOST:
             detail = os.strerror(int(stop.value)) if stop.value else "bus-off"
         elif stop.cause == Cause.POLICY_FAILED:
@@ -160,7 +171,7 @@ class Controls:
             limit=stop.limit,
             detail=detail,
         )
-        return f"{meaning}. {entry.advice}"
+        return f"{meaning}. {entry.advice.format(detail=detail)}"
 
     @property
     def warnings(self) -> list[str]:
@@ -170,6 +181,9 @@ class Controls:
             if joint.warned:
                 load = f"{math.sqrt(joint.load):.0%} of its rated torque"
                 lines.append(f"{name} is running hot: {drive.temperature_c:.0f} °C, at {load}")
+            low, high = self.robot.safety.supply_v or (0.0, math.inf)
+            if drive.voltage_v and not low * SUPPLY_MARGIN < drive.voltage_v < high / SUPPLY_MARGIN:
+                lines.append(f"{name}'s supply is near its limit: {drive.voltage_v:.1f} V")
             if latched and joint.was_enabled and not is_disabled(joint, drive):
                 lines.append(f"{name} has not confirmed that it is disabled; cut the motor power")
         return lines

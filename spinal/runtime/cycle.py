@@ -30,7 +30,7 @@ class Pace(Record):
 class Backlog(Record):
     """Frames of this tick that a bus has not taken yet."""
 
-    next_drive: int  # the next tick starts here too, so that a full queue starves no motor
+    next_frame: int  # the next tick starts here too, so that a full queue starves no motor
     unsent: int
 
 
@@ -71,7 +71,7 @@ def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
     libc.fence()
     if tick.act(servo, answered):
         for index, bus in enumerate(servo.buses):
-            wires.backlogs[index].unsent = bus.count
+            wires.backlogs[index].unsent = bus.frame_count
         _send(servo, wires)
     wires.pace.beat_ns = now_ns
     sample_of(servo, servo.status.counters.ticks - 1).busy_ns = libc.monotonic_ns() - now_ns
@@ -127,9 +127,11 @@ def _send(servo: Servo, wires: Wires) -> None:
     for index, bus in enumerate(servo.buses):
         backlog = wires.backlogs[index]
         while backlog.unsent:
-            offered = min(backlog.unsent, bus.count - backlog.next_drive)
-            sent = sockets.send(wires.ports[index], wires.outbox, bus.first + backlog.next_drive, offered)
-            backlog.next_drive = (backlog.next_drive + sent) % bus.count
+            offered = min(backlog.unsent, bus.frame_count - backlog.next_frame)
+            sent = sockets.send(
+                wires.ports[index], wires.outbox, bus.first_frame + backlog.next_frame, offered
+            )
+            backlog.next_frame = (backlog.next_frame + sent) % bus.frame_count
             backlog.unsent -= sent
             if sent < offered:
                 break

@@ -13,7 +13,7 @@ from spinal.drivers import buses, switches
 from spinal.drivers.serial_port import open_serial
 from spinal.drivers.switches import IsClosed
 from spinal.policies.file import PolicyFile
-from spinal.runtime.compatibility import guesses
+from spinal.runtime.compatibility import guesses, unacknowledged
 from spinal.runtime.memory import Requests
 from spinal.runtime.robot_file import Robot
 
@@ -49,6 +49,7 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
     lines = [f"{robot.path}: {line}" for line in guesses(robot)]
     if lines:
         lines.append("Take each field that you have confirmed out of its `guessed` list.")
+    lines += [f"{robot.path}: {line}" for line in unacknowledged(robot)]
     if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
 
@@ -59,6 +60,7 @@ def _refuse_lookalikes(robot: Robot) -> None:
     for name, joints in robot.joints_by_bus().items():
         bus, ids = robot.buses[name], frozenset(robot.joints[joint].id for joint in joints)
         pinned = bus.usb_port or bus.channel.startswith("/dev/serial/by-")
+        pinned = pinned or any(robot.joints[joint].identity for joint in joints)
         if not pinned and (port := buses.usb_port_of(bus.channel)) != buses.NO_PORT:  # noqa: SIM102
             if (other := seen.setdefault(ids, name)) != name:
                 raise Refused(
@@ -85,7 +87,10 @@ def open_devices(robot: Robot, stack: ExitStack) -> Devices:
                 "channel": bus.channel,
                 "bitrate": bus.bitrate,
             }
-            devices.buses.append(buses.open_bus(settings, len(joints), stack).fileno())
+            if data_bitrate := robot.data_bitrate(name):
+                settings |= {"fd": True, "data_bitrate": data_bitrate}
+            burst = sum(robot.joints[joint].family.frames_per_tick for joint in joints)
+            devices.buses.append(buses.open_bus(settings, burst, stack).fileno())
     if robot.imu:
         with _blaming(robot, "imu.port"):
             devices.imu = open_serial(robot.imu.port, robot.imu.baud, stack).fileno()

@@ -16,11 +16,11 @@ def take_feedback(joint: Joint, drive: Drive, since_s: float) -> None:
     if joint.turn_known:
         joint.wraps += round((joint.motor_position - drive.position) / span)
     else:
-        joint.wraps, joint.turns = 0, 0
+        joint.wraps, joint.lost_rad = 0, 0.0
     joint.motor_position = drive.position
     gear, before = joint.transmission.gear, joint.position
     joint.position = (
-        joint.transmission.zero_rad + (drive.position + joint.wraps * span + joint.turns * math.tau) / gear
+        joint.transmission.zero_rad + (drive.position + joint.wraps * span + joint.lost_rad) / gear
     )
     # Speed wraps too. It then seems to reverse at once; unlike in a rebound, the position carries on.
     drop, top = gear * joint.velocity - drive.velocity, drive.scales.velocity.high
@@ -32,16 +32,16 @@ def take_feedback(joint: Joint, drive: Drive, since_s: float) -> None:
 
 
 @inner
-def turn_rad(joint: Joint) -> float:
-    """How far the joint moves in one turn of the motor."""
-    return math.tau / abs(joint.transmission.gear)
+def turn_rad(joint: Joint, drive: Drive) -> float:
+    """How far the joint moves in one turn of the drive's encoder."""
+    return drive.turn_rad / abs(joint.transmission.gear)
 
 
 @inner
-def shift_turns(joint: Joint, count: float) -> None:
-    """Take the joint to be `count` turns of the motor further in its own positive direction."""
-    joint.turns += count if joint.transmission.gear > 0 else -count
-    joint.position += count * turn_rad(joint)
+def shift(joint: Joint, angle_rad: float) -> None:
+    """Take the joint to be this much further than its motor says."""
+    joint.lost_rad += angle_rad * joint.transmission.gear
+    joint.position += angle_rad
     joint.turn_known = True
 
 
@@ -100,9 +100,11 @@ def _feed_forward(drive: Drive, torque: float, kp: float, kd: float) -> bool:
 
 
 @inner
-def command_damping(joint: Joint, drive: Drive, kd: float) -> None:
+def command_damping(joint: Joint, drive: Drive, kd: float, fresh: bool) -> None:
     scale, gear = drive.scales.kd, joint.transmission.gear
     carried = math.floor(min(kd / gear**2, scale.high) / scale.step) * scale.step
-    assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, carried)
-    joint.commanded_torque = -carried * gear**2 * joint.velocity
-    assign(joint.target, joint.position, 0.0, 0.0, 0.0, carried * gear**2)
+    # A drive that takes torque alone is damped from here, for as long as its speed is known.
+    on_host = kd / gear**2 if scale.high == 0.0 and fresh else 0.0
+    assign(drive.setpoint, 0.0, 0.0, -on_host * drive.velocity, 0.0, carried)
+    joint.commanded_torque = -(carried + on_host) * gear**2 * joint.velocity
+    assign(joint.target, joint.position, 0.0, 0.0, 0.0, (carried + on_host) * gear**2)

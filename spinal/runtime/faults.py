@@ -38,6 +38,11 @@ class Cause(IntEnum):
     FALL = 27
     OVERHEAT = 28
     OVERLOAD = 29
+    DRIVE_SETTING = 30
+    DRIVE_IDENTITY = 31
+    IMU_SLOW = 32
+    SPEED_SCALE = 33
+    SUPPLY = 34
 
 
 class Entry(NamedTuple):
@@ -74,10 +79,12 @@ FAULTS = {
     Cause.DRIVE_DISABLED: Entry("{drive} disabled itself", "It probably rebooted. Check its power supply."),
     Cause.DRIVE_MISSING: Entry(
         "{drive} does not answer",
-        _WIRING + " It must reply on reply_id, in classic CAN, in the protocol that the robot file names.",
+        _WIRING
+        + " It must reply on reply_id, in the protocol and firmware generation that the robot file names.",
     ),
     Cause.DRIVE_MODE: Entry(
-        "{drive} is in control mode {value:.0f}", "Set it to MIT mode with the vendor's tool, and save."
+        "{drive} is in control mode {value:.0f}",
+        "Set it to MIT or impedance mode with the vendor's tool, and save.",
     ),
     Cause.DRIVE_RANGE: Entry(
         "{drive} reports a range of {value:g}, and the joint needs {limit:g}",
@@ -108,15 +115,33 @@ FAULTS = {
     ),
     Cause.IMU_SILENT: Entry(
         "The IMU has been silent for {value:.0f} ms (limit {limit:.0f} ms)",
-        "Check its cable, imu.baud and imu.rate_hz, and that it sends HI91 packets.",
+        "Check its cable, imu.baud and imu.rate_hz, and that it sends {detail}.",
     ),
     Cause.IMU_FROZEN: Entry("The IMU has repeated one sample for {value:.0f} ms", "Switch it off and on."),
     Cause.IMU_INVALID: Entry(
-        "The IMU has sent impossible samples for {value:.0f} ms", "Check that it outputs a quaternion."
+        "The IMU has sent impossible samples for {value:.0f} ms",
+        "Check that it sends {detail}, and that its filter has settled.",
     ),
     Cause.FALL: Entry(
         "The base is tilted by {value:.2f} rad (limit {limit:.2f})",
         "If the robot was upright, check imu.mount_rpy_deg. If it fell, check each joint's sign and zero.",
+    ),
+    Cause.DRIVE_SETTING: Entry("{drive} {detail}", "Nothing was enabled."),
+    Cause.DRIVE_IDENTITY: Entry(
+        "{drive} has the identity {detail}, and not the one in the robot file",
+        "Check that two adapters have not swapped names. If the drive was replaced, calibrate it again.",
+    ),
+    Cause.IMU_SLOW: Entry(
+        "The IMU sends a sample every {value:.0f} ms (limit {limit:.0f} ms)",
+        "Raise its rate and baud with the vendor's tool, and save them.",
+    ),
+    Cause.SPEED_SCALE: Entry(
+        "{drive} reports {value:.2f} times the speed that its position shows",
+        "Check its model and drive_ranges: its frames have other ranges, perhaps for torque too.",
+        damps=False,
+    ),
+    Cause.SUPPLY: Entry(
+        "{drive} is supplied with {value:.1f} V (limit {limit:.1f})", "Check the battery.", damps=False
     ),
     Cause.OVERHEAT: Entry("{drive} is at {value:.0f} °C (limit {limit:.0f})", "Let it cool.", damps=False),
     Cause.OVERLOAD: Entry(

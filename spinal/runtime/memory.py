@@ -10,7 +10,7 @@ import numpy as np
 from spinal.common.records import Bytes, Floats, Integers, Quaternion, Record, Table, Vector
 from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
-from spinal.drivers.imu import Chunk, ImuReader
+from spinal.drivers.imu import Chunk, ImuReader, ImuSample
 from spinal.policies.io import PolicyIO
 from spinal.runtime.faults import Fault
 from spinal.runtime.states import Events
@@ -42,6 +42,8 @@ class Settings(Record):
     encoder_jump_rad: float
     warn_temperature_c: float
     stop_temperature_c: float
+    lowest_supply_v: float
+    highest_supply_v: float
 
 
 class Requests(Record):
@@ -84,8 +86,22 @@ class Limits(Record):
     target_acceleration_rad_s2: float
 
 
+class Stretch(Record):
+    """A stretch of motion, over which the reported speed is held against the change in position."""
+
+    began_ns: int
+    first_rad: float
+    first_rad_s: float
+    reported_rad: float  # the integral of the speed
+    ratio: float  # of that to the change, in the last stretch that could tell
+    doubts: int  # stretches in a row that were too fast or, if negative, too slow
+
+
 class Joint(Record):
     drive: int
+    identity: int  # 0 unless the robot file states one
+    first_frame: int  # in the outbox
+    frame_count: int
     policy_index: int  # -1 if the policy does not know this joint
     transmission: Transmission
     limits: Limits
@@ -102,7 +118,7 @@ class Joint(Record):
     torque: float
     motor_position: float  # as last reported
     wraps: int  # times that the feedback passed the end of its range
-    turns: float  # of the motor: those lost when it was switched off, or a wheel's that no longer count
+    lost_rad: float  # turns of the motor: lost when it was switched off, or a wheel's that no longer count
     turn_known: bool
     reported: bool  # since the phase asked for fresh feedback
     heard_ns: int
@@ -112,6 +128,8 @@ class Joint(Record):
 
     calm_ns: int  # when it was last within its speed limit
     cool_ns: int
+    supplied_ns: int
+    stretch: Stretch
     load: float  # running mean of (torque / rating) squared
     warned: bool
 
@@ -130,15 +148,26 @@ class Joint(Record):
 
 
 class Bus(Record):
-    """Its drives, and their frames in the outbox, are `count` neighbours from `first`."""
+    """Its drives are `count` neighbours from `first`, and so are their frames in the outbox."""
 
     first: int
     count: int
+    first_frame: int
+    frame_count: int
+
+
+class Hinge(Record):
+    """Between the base and the IMU."""
+
+    joint: int
+    axis: Vector  # in the base frame, with all joints at zero
 
 
 class Imu(Record):
     reader: ImuReader
-    mount: Quaternion  # IMU to base
+    mount: Quaternion  # IMU to base, with all joints at zero
+    earlier: ImuSample
+    gaps_ns: Annotated[Integers, np.int64, 2]  # before the last two samples
     orientation: Quaternion  # base to world
     angular_velocity: Vector
     acceleration: Vector
@@ -247,7 +276,6 @@ class JointSample(Record):
     temperature_c: float
     commanded_torque: float
     target: Setpoint
-    frame: Frame
 
 
 class StepSample(Record):
@@ -274,6 +302,7 @@ class Tape(NamedTuple):
 
     written: Written
     received: Table[Frame]
+    sent: Table[Frame]  # an outbox for each tick
     imu_bytes: Bytes
     steps: Table[StepSample]
     step_arrays: StepArrays
@@ -288,6 +317,7 @@ class Servo(NamedTuple):
     joint_of_drive: Integers
     buses: Table[Bus]
     imu: Imu
+    hinges: Table[Hinge]
     link: PolicyLink
     io: PolicyIO
     inbox: Table[Frame]

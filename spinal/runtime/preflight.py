@@ -92,6 +92,10 @@ def _check_settings(servo: Servo, index: int) -> None:
         report(found, Cause.DRIVE_TIMEOUT_UNSET, index, drive.objection_value, drive.timeout_ns / MILLISECOND)
     elif drive.objection == Objection.RANGE:
         report(found, Cause.DRIVE_RANGE, index, drive.objection_value, torque)
+    elif drive.objection == Objection.SETTING:
+        report(found, Cause.DRIVE_SETTING, index, drive.objection_value, 0.0)
+    elif drive.configured and joint.identity not in (0, drive.identity):
+        report(found, Cause.DRIVE_IDENTITY, index, 0.0, 0.0)
     elif drive.configured and _falls_short(drive.scales.torque.high, torque):
         report(found, Cause.DRIVE_RANGE, index, drive.scales.torque.high, torque)
     elif drive.configured and _falls_short(drive.scales.position.high, reach):
@@ -120,11 +124,9 @@ def _report_laggard(servo: Servo, index: int) -> None:
 def _find_turn(servo: Servo, index: int) -> None:
     """A motor knows its angle only within one turn when it wakes."""
     joint, status, margin = servo.joints[index], servo.status, servo.settings.range_margin_rad
-    turn = edge.turn_rad(joint)
+    turn = edge.turn_rad(joint, servo.drives[joint.drive])
     if joint.continuous:  # whole revolutions are forgotten, or arming would wind them all back
-        edge.shift_turns(
-            joint, round((joint.standing.position - joint.position) / math.tau) * math.tau / turn
-        )
+        edge.shift(joint, round((joint.standing.position - joint.position) / math.tau) * math.tau)
     if joint.turn_known:
         return
     lowest = math.ceil((joint.limits.low_rad - margin - joint.position) / turn)
@@ -137,8 +139,8 @@ def _find_turn(servo: Servo, index: int) -> None:
         rest_rad = joint.standing.position
     to_rest = (rest_rad - joint.position) / turn  # NaN without a rest pose
     if lowest == highest:
-        edge.shift_turns(joint, lowest)
+        edge.shift(joint, lowest * turn)
     elif status.at_rest and not math.isnan(to_rest) and abs(to_rest - round(to_rest)) < NEAR_TURNS:
-        edge.shift_turns(joint, round(to_rest))
+        edge.shift(joint, round(to_rest) * turn)
     else:
         report(status.found, Cause.TURN_UNKNOWN, index, joint.position, highest - lowest + 1)

@@ -2,10 +2,21 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_yaml
@@ -18,14 +29,19 @@ from spinal.common.schema import (
     Number,
     Positive,
     Schema,
+    explain,
     validated,
 )
-from spinal.drivers.drive import Ranges
-from spinal.drivers.families import Family, find_model
+from spinal.drivers.families import IMUS, find_model
+from spinal.drivers.family import GAPS, Family, Model
+from spinal.drivers.frames import wire_time_ns
+from spinal.drivers.imu import ImuFamily
 
 FORMAT = 1
 MAX_JOINTS = 256
 MAX_BUSES = 128
+MAX_JOINTS_BEFORE_IMU = 6
+FD_BITRATE = 5_000_000
 MAX_MODEL_BYTES = 32 * 1024 * 1024
 STAND_KP_PER_NM = 2.5  # full torque at 0.4 rad of error
 STAND_KD_PER_KP = 0.04
@@ -46,6 +62,19 @@ def _known_drive(name: str) -> str:
     return f"{family.name}/{model}"
 
 
+def _known_gap(name: str) -> str:
+    if name not in GAPS:
+        raise ValueError(f"unknown name '{name}'; {suggest(name, GAPS)}")
+    return name
+
+
+def _unit(axis: tuple[float, float, float]) -> tuple[float, float, float]:
+    if abs(math.hypot(*axis) - 1) > 0.01:
+        raise ValueError(f"should be an axis of length 1, such as [0, 0, 1], not {list(axis)}")
+    return axis
+
+
+Axis = Annotated[tuple[Number, Number, Number], AfterValidator(_unit)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Angle = Annotated[Number, Field(ge=-1000, le=1000)]
 Interval = Annotated[tuple[Angle, Angle], AfterValidator(_ordered)]
@@ -73,16 +102,26 @@ class BusEntry(Guessable):
     interface: Annotated[Name, ANY_CASE] = "socketcan"
     channel: Name
     bitrate: Annotated[Integer, Field(ge=10_000, le=1_000_000)] = 1_000_000
+    data_bitrate: Annotated[Integer, Field(ge=1_000_000, le=8_000_000)] | None = None
     usb_port: Name | None = None
     options: dict[str, bool | int | float | str] = Field(default_factory=dict)
 
 
 class ImuEntry(Guessable):
-    driver: Annotated[Literal["hipnuc"], ANY_CASE]
+    driver: Annotated[str, AfterValidator(lambda name: IMUS.find(name).name)]
     port: Name
     baud: Annotated[Integer, Field(ge=9600, le=12_000_000)] = 921_600
-    rate_hz: Annotated[Number, Field(ge=10, le=2000)] = 500.0
+    rate_hz: Annotated[Number, Field(ge=10, le=2000)] | None = None
     mount_rpy_deg: tuple[Angle, Angle, Angle] = (0.0, 0.0, 0.0)
+    behind: Annotated[dict[Name, Axis], Field(max_length=MAX_JOINTS_BEFORE_IMU)] = Field(default_factory=dict)
+
+    @property
+    def family(self) -> ImuFamily:
+        return IMUS.find(self.driver)
+
+    @property
+    def sample_hz(self) -> float:
+        return self.rate_hz or self.family.rate_hz
 
 
 class SwitchEntry(Schema):
@@ -103,6 +142,7 @@ class RangesEntry(Schema):
     position_rad: Annotated[Amount, Field(le=1e4)] | None = None
     speed_rad_s: Annotated[Amount, Field(le=1e4)] | None = None
     torque_nm: Annotated[Amount, Field(le=1e4)] | None = None
+    turn_rad: Annotated[Amount, Field(le=1e4)] | None = None
 
 
 class TargetLimits(Schema):
@@ -115,7 +155,9 @@ class JointEntry(Guessable):
     bus: Name
     drive: Annotated[str, AfterValidator(_known_drive)]
     id: Integer
-    reply_id: Annotated[Integer, Field(ge=0, lt=0x7FF)] | None = None
+    reply_id: Integer | None = None
+    identity: Annotated[Integer, Field(gt=0, lt=1 << 63)] | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
     drive_ranges: RangesEntry = RangesEntry()
     sign: Annotated[Literal[1, -1], BeforeValidator(_as_sign), NOT_BOOLEAN] = 1
     zero_rad: Angle = 0.0
@@ -134,10 +176,26 @@ class JointEntry(Guessable):
     pd: PdPlace | None = None
     target_limits: TargetLimits = TargetLimits()
 
+    @field_validator("options")
+    @classmethod
+    def _options_of_the_family(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """What they read from another file is kept, so that a recording needs no more than this one."""
+        if "drive" not in info.data:
+            return given
+        try:
+            options = find_model(info.data["drive"])[0].options.model_validate(given, context=info.context)
+        except ValidationError as error:
+            raise ValueError(explain(error.errors()[0])) from None
+        return options.model_dump(mode="json", exclude_unset=True)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.id not in self.family.ids:
-            raise ValueError(f"id: {self.id} should be from {self.family.ids[0]} to {self.family.ids[-1]}")
+        for key, value, ids in (
+            ("id", self.id, self.family.ids),
+            ("reply_id", self.replies_on, self.family.reply_ids),
+        ):
+            if value not in ids:
+                raise ValueError(f"{key}: {value} should be from {ids[0]} to {ids[-1]}")
         if self.continuous == (self.range_rad is not None):
             raise ValueError("give either range_rad: [low, high], or continuous: true for a wheel")
         for field in ("rest_rad", "hold_rad"):
@@ -151,24 +209,24 @@ class JointEntry(Guessable):
         return find_model(self.drive)[0]
 
     @property
-    def ranges(self) -> Ranges:
+    def ranges(self) -> Model:
         family, model = find_model(self.drive)
         return dataclasses.replace(family.models[model], **self.drive_ranges.model_dump(exclude_none=True))
 
     @property
     def turn_rad(self) -> float:
         """At power-up, the joint's angle is known only within this."""
-        return math.tau / self.ratio
+        return self.ranges.turn_rad / self.ratio
 
     @property
     def replies_on(self) -> int:
-        return self.id + self.family.reply_offset if self.reply_id is None else self.reply_id
+        return self.family.default_reply_id(self.id) if self.reply_id is None else self.reply_id
 
     @property
     def stand_gains(self) -> tuple[float, float]:
         firm_kp = STAND_KP_PER_NM * self.max_torque_nm
         kp = self.stand_kp if self.stand_kp is not None else 0.0 if self.continuous else firm_kp
-        kd = min(STAND_KD_PER_KP * (kp or firm_kp), self.ranges.kd * self.ratio**2)
+        kd = min(STAND_KD_PER_KP * (kp or firm_kp), self.ranges.kd * self.ratio**2 or math.inf)
         return kp, kd if self.stand_kd is None else self.stand_kd
 
 
@@ -188,6 +246,7 @@ class SafetyEntry(Schema):
     overspeed_ms: Milliseconds = 50.0
     warn_temperature_c: Annotated[Positive, Field(le=150)] = 75.0
     stop_temperature_c: Annotated[Positive, Field(le=150)] = 90.0
+    supply_v: Interval | None = None
     overload_time_s: Annotated[Number, Field(ge=1, le=3600)] = 30.0
     ramp_s: Seconds = 1.5
     settle_s: Seconds = 1.0
@@ -211,6 +270,7 @@ class Robot(Guessable):
     buses: Annotated[dict[Name, BusEntry], Field(min_length=1, max_length=MAX_BUSES)]
     imu: ImuEntry | None = None
     estop: Annotated[tuple[SwitchEntry, ...], Field(max_length=8)] = ()
+    acknowledge: tuple[Annotated[str, ANY_CASE, AfterValidator(_known_gap)], ...] = ()
     safety: SafetyEntry = SafetyEntry()
     recording: RecordingEntry = RecordingEntry()
     joints: Annotated[dict[Name, JointEntry], Field(min_length=1, max_length=MAX_JOINTS)]
@@ -227,12 +287,21 @@ class Robot(Guessable):
                 raise ValueError(
                     f"joints.{name}.bus: unknown bus '{joint.bus}'; {suggest(joint.bus, self.buses)}"
                 )
-            for field, can_id in (("id", joint.id), ("reply_id", joint.replies_on)):
-                owner = f"joints.{name}.{field}"
+            for field, can_id, owner in _claims(name, joint):
                 if (other := owners.setdefault((joint.bus, can_id), owner)) != owner:
+                    value = joint.id if field == "id" else joint.replies_on
                     raise ValueError(
-                        f"{owner}: {can_id} on bus {joint.bus} is also {other}; give each its own"
+                        f"joints.{name}.{field}: {value} on bus {joint.bus} is also {other}; change one"
                     )
+            first = self.joints[owners.setdefault(joint.bus, name)]
+            if joint.family.needs_fd != first.family.needs_fd:
+                raise ValueError(
+                    f"joints.{name}.bus: {joint.bus} would carry CAN FD past classic drives, which jam it; "
+                    f"give {joint.family.name} and {first.family.name} a bus each"
+                )
+        for name in self.imu.behind if self.imu else ():
+            if name not in self.joints:
+                raise ValueError(f"imu.behind: unknown joint '{name}'; {suggest(name, self.joints)}")
         return self
 
     @property
@@ -256,10 +325,30 @@ class Robot(Guessable):
             members[joint.bus].append(name)
         return {bus: names for bus, names in members.items() if names}
 
+    def data_bitrate(self, bus: str) -> int:
+        """0 for a classic bus."""
+        needs_fd = any(joint.family.needs_fd for joint in self.joints.values() if joint.bus == bus)
+        return (self.buses[bus].data_bitrate or FD_BITRATE) * needs_fd
+
+    def traffic(self, bus: str) -> list[tuple[int, bool]]:
+        """The length of each frame of one tick, both ways, and whether its ID is extended."""
+        joints = (joint for joint in self.joints.values() if joint.bus == bus)
+        return [frame for joint in joints for frame in joint.family.traffic(joint.id)]
+
     def wire_time_ns(self, bus: str) -> int:
         """How long one tick's commands and replies occupy a bus."""
-        bitrate = self.buses[bus].bitrate
-        return sum(joint.family.exchange_ns(bitrate) for joint in self.joints.values() if joint.bus == bus)
+        rates = self.buses[bus].bitrate, self.data_bitrate(bus)
+        return sum(wire_time_ns(*frame, *rates) for frame in self.traffic(bus))
+
+
+def _claims(name: str, joint: JointEntry) -> Iterator[tuple[str, int, str]]:
+    """Each CAN ID that a joint's drive uses: the field that sets it, the ID, and its owner."""
+    for can_id in joint.family.claimed_ids(joint.id):
+        yield "id", can_id, f"joints.{name}.id"
+    if joint.family.replies == "own":
+        yield "reply_id", joint.replies_on, f"joints.{name}.reply_id"
+    elif joint.family.replies == "shared" and joint.replies_on != joint.id:
+        yield "reply_id", joint.replies_on, f"the reply ID of the {joint.family.name} drives"
 
 
 def parse_robot(content: Any, path: Path) -> Robot:

@@ -5,15 +5,18 @@ import math
 from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.drivers import families, hipnuc
-from spinal.drivers.drive import Drive, Heard
+from spinal.common.records import Floats
+from spinal.drivers.drive import Drive, Heard, decode
 from spinal.drivers.frames import BUS_OFF, ERROR, Frame
+from spinal.drivers.imu import parse
 from spinal.runtime import edge
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import Imu, Joint, Servo, Settings
 from spinal.runtime.states import is_armed
 
 MIN_UNANSWERED = 5
+STRETCH_RAD, STEADY_RAD_S, SPEED_RATIO = 0.2, 2.0, 1.15
+SHORTEST_STRETCH_NS, LONGEST_STRETCH_NS = 40 * MILLISECOND, 500 * MILLISECOND
 NORM_TOLERANCE = 0.05
 # Above the range of any IMU that robots carry: 4000 °/s and 200 g.
 MAX_RATE_RAD_S = 70.0
@@ -38,7 +41,7 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
     bus = servo.buses[frame.bus]
     for slot in range(bus.first, bus.first + bus.count):
         drive, index = servo.drives[slot], servo.joint_of_drive[slot]
-        heard = families.decode(drive, frame)
+        heard = decode(drive, frame)
         if heard == Heard.FEEDBACK:
             _take_feedback(servo, index, drive, frame.time_ns)
         elif heard == Heard.SETTING:
@@ -52,7 +55,7 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
 @inner
 def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> None:
     joint, settings, found = servo.joints[index], servo.settings, servo.status.found
-    before, interval_ns = joint.position, arrival_ns - joint.heard_ns
+    before, before_rad_s, interval_ns = joint.position, joint.velocity, arrival_ns - joint.heard_ns
     # A reply that was held up arrives just before the next, which is nonetheless a long step later.
     span_s = max(interval_ns, joint.interval_ns, settings.period_ns) / SECOND
     edge.take_feedback(joint, drive, span_s)
@@ -68,9 +71,29 @@ def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> N
             report(found, Cause.DRIVE_SILENT, index, interval_ns / MILLISECOND, limit_ms)
         else:
             report(found, Cause.ENCODER_JUMP, index, joint.position - before, possible)
+    if not drive.ranges_are_read:
+        joint.stretch.reported_rad += (before_rad_s + joint.velocity) / 2 * interval_ns / SECOND
+        _compare_speed(joint, arrival_ns)
     joint.heard_ns, joint.interval_ns = arrival_ns, interval_ns
     joint.reported, joint.unanswered = True, 0
     joint.frames_heard += 1
+
+
+@inner
+def _compare_speed(joint: Joint, now_ns: int) -> None:
+    """A table of ranges can be wrong, and then speed and position disagree."""
+    stretch = joint.stretch
+    moved, lasted_ns = joint.position - stretch.first_rad, now_ns - stretch.began_ns
+    if lasted_ns <= LONGEST_STRETCH_NS:
+        if abs(moved) < STRETCH_RAD or lasted_ns < SHORTEST_STRETCH_NS:
+            return
+        # A drive filters its speed. The lag cancels only if the speed ends as it began.
+        if abs(joint.velocity - stretch.first_rad_s) < STEADY_RAD_S:
+            stretch.ratio = stretch.reported_rad / moved
+            side = int(stretch.ratio > SPEED_RATIO) - int(stretch.ratio < 1 / SPEED_RATIO)
+            stretch.doubts = stretch.doubts + side if stretch.doubts * side > 0 else side
+    stretch.began_ns, stretch.reported_rad = now_ns, 0.0
+    stretch.first_rad, stretch.first_rad_s = joint.position, joint.velocity
 
 
 @inner
@@ -83,36 +106,56 @@ def is_silent(joint: Joint, settings: Settings, now_ns: int) -> bool:
 def read_imu(servo: Servo) -> None:
     imu = servo.imu
     imu.awaited_ns += servo.settings.period_ns
-    if not hipnuc.parse(imu.reader, servo.imu_bytes):
+    if not servo.settings.has_imu or not parse(imu.reader, servo.imu_bytes):
         return
     # Bytes carry no time of arrival: they may have waited since the last tick.
+    imu.gaps_ns[0], imu.gaps_ns[1] = imu.gaps_ns[1], servo.status.previous_ns - imu.heard_ns
     imu.heard_ns = servo.status.previous_ns
     sample = imu.reader.sample
     w, x, y, z = sample.orientation
     norm = math.sqrt(w * w + x * x + y * y + z * z)
-    possible = abs(norm - 1.0) <= NORM_TOLERANCE
+    possible = abs(norm - 1.0) <= NORM_TOLERANCE and not imu.reader.doubted
     for axis in range(3):
         possible &= abs(sample.angular_velocity[axis]) <= MAX_RATE_RAD_S
         possible &= abs(sample.acceleration[axis]) <= MAX_ACCELERATION
     if possible:
-        _take_sample(imu, (w / norm, x / norm, y / norm, z / norm), servo.settings.max_tilt_rad)
+        _note_change(imu)
+        _take_sample(servo, (w / norm, x / norm, y / norm, z / norm))
 
 
 @inner
-def _take_sample(imu: Imu, measured: rotations.Quadruple, max_tilt_rad: float) -> None:
-    angular_velocity = rotations.rotate(imu.mount, imu.reader.sample.angular_velocity)
-    acceleration = rotations.rotate(imu.mount, imu.reader.sample.acceleration)
+def _note_change(imu: Imu) -> None:
+    sample, earlier = imu.reader.sample, imu.earlier
     imu.valid_ns = imu.heard_ns
     for axis in range(3):  # a working IMU's noise shows even at rest
         if (
-            angular_velocity[axis] != imu.angular_velocity[axis]
-            or acceleration[axis] != imu.acceleration[axis]
+            sample.angular_velocity[axis] != earlier.angular_velocity[axis]
+            or sample.acceleration[axis] != earlier.acceleration[axis]
         ):
             imu.changed_ns, imu.awaited_ns = imu.heard_ns, 0
-    rotations.store(imu.angular_velocity, angular_velocity)
-    rotations.store(imu.acceleration, acceleration)
-    rotations.store(imu.orientation, rotations.product(measured, rotations.inverse(imu.mount)))
-    if rotations.tilt_rad(imu.orientation) <= max_tilt_rad:
+    imu.earlier = sample
+
+
+@inner
+def _take_sample(servo: Servo, measured: rotations.Quadruple) -> None:
+    """Turn it into the base's frame, and take out the motion of any joints between the two."""
+    imu, turned = servo.imu, (1.0, 0.0, 0.0, 0.0)
+    rotations.store(imu.angular_velocity, (0.0, 0.0, 0.0))
+    for hinge in servo.hinges:
+        joint = servo.joints[hinge.joint]
+        _add(imu.angular_velocity, rotations.rotate(turned, hinge.axis), -joint.velocity)
+        turned = rotations.product(turned, rotations.about(hinge.axis, joint.position))
+    mount = rotations.product(turned, imu.mount)
+    _add(imu.angular_velocity, rotations.rotate(mount, imu.reader.sample.angular_velocity), 1.0)
+    rotations.store(imu.acceleration, rotations.rotate(mount, imu.reader.sample.acceleration))
+    rotations.store(imu.orientation, rotations.product(measured, rotations.inverse(mount)))
+    if rotations.tilt_rad(imu.orientation) <= servo.settings.max_tilt_rad:
         imu.upright_ns, imu.tilted_samples = imu.heard_ns, 0
     else:
         imu.tilted_samples += 1
+
+
+@inner
+def _add(total: Floats, vector: rotations.Triple, times: float) -> None:
+    for axis in range(3):
+        total[axis] += times * vector[axis]

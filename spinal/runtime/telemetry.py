@@ -40,7 +40,9 @@ def record_tick(servo: Servo, answered: int) -> None:
         row.position, row.velocity, row.torque = joint.position, joint.velocity, joint.torque
         row.temperature_c = servo.drives[joint.drive].temperature_c
         row.commanded_torque, row.target = joint.commanded_torque, joint.target
-        row.frame = servo.outbox[joint.drive]
+    first = status.counters.ticks % len(servo.tick_samples) * len(servo.outbox)
+    for index, frame in enumerate(servo.outbox):
+        tape.sent[first + index] = frame
 
 
 @inner

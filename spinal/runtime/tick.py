@@ -4,8 +4,7 @@ It has two halves, so that a policy can answer between them and its targets leav
 """
 
 from spinal.common.kernels import inner
-from spinal.drivers import families
-from spinal.drivers.drive import Order
+from spinal.drivers.drive import encode
 from spinal.runtime import checks, handover, phases, sensing, telemetry
 from spinal.runtime.faults import Cause
 from spinal.runtime.memory import Servo, Status
@@ -56,11 +55,12 @@ def _start_tick(servo: Servo, now_ns: int) -> None:
 def _encode(servo: Servo) -> None:
     counters = servo.status.counters
     for joint in servo.joints:
-        drive = servo.drives[joint.drive]
-        families.encode(drive, servo.outbox[joint.drive])
-        asks_for_feedback = drive.order != Order.CONFIGURE
-        joint.unanswered += asks_for_feedback
-        joint.frames_sent += asks_for_feedback
+        for part in range(joint.frame_count):
+            asks_for_feedback = encode(
+                servo.drives[joint.drive], servo.outbox[joint.first_frame + part], part
+            )
+            joint.unanswered += asks_for_feedback
+            joint.frames_sent += asks_for_feedback
         ratio = abs(joint.commanded_torque) / joint.limits.torque_nm
         counters.peak_torque_ratio = max(counters.peak_torque_ratio, ratio)
 

@@ -34,10 +34,8 @@ def pursue_target(joint: Joint, drive: Drive) -> bool:
 @inner
 def damp(joint: Joint, drive: Drive) -> None:
     """Damping alone. A joint that has not been heard lately may be at any speed."""
-    speed = abs(joint.velocity)
-    if joint.unanswered > FRESH_FRAMES:
-        speed = max(speed, joint.limits.speed_rad_s)
+    fresh = joint.unanswered <= FRESH_FRAMES
+    speed = abs(joint.velocity) if fresh else max(abs(joint.velocity), joint.limits.speed_rad_s)
     largest = DAMPING_SHARE * joint.limits.torque_nm
-    edge.command_damping(
-        joint, drive, largest / speed if joint.damping_kd * speed > largest else joint.damping_kd
-    )
+    kd = largest / speed if joint.damping_kd * speed > largest else joint.damping_kd
+    edge.command_damping(joint, drive, kd, fresh)

@@ -12,8 +12,8 @@ from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import Servo
 from spinal.sim_harness import mechanics, wire
-from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.attendant import Attendant
+from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
 

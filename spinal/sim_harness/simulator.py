@@ -119,7 +119,10 @@ class Simulator:
             imu.body_to_base[0] = 1.0
             while body not in (self.plant.base, 0):
                 undo = rotations.inverse(original.body_quat[body])
-                imu.body_to_base[:], body = rotations.product(imu.body_to_base, undo), original.body_parentid[body]
+                imu.body_to_base[:], body = (
+                    rotations.product(imu.body_to_base, undo),
+                    original.body_parentid[body],
+                )
 
     def read_trail(self) -> Rows | None:
         """The base's poses since the last call. None for a fixed base."""

@@ -13,6 +13,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.files import write_atomically, yaml_text
 from spinal.common.libc import SECOND
 from spinal.drivers.buses import UNIX, open_socketcan
+from spinal.sim_harness.emulators.slcan import SLCAN, serve_slcan
 from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.server import Server
 from spinal.sim_harness.simulator import Simulator
@@ -28,7 +29,7 @@ class Endpoints:
 
 
 class Standalone:
-    """Serves each bus on a Unix socket in `folder`, or on the SocketCAN interface that `interfaces` names."""
+    """Serves each bus on a Unix socket in `folder`, or as `interfaces` says: SocketCAN, or slcan on a pty."""
 
     def __init__(
         self,
@@ -53,10 +54,13 @@ class Standalone:
         self.endpoints = Endpoints(folder / ROBOT_FILE, {}, imu_port)
         self._listeners: list[tuple[int, socket.socket]] = []
         for number, bus in enumerate(simulator.buses):
-            if bus in interfaces:
-                self.server.attach(
-                    open_socketcan(interfaces[bus], simulator.wiring.buses[bus].bitrate, stack), number
-                )
+            if interfaces.get(bus) == SLCAN:
+                port, device = _open_pty(stack)
+                self.server.attach(serve_slcan(device, stack), number)
+                self.endpoints.buses[bus] = {"interface": SLCAN, "channel": port}
+            elif bus in interfaces:
+                rates = simulator.wiring.buses[bus].bitrate, simulator.wiring.data_bitrate(bus)
+                self.server.attach(open_socketcan(interfaces[bus], *rates, stack), number)
                 self.endpoints.buses[bus] = {"interface": "socketcan", "channel": interfaces[bus]}
             else:
                 path = folder.resolve() / f"bus{number}.sock"
@@ -75,8 +79,12 @@ class Standalone:
         }
         robot = wiring.model_dump(mode="json", exclude_unset=True, exclude=unwanted)
         robot["model"] = str(wiring.model_path.resolve())
+        robot["acknowledge"] = sorted({gap for joint in wiring.joints.values() for gap in joint.ranges.gaps})
         robot["buses"] = {
-            bus: {**where, "bitrate": wiring.buses[bus].bitrate}
+            bus: {
+                **where,
+                **wiring.buses[bus].model_dump(include={"bitrate", "data_bitrate"}, exclude_none=True),
+            }
             for bus, where in self.endpoints.buses.items()
         }
         if self.endpoints.imu_port:

@@ -11,10 +11,12 @@ import mujoco
 
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
-from spinal.drivers.families import Family, find_family
+from spinal.drivers.families import DRIVES, IMUS
+from spinal.drivers.family import Family
+from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.budget import highest_rate_hz
 from spinal.runtime.model import FREE, base_body, compile_model, hinge_names, read_model, read_xml
-from spinal.runtime.robot_file import FORMAT, Robot, parse_robot
+from spinal.runtime.robot_file import FD_BITRATE, FORMAT, STAND_KD_PER_KP, STAND_KP_PER_NM, Robot, parse_robot
 from spinal.sim_harness.plant import Fitting, Plant, joint_actuators
 
 SERVO_HZ, BITRATE = 1000, 1_000_000
@@ -22,6 +24,7 @@ GUESSED_SPEED_RAD_S = 40.0  # healthy legged robots reach 38
 GUESSED_WHEEL_SPEED_RAD_S = 95.0  # a wheel spins up in the air
 GUESSED_LEVER_M = 0.2  # of the robot's weight, for a torque that the model does not state
 SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
+HOST_KD_SHARE = 0.2  # of inertia times rate: well inside what a loop two ticks late bears
 FOOT_REACH_M = 0.05
 HEADER = """\
 # Written by `spinal init`. It simulates as it is.
@@ -37,12 +40,17 @@ class Starter:
 
 
 def write_starter(
-    model_path: Path, output: Path, drive: str, buses: int | None = None, fixed_base: bool | None = None
+    model_path: Path,
+    output: Path,
+    drive: str,
+    buses: int | None = None,
+    fixed_base: bool | None = None,
+    imu: str = "hipnuc",
 ) -> Starter:
     try:
-        family = find_family(drive)
+        family, sensor = DRIVES.find(drive), IMUS.find(imu)
     except ValueError as error:
-        raise Refused(f"--drive: {error}") from None
+        raise Refused(f"--drive {drive} --imu {imu}: {error}") from None
     model = compile_model(read_model(model_path), model_path)
     names, notes = _driven_joints(model, model_path)
     urdf = read_xml(model_path) if read_xml(model_path).tag == "robot" else None
@@ -80,14 +88,14 @@ def write_starter(
         },
     }
     if plant.floating:
-        imu = {
-            "driver": "hipnuc",
+        stated = {
+            "driver": sensor.name,
             "port": "/dev/ttyUSB0",
             "baud": 921_600,
-            "rate_hz": 500,
+            "rate_hz": round(sensor.rate_hz),
             "mount_rpy_deg": [0, 0, 0],
         }
-        content["imu"] = {**imu, "guessed": list(imu)}
+        content["imu"] = {**stated, "guessed": list(stated)}
     content["joints"] = joints
     robot = parse_robot(content, output)
     refuse_input_as_output(output, [model_path])
@@ -142,8 +150,9 @@ def _urdf_speeds(urdf: Any, path: Path) -> dict[str, float]:
 
 
 def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, dict[str, list[str]]]:
-    exchange_ns, ids = family.exchange_ns(BITRATE), len(family.ids)
-    fit = max(count for count in range(1, ids + 1) if highest_rate_hz(count * exchange_ns) >= SERVO_HZ)
+    traffic, ids = family.traffic(family.ids[-1]), len(family.ids) - (0 in family.ids)
+    exchange_ns = sum(wire_time_ns(*frame, BITRATE, FD_BITRATE * family.needs_fd) for frame in traffic)
+    fit = max((n for n in range(1, ids + 1) if highest_rate_hz(n * exchange_ns) >= SERVO_HZ), default=1)
     buses = math.ceil(len(names) / fit) if buses is None else buses
     if not (fewest := math.ceil(len(names) / ids)) <= buses <= len(names):
         raise Refused(f"--buses: {len(names)} drives need from {fewest} to {len(names)} buses, not {buses}")
@@ -155,7 +164,7 @@ def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, d
 
 def _ids_by_bus(members: dict[str, list[str]], family: Family) -> list[list[int]]:
     """Buses get different IDs where they can, so that two swapped adapters cannot go unnoticed."""
-    ids, chosen = itertools.cycle(family.ids), list[list[int]]()
+    ids, chosen = itertools.cycle(filter(None, family.ids)), list[list[int]]()
     for group in members.values():
         for _ in family.ids:
             if (taken := sorted(itertools.islice(ids, len(group)))) not in chosen:
@@ -208,6 +217,7 @@ def _joint(
         return (
             max(0, torque - ranges.torque_nm),
             len(shortfalls(choice)),
+            len(ranges.gaps),
             ranges.torque_nm,
             -ranges.speed_rad_s,
         )
@@ -226,6 +236,15 @@ def _joint(
         "rated_torque_nm": torque / 2,
         "inertia_kg_m2": float(f"{plant.inertia_at(name):.3g}"),
     }
+    if not family.models[drive].kd:  # all gains act on the host, where a light joint bears little
+        kd = min(
+            STAND_KD_PER_KP * STAND_KP_PER_NM * torque, HOST_KD_SHARE * entry["inertia_kg_m2"] * SERVO_HZ
+        )
+        entry |= {
+            "stand_kp": float(f"{kd / STAND_KD_PER_KP * bool(span):.3g}"),
+            "stand_kd": float(f"{kd:.3g}"),
+        }
+        entry["damping_kd"] = entry["stand_kd"]
     unstated = ["max_speed_rad_s"] * (not speed) + ["max_torque_nm"] * (not stated_torque)
     return entry | {
         "guessed": ["bus", "drive", "id", "sign", "zero_rad", "ratio", "rated_torque_nm", *unstated]

@@ -8,7 +8,7 @@ import numpy as np
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import copy_record
 from spinal.common.records import Bytes, Record, Table, as_array, record, table
-from spinal.drivers.frames import Frame
+from spinal.drivers.frames import FD_LENGTH, Frame
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.runtime import tick
 from spinal.runtime.memory import Requests, Servo
@@ -99,12 +99,15 @@ def _script_of(servo: Servo, wire: Columns) -> Script:
         cues[name] = wire[name]
     for rows, prefix in ((cues["requests"], "request"), (frames, "received")):
         for name in rows.dtype.names or ():
-            if (column := wire.get(f"{prefix}_{name}")) is not None:
+            if name != "payload" and (column := wire.get(f"{prefix}_{name}")) is not None:
                 rows[name] = column.reshape(rows[name].shape)
+    payloads = wire["received_payload"].reshape(len(frames), -1 if len(frames) else 0)
+    frames["payload"][:, : payloads.shape[1]] = payloads
     frames["time_ns"] = np.repeat(cues["time_ns"], cues["frames_count"]) - wire["received_age_ns"]
     bounds = (
         (cues["frames_count"], len(servo.inbox)),
         (cues["imu_bytes_count"], CHUNK_BYTES),
+        (frames["length"], FD_LENGTH),
         (frames["bus"], len(servo.buses) - 1),
     )
     in_bounds = all(((values >= 0) & (values <= most)).all() for values, most in bounds)

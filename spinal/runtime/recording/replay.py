@@ -158,7 +158,8 @@ def _first_difference(
 def _frames(batch: Batch) -> Rows:
     count, wire = len(batch.ticks), batch.wire
     columns = {name: wire[f"sent_{name}"].reshape(count, -1) for name in ("can_id", "length")}
-    payloads = wire["sent_payload"].view(">u8").reshape(count, -1)
+    words = wire["sent_payload"].view(">u8").reshape(*columns["length"].shape, -1)
+    payloads = (words * np.arange(1, 2 * words.shape[2], 2, np.uint64)).sum(axis=2)  # of FD frames, a digest
     return as_rows({"time_ns": wire["time_ns"], "sent": wire["sent"], **columns, "payload": payloads})
 
 
@@ -169,4 +170,4 @@ def _element(head: Recording, label: str, name: str, place: tuple[int, ...]) -> 
         return (
             f" of {head.about['policy_joints'][place[0]]}" if name.startswith("target") else f"[{place[0]}]"
         )
-    return f"[{place[0]}]" if name in VECTORS else f" of {head.joints[place[0]]}"
+    return f"[{place[0]}]" if name in VECTORS or label == "frame" else f" of {head.joints[place[0]]}"

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from spinal.common.records import as_array
 from spinal.drivers.drive import Setpoint
+from spinal.drivers.frames import CLASSIC_LENGTH, FD_LENGTH
 from spinal.runtime.memory import Servo
 from spinal.runtime.recording.format import Batch, Columns, Rows, as_rows
 
@@ -22,6 +23,7 @@ class TapeReader:
         self._counters, self._tape = servo.status.counters, servo.tape
         self._samples = as_array(servo.tick_samples)
         self._joints = as_array(servo.joint_samples).reshape(len(self._samples), -1)
+        self._sent = as_array(servo.tape.sent).reshape(len(self._samples), -1)
         self._next, self._written = 0, np.zeros(1, self._samples["written"].dtype)
         self.dropped = 0
 
@@ -63,16 +65,25 @@ class TapeReader:
         wire = {"tick": numbers, **{name: samples[name] for name in ("time_ns", "answered", "run_for_ns")}}
         wire |= _fields("request", samples["requests"], samples["requests"].dtype.names)
         wire |= {f"{counter}_count": np.diff(written[counter]) for counter in ("frames", "imu_bytes")}
-        wire |= _fields("received", received, ("bus", "can_id", "length", "payload", "error_number"))
+        wire |= _fields("received", received, ("bus", "can_id", "length", "error_number"))
+        wire["received_payload"] = _payloads(received)
         wire["received_age_ns"] = np.repeat(samples["time_ns"], wire["frames_count"]) - received["time_ns"]
         wire |= {"imu_bytes": span(tape.imu_bytes, "imu_bytes"), "sent": samples["sent"]}
-        wire |= _fields("sent", joints["frame"], ("can_id", "length", "payload"))
+        sent = _slice(self._sent, first, first + len(samples))
+        wire |= _fields("sent", sent, ("can_id", "length")) | {"sent_payload": _payloads(sent)}
         flat = {name: column.ravel() for name, column in wire.items()}
         return Batch(as_rows(_tick_columns(numbers, samples, joints)), as_rows(step_columns), flat)
 
 
 def _slice(ring: NDArray[Any], first: int, end: int) -> NDArray[Any]:
     return ring.take(np.arange(first, min(end, first + len(ring))), axis=0, mode="wrap")
+
+
+def _payloads(frames: Rows) -> NDArray[np.uint8]:
+    """All as wide as classic frames, or as FD frames if any is, with nothing left from earlier frames."""
+    width = FD_LENGTH if frames["length"].max(initial=0) > CLASSIC_LENGTH else CLASSIC_LENGTH
+    payloads: NDArray[np.uint8] = frames["payload"][..., :width]
+    return payloads * (np.arange(width) < frames["length"][..., None])
 
 
 def _fields(prefix: str, rows: Rows, names: Any) -> Columns:

@@ -85,7 +85,12 @@ def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
     if register == wire.MODE and value == wire.STOPPED:
         trip(motor, 0, now_ns)
         motor.mode = wire.STOPPED
-    elif register == wire.MODE and value == wire.POSITION_MODE and not drive.error and motor.mode != wire.TIMED_OUT:
+    elif (
+        register == wire.MODE
+        and value == wire.POSITION_MODE
+        and not drive.error
+        and motor.mode != wire.TIMED_OUT
+    ):
         drive.enabled, drive.timeout_ns, motor.fed_ns = True, DEFAULT_TIMEOUT_NS, now_ns
         assign(wanted, 0.0, 0.0, 0.0, kp, kd)
     elif not drive.enabled:
@@ -154,7 +159,9 @@ def _print(reply: Frame, value: float) -> None:
     else:
         millionths = round(value * 1e6)
         for place in range(14, -1, -1):
-            wire.append(reply, int(place <= 6 or millionths >= 10**place), 0x30 + millionths // 10**place % 10)
+            wire.append(
+                reply, int(place <= 6 or millionths >= 10**place), 0x30 + millionths // 10**place % 10
+            )
             wire.append(reply, int(place == 6), 0x2E)
     wire.append(reply, 2, 0x0A0D)
 

@@ -12,7 +12,7 @@ from spinal.sim_harness.memory import Motor
 
 @dataclass(frozen=True)
 class Emulator:
-    """`answer` and `tend` are compiled. Each returns whether it has filled in its last argument to be sent."""
+    """`answer` and `tend` are compiled. Each returns whether to send its last argument."""
 
     boot: Callable[[Motor], None]  # sets what power-up leaves
     answer: Callable[[Motor, Frame, Frame], int]  # hears every frame on its bus

@@ -5,7 +5,15 @@ import math
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers import odrive
-from spinal.drivers.frames import REMOTE, Frame, bits_of_float, get_float, little_endian, put_big_endian, put_float
+from spinal.drivers.frames import (
+    REMOTE,
+    Frame,
+    bits_of_float,
+    get_float,
+    little_endian,
+    put_big_endian,
+    put_float,
+)
 from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, trip, wake
 from spinal.sim_harness.memory import Motor
 

@@ -3,7 +3,15 @@
 from spinal.common.kernels import inner
 from spinal.drivers import robstride
 from spinal.drivers.drive import assign, code_of, value_of, wrapped_code
-from spinal.drivers.frames import EXTENDED, Frame, big_endian, bits_of_float, little_endian, put_big_endian, put_little_endian
+from spinal.drivers.frames import (
+    EXTENDED,
+    Frame,
+    big_endian,
+    bits_of_float,
+    little_endian,
+    put_big_endian,
+    put_little_endian,
+)
 from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, set_zero, trip, wake
 from spinal.sim_harness.memory import Motor
 

@@ -16,7 +16,9 @@ def write_sample(imu: EmulatedImu, time_ms: int) -> int:
     start = _put_floats(packet, start + 5, xsens.QUATERNION, imu.sample.orientation)
     start = _put_floats(packet, start, xsens.ACCELERATION, imu.sample.acceleration)
     start = _put_floats(packet, start, xsens.RATE, imu.sample.angular_velocity)
-    put_big_endian(packet, start, 7, (xsens.STATUS_WORD << 8 | 4) << 32 | SELF_TEST_PASSED | xsens.ORIENTATION_VALID)
+    put_big_endian(
+        packet, start, 7, (xsens.STATUS_WORD << 8 | 4) << 32 | SELF_TEST_PASSED | xsens.ORIENTATION_VALID
+    )
     end = start + 7
     put_big_endian(packet, 0, xsens.HEADER_BYTES, xsens.HEADER << 8 | end - xsens.HEADER_BYTES)
     packet[end] = -xsens.checksum(packet, end) & 0xFF
