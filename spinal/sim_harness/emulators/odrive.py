@@ -85,7 +85,7 @@ def _serve_parameter(motor: Motor, frame: Frame, reply: Frame) -> bool:
             value = bits_of_float(motor.own[setting]) if is_float else int(motor.own[setting])
             odrive.put(drive, reply, odrive.PARAMETER, 8, endpoint << 8 | value << 32)
             return True
-        motor.own[setting] = get_float(frame.payload, 4) if is_float else float(frame.payload[4] != 0)
+        motor.own[setting] = get_float(frame.payload, 4) if is_float else 1.0 * (frame.payload[4] != 0)
         drive.timeout_ns = round(motor.own[odrive.TIMEOUT] * motor.own[odrive.WATCHDOG] * SECOND)
     return False
 
