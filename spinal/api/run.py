@@ -7,9 +7,11 @@ from pathlib import Path
 from spinal.api.connection import POLL_S, Connection, Result, Simulation, Terms, as_policy, connect
 from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
+from spinal.drivers.gamepad import reading_gamepads
 from spinal.policies.file import PolicyFile
 from spinal.runtime.controls import check_command, check_duration
-from spinal.runtime.operator import Operator
+from spinal.runtime.gamepad import DEAD_ZONE, check_dead_zone
+from spinal.runtime.operator import Operator, sticks_can_steer
 from spinal.runtime.robot_file import Robot
 
 LOCKSTEP_DURATION_S = 10.0
@@ -27,19 +29,32 @@ def run(
     record: Path | str | bool = True,
     at_rest: bool = False,
     keys: int | None = None,
+    gamepad: bool = False,
+    dead_zone: float = DEAD_ZONE,
     display: Callable[[Connection, Operator], AbstractContextManager[object]] | None = None,
 ) -> Result:
-    """A simulated robot arms itself. Hardware waits for the operator's keys, from descriptor `keys`."""
+    """A simulated robot arms itself. Hardware waits for a gamepad, or for keys from descriptor `keys`."""
     policy, lockstep = as_policy(policy), sim is not None and sim.lockstep
     check_command(command, policy.spec)
     check_duration(duration_s)
-    if sim is None and keys is None:
-        raise Refused("hardware moves only when an operator arms it; pass keys=0, or use `spinal.connect`")
+    check_dead_zone(dead_zone)
+    if sim is None and keys is None and not gamepad:
+        raise Refused(
+            "hardware moves only when an operator arms it; pass keys=0 or gamepad=True, or use `spinal.connect`"
+        )
+    if gamepad and lockstep:
+        raise Refused("gamepad: lockstep runs on virtual time, which no hand can follow; simulate live")
+    if gamepad and any(command) and sticks_can_steer(policy.spec):
+        raise Refused("command: the sticks steer when there is a gamepad; leave out one of the two")
     with ExitStack() as stack:
+        # First, because a fork would hold up a supervisor that is already watching.
+        reports = stack.enter_context(reading_gamepads()) if gamepad else None
         connection = stack.enter_context(connect(robot, policy, sim, terms, record))
         connection.limit_duration(duration_s or (LOCKSTEP_DURATION_S if lockstep else None))
         operator = Operator(connection, command, automatic=sim is not None, at_rest=at_rest)
         stack.enter_context(handling_stop_signals(operator.obey_signal))
+        if reports:
+            stack.enter_context(operator.listening_to_gamepads(reports, dead_zone))
         if keys is not None and not lockstep:
             stack.enter_context(operator.listening(keys))
         if display:

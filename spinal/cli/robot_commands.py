@@ -75,6 +75,13 @@ def run(
         bool, typer.Option("--lockstep", help="Simulate on virtual time: fast, and the same on every run.")
     ] = False,
     command: Annotated[str, typer.Option(metavar="VX,VY,YAW", help="Velocity, in m/s and rad/s.")] = "0,0,0",
+    gamepad: Annotated[
+        bool, typer.Option("--gamepad", help="Arm, steer and stop from a gamepad. Needs no terminal.")
+    ] = False,
+    dead_zone: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of a stick's travel, that counts as centred. 0.15 by default."),
+    ] = None,
     duration: Annotated[
         float | None,
         typer.Option(metavar="S", help="Stop after this much policy time. Lockstep's default is 10."),
@@ -104,6 +111,9 @@ def run(
     Keys: space is the e-stop, a arms, g starts the policy, x stops, y confirms that the robot is held.
     The arrows, comma and full stop steer, and 0 stands still.
 
+    Gamepad, in Xbox names: B is the e-stop, LB and RB held for 1 s arm, A starts, X stops, Y held confirms.
+    The left stick walks and the right stick turns.
+
     Example: spinal run robot.yaml policy.onnx --sim --command 0.5,0,0 --duration 10
     """
     simulated = sim or lockstep
@@ -119,6 +129,8 @@ def run(
             raise Refused(f"{name}: applies to simulation only; add --sim")
     if record and no_record:
         raise Refused("--no-record: contradicts --record; give one of them")
+    if dead_zone is not None and not gamepad:
+        raise Refused("--dead-zone: applies to a gamepad only; add --gamepad")
     velocity = _numbers(command)
     gc.disable()  # imports make a great deal to collect, and none of it is garbage
     from spinal.api import run as api
@@ -126,6 +138,7 @@ def run(
     from spinal.cli.status import print_summary, showing_status
     from spinal.common.processes import name_process
     from spinal.policies.user_terms import load_terms
+    from spinal.runtime.gamepad import DEAD_ZONE
 
     name_process("spinal")
     gc.freeze()
@@ -140,6 +153,8 @@ def run(
         record=record or not no_record,
         at_rest=at_rest,
         keys=0 if sys.stdin else None,
+        gamepad=gamepad,
+        dead_zone=DEAD_ZONE if dead_zone is None else dead_zone,
         display=None if lockstep else showing_status,
     )
     if as_json:

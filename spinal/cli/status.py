@@ -23,6 +23,16 @@ NO_REALTIME = (
     "'@realtime - rtprio 49' to /etc/security/limits.conf, join the group realtime and log in again."
 )
 COLOURS = {"running": "green", "ready": "green", "damping": "red", "stopped": "red"}
+PROMPTS = {
+    Phase.IDLE: ": stand clear, then press a to arm",
+    Phase.READY: ": press g to start the policy",
+    Phase.BALANCING: ": hold the robot, then press y",
+}
+PAD_PROMPTS = {
+    Phase.IDLE: ": stand clear, then hold both shoulder buttons for 1 s to arm",
+    Phase.READY: ": press the bottom button (A) to start the policy",
+    Phase.BALANCING: ": hold the robot, then hold the top button (Y)",
+}
 
 
 @contextmanager
@@ -60,10 +70,12 @@ def _paint(connection: Connection, operator: Operator, done: threading.Event) ->
         while not done.wait(REFRESH_S / 4):
             lines = {
                 f"{connection.state}{_prompt(connection, operator)}": "",
+                **dict.fromkeys(_gamepad_lines(operator), ""),
                 **_by_subject(connection.warnings),
             }
-            for subject in lines.keys() - said:
-                console.print(lines[subject] or subject)
+            for subject, line in lines.items():
+                if subject not in said:
+                    console.print(line or subject)
             said = set(lines)
 
 
@@ -75,12 +87,17 @@ def _prompt(connection: Connection, operator: Operator) -> str:
     phase = connection.phase
     if operator.automatic:
         return ""
-    if phase == Phase.BALANCING and connection.robot.needs_support:
-        return ": hold the robot, then press y"
-    return {
-        Phase.IDLE: ": stand clear, then press a to arm",
-        Phase.READY: ": press g to start the policy",
-    }.get(phase, "")
+    if phase == Phase.BALANCING and not connection.robot.needs_support:
+        return ""
+    return (PAD_PROMPTS if operator.pads else PROMPTS).get(phase, "")
+
+
+def _gamepad_lines(operator: Operator) -> list[str]:
+    if (pads := operator.pads) is None:
+        return []
+    if not (names := pads.names):
+        return [f"no gamepad: {pads.note or 'connect one; if it is connected, run spinal doctor'}"]
+    return [f"gamepad: {', '.join(names)}", *(["let go of the sticks to steer"] * pads.needs_centring)]
 
 
 def _panel(connection: Connection, operator: Operator) -> Text:
@@ -88,8 +105,11 @@ def _panel(connection: Connection, operator: Operator) -> Text:
     text = Text(no_wrap=True, overflow="crop")
     text.append(f" {state.upper()} ", f"bold reverse {COLOURS.get(state, 'yellow')}")
     text.append(f"{_prompt(connection, operator).removeprefix(':')}\n", "bold")
-    text.append("SPACE e-stop", "bold red")
-    text.append("   x stop   arrows , . steer   0 stand still\n")
+    text.append("SPACE or right button (B) e-stop" if operator.pads else "SPACE e-stop", "bold red")
+    text.append("   x or left button (X) stop" if operator.pads else "   x stop")
+    text.append("   0 stand still\n" if operator.sticks_steer else "   arrows , . steer   0 stand still\n")
+    for line in _gamepad_lines(operator):
+        text.append(f"{line}\n", "" if line.startswith("gamepad") else "yellow")
     text.append("command {:+.2f} m/s, {:+.2f} m/s, {:+.2f} rad/s".format(*operator.command))
     text.append(f"   tilt {connection.tilt_rad:.2f} rad\n" if connection.robot.imu else "\n")
     text.append(

@@ -1,19 +1,29 @@
-"""An operator's keys and signals, as requests to the servo."""
+"""An operator's keys, gamepads and signals, as requests to the servo."""
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from spinal.common.libc import MILLISECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.drivers import keyboard
+from spinal.drivers.gamepad import Report, Reports
+from spinal.policies.spec import PolicySpec
 from spinal.runtime.controls import Controls
+from spinal.runtime.gamepad import DEAD_ZONE, LOST_NS, Gamepads
 from spinal.runtime.states import Phase
 
 STEP = 0.1  # m/s or rad/s for each key press
-UNKNOWN_RANGE = (-1.0, 1.0)  # what the keys reach where the policy states no range
+UNKNOWN_RANGE = (-1.0, 1.0)  # what keys and sticks reach where the policy states no range
 STEERING = {"up": (0, 1), "down": (0, -1), ",": (1, 1), ".": (1, -1), "left": (2, 1), "right": (2, -1)}
 LISTEN_S = 0.05
+PAD_LISTEN_S = 0.025
+
+
+def sticks_can_steer(spec: PolicySpec) -> bool:
+    """An arm's command is a place to reach, and a stick that springs back would send it to the origin."""
+    return "tip_position" not in spec.signals()
 
 
 class Operator:
@@ -24,6 +34,8 @@ class Operator:
         self._at_rest = at_rest or automatic
         self._asked_to_arm = self._leaving = self._hurried = False
         self._signals = 0
+        self.pads: Gamepads | None = None
+        self._stand_still = threading.Event()
         controls.command(*self.command, hold=True)
 
     def attend(self) -> bool:
@@ -57,6 +69,9 @@ class Operator:
             controls.confirm_support()
         elif key in ("x", "q"):
             self.leave(hurry=False)
+        elif self.sticks_steer:
+            if key == "0":
+                self._stand_still.set()
         elif key == "0":
             self._steer([0.0, 0.0, 0.0])
         elif key in STEERING:
@@ -64,6 +79,30 @@ class Operator:
             self._steer(
                 [self._nudged(axis, direction) if each == axis else self.command[each] for each in range(3)]
             )
+
+    def use_gamepads(self, dead_zone: float = DEAD_ZONE) -> None:
+        """From now on the sticks alone steer, so no command outlasts the pad."""
+        spec = self.controls.spec
+        ranges = (spec.command_ranges or [UNKNOWN_RANGE] * 3) if sticks_can_steer(spec) else None
+        lease_ns = round(self.controls.robot.safety.command_timeout_ms * MILLISECOND)
+        self.pads = Gamepads(ranges, dead_zone, min(LOST_NS, lease_ns))
+
+    @property
+    def sticks_steer(self) -> bool:
+        return self.pads is not None and self.pads.ranges is not None
+
+    def heed(self, report: Report | None) -> None:
+        """Take a report of the gamepads, or None after a wait without one."""
+        assert self.pads is not None
+        now_ns = self.controls.clock()
+        for key in self.pads.take(report, now_ns) if report else []:
+            self.press(key)
+        if halted := self._stand_still.is_set():
+            self._stand_still.clear()
+        command = self.pads.command(now_ns, self.controls.phase == Phase.RUNNING and not halted)
+        if self.sticks_steer:
+            self.command = list(command)
+            self.controls.command(*command)  # never held: it runs out if this thread stalls
 
     def leave(self, hurry: bool) -> None:
         self._leaving, self._hurried = True, self._hurried or hurry
@@ -96,18 +135,26 @@ class Operator:
             self._lose_keyboard()
             yield
             return
-        done = threading.Event()
-        listener = threading.Thread(target=self._listen, args=(descriptor, done), daemon=True)
-        with keyboard.single_keys(descriptor):
-            listener.start()
-            try:
-                yield
-            finally:
-                done.set()
-                listener.join()
+        with keyboard.single_keys(descriptor), _in_thread(lambda done: self._listen(descriptor, done)):
+            yield
+
+    @contextmanager
+    def listening_to_gamepads(self, reports: Reports, dead_zone: float) -> Iterator[None]:
+        self.use_gamepads(dead_zone)
+        while reports.next(0):
+            pass  # what was pressed during the start must not arm the robot
+        with _in_thread(lambda done: self._listen_to_gamepads(reports, done)):
+            yield
+
+    def _listen_to_gamepads(self, reports: Reports, done: threading.Event) -> None:
+        try:
+            while not done.is_set():
+                self.heed(reports.next(PAD_LISTEN_S))
+        finally:
+            if not done.is_set():
+                self.leave(hurry=True)
 
     def _listen(self, descriptor: int, done: threading.Event) -> None:
-        become_realtime(Priority.ESTOP)
         try:
             while not done.is_set() and keyboard.CLOSED not in (
                 keys := keyboard.read_keys(descriptor, LISTEN_S)
@@ -119,5 +166,23 @@ class Operator:
                 self._lose_keyboard()
 
     def _lose_keyboard(self) -> None:
-        if not self.automatic:  # nobody can reach the e-stop key any more
+        has_pad = self.pads is not None and (self.pads.names or not self._asked_to_arm)
+        if not self.automatic and not has_pad:  # nobody can reach an e-stop button any more
             self.leave(hurry=True)
+
+
+@contextmanager
+def _in_thread(listen: Callable[[threading.Event], None]) -> Iterator[None]:
+    done = threading.Event()
+
+    def listen_urgently() -> None:
+        become_realtime(Priority.ESTOP)
+        listen(done)
+
+    listener = threading.Thread(target=listen_urgently, daemon=True)
+    listener.start()
+    try:
+        yield
+    finally:
+        done.set()
+        listener.join()

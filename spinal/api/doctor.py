@@ -1,0 +1,52 @@
+"""The checks of the host, alone or against a robot file."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.runtime.assembly import servo_silence_ns
+from spinal.runtime.doctor.can_links import check_can
+from spinal.runtime.doctor.findings import Finding, Level
+from spinal.runtime.doctor.host import Host
+from spinal.runtime.doctor.ports import check_ports
+from spinal.runtime.doctor.timing import Jitter, check_governor, check_realtime, judge_jitter, measure_jitter
+from spinal.runtime.robot_file import Robot, SafetyEntry, as_robot
+
+MAX_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    jitter: Jitter | None  # None if it was not measured
+
+    @property
+    def problems(self) -> list[str]:
+        """What would stop a run."""
+        return [f"{each.subject}: {each.message}" for each in self.findings if each.level == Level.PROBLEM]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def as_json(self) -> dict[str, object]:
+        return {"ok": self.ok, "problems": self.problems, **asdict(self)}
+
+
+def doctor(
+    robot: Robot | Path | str | None = None, *, seconds: float = 2.0, host: Host | None = None
+) -> Diagnosis:
+    """Changes nothing, sends no frame and opens no port. It times a loop for `seconds`, unless that is 0."""
+    if not 0 <= seconds <= MAX_SECONDS:
+        raise Refused(f"seconds: {seconds:g} should be from 0 to {MAX_SECONDS}")
+    robot, host = None if robot is None else as_robot(robot), host or Host()
+    scheduling = [check_realtime(host), check_governor(host)]
+    findings = [*check_can(host, robot), *check_ports(host, robot), *scheduling]
+    if not seconds:
+        return Diagnosis(findings, None)
+    period_ns = robot.period_ns if robot else round(SECOND / Robot.model_fields["servo_hz"].default)
+    silence_ns = servo_silence_ns(robot) if robot else SafetyEntry().servo_silence_ms * MILLISECOND
+    jitter = measure_jitter(period_ns, seconds)
+    remedies = tuple(command for each in scheduling for command in each.fix)
+    return Diagnosis([*findings, judge_jitter(jitter, silence_ns, remedies)], jitter)

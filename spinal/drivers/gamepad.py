@@ -1,0 +1,122 @@
+"""Gamepads, read in a process of their own, so that SDL can neither stall nor crash its caller.
+
+A keeper replaces a reader that dies or hangs. Neither has real-time priority, with which a library that
+spins would starve the policy.
+"""
+
+import contextlib
+import json
+import select
+import socket
+import time
+from collections.abc import Iterator
+from enum import IntFlag
+from typing import NamedTuple
+
+from spinal.common.errors import Refused
+from spinal.common.libc import MILLISECOND, SECOND, now_ns
+from spinal.common.processes import Child
+from spinal.common.records import Integers, shared_zeros
+
+POLL_S = 0.001
+REPORT_NS = 20 * MILLISECOND  # a button is reported at once
+OPEN_TIMEOUT_S = 15
+HANG_NS = 3 * SECOND  # opening a wireless pad can block for a while
+KEEPER_LOOK_MS = 250
+MAX_REPORT_BYTES = 65536
+
+
+class Button(IntFlag):
+    """By position, whatever is printed on the pad. A button's bit is its number in SDL."""
+
+    SOUTH = 1 << 0
+    EAST = 1 << 1
+    WEST = 1 << 2
+    NORTH = 1 << 3
+    LEFT_SHOULDER = 1 << 9
+    RIGHT_SHOULDER = 1 << 10
+
+
+class Reading(NamedTuple):
+    connection: int  # new each time that a pad appears
+    name: str
+    heard_ns: int  # the last sign that the pad was there
+    buttons: int  # down now, or at any time since the last reading
+    sticks: tuple[float, ...]  # forward, left, and the right stick's left; -1 to 1
+
+
+class Report(NamedTuple):
+    pads: list[Reading]
+    note: str = ""  # about a device that cannot be used
+
+
+class Reports:
+    """The receiving end."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def next(self, wait_s: float) -> Report | None:
+        self._connection.settimeout(wait_s)
+        try:
+            message = self._connection.recv(MAX_REPORT_BYTES)
+        except (TimeoutError, BlockingIOError):
+            return None
+        if not message:
+            time.sleep(wait_s)  # the keeper is gone, which is a silence like any other
+            return None
+        pads, note = json.loads(message)
+        return Report([Reading(*fields, tuple(sticks)) for *fields, sticks in pads or []], note)
+
+
+@contextlib.contextmanager
+def reading_gamepads() -> Iterator[Reports]:
+    """Refuses if SDL does not start. Pads may come and go."""
+    near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with contextlib.ExitStack() as stack:
+        with far:
+            keeper = Child("spinal-pads", lambda: _keep_reader(far), [far.fileno()])
+        stack.callback(keeper.end, grace_s=1.0)
+        stack.enter_context(near).settimeout(OPEN_TIMEOUT_S)
+        try:
+            problem = json.loads(near.recv(MAX_REPORT_BYTES))[1]
+        except (OSError, ValueError):
+            problem = "SDL did not start; unplug the pads and try again"
+        if problem:
+            raise Refused(f"gamepad: {problem}")
+        yield Reports(near)
+
+
+def _keep_reader(connection: socket.socket) -> None:
+    hangup, due_ns = select.poll(), shared_zeros(1, int)
+    hangup.register(connection, select.POLLHUP)
+    while not hangup.poll(0):
+        due_ns[0] = now_ns() + OPEN_TIMEOUT_S * SECOND
+        reader = Child("spinal-sdl", lambda: _read(connection, due_ns), [connection.fileno()])
+        while not (hangup.poll(KEEPER_LOOK_MS) or reader.has_ended() or now_ns() > due_ns[0]):
+            pass
+        reader.end(grace_s=0)
+
+
+def _read(connection: socket.socket, due_ns: Integers) -> None:
+    with contextlib.suppress(ConnectionError):
+        try:
+            from spinal.drivers.gamepad_sdl import Pads
+
+            pads = Pads()
+        except (ImportError, RuntimeError) as error:
+            _send(connection, Report([], f"cannot load SDL ({error}); run: pip install 'spinal[gamepad]'"))
+            return
+        _send(connection, Report([]))
+        reported_ns = 0
+        while True:
+            due_ns[0] = now_ns() + HANG_NS
+            if pads.update() or now_ns() - reported_ns >= REPORT_NS:
+                reported_ns = now_ns()
+                _send(connection, pads.report())
+            time.sleep(POLL_S)
+
+
+def _send(connection: socket.socket, report: Report) -> None:
+    with contextlib.suppress(BlockingIOError):  # nobody listens while a run is being set up
+        connection.send(json.dumps(report).encode(), socket.MSG_DONTWAIT)

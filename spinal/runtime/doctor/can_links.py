@@ -1,0 +1,198 @@
+"""SocketCAN interfaces, against what the robot file expects of them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from spinal.drivers.buses import usb_port_of
+from spinal.runtime.doctor.findings import Finding, Level, sudo
+from spinal.runtime.doctor.host import Host
+from spinal.runtime.robot_file import BusEntry, Robot
+
+USUAL_BITRATE: int = BusEntry.model_fields["bitrate"].default
+RATE_TOLERANCE = 0.005  # the kernel reports the rate that the controller's clock can make
+UNKNOWN_RATE = 0xFFFF_FFFF  # slcand has set it behind the kernel's back
+FD_MTU = 72
+RESTART_MS = 100
+USUAL_QUEUE = 10
+LONG_QUEUE_TICKS = 4
+CANNOT_RESTART = ("gs_usb", "slcan")  # these drivers refuse restart-ms
+DROPPING_QUEUES = ("fq_codel", "codel", "fq", "cake")
+DEAF_MODES = {
+    "LISTEN-ONLY": "only listens, so no frame would leave",
+    "LOOPBACK": "is in loopback mode, so it would hear no drive",
+}
+WIRING = "check the motor power, the wiring, both terminators and the drives' bit rate"
+
+Verdict = tuple[Level, str, tuple[str, ...]]  # with its message and its fix
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Without a robot file, nothing is."""
+
+    bitrate: int | None = None
+    data_bitrate: int | None = None
+    drives: int = 0
+
+
+def check_can(host: Host, robot: Robot | None) -> Iterator[Finding]:
+    members = robot.joints_by_bus() if robot else {}
+    buses = {name: robot.buses[name] for name in members} if robot else {}
+    buses = {name: bus for name, bus in buses.items() if bus.interface == "socketcan"}
+    if robot and not buses:
+        return
+    links = host.links()
+    present = {name: link for name, link in (links or {}).items() if link.get("link_type") == "can"}
+    if links is None:
+        message = "`ip -json` gave no answer, so no CAN interface's settings were checked; install iproute2"
+        yield Finding("can_link", "CAN", Level.WARNING, message, (sudo("apt-get", "install", "iproute2"),))
+    elif robot is None:
+        if not present:
+            yield Finding("can_link", "CAN", Level.UNCHECKED, "this host has no SocketCAN interface")
+        for link in present.values():
+            yield from _Link(host, link, Wanted()).findings()
+    for name, bus in buses.items():
+        if bus.channel in present:
+            wanted = Wanted(bus.bitrate, getattr(bus, "data_bitrate", None), len(members[name]))
+            yield from _Link(host, present[bus.channel], wanted).findings()
+            if bus.usb_port and (found := usb_port_of(bus.channel)) != bus.usb_port:
+                message = f"is on {found}, not on {bus.usb_port}; correct buses.{name}, or plug it back"
+                yield Finding("usb_port", bus.channel, Level.PROBLEM, message)
+        elif links is not None or not host.read(f"sys/class/net/{bus.channel}/type"):
+            others = f" to one of {', '.join(present)}" if present else ""
+            message = f"is no CAN interface here; plug in the adapter, or change buses.{name}.channel{others}"
+            yield Finding("can_link", bus.channel, Level.PROBLEM, message)
+
+
+class _Link:
+    """One entry of `ip -json -details link`."""
+
+    def __init__(self, host: Host, link: dict[str, Any], wanted: Wanted) -> None:
+        self.name, self.link, self.wanted = link["ifname"], link, wanted
+        self.virtual = link.get("linkinfo", {}).get("info_kind") in ("vcan", "vxcan")
+        self.controller: dict[str, Any] = link.get("linkinfo", {}).get("info_data", {})
+        self.modes: list[str] = self.controller.get("ctrlmode", [])
+        device = host.root / "sys/class/net" / self.name / "device"
+        self.driver = (device / "driver").resolve().name if device.exists() else "slcan"
+        self.serious = Level.PROBLEM if wanted.drives else Level.WARNING
+        self.repair = self._repair()
+
+    def findings(self) -> Iterator[Finding]:
+        checks = {
+            "can_link": self._state,
+            "bitrate": self._bitrate,
+            "can_fd": self._fd,
+            "queue": self._queue,
+            "restart": self._restart,
+        }
+        for check, look in checks.items():
+            for level, message, fix in look():
+                yield Finding(check, self.name, level, message, fix)
+
+    def _set(self, *settings: object) -> str:
+        return sudo("ip", "link", "set", "dev", self.name, *settings)
+
+    def _while_down(self, *settings: object) -> tuple[str, ...]:
+        return self._set("down"), *([self._set(*settings)] if settings else []), self._set("up")
+
+    def _rate(self, prefix: str = "") -> int:
+        """iproute2 names it differently for controllers that have a fixed list of rates."""
+        timing = self.controller.get(f"{prefix}bittiming", {})
+        return int(timing.get("bitrate") or self.controller.get(f"{prefix}bittiming_bitrate", 0))
+
+    def _is_at(self, rate: int | None, prefix: str = "") -> bool:
+        return rate is None or math.isclose(self._rate(prefix), rate, rel_tol=RATE_TOLERANCE)
+
+    def _offers(self, rate: int, prefix: str = "") -> bool:
+        if prefix and not any(key.startswith(prefix) for key in self.controller):
+            return False  # a controller for CAN FD states the limits of its data phase
+        return rate in self.controller.get(f"{prefix}bitrate_const", [rate])
+
+    @property
+    def _lacks_fd(self) -> bool:
+        if (rate := self.wanted.data_bitrate) is None:
+            return False
+        if self.virtual:
+            return bool(self.link["mtu"] < FD_MTU)
+        return "FD" not in self.modes or "FD-NON-ISO" in self.modes or not self._is_at(rate, "data_")
+
+    def _repair(self) -> tuple[str, ...]:
+        """All that is wrong in one go, so that no finding's fix leaves the link up with a wrong setting."""
+        if not self.controller:
+            return self._while_down("mtu", FD_MTU) if self.virtual and self._lacks_fd else (self._set("up"),)
+        rate, data_rate = self.wanted.bitrate or self._rate() or USUAL_BITRATE, self.wanted.data_bitrate
+        settings: list[object] = []
+        if data_rate and self._lacks_fd and self._offers(data_rate, "data_"):
+            settings += ["bitrate", rate, "dbitrate", data_rate, "fd", "on"]  # the kernel takes them together
+            settings += ["fd-non-iso", "off"] * ("FD-NON-ISO" in self.modes)
+        elif not self._is_at(rate) and self._rate() != UNKNOWN_RATE and self._offers(rate):
+            settings += ["bitrate", rate]
+        settings += [word for mode in DEAF_MODES if mode in self.modes for word in (mode.lower(), "off")]
+        return self._while_down("type", "can", *settings) if settings else self._while_down()
+
+    def _state(self) -> Iterator[Verdict]:
+        state = self.controller.get("state")
+        for mode in sorted(DEAF_MODES.keys() & self.modes):
+            yield self.serious, DEAF_MODES[mode], self.repair
+        if "UP" not in self.link["flags"]:
+            yield self.serious, "is down", self.repair
+        elif state == "BUS-OFF":
+            yield self.serious, f"has left the bus after errors; {WIRING}", self.repair
+        elif state in ("ERROR-WARNING", "ERROR-PASSIVE"):
+            yield Level.WARNING, f"is {state.lower()} after errors; {WIRING}", self.repair
+        else:
+            yield Level.OK, "is up" + ", and virtual" * self.virtual, ()
+
+    def _bitrate(self) -> Iterator[Verdict]:
+        rate, wanted = self._rate(), self.wanted.bitrate
+        if self.virtual:
+            return
+        if not self.controller or rate == UNKNOWN_RATE:
+            yield Level.UNCHECKED, "does not tell its bit rate; with slcand, -s8 sets 1000000 bit/s", ()
+        elif wanted and not self._offers(wanted):
+            offered = ", ".join(map(str, self.controller["bitrate_const"]))
+            yield self.serious, f"cannot run at {wanted} bit/s, only at {offered}; use another adapter", ()
+        elif not rate:
+            yield self.serious, "has no bit rate", self.repair
+        elif not self._is_at(wanted):
+            yield self.serious, f"runs at {rate} bit/s, but the robot file says {wanted}", self.repair
+        else:
+            yield Level.OK, f"runs at {rate} bit/s", ()
+
+    def _fd(self) -> Iterator[Verdict]:
+        if (wanted := self.wanted.data_bitrate) is None:
+            return
+        if not self._lacks_fd:
+            yield Level.OK, "carries CAN FD" + f" at {wanted} bit/s" * (not self.virtual), ()
+        elif self.virtual or self._offers(wanted, "data_"):
+            yield self.serious, f"is not set to ISO CAN FD with data at {wanted} bit/s", self.repair
+        else:
+            yield self.serious, f"cannot carry CAN FD at {wanted} bit/s; use another adapter", ()
+
+    def _queue(self) -> Iterator[Verdict]:
+        kind, slots, drives = self.link.get("qdisc"), self.link.get("txqlen", 0), self.wanted.drives
+        if self.virtual:
+            return
+        if kind in DROPPING_QUEUES:
+            fix = sudo("tc", "qdisc", "replace", "dev", self.name, "root", "pfifo_fast")
+            yield Level.WARNING, f"queues with {kind}, which drops frames without telling the sender", (fix,)
+        resize = (self._set("txqueuelen", max(USUAL_QUEUE, 2 * drives)),)
+        if slots < drives:
+            yield Level.WARNING, f"queues {slots} frames, so a tick's {drives} leave late", resize
+        elif drives and slots > LONG_QUEUE_TICKS * max(USUAL_QUEUE, drives):
+            yield Level.WARNING, f"queues {slots} frames; a stop can wait behind other programs'", resize
+        else:
+            yield Level.OK, f"queues {slots} frames", ()
+
+    def _restart(self) -> Iterator[Verdict]:
+        if not self.controller or self.virtual:
+            return
+        if delay_ms := self.controller.get("restart_ms"):
+            yield Level.OK, f"restarts {delay_ms} ms after a bus-off", ()
+        elif self.driver in CANNOT_RESTART:
+            yield Level.UNCHECKED, f"{self.driver} has no restart-ms; a bus-off is left to the adapter", ()
+        else:
+            fix = self._while_down("type", "can", "restart-ms", RESTART_MS)
+            yield Level.WARNING, "stays off the bus after a bus-off, so no stop would reach its drives", fix

@@ -1,0 +1,93 @@
+"""Serial ports and other device files. None is opened: that alone resets some adapters."""
+
+import grp
+import os
+import shlex
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from spinal.drivers.buses import UNIX
+from spinal.runtime.doctor.findings import Finding, Level, sudo, write_as_root
+from spinal.runtime.doctor.host import Host
+from spinal.runtime.robot_file import Robot
+
+GROUP_READ_WRITE = stat.S_IRGRP | stat.S_IWGRP
+
+
+def check_ports(host: Host, robot: Robot | None) -> Iterator[Finding]:
+    if robot is None:
+        for port in _usb_ports(host):
+            yield from _check_device(host, port, Level.WARNING)
+    else:
+        yield from _check_named(host, robot)
+    for node in sorted(host.root.glob("sys/class/input/js*/device/event*")):
+        if (device := host.root / "dev/input" / node.name).exists():
+            yield _check_access(host, device, Level.WARNING, "gamepad")
+
+
+def _usb_ports(host: Host) -> list[Path]:
+    return sorted(port for kind in ("USB", "ACM") for port in host.root.glob(f"dev/tty{kind}*"))
+
+
+def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
+    fields = {robot.imu.port: "imu.port"} if robot.imu else {}
+    fields |= {switch.device: f"estop.{index}.device" for index, switch in enumerate(robot.estop)}
+    for name in robot.joints_by_bus():
+        bus = robot.buses[name]
+        if bus.interface == UNIX and os.path.exists(bus.channel):  # noqa: PTH110
+            yield Finding("can_link", bus.channel, Level.OK, "is there")
+        elif bus.interface == UNIX:
+            message = "is missing; start `spinal sim`, and use the robot file that it names"
+            yield Finding("can_link", bus.channel, Level.PROBLEM, message)
+        elif bus.interface != "socketcan" and bus.channel.startswith("/"):
+            fields[bus.channel.partition("@")[0]] = f"buses.{name}.channel"  # python-can's PORT@BAUD
+        elif bus.interface != "socketcan":
+            message = f"{bus.interface} adapters tell nothing until they are opened"
+            yield Finding("can_link", bus.channel, Level.UNCHECKED, message)
+    for port, field in fields.items():
+        # Unlike pathlib's, these tests are false for a name that is too long or out of reach.
+        if not os.path.exists(port):  # noqa: PTH110
+            found = ", ".join(map(str, _usb_ports(host)))
+            message = f"is missing; plug it in, or change {field}" + f" to one of {found}" * bool(found)
+            yield Finding("port", port, Level.PROBLEM, message)
+        elif Path(port).is_file() or Path(port).is_dir():
+            yield Finding("port", port, Level.PROBLEM, f"is no device; change {field}")
+        else:
+            yield from _check_device(host, Path(port).absolute(), Level.PROBLEM)
+
+
+def _check_device(host: Host, device: Path, serious: Level) -> Iterator[Finding]:
+    yield _check_access(host, device, serious, "port")
+    timer = host.root / "sys/class/tty" / device.resolve().name / "device/latency_timer"
+    if (delay_ms := host.read(timer)) in ("0", "1"):
+        yield Finding("latency_timer", str(device), Level.OK, f"holds bytes back for {delay_ms} ms")
+    elif delay_ms:
+        message = f"holds bytes back for {delay_ms} ms, unless its driver lets a run lower that"
+        yield Finding("latency_timer", str(device), Level.WARNING, message, (write_as_root("1", [timer]),))
+
+
+def _check_access(host: Host, device: Path, serious: Level, check: str) -> Finding:
+    if host.may_use(device):
+        return Finding(check, str(device), Level.OK, "may be read and written")
+    user, group = host.user(), _group_with_access(device)
+    if group is None:
+        advice, fix = "take it over, until it is next unplugged", sudo("chown", user, device)
+    elif user in group.gr_mem:
+        advice = f"you joined {group.gr_name} after you logged in"
+        fix = shlex.join(["newgrp", group.gr_name])
+    else:
+        advice = f"join {group.gr_name}, then log in again"
+        fix = sudo("usermod", "--append", "--groups", group.gr_name, user)
+    return Finding(check, str(device), serious, f"is closed to {user}; {advice}", (fix,))
+
+
+def _group_with_access(device: Path) -> grp.struct_group | None:
+    """Never root's: joining that opens far more than one port."""
+    status = device.stat()
+    if status.st_gid == 0 or status.st_mode & GROUP_READ_WRITE != GROUP_READ_WRITE:
+        return None
+    try:
+        return grp.getgrgid(status.st_gid)
+    except KeyError:
+        return None
