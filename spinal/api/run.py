@@ -40,7 +40,8 @@ def run(
     check_dead_zone(dead_zone)
     if sim is None and keys is None and not gamepad:
         raise Refused(
-            "hardware moves only when an operator arms it; pass keys=0 or gamepad=True, or use `spinal.connect`"
+            "hardware moves only when an operator arms it; "
+            "pass keys=0 or gamepad=True, or use `spinal.connect`"
         )
     if gamepad and lockstep:
         raise Refused("gamepad: lockstep runs on virtual time, which no hand can follow; simulate live")

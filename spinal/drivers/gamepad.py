@@ -66,7 +66,7 @@ class Reports:
             time.sleep(wait_s)  # the keeper is gone, which is a silence like any other
             return None
         pads, note = json.loads(message)
-        return Report([Reading(*fields, tuple(sticks)) for *fields, sticks in pads or []], note)
+        return Report([Reading(*fields, tuple(sticks)) for *fields, sticks in pads], note)
 
 
 @contextlib.contextmanager
@@ -75,9 +75,10 @@ def reading_gamepads() -> Iterator[Reports]:
     near, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with contextlib.ExitStack() as stack:
         with far:
-            keeper = Child("spinal-pads", lambda: _keep_reader(far), [far.fileno()])
+            keeper = Child("spinal-pads", lambda: _keep_reader(far, near), [far.fileno()])
         stack.callback(keeper.end, grace_s=1.0)
         stack.enter_context(near).settimeout(OPEN_TIMEOUT_S)
+        stack.callback(near.shutdown, socket.SHUT_RDWR)  # the caller's own forks may hold copies
         try:
             problem = json.loads(near.recv(MAX_REPORT_BYTES))[1]
         except (OSError, ValueError):
@@ -87,7 +88,9 @@ def reading_gamepads() -> Iterator[Reports]:
         yield Reports(near)
 
 
-def _keep_reader(connection: socket.socket) -> None:
+def _keep_reader(connection: socket.socket, other_end: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        other_end.close()  # still open only if it took the number of a closed stdin
     hangup, due_ns = select.poll(), shared_zeros(1, int)
     hangup.register(connection, select.POLLHUP)
     while not hangup.poll(0):

@@ -23,7 +23,7 @@ PAD_LISTEN_S = 0.025
 
 def sticks_can_steer(spec: PolicySpec) -> bool:
     """An arm's command is a place to reach, and a stick that springs back would send it to the origin."""
-    return "tip_position" not in spec.signals()
+    return not any(term.term == "tip_to_target" and not term.target_m for term in spec.observations)
 
 
 class Operator:

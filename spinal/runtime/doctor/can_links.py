@@ -71,8 +71,9 @@ class _Link:
 
     def __init__(self, host: Host, link: dict[str, Any], wanted: Wanted) -> None:
         self.name, self.link, self.wanted = link["ifname"], link, wanted
-        self.virtual = link.get("linkinfo", {}).get("info_kind") in ("vcan", "vxcan")
-        self.controller: dict[str, Any] = link.get("linkinfo", {}).get("info_data", {})
+        about = link.get("linkinfo", {})
+        self.virtual = about.get("info_kind") in ("vcan", "vxcan")
+        self.controller: dict[str, Any] = {} if self.virtual else about.get("info_data", {})
         self.modes: list[str] = self.controller.get("ctrlmode", [])
         device = host.root / "sys/class/net" / self.name / "device"
         self.driver = (device / "driver").resolve().name if device.exists() else "slcan"
@@ -187,7 +188,7 @@ class _Link:
             yield Level.OK, f"queues {slots} frames", ()
 
     def _restart(self) -> Iterator[Verdict]:
-        if not self.controller or self.virtual:
+        if not self.controller:
             return
         if delay_ms := self.controller.get("restart_ms"):
             yield Level.OK, f"restarts {delay_ms} ms after a bus-off", ()
