@@ -11,7 +11,7 @@ from spinal.cli.output import FAILED, JsonOption, print_json
 
 def doctor(
     robot: Annotated[
-        Path | None, typer.Argument(metavar="[ROBOT]", help="Check the devices that this robot file names.")
+        Path | None, typer.Argument(metavar="ROBOT", help="Check the devices that this robot file names.")
     ] = None,
     seconds: Annotated[float, typer.Option(metavar="S", help="Time a loop this long; 0 skips it.")] = 2.0,
     as_json: JsonOption = False,

@@ -9,7 +9,7 @@ import json
 import select
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -42,7 +42,8 @@ class Reading(NamedTuple):
     name: str
     heard_ns: int  # the last sign that the pad was there
     buttons: int  # down now, or at any time since the last reading
-    sticks: tuple[float, ...]  # forward, left, and the right stick's left; -1 to 1
+    sticks: Sequence[float]  # forward, left, and the right stick's left; -1 to 1
+    pressed: int = 0  # since the last reading, even if down in both
 
 
 class Report(NamedTuple):
@@ -66,7 +67,7 @@ class Reports:
             time.sleep(wait_s)  # the keeper is gone, which is a silence like any other
             return None
         pads, note = json.loads(message)
-        return Report([Reading(*fields, tuple(sticks)) for *fields, sticks in pads], note)
+        return Report([Reading(*fields) for fields in pads], note)
 
 
 @contextlib.contextmanager

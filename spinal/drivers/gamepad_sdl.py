@@ -27,7 +27,8 @@ class _Pad:
     handle: object
     name: str
     opened_ns: int
-    tapped: int = 0
+    pressed: int = 0
+    reported: bool = False
     streamed_ns: int = 0  # its last motion sample
 
 
@@ -54,7 +55,7 @@ class Pads:
         self._updated_ns = now_ns()
         while sdl2.SDL_PollEvent(event):
             if event.type == sdl2.SDL_CONTROLLERBUTTONDOWN and (pad := self._pads.get(event.cbutton.which)):
-                pad.tapped |= 1 << event.cbutton.button
+                pad.pressed |= 1 << event.cbutton.button
                 urgent = True
             elif event.type == sdl2.SDL_CONTROLLERSENSORUPDATE:
                 if pad := self._pads.get(event.csensor.which):
@@ -75,10 +76,13 @@ class Pads:
 
     def _read(self, pad: _Pad) -> Reading:
         down = sum(sdl2.SDL_GameControllerGetButton(pad.handle, number) << number for number in BUTTONS)
-        buttons, pad.tapped = down | (pad.tapped & sum(Button)), 0
+        # SDL begins with a press of each button that it finds down.
+        pressed = pad.pressed & sum(Button) if pad.reported else 0
+        pad.pressed, pad.reported = 0, True
         # SDL counts down and right as positive.
         sticks = (min(1.0, -sdl2.SDL_GameControllerGetAxis(pad.handle, axis) / FULL_STICK) for axis in STICKS)
-        return Reading(pad.opened_ns, pad.name, pad.streamed_ns or self._updated_ns, buttons, tuple(sticks))
+        heard_ns = pad.streamed_ns or self._updated_ns
+        return Reading(pad.opened_ns, pad.name, heard_ns, down | pressed, tuple(sticks), pressed)
 
     def _scan(self) -> None:
         self._scan_ns, self._note = None, ""

@@ -63,10 +63,10 @@ class _Pad:
         before, self.reading = self.reading, reading
         if now_ns - min(before.heard_ns, reading.heard_ns) > lost_ns:
             self.distrust(now_ns)
-        down, pressed = reading.buttons, reading.buttons & ~before.buttons
-        if down != before.buttons:
+        down, pressed = reading.buttons, reading.pressed | (reading.buttons & ~before.buttons)
+        if pressed or down != before.buttons:
             self.changed_ns = now_ns
-        self.spent = self.spent & down if now_ns >= self.trusted_ns else down
+        self.spent = self.spent & down & ~pressed if now_ns >= self.trusted_ns else down
         if pressed & ESTOP:  # however late it comes
             return [ESTOP_KEY]
         if pressed & STOP & ~self.spent:

@@ -18,6 +18,7 @@ ARM = Button.LEFT_SHOULDER | Button.RIGHT_SHOULDER
 START, STOP, SUPPORT, ESTOP = Button.SOUTH, Button.WEST, Button.NORTH, Button.EAST
 CENTRE, FORWARD, BACK = (0, 0, 0), (1, 0, 0), (-1, 0, 0)
 MS = 1_000_000
+QUICK = {"servo_hz": 200, "safety": {"ramp_s": 0.1, "settle_s": 0.1}}
 SILENT, UNPLUGGED, RADIO_LOST = "silent", "unplugged", "radio lost"
 
 
@@ -67,7 +68,7 @@ class Hands:
 
 @pytest.fixture
 def hands(bench):
-    return lambda **changes: Hands(bench(safety={"ramp_s": 0.1, "settle_s": 0.1}, **changes))
+    return lambda **changes: Hands(bench(**QUICK, **changes))
 
 
 def test_a_pad_alone_arms_steers_and_stops(hands, tmp_path):
@@ -117,10 +118,16 @@ def test_the_estop_damps_within_two_ticks(hands, case):
         pad.hold(0.02, second=(int(ESTOP), CENTRE))
     else:
         pad.hold(0.02, ESTOP | ARM * (case == "in a fumble"), heard_ns=int(case == "read late"))
-    pad.robot.assert_damps("estop", pressed, 0.002)
+    pad.robot.assert_damps("estop", pressed, 2 / QUICK["servo_hz"])
     stopped = pad.robot.now
     pad.hold(0.4).hold(1.1, ARM).hold(0.1, START)
     assert all(pad.robot.tap().kinds(name, stopped) == ["disable"] for name in JOINTS)
+
+
+def test_an_estop_that_was_held_counts_when_it_is_pressed_again_between_two_readings():
+    pads, held = Gamepads(None), Reading(1, "pad", 0, int(ESTOP), CENTRE)
+    assert pads.take(Report([held]), 0) == []
+    assert pads.take(Report([held._replace(pressed=int(ESTOP))]), 0) == [" "]
 
 
 @pytest.mark.parametrize("how", [SILENT, UNPLUGGED, RADIO_LOST])
@@ -185,7 +192,7 @@ def test_losing_the_terminal_stops_the_robot_only_if_there_is_no_pad(hands, has_
 
 def test_sticks_leave_an_arm_its_target(bench, tmp_path):
     policy = linear_policy(tmp_path / "p.onnx", ["tip_to_target"], [[0] * 4] * 3, tip="tip")
-    pad = Hands(bench(policy=policy, safety={"ramp_s": 0.1}), (0.3, 0, 0.2)).walk().hold(0.1, sticks=BACK)
+    pad = Hands(bench(policy=policy, **QUICK), (0.3, 0, 0.2)).walk().hold(0.1, sticks=BACK)
     assert pad.lose(UNPLUGGED).link.servo.io.command.tolist() == [0.3, 0, 0.2]
 
 

@@ -13,18 +13,10 @@ import pytest
 import spinal
 from spinal.drivers import gamepad
 from spinal.drivers.gamepad import Button, reading_gamepads
-from tests.gamepad.virtual import LB, LEFT_X, LEFT_Y, RB, RIGHT_X, A, B, VirtualPad, X, Y
+from tests.gamepad.virtual import LB, LEFT_X, LEFT_Y, PATIENCE_S, RB, RIGHT_X, A, B, VirtualPad, X, Y, until
 from tests.stand import Stand
 
 pytestmark = pytest.mark.live
-PATIENCE_S = 20
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def report_where(reports, condition):
@@ -59,7 +51,7 @@ def test_buttons_and_sticks_arrive_in_the_robots_directions(pad):
             pad.buttons[number] = 0
             reading_where(reports, lambda reading: not reading.buttons)
         pad.is_["tapping"] = True
-        assert reading_where(reports, lambda reading: reading.buttons).buttons == Button.EAST
+        assert reading_where(reports, lambda reading: reading.buttons).pressed == Button.EAST
         pad.axes[[LEFT_Y, LEFT_X, RIGHT_X]] = -32768, 32767, -16384  # up, right, half left
         sticks = reading_where(reports, lambda reading: all(reading.sticks)).sticks
     assert sticks == pytest.approx((1, -1, 0.5), abs=1e-4)
@@ -81,7 +73,8 @@ def test_a_pad_comes_back_as_a_new_connection_with_its_buttons_already_down(pad,
                 os.kill(reader, signal.SIGKILL)
             until(lambda: pad.is_["pid"] != reader)
         pad.is_["plugged"], pad.is_["hung"] = True, False
-        assert reading_where(reports, lambda reading: reading.connection != first).buttons == Button.EAST
+        back = reading_where(reports, lambda reading: reading.connection != first)
+        assert (back.buttons, back.pressed, reading_where(reports).pressed) == (Button.EAST, 0, 0)
         pad.is_["hung"] = True
     assert not psutil.pid_exists(reader)
     assert not psutil.pid_exists(int(pad.is_["pid"]))

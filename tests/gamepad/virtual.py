@@ -14,6 +14,14 @@ with warnings.catch_warnings(action="ignore"):
 A, B, X, Y, LB, RB = 0, 1, 2, 3, 9, 10
 LEFT_X, LEFT_Y, RIGHT_X = 0, 1, 2
 NO_REAL_PADS = {"SDL_GAMECONTROLLER_IGNORE_DEVICES_EXCEPT": "0x0000/0x0000"}
+PATIENCE_S = 20
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 class VirtualPad:

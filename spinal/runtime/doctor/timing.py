@@ -88,7 +88,7 @@ def judge_jitter(jitter: Jitter, silence_ns: float, remedies: tuple[str, ...]) -
     )
     advice = "" if remedies else "; close busy programs, or use a PREEMPT_RT kernel"
     if (period_us + jitter.worst_us) * MICROSECOND >= silence_ns:
-        message += f"; a gap of {silence_ns / MILLISECOND:g} ms stops a run"
+        message += f"; a gap of {silence_ns / MILLISECOND:g} ms can stop a run"
         return Finding("jitter", "loop", Level.PROBLEM, message + advice, remedies)
     if jitter.p99_us > LATE_SHARE * period_us or jitter.missed_ticks > MISSED_SHARE * jitter.ticks:
         return Finding("jitter", "loop", Level.WARNING, message + advice, remedies)

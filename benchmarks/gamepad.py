@@ -1,0 +1,83 @@
+"""How soon the servo acts on a gamepad: `python -m benchmarks.gamepad`.
+
+SDL's virtual pad drives the live turntable at 1 kHz. A real pad adds its own report interval and radio.
+"""
+
+import json
+import os
+import random
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import spinal
+from spinal.common.libc import MILLISECOND
+from spinal.drivers.gamepad import reading_gamepads
+from spinal.runtime.gamepad import DEAD_ZONE
+from spinal.runtime.operator import Operator
+from tests.gamepad.virtual import LEFT_Y, B, VirtualPad, until
+from tests.processes import BRISK, PATIENT
+from tests.turntable import swaying_policy, write_robot
+
+PRESSES, LOSSES = 100, 5
+
+
+def estop_ms(link, pad):
+    """From the press to the start of the tick that latches it."""
+    until(lambda: link.state == "idle")
+    time.sleep(random.uniform(0.03, 0.05))
+    pressed_ns, pad.buttons[B] = link.clock(), 1
+    until(lambda: link.state == "stopped")
+    assert link.stop_cause == "estop"
+    delay_ns, pad.buttons[B] = link.servo.status.stop_ns - pressed_ns, 0
+    link.reset()
+    return delay_ns / MILLISECOND
+
+
+def loss_ms(link, pad, how):
+    """From the loss at full stick until the policy is given a zero command, looked at every 5 ms."""
+    time.sleep(0.4)
+    pad.axes[LEFT_Y] = -32768
+    until(lambda: link.servo.status.command[0] == 1)
+    time.sleep(random.uniform(0, 0.02))
+    lost_ns, reader = link.clock(), int(pad.is_["pid"])
+    if how == "killed":
+        os.kill(reader, signal.SIGKILL)
+    pad.is_["plugged"], pad.is_["hung"] = how != "unplugged", how == "hung"
+    until(lambda: link.servo.status.command[0] == 0)
+    delay_ns = link.clock() - lost_ns
+    pad.axes[LEFT_Y], pad.is_["plugged"], pad.is_["hung"] = 0, True, False
+    time.sleep(1)
+    assert link.state == "running"
+    return delay_ns / MILLISECOND
+
+
+def measure(folder, monkeypatch):
+    pad, robot = VirtualPad(monkeypatch), write_robot(folder / "robot.yaml", safety=BRISK | PATIENT)
+    policy = swaying_policy(folder / "policy.onnx")
+    with (
+        reading_gamepads() as reports,
+        spinal.connect(robot, policy, spinal.Simulation(), record=False) as link,
+    ):
+        operator = Operator(link, (0, 0, 0), automatic=True, at_rest=True)
+        with operator.listening_to_gamepads(reports, DEAD_ZONE):
+            until(lambda: operator.pads.names)
+            reader = psutil.Process(int(pad.is_["pid"]))
+            reader.cpu_percent()
+            presses = [estop_ms(link, pad) for _ in range(PRESSES)]
+            figures = {"reader_cpu_percent": reader.cpu_percent(), "realtime": link.realtime}
+            figures["estop_ms_median_p95_worst"] = np.percentile(presses, [50, 95, 100]).round(2).tolist()
+            until(lambda: operator.attend() and link.state == "running")
+            for how in ("unplugged", "hung", "killed"):
+                figures[f"{how}_worst_ms"] = round(max(loss_ms(link, pad, how) for _ in range(LOSSES)))
+    return figures
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary, pytest.MonkeyPatch.context() as patch:
+        print(json.dumps(measure(Path(temporary), patch)))
