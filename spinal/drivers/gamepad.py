@@ -18,7 +18,7 @@ from spinal.common.libc import MILLISECOND, SECOND, now_ns
 from spinal.common.processes import Child
 from spinal.common.records import Integers, shared_zeros
 
-POLL_S = 0.001
+POLL_S = 0.0005  # so that an e-stop arrives within two ticks at 1 kHz
 REPORT_NS = 20 * MILLISECOND  # a button is reported at once
 OPEN_TIMEOUT_S = 15
 HANG_NS = 3 * SECOND  # opening a wireless pad can block for a while
