@@ -4,6 +4,8 @@ from .api.connection import Connection as Connection
 from .api.connection import Result as Result
 from .api.connection import Simulation as Simulation
 from .api.connection import connect as connect
+from .api.doctor import Diagnosis as Diagnosis
+from .api.doctor import doctor as doctor
 from .api.replay import replay as replay
 from .api.report import Report as Report
 from .api.report import report as report

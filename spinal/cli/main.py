@@ -5,7 +5,14 @@ import sys
 
 import typer
 
-from spinal.cli import policy_commands, replay_command, report_command, robot_commands, validate_command
+from spinal.cli import (
+    doctor_command,
+    policy_commands,
+    replay_command,
+    report_command,
+    robot_commands,
+    validate_command,
+)
 from spinal.cli.output import REFUSED, print_json
 from spinal.common.errors import Refused
 
@@ -25,6 +32,7 @@ app.command()(robot_commands.sim)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
+app.command()(doctor_command.doctor)
 
 
 def main() -> None:

@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from spinal.sim_harness.hipnuc_imu import write_packet
 
 from spinal.common.records import record
 from spinal.drivers import hipnuc
 from spinal.drivers.imu import Chunk, ImuReader, ImuSample
-from spinal.sim_harness.hipnuc_imu import write_packet
 
 
 @pytest.fixture(scope="module")

@@ -103,8 +103,8 @@ class Rig:
 
     def _carry(self, index):
         motor, joint = self.motors[index], self.servo.joints[index]
-        frame, asked = self.servo.outbox[joint.drive], self.servo.drives[joint.drive].setpoint
-        payload = bytes(frame.payload)
+        frame, asked = self.servo.outbox[joint.first_frame], self.servo.drives[joint.drive].setpoint
+        payload = bytes(frame.payload)[: frame.length]
         sent = motor.read(frame.can_id, payload)
         # These hold in every test. The encoder would hide a value that is not finite, so look before it.
         assert abs(sent.torque) <= motor.limit and sent.kind != "zero", sent
