@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimator, loop, stops, walking
+from benchmarks import estimator, loop, stops, validation, walking
 from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
@@ -28,9 +28,15 @@ BENCHMARKS = {
     "estimates": reports.estimates,
     "estimator": estimator.accuracy,
     "estimator_cost": estimator.cost,
+    "validation": validation.default_run,
+    "validation_fragile": validation.fragile_run,
+    "validation_scaling": validation.scaling,
+    "validation_spoiled": validation.spoiled,
     "soak": walking.soak,
 }
-NEED_CORPUS = ("lockstep", "footprint", "report", "estimates", "estimator", "estimator_cost", "soak")
+NAMES = list(BENCHMARKS)
+NEED_CORPUS = set(NAMES[NAMES.index("lockstep") :]) - {"stops"}
+BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 
 
 def targets(name, found):
@@ -57,6 +63,10 @@ def targets(name, found):
             yield f"{fault}_worst_ms", delays["worst_ms"], None, delays["limit_ms"]
     elif name == "report":
         yield "report_of_10_minutes_s", found["seconds"], None, 20
+    elif name == "validation":
+        yield "validation_s", found["seconds"], None, 120
+    elif name == "validation_scaling":
+        yield "ten_times_the_episodes", found["seconds_ratio"], None, 11
     elif name == "soak":
         yield "false_stops", int(found["stop_cause"] is not None), None, 0
 
@@ -80,13 +90,13 @@ def report(name, found, results):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; by default all but soak")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; by default those up to stops")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
     machine = {"processor": platform.machine(), "cores": os.cpu_count(), "realtime": may_be_realtime()}
     results = {"machine": machine, "speedup": {}, "missed": []}
     print(machine)
-    for name in options.names or list(BENCHMARKS)[:-1]:
+    for name in options.names or BY_DEFAULT:
         if name in NEED_CORPUS and not walking.MODEL.is_file():
             print(f"\n{name}: skipped, as it needs the corpus in ../shared")
             continue

@@ -13,6 +13,8 @@ from .api.report import write_gif as write_gif
 from .api.run import run as run
 from .api.simulate import Endpoints as Endpoints
 from .api.simulate import serve_simulation as serve_simulation
+from .api.validate import run_episode as run_episode
+from .api.validate import validate as validate
 from .common.errors import Refused as Refused
 from .policies.export import export_policy as export_policy
 from .policies.file import PolicyFile as PolicyFile
@@ -28,3 +30,6 @@ from .runtime.robot_file import Robot as Robot
 from .runtime.robot_file import load_robot as load_robot
 from .sim_harness.faults import Fault as Fault
 from .sim_harness.starter import write_starter as write_starter
+from .sim_harness.validation.scenario import Scenario as Scenario
+from .sim_harness.validation.verdict import Validation as Validation
+from .sim_harness.variation import Variation as Variation

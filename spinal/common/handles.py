@@ -15,6 +15,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 
 _WORDS = 4  # of a member: its address, then its shape
+_TYPES: dict[object, Any] = {}
 _WORD = ir.IntType(64)
 
 
@@ -43,8 +44,18 @@ class Handle:
                 raise ValueError(f"{type(bundle).__name__} holds an array with gaps")
             words[: 1 + member.ndim] = np.frombuffer(member, np.uint8).ctypes.data, *member.shape
         self.address = self._words.ctypes.data
-        member_types = dict(zip(bundle._fields, map(numba.typeof, self._members), strict=True))
+        member_types = dict(zip(bundle._fields, map(_type_of, self._members), strict=True))
         self._numba_type_ = HandleType(type(bundle).__name__, member_types)
+
+
+def _type_of(member: Any) -> Any:
+    """numba takes long to work out a record's type, and a sweep asks for the same ones again and again."""
+    if isinstance(member, Handle):
+        return member._numba_type_
+    key = type(member), member.dtype, member.ndim, member.flags.writeable, member.flags.aligned
+    if key not in _TYPES:
+        _TYPES[key] = numba.typeof(member)
+    return _TYPES[key]
 
 
 def _model(manager: Any, kind: HandleType) -> Any:

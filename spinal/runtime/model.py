@@ -32,7 +32,7 @@ def read_model(path: Path) -> Any:
         if root.tag != "robot":
             return mujoco.MjSpec.from_file(str(path.resolve()))
         for mesh in root.iter("mesh"):
-            mesh.set("filename", str(_find_mesh(path.resolve(), mesh.get("filename", ""))))
+            mesh.set("filename", str(find_mesh(path.resolve(), mesh.get("filename", ""))))
         spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
     except (ValueError, RecursionError) as error:
         raise Refused(f"{path}: MuJoCo cannot read it: {error}") from None
@@ -41,7 +41,7 @@ def read_model(path: Path) -> Any:
     return spec
 
 
-def _find_mesh(urdf: Path, name: str) -> Path:
+def find_mesh(urdf: Path, name: str) -> Path:
     """`package://robot/meshes/a.stl` is below one of the URDF's parent folders, with or without `robot`."""
     relative = Path(name.removeprefix("package://").removeprefix("file://"))
     tails = (relative, Path(*relative.parts[1:]))

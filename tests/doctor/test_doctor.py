@@ -83,9 +83,10 @@ class StandIn(Host):
             "joints": {name: {"bus": "left"} for name in JOINTS},
             "imu": {"port": str(self.port)},
         }
-        robot = load_robot(write_robot(self.root / "robot.yaml", **merged(one_bus, changes)))
-        robot.buses["left"] = robot.buses["left"].model_copy(update={"data_bitrate": data_bitrate})
-        return robot
+        if data_bitrate:
+            one_bus["buses"]["left"]["data_bitrate"] = data_bitrate
+            one_bus["joints"] = {name: {"bus": "left", "drive": "moteus/r4"} for name in JOINTS}
+        return load_robot(write_robot(self.root / "robot.yaml", **merged(one_bus, changes)))
 
     def complaints(self, robot):
         findings = doctor(robot, seconds=0, host=self).findings

@@ -33,7 +33,7 @@ def wrist(**changes):
         (wrist(range_rad=None), "continuous: true"),
         (wrist(id=16), "from 1 to 15"),
         (wrist(id=2), "also joints.(wrist|elbow).id"),
-        (wrist(reply_id=2), "give each its own"),
+        (wrist(reply_id=2), "change one"),
         (wrist(bus="lft"), "did you mean 'left'"),
         (wrist(drive="damiao/DM431"), "did you mean 'DM4310'"),
         (wrist(drive="DM4310"), "family/model"),

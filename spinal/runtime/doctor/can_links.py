@@ -54,8 +54,9 @@ def check_can(host: Host, robot: Robot | None) -> Iterator[Finding]:
         for link in present.values():
             yield from _Link(host, link, Wanted()).findings()
     for name, bus in buses.items():
-        if bus.channel in present:
-            wanted = Wanted(bus.bitrate, getattr(bus, "data_bitrate", None), len(members[name]))
+        if robot and bus.channel in present:
+            frames = sum(robot.joints[joint].family.frames_per_tick for joint in members[name])
+            wanted = Wanted(bus.bitrate, robot.data_bitrate(name) or None, frames)
             yield from _Link(host, present[bus.channel], wanted).findings()
             if bus.usb_port and (found := usb_port_of(bus.channel)) != bus.usb_port:
                 message = f"is on {found}, not on {bus.usb_port}; correct buses.{name}, or plug it back"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
-from spinal.runtime.model import _find_mesh, read_xml
+from spinal.runtime.model import find_mesh, read_xml
 
 MAX_PARCEL_BYTES = 2 * 1024**3
 _FOLDERS = ("assetdir", "meshdir", "texturedir")
@@ -38,7 +38,7 @@ def _named_files(model: Path, documents: dict[Path, ElementTree.Element]) -> Ite
     folders = {"", *(compiler.get(key, "") for compiler in compilers for key in _FOLDERS)}
     for path, root in documents.items():
         for name in (value for each in root.iter() for key, value in each.items() if _FILE.fullmatch(key)):
-            names = {name, str(_find_mesh(model, name))} if root.tag == "robot" else {name}
+            names = {name, str(find_mesh(model, name))} if root.tag == "robot" else {name}
             homes = {home / folder for home in (model.parent, path.parent) for folder in folders}
             places = {Path(os.path.normpath(home / each)) for home in homes for each in names}
             yield from filter(os.path.isfile, places)
