@@ -4,7 +4,10 @@ READY := .venv/installed
 SAFETY := tick sensing checks faults states phases preflight handover targets torque edge
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: test test-slow lint coverage mutate socketcan bench soak
+.PHONY: demo test test-slow lint coverage mutate socketcan bench soak
+
+demo: .venv/runs
+	$(BIN)/spinal demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/python -m tests.compile_kernels
@@ -39,7 +42,12 @@ bench: $(READY)
 soak: $(READY)
 	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") soak
 
+.venv/runs: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@
+	touch $@ .venv/runs

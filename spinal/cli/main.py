@@ -5,26 +5,45 @@ import sys
 
 import typer
 
-from spinal.cli import policy_commands, replay_command, report_command, robot_commands, validate_command
+from spinal.cli import (
+    demo_command,
+    doctor_command,
+    policy_commands,
+    replay_command,
+    report_command,
+    robot_commands,
+    run_command,
+    train_arm_command,
+    validate_command,
+)
 from spinal.cli.output import REFUSED, print_json
 from spinal.common.errors import Refused
 
 app = typer.Typer(
-    help="Take a trained robot policy to real motors.\n\nExample: spinal run robot.yaml policy.onnx --sim",
+    help="Take a trained robot policy to real motors.\n\nExample: spinal demo",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo_command.demo)
 app.command()(robot_commands.init)
 app.command()(policy_commands.export)
 app.command("import")(policy_commands.import_)
 app.command()(policy_commands.check)
-app.command()(robot_commands.run)
+app.command()(run_command.run)
 app.command()(robot_commands.sim)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
+app.command()(doctor_command.doctor)
+train = typer.Typer(
+    help="Train a bundled robot's policies again.\n\nExample: spinal train arm",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+train.command()(train_arm_command.arm)
+app.add_typer(train, name="train")
 
 
 def main() -> None:

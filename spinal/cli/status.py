@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from rich.console import Console
@@ -23,6 +23,16 @@ NO_REALTIME = (
     "'@realtime - rtprio 49' to /etc/security/limits.conf, join the group realtime and log in again."
 )
 COLOURS = {"running": "green", "ready": "green", "damping": "red", "stopped": "red"}
+PROMPTS = {
+    Phase.IDLE: ": stand clear, then press a to arm",
+    Phase.READY: ": press g to start the policy",
+    Phase.BALANCING: ": hold the robot, then press y",
+}
+PAD_PROMPTS = {
+    Phase.IDLE: ": stand clear, then hold both shoulder buttons for 1 s to arm",
+    Phase.READY: ": press the bottom button (A) to start the policy",
+    Phase.BALANCING: ": hold the robot, then hold the top button (Y)",
+}
 
 
 @contextmanager
@@ -60,10 +70,12 @@ def _paint(connection: Connection, operator: Operator, done: threading.Event) ->
         while not done.wait(REFRESH_S / 4):
             lines = {
                 f"{connection.state}{_prompt(connection, operator)}": "",
+                **dict.fromkeys(_gamepad_lines(operator), ""),
                 **_by_subject(connection.warnings),
             }
-            for subject in lines.keys() - said:
-                console.print(lines[subject] or subject)
+            for subject, line in lines.items():
+                if subject not in said:
+                    console.print(line or subject)
             said = set(lines)
 
 
@@ -75,12 +87,17 @@ def _prompt(connection: Connection, operator: Operator) -> str:
     phase = connection.phase
     if operator.automatic:
         return ""
-    if phase == Phase.BALANCING and connection.robot.needs_support:
-        return ": hold the robot, then press y"
-    return {
-        Phase.IDLE: ": stand clear, then press a to arm",
-        Phase.READY: ": press g to start the policy",
-    }.get(phase, "")
+    if phase == Phase.BALANCING and not connection.robot.needs_support:
+        return ""
+    return (PAD_PROMPTS if operator.pads else PROMPTS).get(phase, "")
+
+
+def _gamepad_lines(operator: Operator) -> list[str]:
+    if (pads := operator.pads) is None:
+        return []
+    if not (names := pads.names):
+        return [f"no gamepad: {pads.note or 'connect one; if it is connected, run spinal doctor'}"]
+    return [f"gamepad: {', '.join(names)}", *(["let go of the sticks to steer"] * pads.needs_centring)]
 
 
 def _panel(connection: Connection, operator: Operator) -> Text:
@@ -88,8 +105,11 @@ def _panel(connection: Connection, operator: Operator) -> Text:
     text = Text(no_wrap=True, overflow="crop")
     text.append(f" {state.upper()} ", f"bold reverse {COLOURS.get(state, 'yellow')}")
     text.append(f"{_prompt(connection, operator).removeprefix(':')}\n", "bold")
-    text.append("SPACE e-stop", "bold red")
-    text.append("   x stop   arrows , . steer   0 stand still\n")
+    text.append("SPACE or right button (B) e-stop" if operator.pads else "SPACE e-stop", "bold red")
+    text.append("   x or left button (X) stop" if operator.pads else "   x stop")
+    text.append("   0 stand still\n" if operator.sticks_steer else "   arrows , . steer   0 stand still\n")
+    for line in _gamepad_lines(operator):
+        text.append(f"{line}\n", "" if line.startswith("gamepad") else "yellow")
     text.append("command {:+.2f} m/s, {:+.2f} m/s, {:+.2f} rad/s".format(*operator.command))
     text.append(f"   tilt {connection.tilt_rad:.2f} rad\n" if connection.robot.imu else "\n")
     text.append(
@@ -110,7 +130,8 @@ def _panel(connection: Connection, operator: Operator) -> Text:
     return text
 
 
-def print_summary(result: Result) -> None:
+def print_summary(result: Result, closing: Sequence[str] = ()) -> None:
+    """`closing` takes the place of the hint at a report."""
     lines = [
         f"Stopped ({result.stop_cause}): {result.stop_message}" if result.stop_cause else "Ended normally."
     ]
@@ -123,13 +144,14 @@ def print_summary(result: Result) -> None:
     name, share = max(result.saturation.items(), key=lambda entry: entry[1])
     saturated = f"; {name} was at it most, {share:.1%} of the time" if share else ""
     lines.append(f"torque  peak {result.peak_torque_ratio:.0%} of the limit{saturated}")
-    if outcome := result.simulated:
+    if (outcome := result.simulated) and (outcome.max_tilt_rad or outcome.fell):  # not on a fixed base
         speed = ", mean velocity {:.3f} m/s, {:.3f} m/s, {:.3f} rad/s"
         lines.append(
             f"robot   {'FELL' if outcome.fell else 'did not fall'}"
             + (speed.format(*outcome.mean_velocity) if outcome.mean_velocity else "")
         )
-    if result.recording:
+    lines += closing
+    if result.recording and not closing:
         lacking = f" (lacks {result.dropped_ticks} ticks)" if result.dropped_ticks else ""
         lines.append(f"To see it{lacking}: spinal report {shlex.quote(result.recording)} -o report.html")
     with suppress(OSError):  # the terminal may have hung up

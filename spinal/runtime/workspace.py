@@ -50,7 +50,7 @@ class Guard:
         status.at_rest = True  # without it, the servo refuses wherever it would matter
         status.requests.rests_at_default = self._servo.mailbox.rests_at_default
         for index in range(len(joints)):
-            preflight._find_turn(self._servo._replace(joints=joints, status=status), index)
+            preflight.find_turn(self._servo._replace(joints=joints, status=status), index)
         return joints["position"], status.found
 
     def check_arming(self, start: Floats) -> Obstruction | None:

@@ -1,0 +1,49 @@
+"""The bundled robots, each with something to show."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinal.common.errors import Refused, suggest
+from spinal.sim_harness.robots import FOLDER
+
+
+@dataclass(frozen=True)
+class Demo:
+    folder: Path
+    policies: tuple[str, ...]
+    duration_s: float
+    command: str
+
+    @property
+    def robot(self) -> Path:
+        return self.folder / "robot.yaml"
+
+    def policy(self, name: str | None = None) -> Path:
+        name = (name or self.policies[0]).lower().removesuffix(".onnx")
+        if name not in self.policies:
+            raise Refused(f"--policy: the {self.folder.name} has no '{name}'; {suggest(name, self.policies)}")
+        return self.folder / f"{name}.onnx"
+
+
+DEMOS = {
+    "quadruped": Demo(FOLDER / "quadruped", ("walk", "walk-delta"), 8.0, "0.8,0,0"),
+    "arm": Demo(FOLDER / "arm", ("dqn", "q-table"), 3.0, "0,0,0"),
+}
+
+
+def find_demo(name: str) -> Demo:
+    if name.lower() not in DEMOS:
+        raise Refused(f"there is no demo '{name}'; {suggest(name, DEMOS)}")
+    return DEMOS[name.lower()]
+
+
+def final_distance_m(recording: Path | str) -> float | None:
+    """From an arm's tip to its target, at the policy's last step. None for other robots."""
+    from spinal.runtime.recording.reader import load_recording
+
+    run = load_recording(recording)
+    targets = [term.target_m for term in run.policy.spec.observations if term.target_m]
+    running = run.ticks["time_ns"][run.ticks["phase"] == run.about["phases"].index("running")]
+    steps = run.steps[run.steps["time_ns"] <= running.max(initial=0)]
+    return math.dist(steps["tip_position"][-1], targets[0]) if targets and len(steps) else None

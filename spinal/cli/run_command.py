@@ -1,0 +1,149 @@
+"""`spinal run`."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
+from spinal.cli.robot_commands import FaultOption, FramesOption, RobotArgument, SeedOption, ViewOption
+from spinal.common.errors import Refused
+
+if TYPE_CHECKING:
+    from spinal.api.connection import Result
+
+Command = Callable[..., None]
+
+
+def perform(
+    robot: RobotArgument,
+    policy: Annotated[
+        Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
+    ],
+    sim: Annotated[bool, typer.Option("--sim", help="Simulate: open no device, and arm at once.")] = False,
+    lockstep: Annotated[
+        bool, typer.Option("--lockstep", help="Simulate on virtual time: fast, and the same on every run.")
+    ] = False,
+    command: Annotated[str, typer.Option(metavar="VX,VY,YAW", help="Velocity, in m/s and rad/s.")] = "0,0,0",
+    gamepad: Annotated[
+        bool, typer.Option("--gamepad", help="Arm, steer and stop from a gamepad. Needs no terminal.")
+    ] = False,
+    dead_zone: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of a stick's travel, that counts as centred. 0.15 by default."),
+    ] = None,
+    duration: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Stop after this much policy time. Lockstep's default is 10."),
+    ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record here, not in the folder that is pruned.")
+    ] = None,
+    no_record: Annotated[bool, typer.Option("--no-record", help="Record nothing.")] = False,
+    term: TermOption = None,
+    at_rest: Annotated[
+        bool, typer.Option("--at-rest", help="The robot is in its rest pose, which tells each motor's turn.")
+    ] = False,
+    wiring: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
+    ] = None,
+    sim_truth: Annotated[
+        bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
+    ] = False,
+    fault: FaultOption = None,
+    frames: FramesOption = None,
+    view: ViewOption = False,
+    seed: SeedOption = 0,
+) -> "Result":
+    simulated = sim or lockstep
+    sim_options = {
+        "--wiring": wiring,
+        "--sim-truth": sim_truth,
+        "--fault": fault,
+        "--frames": frames,
+        "--view": view,
+    }
+    for name, value in sim_options.items():
+        if value and not simulated:
+            raise Refused(f"{name}: applies to simulation only; add --sim")
+    if record and no_record:
+        raise Refused("--no-record: contradicts --record; give one of them")
+    if dead_zone is not None and not gamepad:
+        raise Refused("--dead-zone: applies to a gamepad only; add --gamepad")
+    velocity = _numbers(command)
+    gc.disable()  # imports make a great deal to collect, and none of it is garbage
+    from spinal.api import run as api
+    from spinal.api.connection import Simulation
+    from spinal.cli.status import showing_status
+    from spinal.common.processes import name_process
+    from spinal.policies.user_terms import load_terms
+    from spinal.runtime.gamepad import DEAD_ZONE
+
+    name_process("spinal")
+    gc.freeze()
+    gc.enable()
+    return api.run(
+        robot,
+        policy,
+        Simulation(lockstep, wiring, fault or (), sim_truth, frames, view, seed) if simulated else None,
+        command=velocity,
+        duration_s=duration,
+        terms=load_terms(term or []),
+        record=record or not no_record,
+        at_rest=at_rest,
+        keys=0 if sys.stdin else None,
+        gamepad=gamepad,
+        dead_zone=DEAD_ZONE if dead_zone is None else dead_zone,
+        display=None if lockstep else showing_status,
+    )
+
+
+def with_options_of_a_run(*but: str) -> Callable[[Command], Command]:
+    """A command's `**options` become the parameters of `perform` that it does not have itself."""
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        taken = {*but, *(each.name for each in own)}
+        shared = [each for each in inspect.signature(perform).parameters.values() if each.name not in taken]
+        ordered = sorted([*own, *shared], key=lambda each: each.name == "as_json")
+        command.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in ordered])
+        return command
+
+    return decorate
+
+
+@with_options_of_a_run()
+def run(as_json: JsonOption = False, **options: Any) -> None:
+    """Run a policy on a robot, real or simulated.
+
+    Keys: space is the e-stop, a arms, g starts the policy, x stops, y confirms that the robot is held.
+    The arrows, comma and full stop steer, and 0 stands still.
+
+    Gamepad, in Xbox names: B is the e-stop, LB and RB held for 1 s arm, A starts, X stops, Y held confirms.
+    The left stick walks and the right stick turns.
+
+    Example: spinal run robot.yaml policy.onnx --sim --command 0.5,0,0 --duration 10
+    """
+    result = perform(**options)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        from spinal.cli.status import print_summary
+
+        print_summary(result)
+    raise typer.Exit(status_of(result))
+
+
+def status_of(result: "Result") -> int:
+    return FAILED if result.stop_cause or (result.simulated and result.simulated.fell) else 0
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").replace(",", " ").replace(";", " ").split()]
+    except ValueError:
+        raise Refused(f"--command {text}: should be three numbers, such as 0.5,0,0") from None

@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.processes import spinal
+
+
+@pytest.mark.parametrize("policy", ["walk", "walk-delta"])
+def test_the_quadruped_walks_with_nothing_but_its_own_sensors(policy):
+    result = json.loads(spinal("demo", "--lockstep", "--policy", policy, "--json").stdout)
+    assert (result["stop_cause"], result["fell"]) == (None, False)
+    assert result["mean_velocity"] == pytest.approx([0.8, 0, 0], abs=0.08)
+
+
+def test_the_arm_reaches_and_a_report_is_made(tmp_path):
+    ended = spinal("demo", "arm", "--lockstep", "--record", tmp_path / "arm.mcap", "--json")
+    result = json.loads(ended.stdout)
+    assert ended.returncode == 0 and result["tip_error_m"] < 0.08
+    assert "shoulder" in Path(result["report"]).read_text("utf-8")
+
+
+def test_an_unknown_name_is_refused_with_the_nearest():
+    ended = spinal("demo", "quadrupd")
+    assert ended.returncode == 2 and "quadruped" in ended.stderr
