@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from spinal.common.records import fill, record
-from spinal.drivers import damiao
+from spinal.drivers import damiao, mit_frames
 from spinal.drivers.drive import Drive, Heard, Order, assign
 from spinal.drivers.frames import ERROR, EXTENDED, REMOTE, Frame
-from spinal.sim_harness import damiao_drive
+from spinal.sim_harness.emulators.mit import read_command
 
 FIELDS = ("position", "velocity", "torque", "kp", "kd")
 
@@ -21,20 +21,20 @@ def vectors(shared):
 def drive_of(motor_id, model="DM4310", **values):
     drive = record(Drive)
     fill(drive, can_id=motor_id, reply_id=motor_id + 16, **values)
-    damiao.set_scales(drive.scales, damiao.MODELS[model])
+    damiao.FAMILY.prepare(drive, damiao.MODELS[model], None)
     return drive
 
 
 def frame_of(can_id, data):
     frame = record(Frame)
-    fill(frame, can_id=can_id, length=len(data), payload=bytearray(data.ljust(8, b"\0")))
+    fill(frame, can_id=can_id, length=len(data), payload=bytearray(data.ljust(64, b"\0")))
     return frame
 
 
 def encoded(drive):
     frame = record(Frame)
-    damiao.encode(drive, frame)
-    return frame.can_id, frame.payload.tobytes()
+    damiao.encode(drive, frame, 0)
+    return frame.can_id, frame.payload[:8].tobytes()
 
 
 def codes(data):
@@ -44,7 +44,7 @@ def codes(data):
 
 def test_ranges_match_the_vendors(vectors):
     for model, ranges in vectors["ranges"].items():
-        assert tuple(vars(damiao.MODELS[model]).values()) == tuple(ranges.values())
+        assert tuple(vars(damiao.MODELS[model]).values())[:5] == tuple(ranges.values())
 
 
 def test_commands_match_the_vendors_bytes(vectors):
@@ -84,7 +84,7 @@ def test_special_and_register_frames_match_the_vendors_bytes(vectors):
         elif case["name"] in operations and isinstance(case.get("value", 0), int):
             operation = operations[case["name"]]
             damiao.put_register(frame, case["motor_id"], operation, case["register"], case.get("value", 0))
-            assert frame.payload.tobytes() == expected
+            assert frame.payload[:8].tobytes() == expected
             compared.add(case["name"])
     assert compared == {*orders, *operations}
 
@@ -112,8 +112,8 @@ def test_any_setpoint_arrives_as_the_nearest_that_fits_and_never_as_a_special_fr
             choices = [rng.uniform(-1.2, 1.2) * high, high, math.inf, -math.inf, math.nan]
             host.setpoint[name] = rng.choice(choices, p=[0.5, 0.35, 0.05, 0.05, 0.05])
         frame = frame_of(*encoded(host))
-        assert not damiao.is_special(frame)
-        damiao_drive.read_command(motor, frame)
+        assert not mit_frames.is_special(frame)
+        read_command(motor, frame, motor.setpoint)
         for name in FIELDS:
             scale, wanted = host.scales[name], np.nan_to_num(host.setpoint[name])
             assert abs(motor.setpoint[name] - np.clip(wanted, scale.low, scale.high)) <= 0.51 * scale.step

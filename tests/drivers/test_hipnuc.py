@@ -2,11 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from spinal.sim_harness.hipnuc_imu import write_packet
 
+from spinal.common import hooks
 from spinal.common.records import record
 from spinal.drivers import hipnuc
-from spinal.drivers.imu import Chunk, ImuReader, ImuSample
+from spinal.drivers.imu import Chunk, ImuReader, parse
+from spinal.sim_harness.emulators.hipnuc import write_sample
+from spinal.sim_harness.memory import EmulatedImu
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +19,14 @@ def vectors(shared):
 def feed(reader, data):
     chunk = record(Chunk)
     chunk.content[: len(data)], chunk.length = bytearray(data), len(data)
-    return hipnuc.parse(reader, chunk)
+    reader.scanner = hooks.address_of(hipnuc.scan, ImuReader, int)
+    return parse(reader, chunk)
 
 
 def packet(number):
-    sample, content = record(ImuSample), np.zeros(hipnuc.PACKET_BYTES, np.uint8)
-    sample.orientation[0] = number
-    write_packet(content, sample, number)
-    return content.tobytes()
+    imu = record(EmulatedImu)
+    imu.sample.orientation[0] = number
+    return imu.packet[: write_sample(imu, number)].tobytes()
 
 
 def test_packets_match_the_vendors_decoder(vectors):
