@@ -1,0 +1,1 @@
+"""Recipes for the bundled policies. Only the CLI imports this package."""
