@@ -1,0 +1,64 @@
+"""Left for right. The robot is symmetric, so what one side learns holds for the other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Floats, Integers
+from spinal.policies.layout import Part, frame_parts, observation_slots
+from spinal.policies.memory import Source
+from spinal.policies.spec import PolicySpec
+from spinal.training.quadruped.specs import LEG_POSE_RAD
+
+OTHER_LEG = (1, 0, 3, 2)
+VECTOR_SIGNS, COMMAND_SIGNS = (1, -1, 1), (1, -1, -1)
+_SIGNS = {
+    Source.LINEAR_VELOCITY: VECTOR_SIGNS,
+    Source.GRAVITY: VECTOR_SIGNS,
+    Source.ANGULAR_VELOCITY: (-1, 1, -1),
+    Source.COMMAND: COMMAND_SIGNS,
+    Source.ROTATION: tuple(row * column for row in VECTOR_SIGNS for column in VECTOR_SIGNS),
+    Source.CLOCK: (-1,) * len(OTHER_LEG),  # a mirrored trot is half a cycle ahead
+}
+
+
+class Mirror(NamedTuple):
+    """Value i of the image is `signs[i]` times value `order[i]`."""
+
+    order: Integers
+    signs: Floats
+
+    def image(self, values: Floats) -> Floats:
+        return values[..., self.order] * self.signs
+
+    def then(self, other: "Mirror") -> "Mirror":
+        """For this vector followed by the other."""
+        return Mirror(np.r_[self.order, other.order + len(self.order)], np.r_[self.signs, other.signs])
+
+
+def in_place(*signs: int) -> Mirror:
+    return Mirror(np.arange(len(signs)), np.array(signs, np.float64))
+
+
+def per_leg(*signs: int) -> Mirror:
+    order = [leg * len(signs) + place for leg in OTHER_LEG for place in range(len(signs))]
+    return Mirror(np.array(order), np.tile(np.array(signs, np.float64), len(OTHER_LEG)))
+
+
+JOINTS = per_leg(*(-1 if joint == "hip" else 1 for joint in LEG_POSE_RAD))
+
+
+def observation_mirror(spec: PolicySpec) -> Mirror:
+    frame = frame_parts(spec)
+    slots = [(frame[element], age) for element, age in observation_slots(spec, frame)]
+    places = {(part.term, part.index, part.wave, age): place for place, (part, age) in enumerate(slots)}
+    order = [places[part.term, _twin(part)[0], part.wave, age] for part, age in slots]
+    return Mirror(np.array(order), np.array([_twin(part)[1] for part, _ in slots], np.float64))
+
+
+def _twin(part: Part) -> tuple[int, float]:
+    if part.source in _SIGNS:
+        return part.index, _SIGNS[part.source][part.index]
+    if part.source == Source.FOOT_CONTACT:
+        return OTHER_LEG[part.index], 1
+    return int(JOINTS.order[part.index]), JOINTS.signs[part.index]

@@ -1,0 +1,62 @@
+"""Train one of the quadruped's policies, from a checkpoint if there is one, and export it."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from spinal.common.errors import Refused
+from spinal.common.files import refuse_input_as_output
+from spinal.training.quadruped.learner import ROBOTS, Learner
+
+SAVE_EVERY_S = 30.0
+
+
+@dataclass(frozen=True)
+class Trained:
+    policy: Path
+    checkpoint: Path
+    log: Path
+    steps: int
+    finished: bool
+    cpu_s: float
+
+
+class Training:
+    def __init__(self, name: str, output: Path, folder: Path, seed: int = 0, robots: int = ROBOTS) -> None:
+        torch.set_num_threads(1)  # more are slower on networks this small, above all on a busy machine
+        self._output, self._log = output, folder / f"{name}.jsonl"
+        self.learner = learner = Learner(name, seed, folder / f"{name}.pt", robots)
+        refuse_input_as_output(output, [learner.checkpoint, self._log])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(
+                f"{folder}: cannot be made ({error.strerror}); give another --checkpoints"
+            ) from None
+
+    def run(self, steps: int, seconds: float, report: Callable[[dict[str, float]], None]) -> Trained:
+        """Go on until `steps` in all, or for `seconds`."""
+        learner, rows = self.learner, []
+        started = saved = time.monotonic()
+        cpu_origin = time.process_time() - learner.cpu_s
+        while learner.steps < steps and time.monotonic() - started < seconds:
+            rows.append(learner.improve(steps))
+            learner.cpu_s = time.process_time() - cpu_origin
+            report(rows[-1])
+            if time.monotonic() - saved > SAVE_EVERY_S:
+                self._save(rows)
+                rows, saved = [], time.monotonic()
+        self._save(rows)
+        learner.export(self._output)
+        finished = learner.steps >= steps
+        return Trained(self._output, learner.checkpoint, self._log, learner.steps, finished, learner.cpu_s)
+
+    def _save(self, rows: list[dict[str, float]]) -> None:
+        """The log grows only with the checkpoint, so a resumed run repeats no row."""
+        self.learner.save()
+        with self._log.open("a", encoding="utf-8") as log:
+            log.writelines(f"{json.dumps(row)}\n" for row in rows)

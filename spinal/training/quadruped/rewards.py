@@ -1,0 +1,90 @@
+"""What a step earns: each term is a weight times a measure of the motion."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spinal.common.records import Floats
+
+HEIGHT_M = 0.305
+LIFT_M = 0.06
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A row a robot. Velocities are in the base frame."""
+
+    error: Floats  # of vx, vy and yaw rate
+    mean_error: Floats  # the same, over about one stride
+    linear_velocity: Floats
+    angular_velocity: Floats
+    gravity: Floats
+    height: Floats
+    from_default: Floats  # joint positions
+    past_range: Floats  # how far each joint is into the margin of its range
+    joint_velocity: Floats
+    torque: Floats
+    action_change: Floats
+    action_excess: Floats  # beyond the clip
+    standing: Floats  # 1 at zero command, else 0
+    swing: Floats  # by foot: 0 in stance, rising to 1 halfway through the swing
+    clearance: Floats
+    contacts: Floats
+    foot_speed: Floats  # over the ground
+
+
+class Term(NamedTuple):
+    group: str
+    name: str
+    weight: float
+    measure: Callable[[Motion], Floats]
+
+
+def _squares(values: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", values, values))
+
+
+def _near(error: Floats, width: float) -> Floats:
+    return np.exp(-_squares(error) / width**2)
+
+
+def _on(error: Floats, width: float) -> Floats:
+    """Unlike `_near`, it is steepest at zero."""
+    return np.exp(-np.sqrt(_squares(error)) / width)
+
+
+def _energy(motion: Motion) -> Floats:
+    """Watts of work and of heat in the windings."""
+    return np.asarray(np.abs(motion.torque * motion.joint_velocity).sum(1) + 0.4 * _squares(motion.torque))
+
+
+TERMS = (
+    # A round term leads the way; a pointed one on the mean removes the steady error.
+    Term("goal", "velocity", 1.0, lambda m: _near(m.error[:, :2], 0.45)),
+    Term("goal", "mean_velocity", 1.2, lambda m: _on(m.mean_error[:, :2], 0.25)),
+    Term("goal", "turning", 0.5, lambda m: _near(m.error[:, 2:], 0.5)),
+    Term("goal", "mean_turning", 0.4, lambda m: _on(m.mean_error[:, 2:], 0.25)),
+    Term("constraints", "upright", 1.0, lambda m: np.ones_like(m.height)),  # what a fall forfeits
+    Term("constraints", "tilt", -25.0, lambda m: _squares(m.gravity[:, :2])),
+    Term("constraints", "height", -100.0, lambda m: (m.height - HEIGHT_M) ** 2),
+    Term("constraints", "rocking", -0.04, lambda m: _squares(m.angular_velocity[:, :2])),
+    Term("constraints", "bouncing", -1.0, lambda m: m.linear_velocity[:, 2] ** 2),
+    Term("constraints", "splay", -1.0, lambda m: _squares(m.from_default[:, ::3])),
+    Term("constraints", "pose", -0.1, lambda m: _squares(m.from_default) * (1 + 5 * m.standing)),
+    Term("constraints", "joint_limits", -5.0, lambda m: m.past_range.sum(1)),
+    Term("constraints", "energy", -0.0008, _energy),
+    Term("constraints", "peak_torque", -0.005, lambda m: _squares(np.maximum(np.abs(m.torque) - 11, 0))),
+    Term("style", "action_rate", -0.03, lambda m: _squares(m.action_change)),
+    Term("style", "action_clip", -0.1, lambda m: _squares(m.action_excess)),
+    Term("style", "trot", 0.6, lambda m: np.mean(m.contacts == (m.swing == 0), axis=1)),
+    Term("style", "foot_lift", -8.0, lambda m: np.abs(m.clearance - LIFT_M * m.swing).sum(1)),
+    Term("style", "slip", -0.15, lambda m: (m.contacts * m.foot_speed).sum(1)),
+    Term("style", "stillness", -0.02, lambda m: m.standing * np.abs(m.joint_velocity).sum(1)),
+)
+
+
+def rewards(motion: Motion) -> Floats:
+    """A row a term."""
+    return np.stack([term.weight * term.measure(motion) for term in TERMS])
