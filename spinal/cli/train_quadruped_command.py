@@ -20,7 +20,7 @@ def quadruped(
     ] = None,
     steps: Annotated[int, typer.Option(min=1, max=10**10, help="Policy steps in the whole run.")] = STEPS,
     minutes: Annotated[
-        float | None, typer.Option(min=0, help="Stop after this long. The same command resumes.")
+        float | None, typer.Option(help="Stop after this long. The same command resumes.")
     ] = None,
     checkpoints: Annotated[
         Path, typer.Option(metavar="FOLDER", help="For the checkpoint and the log of rewards.")
@@ -32,6 +32,8 @@ def quadruped(
 
     Example: spinal train quadruped walk -o walk.onnx
     """
+    if minutes is not None and not minutes > 0:
+        raise Refused(f"--minutes: {minutes:g} should be more than 0")
     from rich.console import Console
     from rich.progress import Progress
 

@@ -48,7 +48,7 @@ def export_policy(
     `normalizer_evidence` says why the network should have one, if the caller knows.
     """
     output = Path(output)
-    _refuse_replacing(output)
+    refuse_replacing(output)
     spec, origin = _read(spec)
     source = open_network(network, spec, activation)
     source = replace(source, normalizer_evidence=source.normalizer_evidence or normalizer_evidence)
@@ -76,7 +76,7 @@ def export_policy(
     return file
 
 
-def _refuse_replacing(output: Path) -> None:
+def refuse_replacing(output: Path) -> None:
     """A policy file can be made again. A trained network or a config, perhaps this export's own, cannot."""
     if not output.is_file() or not (content := read_bytes(output, MAX_NETWORK_BYTES)):
         return

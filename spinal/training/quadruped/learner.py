@@ -42,7 +42,8 @@ class Learner:
         self.walking = Walking(self.spec, robots, random)
         self.walking.task.level = FIRST_LEVEL
         self._normalized = VecNormalize(self.walking, norm_reward=False)
-        self._statistics = self._normalized.obs_rms = MirroredStatistics(self.walking.mirror)
+        self._statistics = MirroredStatistics(self.walking.mirror)
+        self._normalized.obs_rms = self._statistics  # type: ignore[assignment]
         self._ppo = PPO(
             SymmetricPolicy,
             self._normalized,

@@ -1,6 +1,7 @@
 """Train one of the quadruped's policies, from a checkpoint if there is one, and export it."""
 
 import json
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import torch
 
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output
+from spinal.policies.export import refuse_replacing
 from spinal.training.quadruped.learner import ROBOTS, Learner
 
 SAVE_EVERY_S = 30.0
@@ -37,6 +39,10 @@ class Training:
             raise Refused(
                 f"{folder}: cannot be made ({error.strerror}); give another --checkpoints"
             ) from None
+        # Export would refuse these too, but only after the training.
+        refuse_replacing(output)
+        if output.is_dir() or not os.access(output.resolve().parent, os.W_OK):
+            raise Refused(f"{output}: cannot be written; give -o a file in a folder that exists")
 
     def run(self, steps: int, seconds: float, report: Callable[[dict[str, float]], None]) -> Trained:
         """Go on until `steps` in all, or for `seconds`."""

@@ -1,4 +1,4 @@
-"""Episodes of following commands. Each robot observes and acts through a `Pipeline`, as it will deployed."""
+"""Episodes of following commands. Each robot observes and acts through a `Pipeline`, as when deployed."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,7 +21,7 @@ OVERREACH = 1.1  # commands pile up at the ends of their ranges, where errors ar
 MEAN_ALPHA = 0.15
 RANGE_MARGIN_RAD = 0.2
 FALLEN_TILT_RAD, FALLEN_HEIGHT_M = 0.6, 0.17
-# What only the critic sees; see `Task.privileged`.
+# What only the critic sees, in the order of `Task.observe`.
 PRIVILEGED = (
     mirror.in_place(*mirror.VECTOR_SIGNS, *mirror.COMMAND_SIGNS)
     .then(mirror.per_leg(1))
@@ -40,7 +40,8 @@ class Task:
         joints = spec.resolved_joints()
         self._default = np.array([joint.default_rad for joint in joints])
         self._clip = np.array([open_bounds(joint.action_clip)[1] for joint in joints])
-        self._low, self._high = self.herd.model.jnt_range[1:].T + [[RANGE_MARGIN_RAD], [-RANGE_MARGIN_RAD]]
+        low, high = self.herd.model.jnt_range[1:].T
+        self._low, self._high = low + RANGE_MARGIN_RAD, high - RANGE_MARGIN_RAD
         self._mean_twist = np.zeros((count, 3))
 
     def reset(self, rows: Integers) -> None:
@@ -84,7 +85,7 @@ class Task:
         (velocity, gravity), clearance, angles = self._in_base_frame(), self._clearance(), herd.joint_position
         twist = np.column_stack([velocity[:, :2], herd.angular_velocity[:, 2]])
         self._mean_twist += MEAN_ALPHA * (twist - self._mean_twist)
-        walking = command.any(axis=1)
+        walking = np.asarray(command.any(axis=1), np.float64)
         cycles = self.age[:, None] / (RATE_HZ * PERIOD_S) + TROT
         motion = Motion(
             error=twist - command,
