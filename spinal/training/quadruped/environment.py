@@ -15,6 +15,8 @@ from spinal.training.quadruped.rewards import TERMS, rewards
 from spinal.training.quadruped.task import PRIVILEGED, Task
 
 EPISODE_STEPS = 1000
+GAMMA = 0.98
+WORST_STEP = -2.0
 REWARD_SCALE = 0.02  # keeps returns near the size of a fresh critic's outputs
 LARGEST_ACTION = 100.0  # the pipeline does the clipping
 
@@ -44,8 +46,8 @@ class Walking(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         motion, fallen = self.task.step(self._actions)
         terms = rewards(motion)
-        # Below zero, falling would pay.
-        earned = REWARD_SCALE * np.maximum(terms.sum(axis=0), 0)
+        earned = np.maximum(terms.sum(axis=0), WORST_STEP)
+        earned[fallen] = WORST_STEP / (1 - GAMMA)  # as bad as the worst life, so falling never pays
         self._sums += terms.sum(axis=1)
         self._falls, self._steps = self._falls + len(fallen), self._steps + self.num_envs
 
@@ -61,7 +63,7 @@ class Walking(VecEnv):
             self.task.reset(np.flatnonzero(done))
             self._steps_left[done] = EPISODE_STEPS
         self._observation = self.task.observe()
-        return self._observation, earned, done, infos
+        return self._observation, REWARD_SCALE * earned, done, infos
 
     def take_means(self) -> tuple[dict[str, float], float]:
         """Each term's mean reward, and the falls a step, since the last call."""

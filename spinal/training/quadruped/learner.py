@@ -16,7 +16,7 @@ from spinal.common.files import read_bytes, write_atomically
 from spinal.policies.export import export_policy
 from spinal.policies.guards import members_of, refusing
 from spinal.policies.networks.normalizer import Normalizer
-from spinal.training.quadruped.environment import MirroredStatistics, Walking
+from spinal.training.quadruped.environment import GAMMA, MirroredStatistics, Walking
 from spinal.training.quadruped.networks import SymmetricPolicy
 from spinal.training.quadruped.rewards import TERMS
 from spinal.training.quadruped.specs import RATE_HZ, policy_spec
@@ -50,7 +50,7 @@ class Learner:
             n_steps=ROLLOUT_STEPS,
             batch_size=robots * ROLLOUT_STEPS // 8,
             n_epochs=4,
-            gamma=0.98,
+            gamma=GAMMA,
             gae_lambda=0.93,
             clip_range=0.2,
             ent_coef=0.005,

@@ -28,7 +28,8 @@ class Motion:
     torque: Floats
     action_change: Floats
     action_excess: Floats  # beyond the clip
-    standing: Floats  # 1 at zero command, else 0
+    standing: Floats  # 1 once the robot should be at rest, else 0
+    braking: Floats  # 1 from a zero command until then; the clock has stopped, so any steps will do
     swing: Floats  # by foot: 0 in stance, rising to 1 halfway through the swing
     clearance: Floats
     contacts: Floats
@@ -55,6 +56,11 @@ def _on(error: Floats, width: float) -> Floats:
     return np.exp(-np.sqrt(_squares(error)) / width)
 
 
+def _tilt(motion: Motion) -> Floats:
+    squared = _squares(motion.gravity[:, :2])
+    return np.sqrt(squared) + 4 * squared
+
+
 def _energy(motion: Motion) -> Floats:
     """Watts of work and of heat in the windings."""
     return np.asarray(np.abs(motion.torque * motion.joint_velocity).sum(1) + 0.4 * _squares(motion.torque))
@@ -67,7 +73,7 @@ TERMS = (
     Term("goal", "turning", 0.5, lambda m: _near(m.error[:, 2:], 0.5)),
     Term("goal", "mean_turning", 0.4, lambda m: _on(m.mean_error[:, 2:], 0.25)),
     Term("constraints", "upright", 1.0, lambda m: np.ones_like(m.height)),  # what a fall forfeits
-    Term("constraints", "tilt", -25.0, lambda m: _squares(m.gravity[:, :2])),
+    Term("constraints", "tilt", -6.0, _tilt),
     Term("constraints", "height", -100.0, lambda m: (m.height - HEIGHT_M) ** 2),
     Term("constraints", "rocking", -0.04, lambda m: _squares(m.angular_velocity[:, :2])),
     Term("constraints", "bouncing", -1.0, lambda m: m.linear_velocity[:, 2] ** 2),
@@ -78,8 +84,12 @@ TERMS = (
     Term("constraints", "peak_torque", -0.005, lambda m: _squares(np.maximum(np.abs(m.torque) - 11, 0))),
     Term("style", "action_rate", -0.03, lambda m: _squares(m.action_change)),
     Term("style", "action_clip", -0.1, lambda m: _squares(m.action_excess)),
-    Term("style", "trot", 0.6, lambda m: np.mean(m.contacts == (m.swing == 0), axis=1)),
-    Term("style", "foot_lift", -8.0, lambda m: np.abs(m.clearance - LIFT_M * m.swing).sum(1)),
+    Term(
+        "style", "trot", 0.6, lambda m: np.maximum(m.braking, np.mean(m.contacts == (m.swing == 0), axis=1))
+    ),
+    Term(
+        "style", "foot_lift", -8.0, lambda m: (1 - m.braking) * np.abs(m.clearance - LIFT_M * m.swing).sum(1)
+    ),
     Term("style", "slip", -0.15, lambda m: (m.contacts * m.foot_speed).sum(1)),
     Term("style", "stillness", -0.02, lambda m: m.standing * np.abs(m.joint_velocity).sum(1)),
 )

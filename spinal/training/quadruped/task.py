@@ -14,16 +14,19 @@ from spinal.training.quadruped.rewards import Motion
 from spinal.training.quadruped.senses import Senses
 from spinal.training.quadruped.specs import COMMAND_RANGES, PERIOD_S, RATE_HZ, STAND_BELOW, TROT
 
-COMMAND_LASTS_S, PUSH_EVERY_S = 4.0, 5.0  # means
-PUSH_M_S = 0.7
-STANDING_SHARE, AXIS_OFF_SHARE = 0.1, 0.35
-OVERREACH = 1.1  # commands pile up at the ends of their ranges, where errors are otherwise largest
+COMMAND_LASTS_S, PUSH_EVERY_S = 2.5, 5.0  # means
+PUSH_M_S = 0.55
+AXIS_OFF_SHARE = 0.15, 0.45, 0.45
+STOP_SHARE, STOP_SHARE_PER_M_S = 0.05, 0.3  # a stop from full speed is the hardest thing to learn
+# Rewards follow a pace that nears the command at these rates, so lunging at a new command does not pay.
+PACE_CHANGE = np.array([2.5, 2.5, 5.0]) / RATE_HZ
+OVERREACH = 1.25  # commands pile up at the ends of their ranges, where errors are otherwise largest
 MEAN_ALPHA = 0.15
 RANGE_MARGIN_RAD = 0.2
 FALLEN_TILT_RAD, FALLEN_HEIGHT_M = 0.6, 0.17
 # What only the critic sees, in the order of `Task.observe`.
 PRIVILEGED = (
-    mirror.in_place(*mirror.VECTOR_SIGNS, *mirror.COMMAND_SIGNS)
+    mirror.in_place(*mirror.VECTOR_SIGNS, *mirror.COMMAND_SIGNS, *mirror.COMMAND_SIGNS)
     .then(mirror.per_leg(1))
     .then(mirror.in_place(1, 1, 1, 1))
 )
@@ -42,13 +45,13 @@ class Task:
         self._clip = np.array([open_bounds(joint.action_clip)[1] for joint in joints])
         low, high = self.herd.model.jnt_range[1:].T
         self._low, self._high = low + RANGE_MARGIN_RAD, high - RANGE_MARGIN_RAD
-        self._mean_twist = np.zeros((count, 3))
+        self._pace, self._mean_error = np.zeros((2, count, 3))
 
     def reset(self, rows: Integers) -> None:
         self.herd.reset(rows)
         self._senses.reset(rows)
         self._choose_commands(rows)
-        self.age[rows], self._mean_twist[rows] = 0, 0.0
+        self.age[rows], self._pace[rows], self._mean_error[rows] = 0, 0.0, 0.0
         for row in rows:
             self._pipelines[row].reset()
 
@@ -69,7 +72,9 @@ class Task:
                 raise FloatingPointError(pipeline.problem())
         seen = np.array([pipeline.observation for pipeline in self._pipelines])
         hidden = herd.height, herd.ground_friction, herd.mass_factor, herd.motors["delay_steps"][:, 0]
-        return np.column_stack([seen, velocity, self._mean_twist - self.io.command, clearance, *hidden])
+        return np.column_stack(
+            [seen, velocity, self._mean_error, self._pace - self.io.command, clearance, *hidden]
+        )
 
     def step(self, actions: Floats) -> tuple[Motion, Integers]:
         """How the robots moved, and which fell."""
@@ -83,13 +88,15 @@ class Task:
         self.age += 1
 
         (velocity, gravity), clearance, angles = self._in_base_frame(), self._clearance(), herd.joint_position
-        twist = np.column_stack([velocity[:, :2], herd.angular_velocity[:, 2]])
-        self._mean_twist += MEAN_ALPHA * (twist - self._mean_twist)
+        self._pace += np.clip(command - self._pace, -PACE_CHANGE, PACE_CHANGE)
+        error = np.column_stack([velocity[:, :2], herd.angular_velocity[:, 2]]) - self._pace
+        self._mean_error += MEAN_ALPHA * (error - self._mean_error)
         walking = np.asarray(command.any(axis=1), np.float64)
+        standing = (1.0 - walking) * ~self._pace.any(axis=1)
         cycles = self.age[:, None] / (RATE_HZ * PERIOD_S) + TROT
         motion = Motion(
-            error=twist - command,
-            mean_error=self._mean_twist - command,
+            error=error,
+            mean_error=self._mean_error,
             linear_velocity=velocity,
             angular_velocity=herd.angular_velocity,
             gravity=gravity,
@@ -100,7 +107,8 @@ class Task:
             torque=herd.motors["torque_nm"],
             action_change=action_change,
             action_excess=np.maximum(np.abs(actions) - self._clip, 0),
-            standing=1.0 - walking,
+            standing=standing,
+            braking=1.0 - walking - standing,
             swing=np.maximum(np.sin(2 * np.pi * cycles).round(6), 0) * walking[:, None],
             clearance=np.maximum(clearance, 0),
             contacts=(clearance <= 0).astype(np.float64),
@@ -124,7 +132,8 @@ class Task:
         random, shape = self._random, (len(rows), 3)
         low, high = self.level * np.transpose(COMMAND_RANGES)
         commands = np.clip(OVERREACH * random.uniform(low, high, shape), low, high)
-        commands[random.random(shape) < (AXIS_OFF_SHARE / 2, AXIS_OFF_SHARE, AXIS_OFF_SHARE)] = 0.0
+        commands[random.random(shape) < AXIS_OFF_SHARE] = 0.0
         too_slow = np.linalg.norm(commands, axis=1) < STAND_BELOW
-        commands[too_slow | (random.random(len(rows)) < STANDING_SHARE)] = 0.0
+        stop_share = STOP_SHARE + STOP_SHARE_PER_M_S * np.abs(self.io.command[rows, 0])
+        commands[too_slow | (random.random(len(rows)) < stop_share)] = 0.0
         self.io.command[rows] = commands
