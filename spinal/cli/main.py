@@ -14,6 +14,7 @@ from spinal.cli import (
     robot_commands,
     run_command,
     train_arm_command,
+    train_quadruped_command,
     validate_command,
 )
 from spinal.cli.output import REFUSED, print_json
@@ -42,6 +43,7 @@ train = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+train.command()(train_quadruped_command.quadruped)
 train.command()(train_arm_command.arm)
 app.add_typer(train, name="train")
 
