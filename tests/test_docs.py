@@ -8,6 +8,7 @@ import pytest
 from spinal.runtime import robot_file
 from spinal.runtime.faults import FAULTS
 from spinal.sim_harness.faults import KINDS
+from tools import device_tables
 
 ROOT = Path(__file__).parents[1]
 ENTRIES = (robot_file.Robot, robot_file.JointEntry, robot_file.BusEntry, robot_file.ImuEntry)
@@ -25,6 +26,11 @@ ENTRIES = (robot_file.Robot, robot_file.JointEntry, robot_file.BusEntry, robot_f
 def test_each_name_is_on_its_page(page, names):
     text = (ROOT / f"docs/{page}.md").read_text("utf-8")
     assert [name for name in names if not re.search(rf"\b{name}[`:]", text)] == []
+
+
+def test_the_tables_of_devices_are_fresh():
+    page = device_tables.PAGE.read_text("utf-8")
+    assert page == device_tables.with_fresh_tables(page), "run: python tools/device_tables.py"
 
 
 def test_each_link_leads_to_a_page_and_heading():

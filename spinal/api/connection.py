@@ -69,11 +69,17 @@ class Connection(Controls):
     ) -> None:
         super().__init__(controls.robot, controls.spec, controls.servo, controls.clock)
         self.wait, self.simulator, self.recorder = sleep, simulator, recorder
+        self.read_only = False
 
     @property
     def warnings(self) -> list[str]:
         problem = self.recorder.problem if self.recorder else None
         return super().warnings + ([problem] if problem else [])
+
+    def arm(self) -> None:
+        if self.read_only:
+            raise Refused("arm: this connection only reads; connect again without read_only")
+        super().arm()
 
     def confirm_at_rest(self, default_pose: bool = False) -> None:
         super().confirm_at_rest(default_pose or self.simulator is not None)  # that is how it is set down
@@ -131,22 +137,27 @@ def connect(
     sim: Simulation | None = None,
     terms: Terms | None = None,
     record: Path | str | bool = True,
+    read_only: bool = False,
 ) -> Iterator[Connection]:
     """Nothing moves until `arm`. However the block ends, the drives end disabled; lockstep just halts.
 
     `record` is a file, or True to record any run on the wall clock automatically, or False.
+    A `read_only` connection never arms, so it is allowed while the files still hold guesses.
     """
     robot, policy = as_robot(robot), as_policy(policy)
     if not isinstance(record, bool) and not Path(record).parent.is_dir():
         raise Refused(f"{record}: cannot be written, as its folder does not exist; give another path")
     with ExitStack() as stack:
         if sim is None:
-            refuse_guesses(robot, policy)
+            if not read_only:
+                refuse_guesses(robot, policy)
             deployment = Deployment(robot, policy, terms)
             live.prepare(deployment)
-            yield _go_live(deployment, open_devices(robot, stack), record, Extras(), stack)
+            connection = _go_live(deployment, open_devices(robot, stack), record, Extras(), stack)
         else:
-            yield _simulate(robot, policy, sim, terms, record, stack)
+            connection = _simulate(robot, policy, sim, terms, record, stack)
+        connection.read_only = read_only
+        yield connection
 
 
 def _go_live(

@@ -28,6 +28,7 @@ def run(
     terms: Terms | None = None,
     record: Path | str | bool = True,
     at_rest: bool = False,
+    read_only: bool = False,
     keys: int | None = None,
     gamepad: bool = False,
     dead_zone: float = DEAD_ZONE,
@@ -43,6 +44,8 @@ def run(
             "hardware moves only when an operator arms it; "
             "pass keys=0 or gamepad=True, or use `spinal.connect`"
         )
+    if read_only and sim:
+        raise Refused("read-only: is for hardware, whose joints can be moved by hand; do not simulate")
     if gamepad and lockstep:
         raise Refused("gamepad: lockstep runs on virtual time, which no hand can follow; simulate live")
     if gamepad and any(command) and sticks_can_steer(policy.spec):
@@ -50,7 +53,7 @@ def run(
     with ExitStack() as stack:
         # First, because a fork would hold up a supervisor that is already watching.
         reports = stack.enter_context(reading_gamepads()) if gamepad else None
-        connection = stack.enter_context(connect(robot, policy, sim, terms, record))
+        connection = stack.enter_context(connect(robot, policy, sim, terms, record, read_only))
         connection.limit_duration(duration_s or (LOCKSTEP_DURATION_S if lockstep else None))
         operator = Operator(connection, command, automatic=sim is not None, at_rest=at_rest)
         stack.enter_context(handling_stop_signals(operator.obey_signal))

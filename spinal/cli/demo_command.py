@@ -9,7 +9,7 @@ from spinal.cli.output import JsonOption, print_json
 from spinal.cli.run_command import perform, status_of, with_options_of_a_run
 
 
-@with_options_of_a_run("sim")
+@with_options_of_a_run("sim", "read_only", "at_rest")
 def demo(
     robot: Annotated[str, typer.Argument(metavar="ROBOT", help="quadruped or arm.")] = "quadruped",
     policy: Annotated[

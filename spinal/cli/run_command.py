@@ -48,6 +48,9 @@ def perform(
     at_rest: Annotated[
         bool, typer.Option("--at-rest", help="The robot is in its rest pose, which tells each motor's turn.")
     ] = False,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Show the joints and never arm, to confirm guessed values.")
+    ] = False,
     wiring: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
     ] = None,
@@ -95,6 +98,7 @@ def perform(
         terms=load_terms(term or []),
         record=record or not no_record,
         at_rest=at_rest,
+        read_only=read_only,
         keys=0 if sys.stdin else None,
         gamepad=gamepad,
         dead_zone=DEAD_ZONE if dead_zone is None else dead_zone,

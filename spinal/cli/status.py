@@ -87,6 +87,8 @@ def _prompt(connection: Connection, operator: Operator) -> str:
     phase = connection.phase
     if operator.automatic:
         return ""
+    if connection.read_only:
+        return ": reading only; move the joints by hand, and press x to end"
     if phase == Phase.BALANCING and not connection.robot.needs_support:
         return ""
     return (PAD_PROMPTS if operator.pads else PROMPTS).get(phase, "")

@@ -48,7 +48,7 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
         return  # only `spinal sim` listens there
     lines = [f"{robot.path}: {line}" for line in guesses(robot)]
     if lines:
-        lines.append("Take each field that you have confirmed out of its `guessed` list.")
+        lines.append("--read-only shows the joints without arming. Take what you confirm out of `guessed`.")
     lines += [f"{robot.path}: {line}" for line in unacknowledged(robot)]
     if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))

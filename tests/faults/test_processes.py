@@ -17,6 +17,7 @@ import pytest
 
 from spinal import load_robot
 from tests.host import TIMED_OUT
+from tests.processes import Process
 from tests.stand import AT_REST, Stand
 from tests.turntable import JOINTS
 
@@ -161,6 +162,16 @@ def test_hardware_waits_for_the_operator_and_stops_when_the_keyboard_is_lost(sta
     run.popen.stdin.close()
     assert run.result()["stop_cause"] is None
     stand.assert_stopped(since, AT_REST)
+
+
+def test_a_read_only_run_ignores_the_arm_key(stand):
+    robot = stand.serve().endpoints["robot"]
+    with Process("run", robot, stand.policy, "--read-only") as run:
+        run.expect("idle: reading only").type("a")
+        time.sleep(0.3)
+        run.type("x")
+        assert run.result()["stop_cause"] is None
+    assert not stand.tap().ever("enable", "stiff")
 
 
 def test_a_second_spinal_is_refused_and_the_first_carries_on(stand):

@@ -1,0 +1,72 @@
+"""Rewrites the tables of docs/devices.md from the drivers' own descriptions."""
+
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from spinal.common.files import write_atomically
+from spinal.drivers.families import DRIVES, IMUS
+from spinal.drivers.family import GAPS, Family
+from spinal.drivers.frames import wire_time_ns
+from spinal.runtime.budget import MAX_LOAD
+from spinal.runtime.robot_file import FD_BITRATE
+
+PAGE = Path(__file__).parents[1] / "docs/devices.md"
+
+
+def table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [heads, ["---"] * len(heads), *rows])
+
+
+def drives_at_1_khz(family: Family) -> int:
+    frames = family.traffic(family.ids[-1])
+    return math.floor(
+        MAX_LOAD * 1e6 / sum(wire_time_ns(*each, 10**6, FD_BITRATE * family.needs_fd) for each in frames)
+    )
+
+
+def tables() -> dict[str, str]:
+    drives, imus = [DRIVES.find(name) for name in DRIVES.built_in], map(IMUS.find, IMUS.built_in)
+    models = [(f"{each.name}/{name}", each, model) for each in drives for name, model in each.models.items()]
+
+    def having(gap: str) -> str:
+        whole = [each.name for each in drives if all(gap in model.gaps for model in each.models.values())]
+        return ", ".join(
+            whole + [name for name, each, model in models if gap in model.gaps and each.name not in whole]
+        )
+
+    return {
+        "drives": table(
+            ["Family", "Models", "IDs", "On a bus at 1 kHz", "Verified by"],
+            (
+                [
+                    f"`{each.name}`",
+                    ", ".join(each.models),
+                    f"{each.ids[0]} to {each.ids[-1]}",
+                    drives_at_1_khz(each),
+                    each.verified,
+                ]
+                for each in drives
+            ),
+        ),
+        "gaps": table(
+            ["Name", "Drives", "Meaning"], ([f"`{gap}`", having(gap), words] for gap, words in GAPS.items())
+        ),
+        "imus": table(
+            ["`driver`", "Set it to send", "`rate_hz`: default, most", "Verified by"],
+            (
+                [f"`{each.name}`", each.setting, f"{each.rate_hz:g}, {each.max_rate_hz:g}", each.verified]
+                for each in imus
+            ),
+        ),
+    }
+
+
+def with_fresh_tables(page: str) -> str:
+    fresh = tables()
+    return re.sub(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*", lambda found: found[1] + fresh[found[2]], page)
+
+
+if __name__ == "__main__":
+    write_atomically(PAGE, with_fresh_tables(PAGE.read_text("utf-8")).encode())
