@@ -84,10 +84,10 @@ def swing(rig, ratios, speed=2.5, ms=100):
     for ratio in ratios:
         speed = -speed if rig.hip.position * speed > 0.5 * speed else speed
         rig.hip.velocity = speed * ratio
-        rig.run(10)
-        rig.joint(HIP).stretch.began_ns = 0
-        for _ in rig.ticks(ms):
+        for elapsed_ms in rig.ticks(15 + ms):
             rig.hip.position += speed * rig.period_ns / 1e9
+            if elapsed_ms <= 15:  # the stretch begins once the new speed has been heard
+                rig.joint(HIP).stretch.began_ns = 0
     return rig.joint(HIP).stretch.doubts
 
 
