@@ -86,7 +86,7 @@ def _payloads(frames: Rows) -> NDArray[np.uint8]:
     return payloads * (np.arange(width) < frames["length"][..., None])
 
 
-def _fields(prefix: str, rows: Rows, names: Any) -> Columns:
+def _fields(prefix: str, rows: Rows, names: Any) -> dict[str, NDArray[Any]]:
     return {f"{prefix}_{name}": rows[name] for name in names}
 
 

@@ -77,7 +77,7 @@ class Figure:
         model = self.model
         own = np.flatnonzero(model.geom_bodyid == body)
         colliding = own[(model.geom_contype[own] | model.geom_conaffinity[own]) != 0]
-        found = (shapes.geom_points(model, geom, sides) for geom in (colliding if len(colliding) else own))
+        found = (shapes.geom_points(model, geom, sides) for geom in colliding.tolist() or own.tolist())
         return [points for points in found if points is not None]
 
     def _bones(self, body: int) -> list[Floats]:

@@ -34,7 +34,7 @@ def render_gif(sheet: Sheet, start_s: float, end_s: float) -> bytes:
             ImageDraw.Draw(frame).text((pane * WIDTH + 10, 8), caption, (91, 101, 114), font)
         frames.append(frame)
     # One palette for all frames, so that what stands still need not be stored again.
-    samples = np.vstack(frames[:: max(1, len(frames) // 4)])
+    samples = np.vstack([np.asarray(frame) for frame in frames[:: max(1, len(frames) // 4)]])
     palette = Image.fromarray(samples).quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=1)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     content = io.BytesIO()

@@ -84,8 +84,8 @@ class Sheet:
                 )
                 for index, (start_s, end_s) in enumerate(run.gaps)
             ]
-        options = {"height_px": 220, "x_range": self.span_s, "timed": True, "bands": gaps} | more
-        return pages.plot(title, series, self._x_label, unit, limits=[*limits, *stops], **options)
+        options: dict[str, Any] = {"height_px": 220, "x_range": self.span_s, "bands": gaps} | more
+        return pages.plot(title, series, self._x_label, unit, limits=[*limits, *stops], timed=True, **options)
 
     def zoom_buttons(self) -> Block:
         spans = {

@@ -59,7 +59,7 @@ class Spectrum:
 
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz, self._length = rate_hz, max(MIN_SAMPLES, round(SEGMENT_S * rate_hz))
-        self.frequency_hz = np.fft.rfftfreq(self._length, 1 / rate_hz)[1:]
+        self.frequency_hz: Floats = np.fft.rfftfreq(self._length, 1 / rate_hz)[1:].astype(np.float64)
         self._waiting: Floats | None = None
         self._sum, self._samples, self._last = np.zeros(()), 0, -np.inf
 
