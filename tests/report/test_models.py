@@ -1,11 +1,16 @@
 """The animation, with whatever is left of a model on this machine."""
 
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import spinal
 from spinal.api.report import write_gif
+from spinal.runtime.recording.model_text import whole_model
 from tests.processes import BRISK
 from tests.report.reading import read_report
 from tests.report.recordings import record, rewritten
@@ -35,6 +40,41 @@ def test_meshes_are_drawn_where_they_exist_and_a_skeleton_where_not(swaying, tmp
     (tmp_path / "arm.obj").unlink()
     _, page = read_report(tmp_path, path)
     assert "drawn as a skeleton" in page.text and len(page.films[0]["bodies"]) == 5
+
+
+def write_scene(folder):
+    """The elbow's file is named from the main file's folder, and the wrist's from the including one's."""
+    robot, parts = XML, folder / "parts"
+    parts.mkdir(parents=True)
+    for joint, name in (("elbow", "parts/elbow.xml"), ("wrist", "wrist.xml")):
+        (line,) = (each for each in XML.splitlines() if f'name="{joint}"' in each)
+        (parts / f"{joint}.xml").write_text(f"<mujocoinclude>{line}</mujocoinclude>", "utf-8-sig")
+        robot = robot.replace(line, f'<include file="{name}"/>')
+    (parts / "robot.xml").write_text(robot)
+    (folder / "scene.xml").write_text('<mujoco><include file="parts/robot.xml"/></mujoco>')
+    return folder / "scene.xml"
+
+
+def test_a_scene_of_included_files_is_drawn_on_a_machine_that_has_none(swaying, normal, tmp_path):
+    robot = write_robot(tmp_path / "robot.yaml", safety=BRISK, model=str(write_scene(tmp_path / "model")))
+    path = record(robot, swaying, tmp_path / "run.mcap", 0.2)
+    shutil.rmtree(tmp_path / "model")
+    _, page = read_report(tmp_path, path)
+    assert "--model" not in page.text
+    assert page.films[0]["solids"] == read_report(tmp_path, normal)[1].films[0]["solids"]
+
+
+@pytest.mark.parametrize("content", [None, "<mujoco", '<mujoco><include file="robot.xml"/></mujoco>'])
+def test_an_include_that_is_missing_broken_or_circular_stays_and_the_rest_is_expanded(tmp_path, content):
+    scene, wrist = write_scene(tmp_path), tmp_path / "parts/wrist.xml"
+    wrist.write_text(content) if content else wrist.unlink()
+    whole = whole_model(scene)
+    assert whole.count(b"<include") == 1 and b'name="elbow"' in whole
+
+
+def test_recording_a_model_needs_no_mujoco():
+    code = "import sys, spinal.runtime.recording.recorder; sys.exit('mujoco' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_a_urdf_without_its_meshes_is_a_skeleton(normal, tmp_path):

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from spinal.common.errors import Refused
-from spinal.common.files import backup_name, read_bytes, refuse_input_as_output, yaml_text
+from spinal.common.files import backup_name, refuse_input_as_output, yaml_text
 from spinal.common.libc import now_ns
 from spinal.common.processes import Child
 from spinal.common.records import Bytes, Record, get_text, put_text, record
@@ -24,9 +24,9 @@ from spinal.runtime.faults import Cause
 from spinal.runtime.recording import folder
 from spinal.runtime.recording import format as layout
 from spinal.runtime.recording.events import Narrator
+from spinal.runtime.recording.model_text import whole_model
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.recording.writer import RecordingFile
-from spinal.runtime.robot_file import MAX_MODEL_BYTES
 from spinal.runtime.states import Phase
 from spinal.runtime.summary import summarise
 
@@ -72,9 +72,10 @@ class Recorder:
         robot_text = yaml_text(robot.model_dump(mode="json", exclude_none=True))
         self._attachments = {layout.ROBOT: robot_text.encode(), layout.POLICY: policy.content}
         with contextlib.suppress(Refused):  # hardware runs without a model
-            self._attachments[layout.MODEL] = read_bytes(robot.model_path, MAX_MODEL_BYTES)
+            self._attachments[layout.MODEL] = whole_model(robot.model_path)
         self._file: RecordingFile | None = None
         self._child: Child | None = None
+        self._added: dict[str, Any] = {}
         if path is None:
             with self._surviving_the_disk():
                 self._folder.mkdir(parents=True, exist_ok=True)
@@ -141,6 +142,10 @@ class Recorder:
         if self._reader.waiting >= len(self._controls.servo.tick_samples) // 4:
             self.flush(settled=True)
 
+    def add_result(self, **facts: Any) -> None:
+        """On virtual time: what was not yet known when the file was opened."""
+        self._added |= facts
+
     def finish(self) -> None:
         self.flush(settled=True)
         if self._file:
@@ -148,7 +153,7 @@ class Recorder:
                 self._finish_file(self._file, continued=False)
 
     def _finish_file(self, file: RecordingFile, continued: bool) -> None:
-        result = asdict(summarise(self._controls)) | dict(self._extras.result())
+        result = asdict(summarise(self._controls)) | dict(self._extras.result()) | self._added
         # A run that ends with a drive that may be enabled was cut off.
         at_rest = continued or self._controls.phase <= Phase.IDLE
         faulted = self._faulted or bool(result.get("fell")) or not at_rest

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from spinal.common.errors import Refused
-from spinal.common.files import read_bytes
 from spinal.runtime.model import compile_model, hinge_names, read_model, read_xml, require_joints
 from spinal.runtime.recording.format import MODEL
+from spinal.runtime.recording.model_text import whole_model
 from spinal.runtime.recording.reader import Recording
-from spinal.runtime.robot_file import MAX_MODEL_BYTES
 
 # All that kinematics needs. Nothing else is kept, so a recording cannot have other files opened.
 _MJCF_TAGS = ("compiler", "default", "worldbody", "body", "frame", "joint", "freejoint", "geom", "inertial")
@@ -34,7 +33,7 @@ def find_model(recording: Recording, given: Path | None) -> Source:
         return Source(None, f"The recording holds no model of the robot. {_ADVICE}")
     for path in (robot.model_path, recording.path.parent / robot.model_path.name) if robot.model else ():
         with contextlib.suppress(Refused, OSError):
-            if path.is_file() and read_bytes(path, MAX_MODEL_BYTES) == content:
+            if path.is_file() and whole_model(path) == content:
                 return _with_joints(_load(path), recording, [])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / MODEL
