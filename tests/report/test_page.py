@@ -110,6 +110,21 @@ def test_a_stall_before_the_stop_is_named_and_plotted(stopped, tmp_path):
     assert np.nanmax(page.lines("Between ticks")["servo"][1]) == 41
 
 
+def test_a_drive_that_reports_no_temperature_is_not_shown_at_zero_degrees(normal, tmp_path):
+    silent = rewritten(normal, tmp_path / "run.mcap", edit=lambda ticks: ticks["temperature_c"].fill(0))
+    assert "°C" in read_report(tmp_path, normal)[1].text
+    assert "°C" not in read_report(tmp_path, silent)[1].text
+
+
+def test_a_hard_stop_that_cuts_a_gentle_one_short_is_told_too(swaying, tmp_path):
+    robot = write_robot(tmp_path / "robot.yaml", safety=BRISK | {"stop_temperature_c": 80, "ramp_s": 3})
+    path = record(robot, swaying, tmp_path / "run.mcap", 9, faults=["hot@0", "silent@3,joint=elbow"])
+    verdict, _ = read_report(tmp_path, path)
+    assert verdict.stop_cause == "overheat"
+    message = spinal.load_recording(path).result["stop_message"]
+    assert any(line.endswith(f"another stop (drive silent). {message}") for line in verdict.details)
+
+
 def test_values_that_are_not_numbers_leave_the_rest_readable(normal, tmp_path):
     def spoil(ticks):
         for name in ("position", "torque", "orientation", "angular_velocity", "temperature_c", "command"):

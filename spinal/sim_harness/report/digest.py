@@ -189,7 +189,9 @@ class Run:
             pursued, np.where(self.spins, ticks["target_velocity"], ticks["target_position"]), np.nan
         )
         moving = np.where(known, np.where(self.spins, ticks["velocity"], ticks["position"]), np.nan)
-        torque, heat = (np.where(known, ticks[name], np.nan) for name in ("torque", "temperature_c"))
+        torque = np.where(known, ticks["torque"], np.nan)
+        # Some drives report no temperature, and others only when it is their turn to be asked.
+        heat = np.where(ticks["temperature_c"] != 0, ticks["temperature_c"], np.nan)
         self.joint_strip.add(time_s, target, moving, ticks["commanded_torque"], torque)
         self.heat_strip.add(time_s, heat)
         self.torque.add(torque)

@@ -1,5 +1,6 @@
 """How a run went, in words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,12 +33,10 @@ def judge(run: Run) -> Verdict:
     # When the servo is lost, no tick holds the cause.
     at_s, cause = run.stops[0] if run.stops else (run.end_s, run.result.get("stop_cause"))
     if cause:
-        name = cause.replace("estop", "e-stop").replace("imu", "IMU").replace("_", " ")
-        what = "The robot fell, and was stopped" if cause == "fall" else f"Stopped ({name})"
-        details = [*_stop_message(run, cause), *_lead_up(run, at_s)]
+        what = "The robot fell, and was stopped" if cause == "fall" else f"Stopped ({_in_words(cause)})"
+        details = [*_stop_message(run, 0, cause), *_lead_up(run, at_s)]
         details += ["The robot fell."] if fell and cause != "fall" else []
-        if later := len(run.stops[1:]):
-            details.append(f"{later} more stop(s) followed; see the events.")
+        details += _later_stops(run)
         return Verdict("fail", f"{what} {_when(run, at_s)}", cause, details + concerns + caveats)
     status: Status = "warn" if concerns or caveats else "pass"
     headline = f"The policy ran for {run.policy_s:.1f} s and ended normally"
@@ -61,10 +60,24 @@ def _when(run: Run, at_s: float) -> str:
     return f"before the policy started, {at_s - run.start_s:.2f} s into the recording"
 
 
-def _stop_message(run: Run, cause: str) -> list[str]:
+def _in_words(cause: str) -> str:
+    return cause.replace("estop", "e-stop").replace("imu", "IMU").replace("_", " ")
+
+
+def _later_stops(run: Run) -> list[str]:
+    """The second is told in full: a hard stop that cuts a gentle one short is the run's own stop cause."""
+    if len(run.stops) < 2:
+        return []
+    (first_s, _), (at_s, cause), *rest = run.stops
+    second = f"{at_s - first_s:.2f} s later came another stop ({_in_words(cause)})."
+    more = [f"{len(rest)} more stop(s) followed; see the events."] if rest else []
+    return [" ".join([second, *_stop_message(run, 1, cause)]), *more]
+
+
+def _stop_message(run: Run, number: int, cause: str) -> list[str]:
     texts = [str(event.get("text")) for event in run.events if event.get("kind") == "stop"]
-    if texts and (message := texts[0].partition(": ")[2]):
-        return [message]
+    if texts[number:] and (told := texts[number].partition(": ")[2]):
+        return [told]
     message = run.result.get("stop_message")
     return [str(message)] if message and run.result.get("stop_cause") == cause else []
 
@@ -99,15 +112,18 @@ def _lead_up(run: Run, at_s: float) -> list[str]:
 
 
 def injected_faults(run: Run) -> list[tuple[float, str]]:
-    found = []
-    for fault in (
-        (run.about.simulation or {}).get("faults", []) if run.started and not run.about.previous else []
-    ):
-        values = ", ".join(
-            f"{key}={value}".removesuffix(".0") for key, value in fault.items() if key not in ("kind", "at_s")
-        )
+    found, faults = [], run.result.get("faults") or (run.about.simulation or {}).get("faults", [])
+    for fault in faults if run.started and not run.about.previous else []:
+        values = settings({key: value for key, value in fault.items() if key not in ("kind", "at_s")})
         found.append((run.origin_s + fault.get("at_s", 0), fault["kind"] + f" ({values})" * bool(values)))
     return [each for each in found if each[0] <= run.end_s]
+
+
+def settings(values: Mapping[str, object]) -> str:
+    return ", ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in values.items()
+    )
 
 
 def _concerns(run: Run) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from spinal.common.libc import SECOND
 from spinal.sim_harness.pages import Block, Marked, figures, folded, note, section, table, verdict
 from spinal.sim_harness.report.digest import Run
-from spinal.sim_harness.report.judgement import Verdict, injected_faults
+from spinal.sim_harness.report.judgement import Verdict, injected_faults, settings
 from spinal.sim_harness.report.sheet import Sheet, Shown, number
 
 MAX_EVENTS = 500
@@ -35,9 +35,17 @@ def headline(shown: Shown, judged: Verdict) -> list[Block]:
     values["Hottest drive"] = number(np.fmax.reduce(run.heat.peak), ".0f", " °C")
     values["Missed ticks"] = f"{run.missed_ticks:,}"
     words = f"{run.path.name}, {_where(run)}, with {Path(run.about.policy_path).name}."
+    words += _conditions(run)
     aligned = run.started and not run.about.previous
     source = note(shown.named(words + ("" if aligned else " Its times do not count from a policy's start.")))
     return [verdict(judged.status, shown.named(judged.headline), *judged.details), figures(values), source]
+
+
+def _conditions(run: Run) -> str:
+    varied = (run.about.simulation or {}).get("variation") or {}
+    stated = settings({key: value for key, value in varied.items() if value is not None})
+    episode = run.result.get("episode")
+    return f" Episode {episode} of a validation." * bool(episode) + f" Conditions: {stated}." * bool(stated)
 
 
 def _where(run: Run) -> str:
