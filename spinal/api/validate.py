@@ -15,6 +15,7 @@ from spinal.policies.file import PolicyFile
 from spinal.runtime.robot_file import Robot, as_robot
 from spinal.sim_harness.validation.cluster import on_ray
 from spinal.sim_harness.validation.episodes import DELAY, Plan
+from spinal.sim_harness.validation.host_gains import host_gain_notes
 from spinal.sim_harness.validation.job import Job, Shipment
 from spinal.sim_harness.validation.journal import journal
 from spinal.sim_harness.validation.judging import judge
@@ -130,7 +131,9 @@ def _job(
     content["randomised"] |= {} if episodes is None else {"episodes": episodes}
     chosen = validated(Scenario, content | ({} if seed is None else {"seed": seed}), "options")
     true_robot = as_robot(wiring or robot)
-    plan = Plan(chosen, task_of(true_robot, policy.spec, chosen.commands, source), not true_robot.fixed_base)
+    task = task_of(true_robot, policy.spec, chosen.commands, source)
+    task = replace(task, notes=task.notes + host_gain_notes(robot, policy.spec))
+    plan = Plan(chosen, task, not true_robot.fixed_base)
     return Job(robot, true_robot, policy, plan, truth, tuple(terms) if isinstance(terms, Sequence) else terms)
 
 
@@ -152,6 +155,7 @@ def _run(job: Job, name: str, record: Path | str | None = None) -> Outcome:
         rollout = Rollout(connection, connection.wait, connection.simulator, episode)
         rollout.run(job.plan.scenario.thresholds.max_tilt_rad)
         outcome = judge(rollout, job.plan)
-        if record:
+        if connection.recorder:
+            connection.recorder.add_result(episode=episode.name, faults=connection.simulator.faults.planned)
             rollout.wind_down()
     return outcome

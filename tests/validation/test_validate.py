@@ -7,10 +7,13 @@ import pytest
 from typer.testing import CliRunner
 
 import spinal
+from spinal.api.connection import as_policy
 from spinal.api.validate import run_episode, validate
 from spinal.cli.main import app
+from spinal.sim_harness.validation.host_gains import host_gain_notes
 from spinal.sim_harness.validation.scenario import Scenario, load_scenario
-from tests.turntable import scripted_policy, write_robot
+from tests.report.reading import read_report
+from tests.turntable import MODEL, scripted_policy, write_robot
 from tests.validation.rigs import NO_SWEEPS, SHORT, write_arm, write_scenario
 
 
@@ -76,6 +79,28 @@ def test_a_failure_exits_1_and_its_command_reproduces_it_with_a_recording(tmp_pa
 def test_recording_an_episode_changes_nothing(arm, tmp_path):
     episode = (*arm, "nominal-0", write_scenario(tmp_path, nominal={"delay_ms": 7, "sensor_noise": 1}))
     assert run_episode(*episode, record=tmp_path / "run.mcap") == run_episode(*episode)
+
+
+def test_the_report_of_an_episode_names_its_delay_pushes_and_conditions(swaying, tmp_path):
+    scenario = write_scenario(tmp_path, nominal={"delay_ms": 7, "push_m_s": 0.1, "mass_scale": 1.1})
+    robot = write_robot(tmp_path / "robot.yaml", safety={"ramp_s": 0.3})
+    run_episode(robot, swaying, "nominal-0", scenario, record=tmp_path / "run.mcap")
+    _, page = read_report(tmp_path, tmp_path / "run.mcap")
+    for words in ("Episode nominal-0", "delay (ms=7)", "push (for_s=0.2", "mass_scale=1.1"):
+        assert words in page.text
+
+
+@pytest.mark.parametrize("pd", ["drive", "host"])
+def test_the_result_says_when_the_delay_is_inside_a_pd_loop_on_the_host(tmp_path, pd):
+    files = write_arm(tmp_path, joints={"shoulder": {"pd": pd, "inertia_kg_m2": 0.07}})
+    notes = validate(*files, write_scenario(tmp_path), episodes=1, workers=1).notes
+    assert ["gains of shoulder act on the host" in note for note in notes] == [True] * (pd == "host")
+
+
+def test_the_result_says_that_the_margin_does_not_cover_damping_on_the_host(swaying, tmp_path):
+    robot = spinal.write_starter(MODEL, tmp_path / "robot.yaml", "odrive").robot
+    gains, stops = host_gain_notes(robot, as_policy(swaying).spec)
+    assert "act on the host" in gains and "after a stop" in stops
 
 
 def test_the_delay_margin_is_the_last_delay_before_the_first_failure(tmp_path):

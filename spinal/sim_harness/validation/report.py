@@ -37,7 +37,7 @@ def report_page(title: str, plan: Plan, outcomes: Outcomes, validation: Validati
         pages.section("Randomised", *_randomised(plan, outcomes, validation)),
         pages.section("Sweeps", *_sweeps(plan, validation)) if plan.swept() else None,
         pages.section("Nominal episodes", *_nominal(plan, nominal)),
-        pages.section("Failed episodes", *_failures(validation)) if validation.failures else None,
+        pages.section("Failed episodes", *_failures(plan, validation)) if validation.failures else None,
         pages.section("Scenario", pages.folded("As it ran", pages.code(scenario_text(plan.scenario)))),
     )
 
@@ -52,7 +52,7 @@ def _label(variable: str) -> str:
 
 
 def _scores(validation: Validation, nominal: Sequence[Outcome]) -> Iterator[Block]:
-    yield pages.note(f"The worst case of {len(nominal)} episodes under nominal conditions.")
+    yield pages.note(f"The worst case of {len(nominal)} episode(s) under nominal conditions.")
     rows = [
         (
             name,
@@ -73,7 +73,10 @@ def _delay(plan: Plan, validation: Validation) -> Iterator[Block]:
     yield pages.text(
         f"Margin: {wording.margin(validation)}. It {wording.breaks(DELAY, validation.sweeps[DELAY])}."
     )
-    yield pages.note("Delay is added to the wire, on top of the time that frames and the tick take.")
+    yield pages.note(
+        "The delay holds back every command frame, on top of the time that frames and the tick take. "
+        "So it also delays the torque bound, and any PD that runs on the host."
+    )
     yield pages.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY]))
 
 
@@ -197,9 +200,10 @@ def _episode_plots(plan: Plan, name: str, trace: Trace) -> Iterator[Block]:
         yield pages.plot("Feet on the floor", bars, "time (s)", rows=list(trace.stances), height_px=200)
 
 
-def _failures(validation: Validation) -> Iterator[Block]:
+def _failures(plan: Plan, validation: Validation) -> Iterator[Block]:
     yield pages.note("Each command runs its episode again and records it, for spinal report to draw.")
     for failure in validation.failures[:MAX_LISTED]:
-        yield pages.folded(wording.failure(failure), pages.code(failure.reproduce))
+        conditions = pages.note(wording.conditions(plan, failure.episode))
+        yield pages.folded(wording.failure(failure), conditions, pages.code(failure.reproduce))
     if (more := len(validation.failures) - MAX_LISTED) > 0:
         yield pages.text(f"validation.json lists {more} more.")

@@ -1,6 +1,6 @@
 """Results in words, for the terminal and the report alike."""
 
-from spinal.sim_harness.validation.episodes import DELAY
+from spinal.sim_harness.validation.episodes import DELAY, Plan
 from spinal.sim_harness.validation.outcome import KINDS, Measure
 from spinal.sim_harness.validation.scenario import VARIABLES
 from spinal.sim_harness.validation.verdict import Failure, Rate, Sweep, Validation
@@ -35,6 +35,12 @@ def breaks(variable: str, sweep: Sweep) -> str:
 def finding(measure: Measure) -> str:
     share = " of the torque limit" if measure.name == "jitter" else ""
     return f"{KINDS[measure.name].label.capitalize()}: {measure.figure}{share} ({measure.where})"
+
+
+def conditions(plan: Plan, episode: str) -> str:
+    values = plan.episode(episode).conditions.model_dump()
+    stated = [f"{name}={values[name]:g}" for name in plan.variables() if values[name] is not None]
+    return f"Conditions: {', '.join(stated)}."
 
 
 def failure(failed: Failure) -> str:

@@ -1,0 +1,33 @@
+"""Where PD runs on the host, a delay on the wire is inside that loop, and the result has to say so."""
+
+from collections.abc import Iterator
+
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.robot_file import Robot
+
+_STOPS = (
+    "The host also damps these drives after a stop, which the margin does not cover: less delay can set "
+    "them thrashing. Rehearse it: spinal run ROBOT POLICY --sim --fault delay,ms=10 --fault policy_hang@2"
+)
+
+
+def host_gain_notes(robot: Robot, spec: PolicySpec) -> tuple[str, ...]:
+    if not (names := list(_joints_with_host_gains(robot, spec))):
+        return ()
+    joints = names[0] + f" and {len(names) - 1} more joint(s)" * (len(names) > 1)
+    return (
+        f"Some or all of the PD gains of {joints} act on the host. The delay here holds back frames, as a "
+        "slow adapter would, so it is inside that loop and can make it oscillate. The margin and the "
+        "success rate may then be the loop's, and say little of how late the policy's targets may be. "
+        "Set randomised.delay_ms in a scenario to what your adapters and buses add.",
+        *[_STOPS] * any("damps_on_host" in entry.ranges.gaps for entry in robot.joints.values()),
+    )
+
+
+def _joints_with_host_gains(robot: Robot, spec: PolicySpec) -> Iterator[str]:
+    for joint in spec.resolved_joints():
+        if entry := robot.joints.get(joint.name):
+            carried = entry.ratio**2 * ((entry.pd or robot.pd) != "host")
+            most_kp = 0.0 if entry.continuous else entry.ranges.kp * carried
+            if joint.kp > most_kp or joint.kd > entry.ranges.kd * carried:
+                yield joint.name
