@@ -1,17 +1,21 @@
-"""Reads a `candump -L` log as Damiao's manual describes the frames. It shares no code with the driver."""
+"""Reads a `candump -L` log as the vendors describe the frames. It shares no code with the drivers.
+
+Feedback is read for Damiao alone.
+"""
 
 import re
 from typing import NamedTuple
 
-_LINE = re.compile(r"\((\d+\.\d+)\) (\S+) ([0-9A-F]+)#([0-9A-F]*)\n")
-_SPECIAL = {0xFB: "clear", 0xFC: "enable", 0xFD: "disable", 0xFE: "zero"}
+from tests.dialects import DIALECTS
+
+_LINE = re.compile(r"\((\d+\.\d+)\) (\S+) ([0-9A-F]+)#(?:#.)?([0-9A-F]*)\n")
 
 
 class Command(NamedTuple):
     """In joint space."""
 
     time: float
-    kind: str  # stiff, damp, enable, disable, clear or zero
+    kind: str  # stiff, damp, torque, enable, disable, clear or zero
     position: float = 0.0
     velocity: float = 0.0
     kp: float = 0.0
@@ -31,20 +35,18 @@ def _signed(code, bits, largest):
     return largest * (2 * code / (2**bits - 1) - 1)
 
 
-def command_of(entry, time, data):
-    if data[:7] == b"\xff" * 7 and data[7] in _SPECIAL:
-        return Command(time, _SPECIAL[data[7]])
-    word, ranges, gear = int.from_bytes(data), entry.ranges, entry.sign * entry.ratio
-    velocity, kp, kd, torque = (word >> shift & 0xFFF for shift in (36, 24, 12, 0))
-    limp = kp == 0 and velocity in (2047, 2048) and torque in (2047, 2048)
+def command_of(entry, time, kind, position=0.0, velocity=0.0, kp=0.0, kd=0.0, torque=0.0):
+    gear = entry.sign * entry.ratio
+    if kind not in ("stiff", "damp", "torque"):
+        return Command(time, kind)
     return Command(
         time,
-        "damp" if limp else "stiff",
-        entry.zero_rad + _signed(word >> 48, 16, ranges.position_rad) / gear,
-        _signed(velocity, 12, ranges.speed_rad_s) / gear,
-        kp * 500 / 4095 * gear**2,
-        kd * 5 / 4095 * gear**2,
-        _signed(torque, 12, ranges.torque_nm) * gear,
+        kind,
+        entry.zero_rad + position / gear,
+        velocity / gear,
+        kp * gear**2,
+        kd * gear**2,
+        torque * gear,
     )
 
 
@@ -69,20 +71,26 @@ class Wiretap:
         self.commands = {name: [] for name in robot.joints}
         self.feedback = {name: [] for name in robot.joints}
         self.registers = []  # time, bus, data of each request
-        owners = {}
+        drives, replies = {bus: [] for bus in robot.buses}, {}
         for name, entry in robot.joints.items():
-            known = _Entry(entry.ranges, entry.sign, entry.ratio, entry.zero_rad)
-            owners[entry.bus, entry.id] = self.commands[name], command_of, known
-            owners[entry.bus, entry.id + 0x10] = self.feedback[name], feedback_of, known
+            known = _Entry(entry.id, entry.ranges, entry.sign, entry.ratio, entry.zero_rad)
+            drives[entry.bus].append((self.commands[name], DIALECTS[entry.family.name], known))
+            if entry.family.name == "damiao":
+                replies[entry.bus, entry.id + 0x10] = self.feedback[name], known
         with path.open() as log:
             log.seek(skip_bytes)
             lines = _LINE.findall(log.read())
         for time, bus, can_id, text in lines:
-            data = bytes.fromhex(text)
+            data, number = bytes.fromhex(text), int(can_id, 16) | (len(can_id) == 8) << 31
             if can_id == "7FF":
                 self.registers.append((float(time), bus, data))
-            elif (owner := owners.get((bus, int(can_id, 16)))) and not _is_register_reply(can_id, data):
-                owner[0].append(owner[1](owner[2], float(time), data))
+            elif owner := replies.get((bus, number)):
+                if not _is_register_reply(can_id, data):
+                    owner[0].append(feedback_of(owner[1], float(time), data))
+            else:
+                for commands, read, entry in drives.get(bus, ()):
+                    if said := read(entry.id, entry.ranges, number, data):
+                        commands.append(command_of(entry, float(time), *said))
 
     def after(self, name, time):
         return [command for command in self.commands[name] if command.time > time]
@@ -109,6 +117,7 @@ class Wiretap:
 
 
 class _Entry(NamedTuple):
+    id: int
     ranges: object
     sign: int
     ratio: float

@@ -53,8 +53,9 @@ class Family:
     claimed_ids: Callable[[int], Iterable[int]]  # CAN IDs that a drive listens on, with their flags
     # The length of each frame of one tick, both ways, and whether its ID is extended.
     traffic: Callable[[int], Sequence[tuple[int, bool]]] = lambda _: [(8, False)] * 2
-    reply_ids: range = range(0x7FF)
+    reply_ids: range = range(0x7E0)  # every ODrive obeys those above
     replies: str = "own"  # `reply_id` is a CAN ID of the drive's own, one that is "shared", or the "host"'s
+    mishears: tuple[str, ...] = ()  # families whose frames it would obey, whatever the IDs
     frames_per_tick: int = 1
     needs_fd: bool = False
     reads_ranges: bool = False

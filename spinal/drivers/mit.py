@@ -88,7 +88,9 @@ def decode(drive: Drive, frame: Frame) -> Heard:
 FAMILY = Family(
     name="mit",
     models=MODELS,
-    ids=range(1, 128),
+    ids=range(
+        1, 64
+    ),  # a higher ID is also the first byte of an ordinary command, which would pass for a reply
     prepare=prepare,
     encode=encode,
     decode=decode,
@@ -96,6 +98,7 @@ FAMILY = Family(
     default_reply_id=lambda _: 0,
     claimed_ids=lambda motor_id: range(motor_id, 0x800, 128),  # the firmware compares seven bits
     replies="shared",
+    mishears=("robstride",),  # the firmware takes the top of an extended ID for a standard one
     options=Options,
     verified="vectors from the designer's firmware and two third-party drivers",
 )

@@ -44,7 +44,9 @@ NAMES = ("servo.pid_position.kp", "servo.pid_position.kd", "motor_position.rotor
 QUESTIONS = np.array([list(f"conf get {name}\n".encode().ljust(48, b"\0")) for name in NAMES], np.uint8)
 FLUSHING, ASKING, AWAITING = range(3)  # for each name, after a first step for the identity
 STEPS = 1 + 3 * len(NAMES)
-QUIET_POLLS, PATIENT_POLLS = 3, 100
+QUIET_POLLS, PATIENT_POLLS = 3, 10
+HOSTS, BROADCAST = range(120, 127), 0x7F
+FIRST_HOST = HOSTS[0]
 OUTPUT_REFERENCE = 2
 MISSED_REPLIES = 2  # one may be on its way
 _STATE = 0b1111  # registers 0 to 3
@@ -118,7 +120,9 @@ def _put_setup(drive: Drive, frame: Frame) -> None:
     name, stage = divmod(drive.setup_step - 1, 3)
     if drive.setup_step == 0:
         wire.append_header(frame, wire.READ | wire.INT32, 2, wire.UUID)
-    elif stage == ASKING:
+        return
+    wire.begin(frame, wire.WANTS_REPLY | _console_host(drive) << 8 | drive.can_id)
+    if stage == ASKING:
         wire.append(frame, 3, wire.TEXT_TO_DRIVE | 1 << 8)
         for letter in QUESTIONS[name]:
             wire.append(frame, int(letter != 0), int(letter))
@@ -126,9 +130,13 @@ def _put_setup(drive: Drive, frame: Frame) -> None:
         next_step(drive, STEPS)
     else:
         wire.append(frame, 3, wire.POLL_TEXT | 1 << 8 | 29 << 16)
-        drive.count += stage == AWAITING
-        if drive.count > PATIENT_POLLS:  # the question or its answer was lost
-            drive.setup_step, drive.count = drive.setup_step - AWAITING, 0
+
+
+@inner
+def _console_host(drive: Drive) -> int:
+    """An answer does not name its question. Each step polls as another host, so no late one is mistaken."""
+    name, stage = divmod(drive.setup_step - 1, 3)
+    return FIRST_HOST + 2 * name + int(stage != FLUSHING)
 
 
 @inner
@@ -136,12 +144,13 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     can_id = int(frame.can_id) & ~EXTENDED
     if can_id >> 16 or frame.length < 3:
         return Heard.NOTHING
-    if can_id & 0xFF == drive.can_id:
-        return Heard.COMMANDER if frame.payload[0] < wire.READ else Heard.NOTHING
+    if can_id & 0xFF == drive.can_id or can_id & 0xFF == BROADCAST:
+        writes = frame.payload[0] < wire.READ or frame.payload[0] == wire.TEXT_TO_DRIVE
+        return Heard.COMMANDER if writes else Heard.NOTHING
+    if frame.payload[0] == wire.TEXT_FROM_DRIVE and can_id == drive.can_id << 8 | _console_host(drive):
+        return _take_text(drive, frame)
     if can_id != drive.can_id << 8 | drive.reply_id:
         return Heard.NOTHING
-    if frame.payload[0] == wire.TEXT_FROM_DRIVE:
-        return _take_text(drive, frame)
     identifies = little_endian(frame.payload, 1, 2) == wire.UUID & 0x7F | 0x80 | wire.UUID >> 7 << 8
     if not identifies:
         return _take_registers(drive, frame)
@@ -200,9 +209,11 @@ def _take_text(drive: Drive, frame: Frame) -> Heard:
     if stage == FLUSHING:
         drive.count = 0 if length else drive.count + 1
         return next_step(drive, STEPS) if drive.count >= QUIET_POLLS else Heard.NOTHING
-    if stage != AWAITING or length == 0:
+    drive.count += 1
+    if stage != AWAITING or (length == 0 and drive.count < PATIENT_POLLS):
         return Heard.NOTHING
-    if frame.payload[2 + length] != 0x0A:  # only a whole line in one frame is sure to have lost no digit
+    # The question or its answer was lost. Only a whole line in one frame is sure to have lost no digit.
+    if length == 0 or frame.payload[2 + length] != 0x0A:
         drive.setup_step, drive.count = drive.setup_step - AWAITING, 0
         return Heard.NOTHING
     drive.own[name] = _decimal(frame.payload[3 : 3 + length])
@@ -230,7 +241,7 @@ def _decimal(line: Bytes) -> float:
 FAMILY = Family(
     name="moteus",
     models=MODELS,
-    ids=range(1, 120),
+    ids=range(1, FIRST_HOST),
     prepare=prepare,
     encode=encode,
     decode=decode,
@@ -238,7 +249,7 @@ FAMILY = Family(
     default_reply_id=lambda _: 0x7D,  # not the vendor's 0, so that replies to its tools are told apart
     claimed_ids=lambda motor_id: [motor_id],
     traffic=lambda motor_id: [(48, True), (32, motor_id > 7)],
-    reply_ids=range(120, 127),
+    reply_ids=HOSTS,
     replies="host",
     needs_fd=True,
     reads_ranges=True,

@@ -42,14 +42,38 @@ ERRORS |= {27: "brake resistor disarmed", 28: "thermistor disconnected", 30: "ca
 VERSION, HEARTBEAT, ESTOP, ASK_PARAMETER, PARAMETER, ADDRESS, SET_STATE, ENCODER = 0, 1, 2, 4, 5, 6, 7, 9
 SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, TEMPERATURE, SUPPLY = 0x0B, 0x0C, 0x0D, 0x0E, 0x15, 0x17
 CLEAR_ERRORS, TORQUES = 0x18, 0x1C
-COMMANDS = (ESTOP, SET_STATE, SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, 0x0F, 0x16, 0x19, 0x1A, 0x1B)
+SET_LIMITS, REBOOT, SET_ABSOLUTE, SET_GAIN, SET_VELOCITY_GAINS, UPDATE_FIRMWARE = (
+    0x0F,
+    0x16,
+    0x19,
+    0x1A,
+    0x1B,
+    0x1F,
+)
+COMMANDS = (
+    ESTOP,
+    SET_STATE,
+    SET_MODE,
+    SET_POSITION,
+    SET_VELOCITY,
+    SET_TORQUE,
+    SET_LIMITS,
+    REBOOT,
+    CLEAR_ERRORS,
+    SET_ABSOLUTE,
+    SET_GAIN,
+    SET_VELOCITY_GAINS,
+    UPDATE_FIRMWARE,
+)
+BROADCAST = 63
 IDLE, CLOSED_LOOP = 1, 8
 TORQUE_PASSTHROUGH = 1 | 1 << 32  # control mode and input mode
 OTHER_QUESTION_EVERY = 4  # ticks; the rest ask for the encoder
 OTHER_QUESTIONS = (HEARTBEAT, TORQUES, HEARTBEAT, TORQUES, TEMPERATURE, HEARTBEAT, TORQUES, SUPPLY)
 
-# Steps of the set-up. The first five index `Drive.own`, which holds their endpoints in the order of `PATHS`.
-TIMEOUT, WATCHDOG, SPEED_CUTS_TORQUE, SPEED_LIMIT, ABSOLUTE, STATED_VERSION, TICKS = range(7)
+# In `Drive.own`. It starts with the endpoints of `PATHS`, of which those up to ENCODER_PERIOD are written.
+# Unasked positions are turned off: they would hide lost frames, and a host whose own no longer leave.
+TIMEOUT, WATCHDOG, SPEED_CUTS_TORQUE, ENCODER_PERIOD, SPEED_LIMIT, ABSOLUTE, STATED_VERSION, TICKS = range(8)
 SETUP_QUESTIONS = (VERSION, ADDRESS, HEARTBEAT, *[PARAMETER] * len(PATHS), ENCODER)
 FIRST_PARAMETER = SETUP_QUESTIONS.index(PARAMETER)
 NO_POSITION = 10
@@ -88,7 +112,7 @@ def encode(drive: Drive, frame: Frame, part: int) -> bool:
         question = OTHER_QUESTIONS[ticks // OTHER_QUESTION_EVERY % len(OTHER_QUESTIONS)]
     if question == PARAMETER:
         setting = drive.setup_step - FIRST_PARAMETER
-        writing = setting <= SPEED_CUTS_TORQUE and ticks % 2 == 1
+        writing = setting <= ENCODER_PERIOD and ticks % 2 == 1
         value = _wanted(drive, setting) if writing else 0
         put(drive, frame, ASK_PARAMETER, 8, writing | int(drive.own[setting]) << 8 | value << 32)
     else:
@@ -122,12 +146,13 @@ def _wanted(drive: Drive, setting: int) -> int:
 @inner
 def decode(drive: Drive, frame: Frame) -> Heard:
     can_id, payload = int(frame.can_id), frame.payload
-    if can_id >> 5 != drive.can_id:  # and so are remote frames, by their flag
+    node, command = can_id >> 5, can_id & 0x1F  # a remote frame's flag puts it past every node
+    if node != drive.can_id and node != BROADCAST:
         return Heard.NOTHING
-    command = can_id & 0x1F
     if command in COMMANDS or (command == ASK_PARAMETER and frame.length > 4 and payload[0] == 1):
         return Heard.COMMANDER
-    if frame.length < (5 if command == PARAMETER else 7 if command in (HEARTBEAT, ADDRESS) else 8):
+    shortest = 5 if command == PARAMETER else 7 if command in (HEARTBEAT, ADDRESS) else 8
+    if node == BROADCAST or frame.length < shortest:
         return Heard.NOTHING
     first, second = get_float(payload, 0), get_float(payload, 4)
     sound = abs(first) * math.tau < drive.scales.position.high and abs(second) < 1e4
@@ -164,10 +189,11 @@ def _take_answer(drive: Drive, frame: Frame, command: int, sound: bool) -> Heard
 
 @inner
 def _take_parameter(drive: Drive, frame: Frame, setting: int) -> Heard:
-    if little_endian(frame.payload, 1, 2) != drive.own[setting]:
-        return Heard.NOTHING
     is_float = setting in (TIMEOUT, SPEED_LIMIT)
-    value, number = little_endian(frame.payload, 4, 4 if is_float else 1), get_float(frame.payload, 4)
+    size = 4 if is_float or setting == ENCODER_PERIOD else 1
+    if little_endian(frame.payload, 1, 2) != drive.own[setting] or frame.length < 4 + size:
+        return Heard.NOTHING
+    value, number = little_endian(frame.payload, 4, size), get_float(frame.payload, 4)
     if setting == SPEED_LIMIT:
         if not number > 0.0:
             return object_to(drive, Objection.RANGE, number)
@@ -180,8 +206,8 @@ def _take_parameter(drive: Drive, frame: Frame, setting: int) -> Heard:
         drive.count += 1
         if drive.count < TRIES:  # the write may have been lost
             return Heard.NOTHING
-        if setting == SPEED_CUTS_TORQUE:
-            return object_to(drive, Objection.SETTING, SPEED_CUTS_TORQUE)
+        if setting in (SPEED_CUTS_TORQUE, ENCODER_PERIOD):
+            return object_to(drive, Objection.SETTING, setting)
         return object_to(drive, Objection.TIMEOUT, 1000 * number if is_float else 0.0)
     return next_step(drive, len(SETUP_QUESTIONS))
 
@@ -189,7 +215,7 @@ def _take_parameter(drive: Drive, frame: Frame, setting: int) -> Heard:
 FAMILY = Family(
     name="odrive",
     models=MODELS,
-    ids=range(63),
+    ids=range(BROADCAST),
     prepare=prepare,
     encode=encode,
     decode=decode,
@@ -199,6 +225,7 @@ FAMILY = Family(
     traffic=lambda _: [(4, False), (0, False), (8, False)],
     reply_ids=range(1),
     replies="host",
+    mishears=("damiao",),  # their register ID, 0x7FF, tells every ODrive to enter its firmware update
     frames_per_tick=2,
     reads_ranges=True,
     options=Options,
@@ -206,6 +233,7 @@ FAMILY = Family(
         STATED_VERSION: "has another firmware or hardware version than its endpoints are for; "
         "give its flat_endpoints.json as options.endpoints",
         SPEED_CUTS_TORQUE: "keeps enable_torque_mode_vel_limit on, which cuts its torque; turn it off",
+        ENCODER_PERIOD: "keeps sending its position unasked; set encoder_msg_rate_ms to 0",
         ABSOLUTE: "counts its position from where it woke; set up an absolute encoder and absolute_setpoints",
         NO_POSITION: "reports no position; check its encoder, and that its absolute reference is valid",
     },

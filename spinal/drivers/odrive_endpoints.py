@@ -14,6 +14,7 @@ PATHS = {
     "watchdog_timeout": "axis0.config.watchdog_timeout",
     "enable_watchdog": "axis0.config.enable_watchdog",
     "enable_torque_mode_vel_limit": "axis0.controller.config.enable_torque_mode_vel_limit",
+    "encoder_msg_rate_ms": "axis0.config.can.encoder_msg_rate_ms",
     "vel_limit": "axis0.controller.config.vel_limit",
     "absolute_setpoints": "axis0.controller.config.absolute_setpoints",
 }
@@ -27,6 +28,7 @@ class Endpoints(Schema):
     watchdog_timeout: Endpoint
     enable_watchdog: Endpoint
     enable_torque_mode_vel_limit: Endpoint
+    encoder_msg_rate_ms: Endpoint
     vel_limit: Endpoint
     absolute_setpoints: Endpoint
 

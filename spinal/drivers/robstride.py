@@ -40,7 +40,7 @@ MODELS = {
         ("RS05", 50.0, 5.5, 500.0, 5.0, 7.75),
         ("RS06", 50.0, 36.0, 5000.0, 100.0, 9),
     ]
-} | {"CyberGear": Model(12.57, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",))}
+} | {"CyberGear": Model(12.5, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",))}
 REPORT_SHIFT = 8  # an error is the feedback's six bits, with a fault report's above them
 _REPORTED = {0: "too hot", 1: "gate driver fault", 2: "under-voltage", 3: "over-voltage", 4: "over-current"}
 _REPORTED |= {5: "over-current", 7: "not calibrated", 8: "wrong hardware ID", 9: "no initial position"}
@@ -50,6 +50,7 @@ ERRORS = dict(
 ) | {REPORT_SHIFT + bit: words for bit, words in _REPORTED.items()}
 
 IDENTIFY, COMMAND, FEEDBACK, ENABLE, DISABLE, READ, WRITE, FAULT_REPORT = 0, 1, 2, 3, 4, 17, 18, 21  # types
+PERIODIC_REPORT = 24
 RUN_MODE, POSITION, VELOCITY, TIMEOUT = 0x7005, 0x7019, 0x701B, 0x7028  # parameters
 IDENTIFIED = 0xFE  # the destination of an identity
 RUNNING = 2
@@ -77,9 +78,11 @@ def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     if drive.order == Order.COMMAND:
         _put_command(drive, frame)
     elif drive.order == Order.CONFIGURE:
-        return _put_setup(drive, frame)
+        _put_setup(drive, frame)
+        return False
     elif drive.order == Order.POLL:
         _put_parameter(drive, frame, READ, POSITION if drive.own[TURN] else VELOCITY, 0)
+        return bool(drive.own[TURN])
     else:
         address(frame, ENABLE if drive.order == Order.ENABLE else DISABLE, drive.reply_id, drive.can_id)
         if drive.order == Order.CLEAR_FAULT:
@@ -105,7 +108,7 @@ def _put_parameter(drive: Drive, frame: Frame, kind: int, index: int, value: int
 
 
 @inner
-def _put_setup(drive: Drive, frame: Frame) -> bool:
+def _put_setup(drive: Drive, frame: Frame) -> None:
     if drive.setup_step == IDENTIFYING:
         address(frame, IDENTIFY, drive.reply_id, drive.can_id)
     elif drive.setup_step == READING_MODE:
@@ -113,13 +116,10 @@ def _put_setup(drive: Drive, frame: Frame) -> bool:
     elif drive.setup_step == GOING_LIMP:  # what it does with an earlier command at the enable is not stated
         assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
         _put_command(drive, frame)
-        return True
     elif drive.own[TURN]:  # a write is answered with feedback, and not with the value
         _put_parameter(drive, frame, WRITE, TIMEOUT, drive.timeout_ns // TIMEOUT_UNIT_NS)
-        return True
     else:
         _put_parameter(drive, frame, READ, TIMEOUT, 0)
-    return False
 
 
 @inner
@@ -133,8 +133,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
         can_id >> 8 & 0xFF,
         can_id & 0xFF,
     )
-    if destination == drive.can_id:
-        return Heard.NOTHING if kind in (IDENTIFY, READ) else Heard.COMMANDER
+    if destination == drive.can_id and kind not in (IDENTIFY, READ, FEEDBACK, FAULT_REPORT, PERIODIC_REPORT):
+        return Heard.COMMANDER
     if source != drive.can_id:
         return Heard.NOTHING
     if kind == FAULT_REPORT:
@@ -145,18 +145,14 @@ def decode(drive: Drive, frame: Frame) -> Heard:
             return next_step(drive, STEPS)
     elif kind == READ and destination == drive.reply_id:
         return _take_parameter(drive, frame, detail != 0)
-    elif (
-        kind == FEEDBACK
-        and destination == drive.reply_id
-        and big_endian(frame.payload, 0, 3) != VERSION_REPLY
-    ):
-        _take_feedback(drive, frame, detail)
-        return Heard.FEEDBACK
+    # A command names no host, so its reply may be addressed to another that has polled the drive.
+    elif kind == FEEDBACK and big_endian(frame.payload, 0, 3) != VERSION_REPLY:
+        return _take_feedback(drive, frame, detail)
     return Heard.NOTHING
 
 
 @inner
-def _take_feedback(drive: Drive, frame: Frame, status: int) -> None:
+def _take_feedback(drive: Drive, frame: Frame, status: int) -> Heard:
     payload, scales = frame.payload, drive.scales
     drive.position = value_of(scales.position, big_endian(payload, 0, 2))
     drive.velocity = value_of(scales.velocity, big_endian(payload, 2, 2))
@@ -164,10 +160,14 @@ def _take_feedback(drive: Drive, frame: Frame, status: int) -> None:
     drive.temperature_c = signed(big_endian(payload, 6, 2), 16) / 10
     drive.enabled = status >> 6 == RUNNING
     drive.error = status & 0x3F | int(drive.own[REPORTED_FAULTS]) << REPORT_SHIFT
-    if is_setting_up(drive) and drive.setup_step == GOING_LIMP:
+    if not is_setting_up(drive):
+        return Heard.FEEDBACK
+    # Most steps bring no feedback, so this would pass for a drive that fell silent and came back.
+    if drive.setup_step == GOING_LIMP:
         drive.count += 1
         if drive.count >= TRIES:
-            next_step(drive, STEPS)
+            return next_step(drive, STEPS)
+    return Heard.SETTING
 
 
 @inner

@@ -39,7 +39,13 @@ def _message_bytes(packet: Bytes, held: int) -> int:
     if big_endian(packet, 0, 3) != HEADER or packet[3] == LONG_LENGTH:
         return 1
     length = HEADER_BYTES + big_endian(packet, 3, 1) + 1
-    return 0 if held < length else length if checksum(packet, length) == 0 else 1
+    if held < length:
+        return 0
+    position = HEADER_BYTES
+    while position + 3 < length:
+        position += 3 + big_endian(packet, position + 2, 1)
+    # One damaged message in 256 has a good checksum, but then its items seldom fill it.
+    return length if position == length - 1 and checksum(packet, length) == 0 else 1
 
 
 @inner
@@ -51,7 +57,7 @@ def scan(reader: ImuReader, start: int) -> int:
             if _message_bytes(packet[later:], held - later) > 1:
                 return later
     position = HEADER_BYTES
-    while position + 3 < length and position + 3 + big_endian(packet, position + 2, 1) < length:
+    while position + 3 < length:
         size = big_endian(packet, position + 2, 1)
         _take_item(reader, big_endian(packet, position, 2), packet[position + 3 : position + 3 + size])
         position += 3 + size

@@ -11,14 +11,13 @@ from spinal.drivers import moteus
 from spinal.drivers import moteus_frames as wire
 from spinal.drivers.drive import assign
 from spinal.drivers.frames import EXTENDED, Frame, bits_of_float, little_endian
-from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, trip, wake
+from spinal.sim_harness.emulators.motor import Emulator, bounded, is_starved, is_too_hot, trip, wake
 from spinal.sim_harness.memory import Motor
 
 DRIVER_FAULT, TOO_HOT = 33, 38
 STORED_KP, STORED_KD = 400.0, 10.0  # for each revolution
 DEFAULT_TIMEOUT_NS = 100 * MILLISECOND
 TIMEOUT_TORQUE_NM = 5.0
-BROADCAST = 0x7F
 ANSWER, ANSWER_WAITS = 3, 4  # in `Motor.own`, after the three stored values
 LONGEST_REPLY = 56
 
@@ -38,15 +37,15 @@ def tend(motor: Motor, now_ns: int, _reply: Frame) -> bool:
         trip(motor, 0, now_ns)
         motor.mode = wire.TIMED_OUT
     if motor.mode == wire.TIMED_OUT:
-        bounded = TIMEOUT_TORQUE_NM / max(abs(drive.velocity), 1e-9)
-        drive.setpoint.kd = min(motor.own[moteus.STORED_KD] / math.tau, bounded)
+        most_kd = TIMEOUT_TORQUE_NM / max(abs(drive.velocity), 1e-9)
+        drive.setpoint.kd = min(motor.own[moteus.STORED_KD] / math.tau, most_kd)
     return False
 
 
 @inner
 def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     can_id, start = int(frame.can_id) & ~EXTENDED, 0
-    if can_id >> 16 or can_id & 0xFF not in (motor.drive.can_id, BROADCAST):
+    if can_id >> 16 or can_id & 0xFF not in (motor.drive.can_id, moteus.BROADCAST):
         return False
     wire.begin(reply, motor.drive.can_id << 8 | can_id >> 8 & 0x7F)
     while start < frame.length:
@@ -71,7 +70,7 @@ def _serve_registers(motor: Motor, frame: Frame, start: int, reply: Frame) -> in
             value = wire.value_at(frame.payload, start + (register - first) * size, register, kind)
             _write(motor, register, value, frame.time_ns)
         return start + count * size
-    if start <= frame.length and reply.length + count * size <= LONGEST_REPLY:
+    if start <= frame.length and int(reply.length) + count * size <= LONGEST_REPLY:
         wire.append_header(reply, wire.REPLY | kind, count, first)
         for register in range(first, first + count):
             wire.append(reply, size, _read(motor, register, kind))
@@ -82,6 +81,7 @@ def _serve_registers(motor: Motor, frame: Frame, start: int, reply: Frame) -> in
 def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
     drive, wanted = motor.drive, motor.drive.setpoint
     kp, kd = motor.own[moteus.STORED_KP] / math.tau, motor.own[moteus.STORED_KD] / math.tau
+    unset, value = math.isnan(value), bounded(value)
     if register == wire.MODE and value == wire.STOPPED:
         trip(motor, 0, now_ns)
         motor.mode = wire.STOPPED
@@ -96,7 +96,7 @@ def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
     elif not drive.enabled:
         return
     elif register == wire.TARGET:
-        wanted.position = drive.position if math.isnan(value) else value * math.tau
+        wanted.position = drive.position if unset else value * math.tau
     elif register == wire.TARGET_VELOCITY:
         wanted.velocity = value * math.tau
     elif register == wire.FEED_FORWARD:
@@ -105,8 +105,8 @@ def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
         wanted.kp = kp * value
     elif register == wire.KD_SCALE:
         wanted.kd = kd * value
-    elif register == wire.TIMEOUT and value != 0.0:
-        drive.timeout_ns = 0 if math.isnan(value) else round(value * SECOND)
+    elif register == wire.TIMEOUT and (unset or value != 0.0):
+        drive.timeout_ns = round(value * SECOND)
 
 
 @inner

@@ -29,6 +29,12 @@ def wake(motor: Motor, centred: bool = True) -> None:
 
 
 @inner
+def bounded(value: float) -> float:
+    """Any host may send any float, and NaN or infinity would wreck the physics."""
+    return 0.0 if math.isnan(value) else min(max(value, -1e6), 1e6)
+
+
+@inner
 def go_limp(motor: Motor) -> None:
     assign(motor.drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
 

@@ -14,20 +14,20 @@ from spinal.drivers.frames import (
     put_big_endian,
     put_float,
 )
-from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, trip, wake
+from spinal.sim_harness.emulators.motor import Emulator, bounded, is_starved, is_too_hot, trip, wake
 from spinal.sim_harness.memory import Motor
 
 OVER_CURRENT, TOO_HOT, TOO_FAST, WATCHDOG_EXPIRED, ESTOPPED = (1 << bit for bit in (12, 14, 15, 24, 25))
-HEARTBEAT_NS = 100 * MILLISECOND
+HEARTBEAT_MS, ENCODER_MS = 100.0, 10.0  # sent unasked
 POSITION_CONTROL = 3
 VELOCITY_GAIN = 0.1667  # N·m for each rev/s below the limit, while the limit cuts the torque
-# `Motor.own` holds the five parameters where the driver holds their endpoints, and then this.
-HEARTBEAT_DUE = 5
+# `Motor.own` holds the parameters where the driver holds their endpoints, and then these.
+HEARTBEAT_DUE, ENCODER_DUE = 6, 7
 
 
 def boot(motor: Motor) -> None:
     speed_limit = motor.drive.scales.velocity.high / math.tau
-    motor.own[:HEARTBEAT_DUE] = 0.0, False, True, speed_limit, True
+    motor.own[:HEARTBEAT_DUE] = 0.0, False, True, ENCODER_MS, speed_limit, True
     motor.drive.timeout_ns, motor.mode, motor.kept.torque = 0, POSITION_CONTROL, 0.0
     wake(motor)
 
@@ -43,28 +43,35 @@ def tend(motor: Motor, now_ns: int, reply: Frame) -> bool:
     if motor.own[odrive.SPEED_CUTS_TORQUE]:
         torque = min(max(torque, VELOCITY_GAIN * (-limit - speed)), VELOCITY_GAIN * (limit - speed))
     drive.setpoint.torque = torque
-    if now_ns < motor.own[HEARTBEAT_DUE]:
-        return False
-    motor.own[HEARTBEAT_DUE] = now_ns + HEARTBEAT_NS
-    return _report(motor, odrive.HEARTBEAT, reply)
+    for due, period_ms, command in (
+        (HEARTBEAT_DUE, HEARTBEAT_MS, odrive.HEARTBEAT),
+        (ENCODER_DUE, motor.own[odrive.ENCODER_PERIOD], odrive.ENCODER),
+    ):
+        if period_ms and now_ns >= motor.own[due]:
+            motor.own[due] = now_ns + period_ms * MILLISECOND
+            return _report(motor, command, reply)
+    return False
 
 
 @inner
 def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive, can_id = motor.drive, int(frame.can_id) & ~REMOTE
     command = can_id & 0x1F
-    if can_id >> 5 != drive.can_id:
+    if can_id >> 5 != drive.can_id and can_id >> 5 != odrive.BROADCAST:
         return False
     if frame.can_id & REMOTE:
         return _report(motor, command, reply)
     if command == odrive.SET_TORQUE and frame.length >= 4:
-        motor.kept.torque, motor.fed_ns = get_float(frame.payload, 0), frame.time_ns
+        motor.kept.torque, motor.fed_ns = bounded(get_float(frame.payload, 0)), frame.time_ns
     elif command == odrive.SET_STATE and frame.payload[0] == odrive.CLOSED_LOOP:
         drive.enabled = drive.error == 0
     elif command == odrive.SET_STATE:
         trip(motor, drive.error, frame.time_ns)
     elif command == odrive.ESTOP:
         trip(motor, ESTOPPED, frame.time_ns)
+    elif command == odrive.UPDATE_FIRMWARE:  # it is gone until its power is cycled
+        trip(motor, 0, frame.time_ns)
+        motor.powered = False
     elif command == odrive.CLEAR_ERRORS:
         drive.error = 0
     elif command == odrive.SET_MODE and frame.length == 8:
@@ -85,8 +92,10 @@ def _serve_parameter(motor: Motor, frame: Frame, reply: Frame) -> bool:
             value = bits_of_float(motor.own[setting]) if is_float else int(motor.own[setting])
             odrive.put(drive, reply, odrive.PARAMETER, 8, endpoint << 8 | value << 32)
             return True
-        motor.own[setting] = get_float(frame.payload, 4) if is_float else 1.0 * (frame.payload[4] != 0)
-        drive.timeout_ns = round(motor.own[odrive.TIMEOUT] * motor.own[odrive.WATCHDOG] * SECOND)
+        whole = little_endian(frame.payload, 4, 4 if setting == odrive.ENCODER_PERIOD else 1)
+        motor.own[setting] = get_float(frame.payload, 4) if is_float else float(whole)
+        watched = motor.own[odrive.WATCHDOG] != 0 and 0 < motor.own[odrive.TIMEOUT] < 1e6
+        drive.timeout_ns = round(motor.own[odrive.TIMEOUT] * SECOND) if watched else 0
     return False
 
 

@@ -1,0 +1,227 @@
+"""What is particular to one family, in its emulator and in its driver."""
+
+import json
+import math
+import struct
+
+import pytest
+
+import spinal
+from spinal.drivers import moteus, odrive
+from spinal.drivers.drive import Heard, Objection, Order, assign
+from spinal.drivers.frames import EXTENDED
+from spinal.drivers.odrive_endpoints import PATHS
+from tests.families import Pair, at_rest, fitted, frame_of
+from tests.turntable import JOINTS, write_robot
+
+
+def pushing(drive):
+    pair = Pair(drive).enable()
+    assign(pair.host.setpoint, 0, 0, 2, 0, 0)
+    pair.tick(Order.COMMAND, 2)
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("drive", "reported", "resumes"),
+    [
+        ("damiao/DM4310", "communication lost", False),
+        ("robstride/RS02", "", False),
+        ("mit/MiniCheetah", "", True),
+        ("odrive/S1", "watchdog expired", False),
+        ("moteus/r4", "its timeout expired", False),
+    ],
+)
+def test_an_expired_timeout_latches_in_all_but_the_mini_cheetah(drive, reported, resumes):
+    pair = pushing(drive)
+    pair.wait(81)
+    assert pair.motor.drive.setpoint.torque == 0
+    pair.tick(Order.COMMAND, 16)
+    assert (pair.motor.drive.setpoint.torque > 1, pair.host.enabled) == (resumes, resumes)
+    assert (pair.family.describe_error(int(pair.host.error)) if pair.host.error else "") == reported
+    pair.tick(Order.ENABLE, 16)
+    assert pair.motor.drive.enabled == (not reported)
+    pair.tick(Order.CLEAR_FAULT, 16), pair.tick(Order.ENABLE, 16)
+    assert pair.motor.drive.enabled and not pair.host.error
+
+
+@pytest.mark.parametrize(
+    ("drive", "wakes_rad"), [("damiao/DM4310", -0.1), ("robstride/RS02", math.tau - 0.1)]
+)
+def test_a_drive_loses_whole_turns_at_power_up(drive, wakes_rad):
+    pair = Pair(drive, drive_ranges={"turn_rad": math.tau})
+    pair.motor.drive.position = -0.1 - math.tau
+    pair.emulator.boot(pair.motor), pair.tick(Order.DISABLE)
+    assert pair.host.position == pytest.approx(wakes_rad, abs=1e-3)
+
+
+@pytest.mark.parametrize("drive", ["mit/MiniCheetah", "odrive/S1"])
+def test_a_command_sent_while_disabled_would_kick_at_a_bare_enable(drive):
+    pair = Pair(drive).set_up()
+    assign(pair.host.setpoint, 0, 0, 2, 0, 0)
+    pair.tick(Order.COMMAND, 2)
+    pair.offer(frame_of(*{"mit": (5, "ff" * 7 + "fc"), "odrive": (5 << 5 | 7, "08000000")}[pair.family.name]))
+    pair.wait()
+    assert pair.motor.drive.setpoint.torque == pytest.approx(2, abs=0.01)
+
+
+def test_a_robstride_version_or_periodic_report_is_no_joint_state_and_a_fault_report_is_named():
+    pair = pushing("robstride/RS02")
+    assert pair.hear(EXTENDED | 0x0280_05FD, "00c4560002030800") == Heard.NOTHING
+    assert pair.hear(EXTENDED | 0x1880_05FD, "ff" * 8) == Heard.NOTHING
+    pair.hear(EXTENDED | 0x1500_05FD, struct.pack("<II", 1 << 3 | 1 << 14, 0))
+    pair.tick(Order.COMMAND)
+    assert pair.family.describe_error(int(pair.host.error)) == "over-voltage, stalled"
+    pair.tick(Order.CLEAR_FAULT)
+    assert pair.host.error == 0
+
+
+def test_robstride_feedback_to_another_host_commands_no_drive_of_that_id():
+    assert Pair("robstride/RS02", 1).hear(EXTENDED | 0x0280_0501, "7f" * 8) == Heard.NOTHING
+
+
+def test_a_robstride_in_another_mode_or_without_a_timeout_is_refused(bench):
+    robot = bench(**fitted("robstride/RS02"))
+    robot.motors["elbow"].mode = 2
+    robot.assert_refuses("drive_mode", "elbow", "bus left")
+    robot = bench(wiring={"joints": {"elbow": {"drive": "robstride/CyberGear"}}}, **fitted("robstride/RS02"))
+    robot.assert_refuses("drive_setting", "elbow", "no timeout parameter")
+
+
+def test_a_seven_byte_mit_reply_gives_the_commanded_torque_and_a_temperature_offset_is_taken_off():
+    pair = pushing("mit/MiniCheetah")
+    assert pair.hear(0, "057fff7fffff80") == Heard.FEEDBACK and pair.host.torque == 2
+    pair = Pair("mit/AK80-9", options={"temperature_offset_c": 40})
+    pair.hear(5, "057fff7ff7ff4100")
+    assert pair.host.temperature_c == 25
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "cause", "words"),
+    [
+        (odrive.ABSOLUTE, 0, "drive_setting", "absolute encoder"),
+        (odrive.SPEED_LIMIT, 0, "drive_range", "elbow"),
+    ],
+)
+def test_an_odrive_that_is_set_up_wrongly_is_refused(bench, setting, value, cause, words):
+    robot = bench(**fitted("odrive/S1"))
+    robot.motors["elbow"].own[setting] = value
+    robot.assert_refuses(cause, words)
+
+
+def test_an_odrive_without_a_position_or_with_a_cut_parameter_does_not_set_up():
+    pair = Pair("odrive/S1")
+    pair.motor.drive.position = math.nan
+    assert (pair.set_up().host.objection, pair.host.objection_value) == (
+        Objection.SETTING,
+        odrive.NO_POSITION,
+    )
+    pair = Pair("odrive/S1")
+    pair.host.setup_step = step = odrive.FIRST_PARAMETER + odrive.SPEED_LIMIT
+    pair.frames(Order.CONFIGURE)
+    pair.hear(5 << 5 | 5, struct.pack("<xHxB", int(pair.host.own[odrive.SPEED_LIMIT]), 1))
+    assert (pair.host.setup_step, pair.host.objection) == (step, Objection.NONE)
+
+
+def test_an_odrive_that_is_set_up_gives_its_position_only_when_asked():
+    """Or a host whose frames no longer leave would still hear it."""
+    pair = Pair("odrive/S1")
+    for unasked in (True, False):
+        heard = [pair.family.decode(pair.host, reply) for _ in range(30) for reply in pair.wait()]
+        assert (Heard.FEEDBACK in heard) == unasked
+        pair.set_up()
+
+
+@pytest.mark.parametrize(
+    ("drive", "can_id", "data"), [("odrive/S1", 0x7E2, ""), ("moteus/r4", 0x7F, "010000")]
+)
+def test_a_stop_that_is_broadcast_is_another_commander(drive, can_id, data):
+    pair = pushing(drive)
+    pair.offer(frame_of(can_id, data))
+    assert not pair.motor.drive.enabled and pair.hear(can_id, data) == Heard.COMMANDER
+
+
+@pytest.fixture
+def endpoints():
+    numbers = {path: {"id": 300 + number, "type": "float"} for number, path in enumerate(PATHS.values())}
+    return {"fw_version": "0.6.11-1", "hw_version": "5.2.0", "crc": 1, "endpoints": numbers}
+
+
+def on_odrives(options):
+    return fitted("odrive/S1", joints={name: {"options": options} for name in JOINTS})
+
+
+def test_odrive_endpoints_come_from_the_vendors_file_and_another_version_is_never_written_to(
+    bench, tmp_path, endpoints
+):
+    (tmp_path / "flat.json").write_text(json.dumps(endpoints, indent=1), "utf-8-sig", newline="\r\n")
+    stated = on_odrives({"endpoints": "../flat.json"})
+    robot = at_rest(bench(**stated)).bring_to("ready")
+    assert f"left 044#012C0100{struct.pack('<f', 0.08).hex().upper()}" in robot.frames.read_text()
+    robot = bench(wiring=stated, **fitted("odrive/S1"))
+    robot.assert_refuses("drive_setting", "flat_endpoints.json")
+    assert " 044#" not in robot.frames.read_text()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda table: "<html>",
+        lambda table: "[]",
+        lambda table: "[" * 100_000,
+        lambda table: json.dumps(table | {"endpoints": {}}),
+        lambda table: json.dumps(table | {"fw_version": "new"}),
+        lambda table: json.dumps(table).replace("300", "70000"),
+        None,
+    ],
+)
+def test_a_wrong_endpoints_file_is_refused(tmp_path, endpoints, spoil):
+    if spoil:
+        (tmp_path / "flat.json").write_text(spoil(endpoints))
+    path = write_robot(tmp_path / "robot.yaml", **on_odrives({"endpoints": "flat.json"}))
+    with pytest.raises(spinal.Refused, match=r"flat\.json|options"):
+        spinal.load_robot(path)
+
+
+def test_moteus_gains_are_right_whatever_the_drive_stores():
+    pair = Pair("moteus/r4")
+    pair.motor.own[:3] = 4.0, 0.05, 1 / 9
+    pair.motor.drive.turn_rad = math.tau / 9
+    assign(pair.enable().host.setpoint, 0, 0, 0, 30, 0.7)
+    pair.tick(Order.COMMAND)
+    assert (pair.motor.drive.setpoint.kp, pair.motor.drive.setpoint.kd) == pytest.approx((30, 0.7), 1e-5)
+    assert pair.host.turn_rad == pytest.approx(math.tau / 9, 1e-5)
+
+
+def test_a_moteus_without_a_stored_gain_is_refused(bench):
+    robot = bench(**fitted("moteus/r4"))
+    robot.motors["elbow"].own[moteus.STORED_KD] = 0
+    robot.assert_refuses("drive_setting", "elbow", "servo.pid_position.kd")
+
+
+def test_a_moteus_that_misses_replies_is_only_queried_or_damped():
+    pair = pushing("moteus/r4")
+    pair.frames(Order.COMMAND), pair.frames(Order.COMMAND)
+    assert pair.hear(0x8000 | 5, pair.frames(Order.COMMAND)[0].payload[:8].tobytes()) == Heard.NOTHING
+    assign(pair.host.setpoint, 0, 0, 0, 0, 1)
+    pair.tick(Order.COMMAND)
+    assert pair.motor.drive.setpoint.kd == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("wrist", "elbow", "words"),
+    [
+        (("damiao/DM4310", 3), ("mit/AK80-9", 3), "also joints.wrist.id"),
+        (("damiao/DM4310", 3), ("mit/AK80-9", 0x13), "also joints.wrist.reply_id"),
+        (("odrive/S1", 1), ("mit/AK80-9", 40), "also joints.wrist.id"),
+        (("odrive/S1", 4), ("mit/AK80-9", 2), "also joints.wrist.id"),  # it hears 130 as 2
+        (("odrive/S1", 0), ("mit/AK80-9", 40), "also joints.wrist.id"),  # it replies on 0
+        (("robstride/RS02", 3), ("robstride/RS00", 3), "also joints.wrist.id"),
+        (("moteus/r4", 3), ("damiao/DM8009", 2), "a bus each"),
+        (("damiao/DM4310", 3), ("mit/AK80-9", 127), "from 1 to 63"),  # it would hear 0x7FF
+    ],
+)
+def test_drives_that_would_hear_each_others_frames_are_refused(tmp_path, wrist, elbow, words):
+    joints = {name: {"drive": each[0], "id": each[1]} for name, each in (("wrist", wrist), ("elbow", elbow))}
+    with pytest.raises(spinal.Refused, match=words):
+        spinal.load_robot(write_robot(tmp_path / "robot.yaml", joints=joints))

@@ -1,0 +1,90 @@
+"""Every registered IMU on the turntable: its mounting, its rate, and joints between it and the base."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import spinal
+from spinal.drivers.families import IMUS
+from tests.processes import BRISK
+from tests.turntable import MODEL
+
+every_imu = pytest.mark.parametrize("name", IMUS.built_in)
+WAIST = """
+<body pos="0 0 0.4" euler="0.3 0 1"><joint name="shoulder" range="-2 2"/><geom fromto="0 0 0 0.3 0 0" mass="2"/>
+  <body euler="0 -0.5 0"><joint name="elbow" axis="1 0 0" range="-1 2.5"/><geom fromto="0 0 0 0 0 0.1"/>
+    <body euler="0.2 0.4 0"><joint name="wrist" axis="0 -1 0" range="-1.5 1.5"/><geom fromto="0 0 0 0 0 0.1"/>
+</body></body></body>
+"""
+
+
+def assert_follows_the_base(robot, rad_s):
+    """It tumbles in the air."""
+    robot.data.qpos[2] += 5
+    robot.data.qvel[3:6] = 0.5, -0.3, 0.8
+    robot.link.wait(0.05)
+    for _ in range(10):
+        robot.link.wait(0.03)
+        assert robot.link.servo.imu.angular_velocity == pytest.approx(robot.data.qvel[3:6], abs=rad_s)
+        assert abs(robot.link.servo.imu.orientation @ robot.data.qpos[3:7]) > np.cos(0.02 / 2)
+
+
+@every_imu
+@pytest.mark.parametrize("mount", [[30, -70, 120], [0, 90, 0]])
+def test_any_mounting_gives_the_base(bench, name, mount):
+    robot = bench(imu={"driver": name, "mount_rpy_deg": mount}, safety=BRISK).walk(0.1)
+    assert robot.link.servo.imu.acceleration == pytest.approx([0, 0, 9.81], abs=0.3)
+    assert_follows_the_base(robot, 0.02)
+
+
+@pytest.mark.parametrize(("name", "count"), [("hipnuc", 1), ("hipnuc", 3), ("xsens", 3)])
+def test_an_imu_behind_waist_joints_gives_the_base(bench, tmp_path, name, count):
+    text = MODEL.read_text()
+    text = text[: text.index('<body name="upper"')] + WAIST + text[text.index('<body pos="0 0 0.48"') :]
+    (tmp_path / "waist.xml").write_text(text)
+    turns = [Rotation.from_euler("XYZ", angles) for angles in ([0.3, 0, 1], [0, -0.5, 0], [0.2, 0.4, 0])]
+    axes = (
+        turns[0].apply([0, 0, 1]),
+        (turns[0] * turns[1]).apply([1, 0, 0]),
+        (turns[0] * turns[1] * turns[2]).apply([0, -1, 0]),
+    )
+    behind = dict(zip(("shoulder", "elbow", "wrist"), np.array(axes[:count]).tolist(), strict=False))
+    robot = bench(
+        model=str(tmp_path / "waist.xml"), imu={"driver": name, "behind": behind}, safety=BRISK
+    ).walk(0.4)
+    assert abs(robot.data.joint("shoulder").qvel[0]) > 1
+    assert_follows_the_base(robot, 0.1)
+
+
+@every_imu
+@pytest.mark.parametrize(
+    ("stated", "words"),
+    [({"baud": 9600}, r"set imu\.baud to \d+"), ({"rate_hz": 20}, "set it to 50 or more")],
+)
+def test_a_stated_rate_or_baud_that_is_too_low_is_refused_with_the_fix(bench, name, stated, words):
+    with pytest.raises(spinal.Refused, match=words):
+        bench(imu={"driver": name, **stated})
+
+
+@every_imu
+@pytest.mark.parametrize("actual", [{"rate_hz": 10}, {"rate_hz": 30}, {"baud": 9600}], ids=str)
+@pytest.mark.parametrize("after_s", [0, pytest.param(0.43, marks=pytest.mark.slow)])
+def test_an_imu_that_is_really_too_slow_is_refused(bench, name, actual, after_s):
+    robot = bench(imu={"driver": name}, wiring={"imu": actual})
+    robot.link.wait_for("idle"), robot.link.wait(after_s), robot.link.arm()
+    assert not robot.finish().ever("enable")
+    assert robot.link.stop_cause in ("imu_slow", "imu_silent") and "baud" in robot.link.stop_message
+
+
+@every_imu
+def test_an_imu_at_the_policys_own_rate_is_enough_and_its_freezing_damps(bench, name):
+    robot = bench(imu={"driver": name, "rate_hz": 50, "baud": 115_200}, safety=BRISK).walk()
+    robot.link.inject("imu_frozen")
+    robot.assert_damps("imu_frozen", robot.now, 0.12)
+
+
+@every_imu
+def test_another_make_of_imu_is_refused_with_what_it_should_send(bench, name):
+    other = next(each for each in IMUS.built_in if each != name)
+    robot = bench(imu={"driver": name}, wiring={"imu": {"driver": other}})
+    robot.assert_refuses("imu_silent", IMUS.find(name).setting)
