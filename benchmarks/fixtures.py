@@ -23,7 +23,7 @@ def joint_names(count):
     return [f"joint{index}" for index in range(count)]
 
 
-def make_robot(folder: Path, joints: int, buses: int, safety: dict):
+def make_robot(folder: Path, joints: int, buses: int, safety: dict, drive: str = "damiao/DM8009"):
     """A heavy base on the floor, with arms that turn about the vertical."""
     arms = "".join(
         f'<body><joint name="{name}" armature="0.02"/><geom size="0.05" contype="0" conaffinity="0"/></body>'
@@ -32,7 +32,7 @@ def make_robot(folder: Path, joints: int, buses: int, safety: dict):
     base = f'<body pos="0 0 0.3"><freejoint/><geom type="box" size="0.3 0.3 0.3"/>{arms}</body>'
     floor = '<geom type="plane" size="0 0 1"/>'
     (folder / "model.xml").write_text(f"<mujoco><worldbody>{floor}{base}</worldbody></mujoco>")
-    limits = {"drive": "damiao/DM8009", "range_rad": [-2, 2], "max_speed_rad_s": 40, "max_torque_nm": 40}
+    limits = {"drive": drive, "range_rad": [-2, 2], "rest_rad": 0, "max_speed_rad_s": 40, "max_torque_nm": 40}
     per_bus = math.ceil(joints / buses)
     content = {
         "format": 1,

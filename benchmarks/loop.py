@@ -25,7 +25,7 @@ TICK_NS, STEP_NS = 1_000_000, 20_000_000
 ANSWER_AFTER_NS = 550_000  # into a tick, when the servo is done
 
 
-def _bring_up(controls, tick):
+def bring_up(controls, tick):
     operator = Operator(controls, (0, 0, 0), automatic=True, at_rest=True)
     while controls.state != "running":
         assert operator.attend(), controls.stop_message
@@ -46,7 +46,7 @@ def servo_tick(folder, joints, buses):
             servo.link.answered, wires.pace.deadline_ns = servo.link.asked, 0
 
         drives, targets = peers.DamiaoMotor(robot, theirs.near, stack), [0.1] * joints
-        _bring_up(controls, lambda: paced(tick, TICK_NS, 1, between))
+        bring_up(controls, lambda: paced(tick, TICK_NS, 1, between))
         figures = interleaved(
             12,
             spinal=lambda: paced(tick, TICK_NS, 250, between),
@@ -101,7 +101,7 @@ def _running(robot, policy):
             wires.answer()
             return targets_ns, wires.last_sent_ns
 
-        _bring_up(controls, answer)
+        bring_up(controls, answer)
         yield controls, answer
         assert controls.state == "running", controls.stop_message
         controls.estop()

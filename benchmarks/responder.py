@@ -5,10 +5,15 @@ import os
 import socket
 import struct
 
-from spinal.common.records import record
+from spinal.common import hooks
+from spinal.common.kernels import bind, kernel
+from spinal.common.records import fill, record, table
+from spinal.drivers import sockets
+from spinal.drivers.frames import Frame
 from spinal.drivers.sockets import frame_socket_pair
 from spinal.sim_harness.emulators.hipnuc import write_sample
 from spinal.sim_harness.memory import EmulatedImu
+from spinal.sim_harness.simulator import Simulator
 from tests.host import FRAME
 
 REGISTERS = {10: struct.pack("<I", 1), **{21 + n: struct.pack("<f", x) for n, x in enumerate([12.5, 45, 54])}}
@@ -40,6 +45,9 @@ class Responder:
                     seconds, nanoseconds = struct.unpack("qq", stamps[0][2])
                     self.last_sent_ns = max(self.last_sent_ns, seconds * 10**9 + nanoseconds)
                     far.send(self._reply(far, *FRAME.unpack(raw)), socket.MSG_DONTWAIT)
+        self._send_imu()
+
+    def _send_imu(self):
         if self._turn % 2:
             with contextlib.suppress(BlockingIOError):
                 os.write(self._imu_out, self._packets[self._turn // 2 % 2])
@@ -55,3 +63,33 @@ class Responder:
             self._enabled.discard((far, can_id))
         status = ((far, can_id) in self._enabled) << 4 | can_id
         return FRAME.pack(can_id + 16, 8, bytes([status, 0x80, self._turn % 64, 0x80, 0x18, 0x01, 30, 30]))
+
+
+@kernel
+def _emulate(world, ports, inbox, outbox):
+    for bus, wire in enumerate(world.wires):
+        count = 0
+        for heard in range(sockets.receive(ports[bus], inbox, 0, 0, 0)):
+            for index in range(wire.first_motor, wire.first_motor + wire.motor_count):
+                motor = world.motors[index]
+                count += hooks.call(motor.answerer, motor, inbox.frames[heard], outbox.frames[count]) != 0
+        sockets.send(ports[bus], outbox, 0, count)
+
+
+class Emulated(Responder):
+    """Any family's emulators answer, on a robot that stands still and a clock that does too."""
+
+    def __init__(self, robot, stack):
+        super().__init__(len(robot.buses), stack)
+        self._simulator, ports = Simulator(robot), table(sockets.Port, len(robot.buses))
+        for port, far in zip(ports, self._far, strict=True):
+            fill(port, descriptor=far.fileno())
+        boxes = (
+            sockets.batch_around(table(Frame, sockets.RECEIVE_LIMIT + 1), each) for each in (True, False)
+        )
+        self._emulate = bind(_emulate, self._simulator.world, ports, *boxes)
+
+    def answer(self):
+        self._turn += 1
+        self._emulate()
+        self._send_imu()

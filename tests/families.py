@@ -2,6 +2,7 @@
 
 import pytest
 
+from spinal.common import hooks
 from spinal.common.records import fill, record
 from spinal.drivers.drive import Drive, Order
 from spinal.drivers.families import DRIVES
@@ -47,6 +48,16 @@ def fitted(drives, **changes):
         joints[name] = {"drive": drive, "max_torque_nm": torque, "inertia_kg_m2": INERTIAS[name]}
     joints["wheel"]["id"] = 9  # moteus replies from this ID need an extended frame
     return merged({"joints": joints, "safety": BRISK}, changes)
+
+
+def compile_drives():
+    for name, family in FAMILIES.items():
+        emulator = EMULATED_DRIVES.find(name)
+        hooks.address_of(family.encode, Drive, Frame, int), hooks.address_of(family.decode, Drive, Frame)
+        (
+            hooks.address_of(emulator.answer, Motor, Frame, Frame),
+            hooks.address_of(emulator.tend, Motor, int, Frame),
+        )
 
 
 def at_rest(robot):

@@ -1,4 +1,4 @@
-"""Clients that others wrote drive the emulators, so that a driver and its emulator cannot share a misreading."""
+"""Others' clients drive the emulators, so that a driver and its emulator cannot share a misreading."""
 
 import asyncio
 import itertools
@@ -93,7 +93,7 @@ def test_moteus_drives_the_emulator(serve):
         assert state[register.MODE] == moteus.Mode.POSITION
         expected = -0.1 * math.tau, 0.5 * math.tau, -1.25, 0.5 * kp / math.tau, 0.25 * kd / math.tau
         assert emulated.setpoint.item() == pytest.approx(expected)
-        pair.wait(50)
+        pair.wait(51)
         assert (await controller.set_position(**command, query=True)).values[
             register.MODE
         ] == moteus.Mode.TIMEOUT

@@ -181,7 +181,8 @@ def test_moteus_replies_match(vectors):
 def test_moteus_commands_match_register_by_register_and_the_emulator_reads_every_resolution(vectors):
     stored, compared = np.divide(MOTEUS_STORED, math.tau), 0
     for case in vectors["moteus"]["commands"]:
-        pair, args = pair_for("moteus", case).enable(), case["args"]
+        pair, args = Pair("moteus/r4").enable(), case["args"]
+        pair.host.can_id = pair.motor.drive.can_id = case["motor_id"]
         wanted = [
             float(args[name])
             for name in ("position", "velocity", "feedforward_torque", "kp_scale", "kd_scale")

@@ -11,7 +11,8 @@ from tests.turntable import MODEL
 
 every_imu = pytest.mark.parametrize("name", IMUS.built_in)
 WAIST = """
-<body pos="0 0 0.4" euler="0.3 0 1"><joint name="shoulder" range="-2 2"/><geom fromto="0 0 0 0.3 0 0" mass="2"/>
+<body pos="0 0 0.4" euler="0.3 0 1"><joint name="shoulder" range="-2 2"/>
+  <geom fromto="0 0 0 0.3 0 0" mass="2"/>
   <body euler="0 -0.5 0"><joint name="elbow" axis="1 0 0" range="-1 2.5"/><geom fromto="0 0 0 0 0 0.1"/>
     <body euler="0.2 0.4 0"><joint name="wrist" axis="0 -1 0" range="-1.5 1.5"/><geom fromto="0 0 0 0 0 0.1"/>
 </body></body></body>

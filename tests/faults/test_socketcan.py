@@ -15,6 +15,7 @@ import spinal
 from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.simulator import Simulator
 from spinal.sim_harness.standalone import Standalone
+from tests.families import fitted
 from tests.host import Host
 from tests.turntable import ROBOT, SPEC, linear_policy, write_robot
 from tests.wiretap import Wiretap
@@ -221,3 +222,29 @@ def test_a_second_spinal_is_refused_and_a_second_commander_damps(rig):
     since = time.time()
     robot.host().post(3, FOREIGN_COMMAND)
     robot.assert_damps("second_commander", since, ["other", *ON_CAN])
+
+
+@pytest.mark.parametrize(("wrist", "elbow"), [("robstride/RS02", "odrive/S1"), ("moteus/r4", "moteus/n1")])
+def test_extended_remote_and_fd_frames_run_a_robot(tmp_path, wrist, elbow):
+    drives = {"wrist": wrist, "elbow": elbow, "shoulder": "damiao/DM8009", "wheel": "damiao/DM6006"}
+    # At this rate, only a heavy joint bears gains that act on the host.
+    heavy = {"inertia_kg_m2": 100, "drive_ranges": {"turn_rad": 6.2832}}
+    changes = {"imu": None, "fixed_base": True, "servo_hz": SERVO_HZ, "safety": SAFETY, "model": "model.xml"}
+    bodies = "".join(
+        f'<body><joint name="{name}" armature="100"/><geom size="0.1" contype="0"/></body>' for name in drives
+    )
+    (tmp_path / "model.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    changes = fitted(drives, joints={"wrist": heavy | {"id": 9}, "elbow": heavy}, **changes)
+    policy = linear_policy(tmp_path / "policy.onnx", ["command"], [[0] * 4] * 3, rate_hz=5)
+    with ExitStack() as stack:
+        made = spinal.load_robot(write_robot(tmp_path / "robot.yaml", **changes)), policy
+        robot = Rig(made, tmp_path, stack, "vcan0").walk()
+        motors = [robot.simulator.motors[name].drive for name in ("wrist", "elbow")]
+        assert all(motor.enabled and motor.timeout_ns == 8e9 for motor in motors)
+        assert [robot.link.joints[name].identity for name in ("wrist", "elbow")] == [
+            motor.identity for motor in motors
+        ]
+        robot.link.estop()
+        assert robot.link.wait_for("stopped") and robot.link.stop_cause == "estop"
+        assert not any(motor.enabled for motor in motors)
+        assert robot.tap().kinds("wrist")[-3:] == ["stiff", "damp", "disable"]
