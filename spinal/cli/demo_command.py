@@ -33,8 +33,8 @@ def demo(
     shown = find_demo(robot)
     if not options["gamepad"]:
         command, duration = command or shown.command, shown.duration_s if duration is None else duration
-    files = {"robot": shown.robot, "policy": shown.policy(policy)}
-    result = perform(**files, sim=True, command=command or "0,0,0", duration=duration, **options)
+    options |= {"sim": True, "command": command or "0,0,0", "duration": duration}
+    result = perform(shown.robot, shown.policy(policy), **options)
     from spinal.api.report import report
     from spinal.cli.status import print_summary
 

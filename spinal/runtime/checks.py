@@ -109,7 +109,7 @@ def _check_imu(servo: Servo) -> None:
         if imu.valid_ns < lately_ns:
             cause = Cause.IMU_SILENT if imu.heard_ns < lately_ns else Cause.IMU_INVALID
         _report_time(status, cause, 0, status.now_ns - imu.changed_ns, limit_ns)
-    if status.phase == Phase.ARMING and imu.heard_ns > status.now_ns - limit_ns:
+    if status.phase == Phase.ARMING:
         longest_ns = servo.settings.policy_period_ns * 5 // 4 + servo.settings.period_ns
         _report_time(status, Cause.IMU_SLOW, 0, min(imu.gaps_ns[0], imu.gaps_ns[1]), longest_ns)
     if imu.tilted_samples >= TILTED_SAMPLES and imu.valid_ns - imu.upright_ns >= TILTED_NS:

@@ -100,11 +100,11 @@ def _feed_forward(drive: Drive, torque: float, kp: float, kd: float) -> bool:
 
 
 @inner
-def command_damping(joint: Joint, drive: Drive, kd: float, fresh: bool) -> None:
+def command_damping(joint: Joint, drive: Drive, kd: float) -> None:
     scale, gear = drive.scales.kd, joint.transmission.gear
     carried = math.floor(min(kd / gear**2, scale.high) / scale.step) * scale.step
-    # A drive that takes torque alone is damped from here, for as long as its speed is known.
-    on_host = kd / gear**2 if scale.high == 0.0 and fresh else 0.0
+    # A drive that takes torque alone is damped from here.
+    on_host = kd / gear**2 if scale.high == 0.0 else 0.0
     assign(drive.setpoint, 0.0, 0.0, -on_host * drive.velocity, 0.0, carried)
     joint.commanded_torque = -(carried + on_host) * gear**2 * joint.velocity
     assign(joint.target, joint.position, 0.0, 0.0, 0.0, (carried + on_host) * gear**2)

@@ -141,6 +141,8 @@ class Joint(Record):
     target: Setpoint
     target_speed: float
     commanded_torque: float
+    swing_rad_s: float  # its last notable speed while it was damped from the host
+    reversals: int
 
     frames_sent: int
     frames_heard: int

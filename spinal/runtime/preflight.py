@@ -22,6 +22,7 @@ def is_setting_up(phase: int) -> bool:
 def begin_setup(joint: Joint, drive: Drive) -> None:
     drive.setup_step, drive.configured, drive.objection = 0, False, Objection.NONE
     joint.reported, joint.was_enabled = False, False
+    joint.swing_rad_s, joint.reversals = 0.0, 0
 
 
 @inner
@@ -131,14 +132,13 @@ def find_turn(servo: Servo, index: int) -> None:
         return
     lowest = math.ceil((joint.limits.low_rad - margin - joint.position) / turn)
     highest = math.floor((joint.limits.high_rad + margin - joint.position) / turn)
-    if lowest > highest:
-        report(status.found, Cause.ZERO_LOST, index, joint.position, 0.0)
-        return
     rest_rad = joint.stated_rest_rad
     if math.isnan(rest_rad) and status.requests.rests_at_default:
         rest_rad = joint.standing.position
     to_rest = (rest_rad - joint.position) / turn  # NaN without a rest pose
-    if lowest == highest:
+    if lowest > highest:
+        report(status.found, Cause.ZERO_LOST, index, joint.position, 0.0)
+    elif lowest == highest:
         edge.shift(joint, lowest * turn)
     elif status.at_rest and not math.isnan(to_rest) and abs(to_rest - round(to_rest)) < NEAR_TURNS:
         edge.shift(joint, round(to_rest) * turn)

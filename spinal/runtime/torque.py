@@ -8,6 +8,7 @@ from spinal.runtime.memory import Joint
 FADE_FROM = 0.5  # of the limit
 DAMPING_SHARE = 0.8  # of the limit: the joint may speed up before the next frame
 FRESH_FRAMES = 2
+SWING_RAD_S = 1.0
 
 
 @inner
@@ -38,4 +39,15 @@ def damp(joint: Joint, drive: Drive) -> None:
     speed = abs(joint.velocity) if fresh else max(abs(joint.velocity), joint.limits.speed_rad_s)
     largest = DAMPING_SHARE * joint.limits.torque_nm
     kd = largest / speed if joint.damping_kd * speed > largest else joint.damping_kd
-    edge.command_damping(joint, drive, kd, fresh)
+    if drive.scales.kd.high == 0.0:
+        kd *= _share_on_host(joint) * fresh
+    edge.command_damping(joint, drive, kd)
+
+
+@inner
+def _share_on_host(joint: Joint) -> float:
+    """Damping that comes late drives a swing instead, so each fast reversal halves it."""
+    if abs(joint.velocity) > SWING_RAD_S:
+        joint.reversals += joint.velocity * joint.swing_rad_s < 0.0
+        joint.swing_rad_s = joint.velocity
+    return 0.5**joint.reversals

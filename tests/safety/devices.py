@@ -41,7 +41,9 @@ class Motor:
         self.id, self.gear, self.zero = entry["id"], entry["sign"] * entry["ratio"], entry["zero_rad"]
         self.limit, self.top_speed = entry["max_torque_nm"], entry["max_speed_rad_s"]
         self.span = entry.get("range_rad") or (-math.inf, math.inf)
-        self.factory = dict(zip((P_MAX, V_MAX, T_MAX), RANGES[entry["drive"][7:]], strict=True))
+        self.factory = dict(
+            zip((P_MAX, V_MAX, T_MAX), RANGES.get(entry["drive"][7:], (1, 1, 1)), strict=True)
+        )
         self.factory |= {TIMEOUT: 0, MODE: 1}
         self.registers = dict(self.factory)
         self.position, self.velocity, self.torque, self.temperature = position, 0.0, 0.0, 30

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy.spatial.transform import Rotation
 
 from spinal.drivers.drive import Objection, set_float_scale
-from spinal.runtime import torque
+from spinal.runtime import preflight, torque
 from spinal.runtime.states import Phase
 from tests.safety.rig import HIP, IMU, KNEE, MS, at
 
@@ -79,6 +79,34 @@ def test_a_drive_without_gains_is_damped_by_torque_while_it_is_heard(unanswered,
     assert joint.target.kd == approx(-expected_nm / 2)
 
 
+def test_damping_from_the_host_halves_at_each_fast_reversal_until_the_next_arming():
+    rig = at(Phase.READY)
+    joint, drive, gains = rig.joint(HIP), drive_of(rig, HIP), []
+    set_float_scale(drive.scales.kd, 0.0, 0.0)
+    for speed in (-1.1, -3, 1.0, -2, 1.1, 0, -2, None, 2):
+        if speed is None:
+            preflight.begin_setup(joint, drive)
+            continue
+        joint.velocity = speed
+        torque.damp(joint, drive)
+        gains.append(joint.target.kd)
+    assert gains == [2, 2, 2, 2, 1, 1, 0.5, 2]
+
+
+def test_a_joint_that_was_last_heard_above_its_top_speed_is_damped_by_that_speed():
+    rig = at(Phase.READY)
+    rig.joint(HIP).velocity, rig.joint(HIP).unanswered = -24, 3
+    torque.damp(rig.joint(HIP), drive_of(rig, HIP))
+    assert rig.joint(HIP).target.kd == approx(1, abs=0.01)
+
+
+def test_each_of_a_drives_frames_has_a_place_of_its_own():
+    rig = at(Phase.LISTENING, knee={"drive": "odrive/S1"})
+    rig.now_ns += 200 * MS
+    rig.sense(0), rig.act()
+    assert [frame.can_id & 0x7FF for frame in rig.servo.outbox] == [1, 3, 2 << 5 | 7, 2 << 5 | 9]
+
+
 def swing(rig, ratios, speed=2.5, ms=100):
     """Stretches of motion, to and fro, in which the hip reports these multiples of its speed."""
     for ratio in ratios:
@@ -118,11 +146,14 @@ def test_a_stretch_that_is_too_slow_too_small_or_too_brief_tells_nothing(speed, 
     assert swing(with_unread_ranges(), [1.3], speed, ms) == 0
 
 
-def test_a_stretch_that_ends_at_another_speed_tells_nothing():
+@pytest.mark.parametrize(("change_rad_s", "doubts"), [(2.5, 0), (-2.5, 0), (1.5, 1)])
+def test_a_stretch_that_ends_at_another_speed_tells_nothing(change_rad_s, doubts):
     rig = with_unread_ranges()
-    for elapsed_ms in rig.ticks(150):
-        rig.hip.position, rig.hip.velocity = rig.hip.position + 0.01, elapsed_ms / 10
-    assert rig.joint(HIP).stretch.doubts == 0
+    swing(rig, [2], speed=4, ms=30)
+    rig.hip.velocity += change_rad_s
+    for _ in rig.ticks(30):
+        rig.hip.position += math.copysign(0.02, rig.hip.velocity)
+    assert rig.joint(HIP).stretch.doubts == doubts
 
 
 def test_ranges_that_were_read_from_the_drive_are_not_doubted():
@@ -147,6 +178,20 @@ def test_an_imu_that_is_slower_than_the_policy_is_refused(gaps_ms, slow_ms):
     rig.knee.deaf = False
     rig.until(lambda: rig.cause or "enable" in rig.kinds)
     assert rig.fault == ("imu_slow", 0, slow_ms, 30) if slow_ms else not rig.cause
+
+
+def test_an_imu_that_slows_for_a_while_stops_no_running_robot():
+    rig = at(Phase.RUNNING, imu=IMU)
+    for elapsed_ms in rig.ticks(200):
+        rig.imu.silent = elapsed_ms % 40 != 0
+    assert not rig.cause
+
+
+def test_bytes_are_ignored_on_a_robot_without_an_imu():
+    rig = at(Phase.READY)
+    rig.servo.imu_bytes.length = 9
+    rig.tick()
+    assert rig.servo.imu.reader.held == 0
 
 
 def test_a_sample_that_the_imu_itself_doubts_is_not_used():

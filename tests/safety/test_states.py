@@ -291,6 +291,15 @@ def test_of_two_faults_that_do_not_damp_the_first_is_kept():
     assert rig.fault == ("overheat", KNEE, 95, 90)
 
 
+def test_a_command_given_before_the_start_is_followed():
+    rig = at(Phase.READY)
+    rig.controls.command(1, 0, 0, hold=True)
+    rig.controls.start()
+    rig.until_phase(Phase.RUNNING)
+    rig.policy_step()
+    assert list(rig.servo.io.command) == [1, 0, 0]
+
+
 def test_a_robot_that_is_too_hot_balances_for_half_a_minute_more_than_a_hurried_one():
     rig = at(Phase.RUNNING, needs_support=True)
     rig.hip.temperature = 95
