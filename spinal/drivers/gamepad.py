@@ -109,7 +109,7 @@ def _read(connection: socket.socket, due_ns: Integers) -> None:
 
             pads = Pads()
         except (ImportError, RuntimeError) as error:
-            _send(connection, Report([], f"cannot load SDL ({error}); run: pip install 'spinal[gamepad]'"))
+            _send(connection, Report([], f"cannot load SDL ({error}); install Spinal's `gamepad` extra"))
             return
         _send(connection, Report([]))
         reported_ns = 0

@@ -97,10 +97,9 @@ def test_the_result_says_when_the_delay_is_inside_a_pd_loop_on_the_host(tmp_path
     assert ["gains of shoulder act on the host" in note for note in notes] == [True] * (pd == "host")
 
 
-def test_the_result_says_that_the_margin_does_not_cover_damping_on_the_host(swaying, tmp_path):
+def test_the_result_says_that_a_drive_without_gains_has_its_pd_on_the_host(swaying, tmp_path):
     robot = spinal.write_starter(MODEL, tmp_path / "robot.yaml", "odrive").robot
-    gains, stops = host_gain_notes(robot, as_policy(swaying).spec)
-    assert "act on the host" in gains and "after a stop" in stops
+    assert "act on the host" in host_gain_notes(robot, as_policy(swaying).spec)[0]
 
 
 def test_the_delay_margin_is_the_last_delay_before_the_first_failure(tmp_path):

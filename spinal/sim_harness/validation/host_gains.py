@@ -5,11 +5,6 @@ from collections.abc import Iterator
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.robot_file import Robot
 
-_STOPS = (
-    "The host also damps these drives after a stop, which the margin does not cover: less delay can set "
-    "them thrashing. Rehearse it: spinal run ROBOT POLICY --sim --fault delay,ms=10 --fault policy_hang@2"
-)
-
 
 def host_gain_notes(robot: Robot, spec: PolicySpec) -> tuple[str, ...]:
     if not (names := list(_joints_with_host_gains(robot, spec))):
@@ -20,7 +15,6 @@ def host_gain_notes(robot: Robot, spec: PolicySpec) -> tuple[str, ...]:
         "slow adapter would, so it is inside that loop and can make it oscillate. The margin and the "
         "success rate may then be the loop's, and say little of how late the policy's targets may be. "
         "Set randomised.delay_ms in a scenario to what your adapters and buses add.",
-        *[_STOPS] * any("damps_on_host" in entry.ranges.gaps for entry in robot.joints.values()),
     )
 
 

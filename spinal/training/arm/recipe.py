@@ -37,7 +37,7 @@ class Outcome:
 def train(folder: Path, seed: int, episodes: int, steps: int, trials: int, say: Say) -> Outcome:
     """`episodes` are of Q-learning, and `steps` of DQN."""
     if not importlib.util.find_spec("stable_baselines3"):
-        raise Refused("training needs torch and Stable-Baselines3: pip install 'spinal[train]'")
+        raise Refused("training needs torch and Stable-Baselines3; in Spinal's clone: pip install '.[train]'")
     _make(folder)
     from spinal.training.arm.dqn import learn_network
     from spinal.training.arm.networks import TableLookup, export_values
