@@ -11,7 +11,8 @@ from spinal.drivers.imu import Chunk, ImuReader
 from spinal.drivers.sockets import RECEIVE_LIMIT
 from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.spec import PolicySpec, ResolvedJoint
-from spinal.runtime import memory
+from spinal.runtime import linkage_layout, memory
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
 from spinal.runtime.robot_file import JointEntry, Robot
 
@@ -37,11 +38,15 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
     hinges = robot.imu.behind if robot.imu else {}
     by_bus, count = robot.joints_by_bus(), len(robot.joints)
     ring, io = round(RING_S * robot.servo_hz), allocate_io(spec)
+    linked = linkage_layout.linked_names(robot)
     servo = Servo(
         settings=_settings(robot, spec),
         status=record(memory.Status),
         mailbox=record(memory.Requests),
         joints=table(Joint, count),
+        linkages=table(memory.Linkage, len(robot.linkages)),
+        members=table(memory.Member, len(linked)),
+        motors=table(Joint, len(linked)),
         drives=table(Drive, count),
         joint_of_drive=shared_zeros(count, int),
         buses=table(memory.Bus, len(by_bus)),
@@ -59,19 +64,30 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
     _seat_on_buses(servo, robot)
     for hinge, (name, axis) in zip(servo.hinges, hinges.items(), strict=True):
         fill(hinge, joint=list(robot.joints).index(name), axis=[each / math.hypot(*axis) for each in axis])
-    trained = {joint.name: (index, joint) for index, joint in enumerate(spec.resolved_joints())}
-    for joint, (name, entry) in zip(servo.joints, robot.joints.items(), strict=True):
-        joint.policy_index, policy_joint = trained.get(name, (-1, None))
-        _fill_joint(joint, entry, policy_joint, robot)
+    _fill_joints(servo, robot, spec)
+    for joint, entry in zip(servo.joints, robot.joints.values(), strict=True):
         fill_drive(drive := servo.drives[joint.drive], entry)
         drive.timeout_ns = round(robot.safety.drive_timeout_ms) * MILLISECOND
-        drive.torque_limit_nm = joint.limits.torque_nm / entry.ratio
+        drive.torque_limit_nm = motor_of(servo, joint).limits.torque_nm / entry.ratio
     mount = rotations.from_rpy_deg(*(robot.imu.mount_rpy_deg if robot.imu else (0, 0, 0)))
     fill(servo.imu, mount=mount, orientation=(1, 0, 0, 0), gaps_ns=NEVER)
     fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
     fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
     return servo
+
+
+def _fill_joints(servo: Servo, robot: Robot, spec: PolicySpec) -> None:
+    trained = {joint.name: joint for joint in spec.resolved_joints()}
+    places = {name: index for index, name in enumerate(trained)}
+    standing = {name: standing_angle(entry, trained.get(name)) or 0.0 for name, entry in robot.joints.items()}
+    entries, motors = linkage_layout.joint_entries(robot, standing), linkage_layout.motor_entries(robot)
+    for joint, (name, entry) in zip(servo.joints, entries.items(), strict=True):
+        _fill_joint(joint, entry, trained.get(name), robot)
+        joint.policy_index = places.get(name, -1)
+    for motor, name in zip(servo.motors, linkage_layout.linked_names(robot), strict=True):
+        _fill_joint(motor, motors[name], None, robot)
+    linkage_layout.link(servo, robot)
 
 
 def _seat_on_buses(servo: Servo, robot: Robot) -> None:
@@ -171,6 +187,7 @@ def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, 
     )
     fill(
         joint,
+        member=-1,
         identity=entry.identity or 0,
         continuous=entry.continuous,
         host_pd=(entry.pd or robot.pd) == "host",

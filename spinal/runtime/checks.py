@@ -8,6 +8,7 @@ from spinal.common.libc import MILLISECOND
 from spinal.drivers.drive import Drive
 from spinal.runtime import edge, preflight
 from spinal.runtime.faults import Cause, report
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import Joint, Servo, Settings, Status
 from spinal.runtime.sensing import is_silent
 from spinal.runtime.states import Phase, follows_policy, is_armed, is_stiff
@@ -27,7 +28,7 @@ def detect(servo: Servo) -> None:
     status, settings = servo.status, servo.settings
     _check_operator(status)
     for joint in servo.joints:
-        _track_strain(joint, servo.drives[joint.drive], status, settings)
+        _track_strain(motor_of(servo, joint), servo.drives[joint.drive], status, settings)
     about_to_enable = preflight.inspect(servo)
     if about_to_enable or is_armed(status.phase):
         _check_timing(servo)
@@ -86,7 +87,7 @@ def _check_timing(servo: Servo) -> None:
 
 @inner
 def _check_drive(servo: Servo, index: int) -> None:
-    status, joint = servo.status, servo.joints[index]
+    status, joint = servo.status, motor_of(servo, servo.joints[index])
     drive = servo.drives[joint.drive]
     joint.was_enabled |= drive.enabled
     if is_silent(joint, servo.settings, status.now_ns):
@@ -147,6 +148,7 @@ def _check_motion(servo: Servo, index: int) -> None:
     nearest = min(max(joint.position, joint.limits.low_rad), joint.limits.high_rad)
     if abs(joint.position - nearest) > settings.range_margin_rad:
         report(status.found, Cause.JOINT_RANGE, index, joint.position, nearest)
+    joint = motor_of(servo, joint)
     if status.now_ns - joint.calm_ns > settings.overspeed_ns:
         report(
             status.found,
@@ -159,7 +161,7 @@ def _check_motion(servo: Servo, index: int) -> None:
 
 @inner
 def _check_strain(servo: Servo, index: int) -> None:
-    status, joint = servo.status, servo.joints[index]
+    status, joint = servo.status, motor_of(servo, servo.joints[index])
     drive, settings = servo.drives[joint.drive], servo.settings
     # Before arming there is no hurry, so one bad sample is enough to wait.
     since_ns = status.now_ns - (0 if status.phase == Phase.ARMING else HOT_NS)

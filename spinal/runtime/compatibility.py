@@ -10,9 +10,11 @@ from spinal.runtime import edge
 from spinal.runtime.assembly import lay_out, standing_angle
 from spinal.runtime.budget import rate_problems
 from spinal.runtime.estimator.memory import SIGNALS, Legs
+from spinal.runtime.linkage import motor_of
+from spinal.runtime.linkage_gains import gain_problems
 from spinal.runtime.memory import Joint, Servo
 from spinal.runtime.robot_file import Guessable, JointEntry, Robot, SafetyEntry
-from spinal.runtime.stability import is_stable
+from spinal.runtime.stability import is_outweighed, is_stable
 
 HOW_TO_CONFIRM = {
     "bus": "trace the cable",
@@ -48,8 +50,10 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
     servo = lay_out(robot, spec)
     joints = dict(zip(robot.joints, servo.joints, strict=True))
     for (name, entry), joint in zip(robot.joints.items(), joints.values(), strict=True):
-        problems += [f"joints.{name}.{text}" for text in _joint_problems(entry, joint, robot)]
+        found = _joint_problems(entry, joint, motor_of(servo, joint), robot)
+        problems += [f"joints.{name}.{text}" for text in found]
         notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
+    problems += gain_problems(robot, servo)
     if robot.workspace and not problems:
         problems += _workspace_problems(robot, spec, servo)
     legs = None
@@ -149,14 +153,14 @@ def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -
         yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
 
 
-def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[str]:
+def _joint_problems(entry: JointEntry, joint: Joint, motor: Joint, robot: Robot) -> Iterator[str]:
     ranges = entry.ranges
-    if (torque := edge.motor_torque_needed(joint)) > ranges.torque_nm * (1 + 1e-9):
+    if (torque := edge.motor_torque_needed(motor)) > ranges.torque_nm * (1 + 1e-9):
         yield (
             f"max_torque_nm: needs {torque:.4g} N·m at the motor, and the frames of {entry.drive} carry "
             f"{ranges.torque_nm:g}; set it to {ranges.torque_nm * entry.ratio:g} or less"
         )
-    if (reach := edge.motor_reach_needed(joint)) > ranges.position_rad:
+    if (reach := edge.motor_reach_needed(motor)) > ranges.position_rad:
         yield (
             f"range_rad: reaches {reach:.4g} rad at the motor, and the frames of {entry.drive} carry "
             f"{ranges.position_rad:g}; narrow it, or widen the drive's range and drive_ranges.position_rad"
@@ -166,6 +170,8 @@ def _joint_problems(entry: JointEntry, joint: Joint, robot: Robot) -> Iterator[s
         yield f"range_rad: leaves out the policy's default of {default_rad:g} rad; is this its robot?"
     if not joint.limits.target_low_rad <= default_rad <= joint.limits.target_high_rad:
         yield f"target_limits.position_rad: leaves out the default of {default_rad:g} rad; widen it"
+    if joint.member >= 0:  # its gains are judged with its linkage
+        return
     uses = [
         ((joint.trained_kp, joint.trained_kd), "pd"),
         ((joint.standing.kp, joint.standing.kd), "stand_kp"),
@@ -192,8 +198,7 @@ def _gain_problem(
         return None
     split = f"kp {on_host[0]:g} and kd {on_host[1]:g} would act on the host"
     if entry.inertia_kg_m2 is None:
-        # The drive's own damping outweighs a smaller share that comes late, whatever the inertia.
-        outweighed = on_host[1] + on_host[0] * 3 / servo_hz <= in_drive[1]
+        outweighed = is_outweighed(1 / servo_hz, in_drive[1], on_host)
         return None if outweighed else f"inertia_kg_m2: is needed, because {split}; `spinal init` computes it"
     if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
         return None
@@ -202,6 +207,13 @@ def _gain_problem(
 
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
+    if joint.member >= 0:
+        if trained and (trained.torque_limit_nm or 0.0) > joint.limits.torque_nm:
+            yield (
+                f"max_torque_nm: the linkage's motors give this joint {joint.limits.torque_nm:.3g} N·m at "
+                f"most, and training had {trained.torque_limit_nm:g}"
+            )
+        return
     if trained and trained.torque_limit_nm not in (None, entry.max_torque_nm):
         yield (
             f"max_torque_nm: is {entry.max_torque_nm:g} and training had {trained.torque_limit_nm:g}; "

@@ -12,6 +12,7 @@ from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import get_text
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.faults import FAULTS, Cause, Fault, damps
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Refusals, Servo
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.preflight import is_disabled
@@ -186,8 +187,10 @@ class Controls:
             detail = os.strerror(int(stop.value)) if stop.value else "bus-off"
         elif stop.cause == Cause.POLICY_FAILED:
             detail = get_text(self.servo.link.problem) or "a target is not a usable number"
+        elif stop.cause == Cause.LINKAGE_LOST:
+            detail = next(key for key, linkage in self.robot.linkages.items() if name in linkage.joints)
         meaning = entry.meaning.format(
-            joint=name,
+            joint=name if stop.cause == Cause.JOINT_RANGE else self._motor_name(name),
             drive=f"{name} (ID {joint.id} on bus {joint.bus})",
             bus=list(self.robot.joints_by_bus())[stop.index] if stop.cause == Cause.BUS_LOST else "",
             value=stop.value,
@@ -196,11 +199,18 @@ class Controls:
         )
         return f"{meaning}. {entry.advice.format(detail=detail)}"
 
+    def _motor_name(self, name: str) -> str:
+        linked = any(name in linkage.joints for linkage in self.robot.linkages.values())
+        return f"{name}'s motor" if linked else name
+
     @property
     def warnings(self) -> list[str]:
         lines, latched = [], self.phase == Phase.LATCHED
-        for name, joint in zip(self.robot.joints, self.servo.joints, strict=True):
-            drive = self.servo.drives[joint.drive]
+        for name, linkage in zip(self.robot.linkages, self.servo.linkages, strict=True):
+            if linkage.lost:
+                lines.append(f"No pose of {name} fits its cranks, so its joints show the last that did")
+        for name, each in zip(self.robot.joints, self.servo.joints, strict=True):
+            joint, drive = motor_of(self.servo, each), self.servo.drives[each.drive]
             if joint.warned:
                 load = f"{math.sqrt(joint.load):.0%} of its rated torque"
                 lines.append(f"{name} is running hot: {drive.temperature_c:.0f} °C, at {load}")

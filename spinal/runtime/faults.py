@@ -43,6 +43,7 @@ class Cause(IntEnum):
     IMU_SLOW = 32
     SPEED_SCALE = 33
     SUPPLY = 34
+    LINKAGE_LOST = 35
 
 
 class Entry(NamedTuple):
@@ -104,6 +105,10 @@ FAULTS = {
     ),
     Cause.JOINT_RANGE: Entry(
         "{joint} is at {value:.3f} rad, past the end of its range at {limit:.3f}", _ZERO
+    ),
+    Cause.LINKAGE_LOST: Entry(
+        "The cranks of {detail} read {value:.3f} and {limit:.3f} rad, which fits no pose that they can hold",
+        "Check the rods, each motor's sign, zero_rad and ratio, and the linkage's points.",
     ),
     Cause.OVERSPEED: Entry(
         "{joint} keeps turning at {value:.1f} rad/s (limit {limit:.1f})",

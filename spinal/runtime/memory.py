@@ -12,10 +12,12 @@ from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader, ImuSample
 from spinal.policies.io import PolicyIO
+from spinal.runtime.ankle import Ankle
 from spinal.runtime.faults import Fault
 from spinal.runtime.states import Events
 
 NEVER = 1 << 62
+MAX_LINKED = 8  # joints in one linkage
 
 
 class Settings(Record):
@@ -103,6 +105,7 @@ class Joint(Record):
     first_frame: int  # in the outbox
     frame_count: int
     policy_index: int  # -1 if the policy does not know this joint
+    member: int  # of a linkage, or -1. If it is one, all about its drive is in `Servo.motors`
     transmission: Transmission
     limits: Limits
     continuous: bool
@@ -147,6 +150,24 @@ class Joint(Record):
     frames_sent: int
     frames_heard: int
     saturated_ticks: int
+
+
+class Member(Record):
+    """A joint of a linkage. Its arrays have a place for each of the linkage's motors."""
+
+    joint: int
+    motor_per_joint: Annotated[Floats, np.float64, MAX_LINKED]
+    joint_per_motor: Annotated[Floats, np.float64, MAX_LINKED]
+
+
+class Linkage(Record):
+    """Its members are `count` neighbours from `first`, and so are their motors."""
+
+    first: int
+    count: int
+    is_ankle: bool
+    ankle: Ankle
+    lost: bool  # no pose fits its motors' angles
 
 
 class Bus(Record):
@@ -327,6 +348,9 @@ class Servo(NamedTuple):
     status: Status
     mailbox: Requests
     joints: Table[Joint]  # in the robot file's order
+    linkages: Table[Linkage]
+    members: Table[Member]
+    motors: Table[Joint]  # of the members, each as if it turned a plain joint
     drives: Table[Drive]  # by bus
     joint_of_drive: Integers
     buses: Table[Bus]

@@ -5,7 +5,7 @@ import math
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.drive import Order
-from spinal.runtime import handover, preflight, targets, torque
+from spinal.runtime import handover, linkage, preflight, targets, torque
 from spinal.runtime.faults import Cause, damps, report
 from spinal.runtime.memory import NEVER, Joint, Servo, Status
 from spinal.runtime.sensing import is_silent
@@ -79,7 +79,8 @@ def _is_finished(servo: Servo) -> bool:
 @inner
 def _has_settled(servo: Servo) -> bool:
     status = servo.status
-    for joint in servo.joints:
+    for each in servo.joints:
+        joint = linkage.motor_of(servo, each)
         # A joint that is not heard may be moving.
         if abs(joint.velocity) > STILL_RAD_S or is_silent(joint, servo.settings, status.now_ns):
             status.moving_ns = status.now_ns
@@ -109,7 +110,8 @@ def _enter(servo: Servo, phase: int) -> None:
         status.ramp_ns = SOFTEN_NS if phase == Phase.SOFTENING else RELEASE_NS
         for joint in servo.joints:
             _plan_gains(joint, phase)
-    for joint in servo.joints:
+    for each in servo.joints:
+        joint = linkage.motor_of(servo, each)
         if preflight.is_setting_up(phase):
             preflight.begin_setup(joint, servo.drives[joint.drive])
         joint.reported &= phase != Phase.DISABLING
@@ -137,12 +139,15 @@ def _plan_gains(joint: Joint, phase: int) -> None:
 @inner
 def give_orders(servo: Servo) -> None:
     status, phase = servo.status, servo.status.phase
-    for joint in servo.joints:
-        drive = servo.drives[joint.drive]
+    if is_stiff(phase):
+        for joint in servo.joints:
+            _move_target(joint, status, servo.settings.period_ns / SECOND)
+        linkage.share_out(servo)
+    for each in servo.joints:
+        joint, drive = linkage.motor_of(servo, each), servo.drives[each.drive]
         joint.commanded_torque = 0.0
         drive.order = Order.COMMAND
         if is_stiff(phase):
-            _move_target(joint, status, servo.settings.period_ns / SECOND)
             saturated = torque.pursue_target(joint, drive)
             joint.saturated_ticks += saturated and phase == Phase.RUNNING
         elif phase == Phase.DAMPING or (phase == Phase.ENABLING and joint.was_enabled):
@@ -154,6 +159,7 @@ def give_orders(servo: Servo) -> None:
         else:
             drive.order = Order.DISABLE
             joint.target.kp, joint.target.kd = 0.0, 0.0
+    linkage.gather_commands(servo)
 
 
 @inner

@@ -7,6 +7,7 @@ from spinal.common.libc import MILLISECOND
 from spinal.drivers.drive import Drive, Objection, Order
 from spinal.runtime import edge
 from spinal.runtime.faults import Cause, report
+from spinal.runtime.linkage import locate, motor_of
 from spinal.runtime.memory import Joint, Servo
 from spinal.runtime.states import Phase
 
@@ -53,7 +54,7 @@ def _has_complied(joint: Joint, drive: Drive, phase: int) -> bool:
 def first_laggard(servo: Servo) -> int:
     """The first joint whose drive has not yet done what this phase asks of it, or -1."""
     for index, joint in enumerate(servo.joints):
-        if not _has_complied(joint, servo.drives[joint.drive], servo.status.phase):
+        if not _has_complied(motor_of(servo, joint), servo.drives[joint.drive], servo.status.phase):
             return index
     return -1
 
@@ -77,14 +78,13 @@ def inspect(servo: Servo) -> bool:
         _report_laggard(servo, laggard)
     about_to_enable = laggard < 0 and phase == Phase.ARMING
     if about_to_enable:
-        for index in range(len(servo.joints)):
-            find_turn(servo, index)
+        find_turns(servo)
     return about_to_enable
 
 
 @inner
 def _check_settings(servo: Servo, index: int) -> None:
-    found, joint = servo.status.found, servo.joints[index]
+    found, joint = servo.status.found, motor_of(servo, servo.joints[index])
     drive = servo.drives[joint.drive]
     torque, reach = edge.motor_torque_needed(joint), edge.motor_reach_needed(joint)
     if drive.objection == Objection.MODE:
@@ -122,9 +122,17 @@ def _report_laggard(servo: Servo, index: int) -> None:
 
 
 @inner
-def find_turn(servo: Servo, index: int) -> None:
+def find_turns(servo: Servo) -> None:
+    for index in range(len(servo.joints)):
+        _find_turn(servo, index)
+    locate(servo, True)
+
+
+@inner
+def _find_turn(servo: Servo, index: int) -> None:
     """A motor knows its angle only within one turn when it wakes."""
-    joint, status, margin = servo.joints[index], servo.status, servo.settings.range_margin_rad
+    joint = motor_of(servo, servo.joints[index])
+    status, margin = servo.status, servo.settings.range_margin_rad
     turn = edge.turn_rad(joint, servo.drives[joint.drive])
     if joint.continuous:  # whole revolutions are forgotten, or arming would wind them all back
         edge.shift(joint, round((joint.standing.position - joint.position) / math.tau) * math.tau)

@@ -36,6 +36,8 @@ from spinal.drivers.families import IMUS, find_model
 from spinal.drivers.family import GAPS, Family, Model
 from spinal.drivers.frames import wire_time_ns
 from spinal.drivers.imu import ImuFamily
+from spinal.runtime.linkage_file import Linkages
+from spinal.runtime.linkage_survey import check_linkages
 from spinal.runtime.workspace_file import Workspace
 
 FORMAT = 1
@@ -276,6 +278,7 @@ class Robot(Guessable):
     recording: RecordingEntry = RecordingEntry()
     workspace: Workspace | None = None
     joints: Annotated[dict[Name, JointEntry], Field(min_length=1, max_length=MAX_JOINTS)]
+    linkages: Linkages = Field(default_factory=dict)
     _path: Path = PrivateAttr(Path("robot.yaml"))
 
     @model_validator(mode="after")
@@ -304,6 +307,7 @@ class Robot(Guessable):
         for name in self.imu.behind if self.imu else ():
             if name not in self.joints:
                 raise ValueError(f"imu.behind: unknown joint '{name}'; {suggest(name, self.joints)}")
+        check_linkages(self.linkages, self.joints)
         return self
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from spinal.drivers.frames import BUS_OFF, ERROR, Frame
 from spinal.drivers.imu import parse
 from spinal.runtime import edge
 from spinal.runtime.faults import Cause, report
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import Imu, Joint, Servo, Settings
 from spinal.runtime.states import is_armed
 
@@ -46,7 +47,7 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
             _take_feedback(servo, index, drive, frame.time_ns)
         elif heard == Heard.SETTING:
             # Earlier feedback may have been decoded with other ranges.
-            servo.joints[index].reported &= not drive.configured
+            motor_of(servo, servo.joints[index]).reported &= not drive.configured
         elif heard == Heard.COMMANDER:
             servo.status.contested = True
             report(servo.status.found, Cause.SECOND_COMMANDER, index, 0.0, 0.0)
@@ -54,7 +55,7 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
 
 @inner
 def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> None:
-    joint, settings, found = servo.joints[index], servo.settings, servo.status.found
+    joint, settings, found = motor_of(servo, servo.joints[index]), servo.settings, servo.status.found
     before, before_rad_s, interval_ns = joint.position, joint.velocity, arrival_ns - joint.heard_ns
     # A reply that was held up arrives just before the next, which is nonetheless a long step later.
     span_s = max(interval_ns, joint.interval_ns, settings.period_ns) / SECOND

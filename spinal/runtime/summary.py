@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from spinal.common.libc import SECOND
 from spinal.runtime.controls import Controls
+from spinal.runtime.linkage import motor_of
 
 IN_FLIGHT = 2  # replies that a drive may still owe when the run ends
 
@@ -25,6 +26,7 @@ class Summary:
 
 def summarise(controls: Controls) -> Summary:
     status, joints = controls.servo.status, controls.servo.joints
+    motors = [motor_of(controls.servo, joint) for joint in joints]
     counters, policy = status.counters, status.policy
     stepping_s = (policy.last_step_ns - policy.first_step_ns) / SECOND
     ticking_s = (status.now_ns - counters.first_tick_ns) / SECOND
@@ -36,7 +38,7 @@ def summarise(controls: Controls) -> Summary:
         policy_hz=float((policy.steps - 1) / stepping_s) if policy.steps > 1 else 0.0,
         missed_ticks=int(counters.missed_ticks),
         late_policy_steps=int(counters.late_policy_steps),
-        lost_frames=sum(max(0, int(joint.frames_sent - joint.frames_heard) - IN_FLIGHT) for joint in joints),
+        lost_frames=sum(max(0, int(motor.frames_sent - motor.frames_heard) - IN_FLIGHT) for motor in motors),
         peak_torque_ratio=float(counters.peak_torque_ratio),
         saturation={
             name: float(joint.saturated_ticks / max(1, counters.policy_ticks))

@@ -5,10 +5,10 @@ It has two halves, so that a policy can answer between them and its targets leav
 
 from spinal.common.kernels import inner
 from spinal.drivers.drive import encode
-from spinal.runtime import checks, handover, phases, sensing, telemetry
+from spinal.runtime import checks, handover, linkage, phases, sensing, telemetry
 from spinal.runtime.faults import Cause
 from spinal.runtime.memory import Servo, Status
-from spinal.runtime.states import Phase
+from spinal.runtime.states import Phase, is_armed
 
 
 @inner
@@ -17,6 +17,7 @@ def sense(servo: Servo, now_ns: int, frame_count: int) -> bool:
     _start_tick(servo, now_ns)
     telemetry.record_inputs(servo, frame_count)
     sensing.read_frames(servo, frame_count)
+    linkage.locate(servo, is_armed(servo.status.phase))
     sensing.read_imu(servo)
     return servo.status.found.cause == Cause.NONE and handover.write_question(servo)
 
@@ -54,7 +55,8 @@ def _start_tick(servo: Servo, now_ns: int) -> None:
 @inner
 def _encode(servo: Servo) -> None:
     counters = servo.status.counters
-    for joint in servo.joints:
+    for each in servo.joints:
+        joint = linkage.motor_of(servo, each)
         for part in range(joint.frame_count):
             asks_for_feedback = encode(
                 servo.drives[joint.drive], servo.outbox[joint.first_frame + part], part

@@ -5,9 +5,10 @@ import math
 from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import SECOND
+from spinal.runtime import ankle
 from spinal.runtime.memory import NEVER
 from spinal.sim_harness.emulators import imu
-from spinal.sim_harness.memory import AMBIENT_C, Motor, Physics, World, noise
+from spinal.sim_harness.memory import AMBIENT_C, Coupling, Motor, Physics, World, noise
 
 RATED_RISE_C = 45.0  # above ambient, in the end, at rated torque
 THERMAL_TIME_S = 120.0
@@ -27,7 +28,7 @@ def actuate(world: World) -> bool:
             course.first_enabled_ns = min(course.first_enabled_ns, course.now_ns)
         # MuJoCo runs the drive's PD as an affine actuator, which it integrates implicitly.
         wanted, gear = motor.drive.setpoint, motor.gear
-        at_zero = wanted.position + motor.lost_rad + gear * motor.zero_rad
+        at_zero = wanted.position + motor.lost_rad + gear * (motor.zero_rad - motor.offset_rad)
         kp, kd, torque = (
             wanted.kp * motor.strength,
             wanted.kd * motor.strength,
@@ -52,6 +53,8 @@ def actuate(world: World) -> bool:
 
 @inner
 def measure(world: World) -> None:
+    for coupling in world.couplings:
+        couple(coupling, world.motors[coupling.motor], world.physics)
     for index, motor in enumerate(world.motors):
         read_encoder(motor, world.physics, index)
         if motor.position_noise_rad or motor.velocity_noise_rad_s:
@@ -65,10 +68,28 @@ def measure(world: World) -> None:
 
 
 @inner
+def couple(coupling: Coupling, motor: Motor, physics: Physics) -> None:
+    slopes, qpos = physics.tendon_coefficients[coupling.first_coefficient :], physics.qpos
+    if coupling.is_crank:
+        pose = qpos[coupling.qpos[0]], qpos[coupling.qpos[1]]
+        angle = ankle.crank_angle(coupling.rod, pose)
+        strained = ankle.strain(coupling.rod, pose, angle)
+        # A serial model can go where no rod could. The crank then carries on as it last moved.
+        if ankle.crank_leverage(coupling.rod, strained[3]) > ankle.LEAST_LEVERAGE:
+            slopes[0], slopes[1] = ankle.slopes(strained)
+            motor.offset_rad = angle - slopes[0] * pose[0] - slopes[1] * pose[1]
+    motor.output_rad, motor.output_rad_s = motor.offset_rad, 0.0
+    for place in range(coupling.count):
+        motor.output_rad += slopes[place] * qpos[coupling.qpos[place]]
+        motor.output_rad_s += slopes[place] * physics.qvel[coupling.dof[place]]
+
+
+@inner
 def read_encoder(motor: Motor, physics: Physics, index: int) -> None:
     drive = motor.drive
-    drive.position = motor.gear * (physics.qpos[motor.qpos] - motor.zero_rad) - motor.lost_rad
-    drive.velocity = motor.gear * physics.qvel[motor.dof]
+    angle = motor.output_rad if motor.coupled else physics.qpos[motor.qpos]
+    drive.position = motor.gear * (angle - motor.zero_rad) - motor.lost_rad
+    drive.velocity = motor.gear * (motor.output_rad_s if motor.coupled else physics.qvel[motor.dof])
     drive.torque = physics.actuator_force[index] / (motor.gear * motor.strength)
     motor.peak_torque_nm = max(motor.peak_torque_nm, abs(physics.actuator_force[index]))
 

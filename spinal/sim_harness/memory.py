@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spinal.common.kernels import inner
-from spinal.common.records import Bytes, Floats, Quaternion, Record, Table, Vector
+from spinal.common.records import Bytes, Floats, Integers, Quaternion, Record, Table, Vector
 from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuSample
+from spinal.runtime.ankle import Rod
+from spinal.runtime.memory import MAX_LINKED
 
 QUEUE_FRAMES = 1024
 FROM_DRIVE = -1
@@ -30,6 +32,10 @@ class Motor(Record):
 
     qpos: int
     dof: int
+    coupled: bool  # it turns several joints of the model, and a `Coupling` sets the next three
+    output_rad: float
+    output_rad_s: float
+    offset_rad: float  # its output, less the length of its tendon
     gear: float
     zero_rad: float
     lost_rad: float  # the whole turns that it dropped on waking
@@ -42,6 +48,18 @@ class Motor(Record):
     powered: bool
     silent: bool
     heat_to_c: float
+
+
+class Coupling(Record):
+    """A motor of a linkage that the model lacks. It pulls a tendon, whose coefficients are its Jacobian."""
+
+    motor: int
+    count: int
+    first_coefficient: int
+    qpos: Annotated[Integers, np.int64, MAX_LINKED]
+    dof: Annotated[Integers, np.int64, MAX_LINKED]
+    is_crank: bool
+    rod: Rod
 
 
 class Passage(Record):
@@ -151,6 +169,7 @@ class Physics(NamedTuple):
     ctrl: Floats
     actuator_force: Floats
     actuator_bias: Floats
+    tendon_coefficients: Floats
     applied_force: Floats  # on the base
     gravity: Floats
     equality_active: NDArray[np.bool_]
@@ -167,6 +186,7 @@ class World(NamedTuple):
     score: Score
     imu: EmulatedImu
     motors: Table[Motor]  # by bus
+    couplings: Table[Coupling]
     wires: Table[Wire]
     queued: Table[Passage]
     passed: Table[Passage]  # on the wire since the hosts were last served

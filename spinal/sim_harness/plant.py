@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from spinal.common.records import Floats
 from spinal.runtime.model import FREE, HINGE, base_body, compile_model, find_part, read_model, read_xml
 
 URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
@@ -17,6 +18,7 @@ START_KEYFRAME = "home"
 CLEARANCE_M = 0.001
 MIN_ITERATIONS = 20
 HARD_STOP_S = 0.004  # the time constant of an end stop
+LOOP_STAGES, LOOP_STEPS = 10, 3
 _FAR_M = 100.0
 
 
@@ -30,6 +32,8 @@ class Fitting:
     tethered: bool = False
     feet: Sequence[str] = ()
     posed: bool = False
+    coupled: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the joints that an actuator turns
+    leaders: Sequence[str] = ()  # of a model with closed loops: the joints that its other joints follow
 
 
 class Plant:
@@ -41,6 +45,7 @@ class Plant:
         keyframe = _keyframe(original)
         is_urdf = read_xml(fitting.path).tag == "robot"
         _replace_actuators(spec, original, fitting.torque_ranges_nm, is_urdf)
+        _add_tendons(spec, fitting)
         _add_foot_sensors(spec, original, fitting)
         was_free = any(joint.type == FREE for joint in base.joints)
         self.floating = _fit_base(spec, base, fitting, is_urdf)
@@ -55,7 +60,7 @@ class Plant:
         spec.option.iterations = max(spec.option.iterations, MIN_ITERATIONS)
         spec.option.ls_iterations = max(spec.option.ls_iterations, MIN_ITERATIONS)
         self.model = model = compile_model(spec, fitting.path)
-        self.data = mujoco.MjData(model)
+        self.data, self._leaders = mujoco.MjData(model), fitting.leaders
         self.base = base_body(model, next(iter(fitting.torque_ranges_nm)))
         self.base_qpos = int(model.jnt_qposadr[model.body_jntadr[self.base]]) if self.floating else -1
         self.base_dof = int(model.body_dofadr[self.base]) if self.floating else -1
@@ -63,20 +68,49 @@ class Plant:
         self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 or fitting.posed else {})
 
     def _start(self, original: Any, keyframe: Any, pose: Mapping[str, float]) -> None:
-        model, data = self.model, self.data
+        model, data, closed = self.model, self.data, self.data.qpos.copy()
         for index in range(model.njnt):
             joint, address = model.joint(index), model.jnt_qposadr[index]
             size = len(data.joint(index).qpos)
             if keyframe is not None and (source := _same_joint(original, model, index)) is not None:
                 data.qpos[address : address + size] = keyframe[source : source + size]
+            closed[address : address + size] = data.qpos[address : address + size]
             if joint.name in pose:
                 data.qpos[address] = pose[joint.name]
             if model.jnt_type[index] == HINGE and model.jnt_limited[index]:
                 data.qpos[address] = np.clip(data.qpos[address], *joint.range)
+        self.close_loops(closed)
         if self.floating and (keyframe is None or pose) and (heights := self.heights_above_floor()):
             data.qpos[self.base_qpos + 2] += CLEARANCE_M - min(heights.values())
         mujoco.mj_forward(model, data)
         data.qacc[:] = 0.0
+
+    def close_loops(self, closed: Floats) -> None:
+        """After the leaders were moved from the pose `closed`, bring cranks and rods along.
+
+        In stages, so that no crank flips to the other angle that fits.
+        """
+        if not self._leaders:
+            return
+        model, data = self.model, mujoco.MjData(self.model)
+        leaders = [model.joint(name) for name in self._leaders]
+        addresses, follows = (
+            [each.qposadr[0] for each in leaders],
+            model.jnt_type[model.dof_jntid] != FREE.value,
+        )
+        follows[[each.dofadr[0] for each in leaders]] = False
+        data.qpos[:] = self.data.qpos
+        for pose in np.linspace(closed[addresses], data.qpos[addresses], LOOP_STAGES).repeat(
+            LOOP_STEPS, axis=0
+        ):
+            data.qpos[addresses] = pose
+            mujoco.mj_fwdPosition(model, data)
+            columns = np.zeros((model.nv, data.nefc))
+            for column, push in zip(columns, np.diag(follows * 1.0), strict=True):
+                mujoco.mj_mulJacVec(model, data, column, push)
+            step = np.linalg.lstsq(columns.T[: data.ne], -data.efc_pos[: data.ne], rcond=1e-6)[0]
+            mujoco.mj_integratePos(model, data.qpos, step, 1.0)
+        self.data.qpos[:] = data.qpos
 
     def heights_above_floor(self) -> dict[int, float]:
         """Of each of the robot's colliding geoms."""
@@ -147,6 +181,16 @@ def _replace_actuators(
         actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
         actuator.forcerange = -range_nm, range_nm
         actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+
+
+def _add_tendons(spec: Any, fitting: Fitting) -> None:
+    """The simulator sets their coefficients."""
+    for name, actuator in zip(fitting.torque_ranges_nm, spec.actuators, strict=True):
+        if name in fitting.coupled:
+            tendon = spec.add_tendon(mujoco.MjSpec().default, name=f"spinal_{name}")
+            for joint in fitting.coupled[name]:
+                tendon.wrap_joint(joint, 1.0)
+            actuator.trntype, actuator.target = mujoco.mjtTrn.mjTRN_TENDON, tendon.name
 
 
 def _add_foot_sensors(spec: Any, original: Any, fitting: Fitting) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spinal.common import hooks, rotations
-from spinal.common.errors import Refused
+from spinal.common.errors import Refused, suggest
 from spinal.common.libc import SECOND
 from spinal.common.records import as_array, fill, record, shared_zeros, table
 from spinal.drivers.frames import Frame
@@ -17,8 +17,9 @@ from spinal.policies.io import PolicyIO
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import fill_drive, standing_angle
 from spinal.runtime.budget import BITS_PER_SERIAL_BYTE
+from spinal.runtime.linkage_layout import copy_fields, motor_entries, surveys
 from spinal.runtime.memory import NEVER
-from spinal.runtime.model import compile_model, read_model, require_joints
+from spinal.runtime.model import compile_model, hinge_names, read_model, require_joints
 from spinal.runtime.recording.format import Rows, as_rows
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness import mechanics, memory
@@ -58,20 +59,25 @@ class Simulator:
             wiring.period_ns / SECOND, original.opt.timestep if original.nu else 1
         )
         self.step_ns = wiring.period_ns // self.steps_per_tick
+        hinges = _motor_hinges(wiring, original)
+        serial = [each.joints for each in wiring.linkages.values() if not each.motor_hinges]
         fitting = Fitting(
             wiring.model_path,
-            {name: entry.ranges.torque_nm * entry.ratio for name, entry in entries.items()},
+            {hinges[name]: entry.ranges.torque_nm * entry.ratio for name, entry in entries.items()},
             floating=not wiring.fixed_base,
             tethered=wiring.needs_support,
             feet=spec.feet if spec else (),
             posed=_must_start_at_rest(wiring),
+            coupled={name: joints for joints in serial for name in joints},
+            leaders=list(entries) if len(serial) < len(wiring.linkages) else (),
         )
         self.plant = Plant(fitting, self.step_ns / SECOND, _start_pose(wiring, spec))
-        self.world = world = _allocate(self.plant, len(entries), len(self.buses), len(fitting.feet))
+        self.world = world = _allocate(self.plant, fitting, len(self.buses))
         fill(world.course, step_ns=self.step_ns, random_state=seed * 2_654_435_761 % 0x7FFF_FFFE + 1)
         self._fit_wires()
+        self._fit_couplings(list(entries))
         try:
-            self._fit_motors(list(entries))
+            self._fit_motors(list(entries), hinges)
             self._fit_imu(original)
         except ValueError as error:
             raise Refused(f"{wiring.path}: cannot be simulated: {error}") from None
@@ -92,9 +98,27 @@ class Simulator:
             )
             first += len(names)
 
-    def _fit_motors(self, names: Sequence[str]) -> None:
+    def _fit_couplings(self, names: Sequence[str]) -> None:
+        model, world, couplings = self.plant.model, self.world, iter(self.world.couplings)
+        for linkage in (each for each in surveys(self.wiring) if not each.entry.motor_hinges):
+            joints = [model.joint(name) for name in linkage.entry.joints]
+            count, jacobian = len(joints), linkage.jacobian([0.0] * len(joints))
+            for place, name in enumerate(linkage.entry.joints):
+                coupling, index = next(couplings), names.index(name)
+                first = model.tendon_adr[model.actuator_trnid[index, 0]]
+                fill(
+                    coupling, motor=index, count=count, first_coefficient=first, is_crank=bool(linkage.ankle)
+                )
+                coupling.qpos[:count] = [joint.qposadr[0] for joint in joints]
+                coupling.dof[:count] = [joint.dofadr[0] for joint in joints]
+                if linkage.ankle:
+                    copy_fields(coupling.rod, (linkage.ankle.first, linkage.ankle.second)[place])
+                model.wrap_prm[first : first + count], world.motors[index].coupled = jacobian[place], True
+                mechanics.couple(coupling, world.motors[index], world.physics)
+
+    def _fit_motors(self, names: Sequence[str], hinges: Mapping[str, str]) -> None:
         for index, (name, motor) in enumerate(zip(names, self.world.motors, strict=True)):
-            entry, joint = self.wiring.joints[name], self.plant.model.joint(name)
+            entry, joint = self.wiring.joints[name], self.plant.model.joint(hinges[name])
             fill_drive(motor.drive, entry)
             fill(motor, qpos=joint.qposadr[0], dof=joint.dofadr[0], powered=True, strength=1.0)
             fill(motor, gear=entry.sign * entry.ratio, zero_rad=entry.zero_rad)
@@ -163,10 +187,26 @@ def bus_numbers(robot: Robot, simulator: Simulator) -> list[int]:
     return [known.index(name) for name in robot.joints_by_bus()]
 
 
+def _motor_hinges(wiring: Robot, model: Any) -> dict[str, str]:
+    """For each joint, the hinge of the model that its motor sits on."""
+    hinges = {name: name for name in wiring.joints}
+    spare = [name for name in hinge_names(model) if name and name not in wiring.joints]
+    for key, linkage in wiring.linkages.items():
+        where = f"{wiring.path}: linkages.{key}.motor_hinges: {wiring.model}"
+        for name, hinge in zip(linkage.joints, linkage.motor_hinges or (), strict=False):
+            if hinge not in [*spare, name]:
+                advice = suggest(hinge, spare) if spare else "leave this key out for a serial model"
+                raise Refused(f"{where} has no hinge '{hinge}' to spare for a motor; {advice}")
+            hinges[name], spare = hinge, [each for each in spare if each != hinge]
+        if linkage.motor_hinges and not model.neq:
+            raise Refused(f"{where} has no equality that ties the motors to the joints; add them")
+    return hinges
+
+
 def _must_start_at_rest(wiring: Robot) -> bool:
     """Whether a joint needs the rest pose to tell which turn its motor is on, and closely."""
     margins = 2 * wiring.safety.range_margin_rad
-    spans = ((each.turn_rad, each.range_rad or (0.0, 0.0)) for each in wiring.joints.values())
+    spans = ((each.turn_rad, each.range_rad or (0.0, 0.0)) for each in motor_entries(wiring).values())
     return any(turn_rad < min(math.pi * 1.5, high - low + margins) for turn_rad, (low, high) in spans)
 
 
@@ -178,7 +218,7 @@ def _start_pose(wiring: Robot, spec: PolicySpec | None) -> Mapping[str, float]:
     return {name: angle for name, angle in angles.items() if angle is not None}
 
 
-def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
+def _allocate(plant: Plant, fitting: Fitting, buses: int) -> World:
     model, data, tethered = plant.model, plant.data, plant.tether >= 0
     physics = Physics(
         qpos=data.qpos,
@@ -187,6 +227,7 @@ def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
         ctrl=data.ctrl,
         actuator_force=data.actuator_force,
         actuator_bias=model.actuator_biasprm,
+        tendon_coefficients=model.wrap_prm,
         applied_force=data.xfrc_applied[plant.base],
         gravity=model.opt.gravity,
         equality_active=data.eq_active.view(np.bool_),
@@ -201,13 +242,14 @@ def _allocate(plant: Plant, motors: int, buses: int, feet: int) -> World:
         stage=record(memory.Stage),
         score=record(memory.Score),
         imu=record(memory.EmulatedImu),
-        motors=table(memory.Motor, motors),
+        motors=table(memory.Motor, len(fitting.torque_ranges_nm)),
+        couplings=table(memory.Coupling, len(fitting.coupled)),
         wires=table(memory.Wire, buses),
         queued=table(memory.Passage, 2 * buses * QUEUE_FRAMES),
         passed=table(memory.Passage, buses * QUEUE_FRAMES),
         log=table(Frame, 2 * buses * FLUSH_STEPS * FRAMES_PER_STEP),
         trail=table(memory.Pose, TRAIL_POSES),
-        foot_contacts=shared_zeros(feet),
+        foot_contacts=shared_zeros(len(fitting.feet)),
         physics=physics,
     )
     fill(world.course, base_qpos=plant.base_qpos, base_dof=plant.base_dof)
