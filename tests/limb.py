@@ -34,7 +34,7 @@ JOINTS = {
 TRAINED = {
     name: {"mode": "offset", "default_rad": default_rad, "kp": kp, "kd": kd}
     for name, default_rad, kp, kd in (
-        ("knee", 0.2, 30, 1.0),
+        ("knee", 0.2, 30, 3.0),
         ("pitch", -0.2, 24, 0.9),
         ("roll", 0.05, 14, 0.5),
         ("turn", 0.1, 22, 0.8),
@@ -74,7 +74,9 @@ def _crank(name, crank):
 def model_text(closed):
     """As a policy is trained on it or, if closed, with cranks and rods that only MuJoCo's solver relates."""
     cranks = dict(zip(("outer", "inner"), CRANKS, strict=True)) if closed else {}
-    sites = "".join(f'<site name="{name}_foot" pos="{_words(each["foot_m"])}"/>' for name, each in cranks.items())
+    sites = "".join(
+        f'<site name="{name}_foot" pos="{_words(each["foot_m"])}"/>' for name, each in cranks.items()
+    )
     ties = "".join(
         f'<connect site1="{name}_end" site2="{name}_foot" solref="0.001 1" solimp="0.999 0.9999 0.001"/>'
         for name in cranks

@@ -31,7 +31,9 @@ TRUTHS = pytest.mark.parametrize("truth", [{}, CLOSED], ids=["serial", "closed"]
 def policy(tmp_path_factory):
     joints = [{"name": name} | joint for name, joint in TRAINED.items()]
     script = [{"term": "user", "name": "script", "size": len(joints)}]
-    return linear_policy(tmp_path_factory.mktemp("limb") / "p.onnx", script, np.eye(len(joints)), joints=joints)
+    return linear_policy(
+        tmp_path_factory.mktemp("limb") / "p.onnx", script, np.eye(len(joints)), joints=joints
+    )
 
 
 @pytest.fixture
@@ -55,7 +57,9 @@ class Limb(Bench):
 
     def errors(self, field, truth):
         joints = self.link.joints.items()
-        return np.array([getattr(state, field) - getattr(self.data.joint(name), truth)[0] for name, state in joints])
+        return np.array(
+            [getattr(state, field) - getattr(self.data.joint(name), truth)[0] for name, state in joints]
+        )
 
 
 @pytest.fixture
@@ -88,7 +92,10 @@ def test_joints_reach_the_policys_targets_and_are_measured_where_they_are(limb, 
 def test_speeds_are_the_joints(limb, truth):
     robot, fastest = limb(truth).walk(0.1), 0.0
     for step in range(60):
-        robot.wanted |= {name: DEFAULTS[name] + 0.2 * math.sin(step / 8 + k) * min(1, step / 20) for k, name in enumerate(TRAINED)}
+        robot.wanted |= {
+            name: DEFAULTS[name] + 0.2 * math.sin(step / 8 + k) * min(1, step / 20)
+            for k, name in enumerate(TRAINED)
+        }
         robot.link.wait(0.02)
         fastest = max(fastest, abs(robot.data.joint("roll").qvel[0]))
         assert abs(robot.errors("velocity_rad_s", "qvel")).max() < 0.1
@@ -118,10 +125,14 @@ def test_no_motor_passes_its_limit_however_much_the_policy_asks(limb, truth):
     for step in range(8):
         robot.wanted |= {name: 3.0 * (-1) ** (step >> k % 3) for k, name in enumerate(TRAINED) if k}
         robot.link.wait(0.04)
-    peaks = [robot.motors[name].peak_torque_nm / JOINTS[name]["max_torque_nm"] for name in JOINTS if name != "knee"]
+    peaks = [
+        robot.motors[name].peak_torque_nm / JOINTS[name]["max_torque_nm"] for name in JOINTS if name != "knee"
+    ]
     assert 0.95 < max(peaks) <= 1.1
     result = robot.link.result()
-    assert result.stop_cause is None and 0.95 < result.peak_torque_ratio <= 1 and result.saturation["roll"] > 0.5
+    assert (
+        result.stop_cause is None and 0.95 < result.peak_torque_ratio <= 1 and result.saturation["roll"] > 0.5
+    )
 
 
 def test_a_run_rests_in_joint_space_records_joints_and_replays_identically(limb, tmp_path):
@@ -129,8 +140,7 @@ def test_a_run_rests_in_joint_space_records_joints_and_replays_identically(limb,
     robot = limb(CLOSED, tmp_path / "run.mcap", joints=rest).walk(0.5)
     true_nm = robot.data.actuator_force[list(robot.motors).index("pitch")]
     robot.link.stop()
-    robot.finish()
-    assert robot.link.stop_cause is None and robot.link.result().lost_frames == 0
+    assert robot.link.wait_for("idle") and robot.link.result().lost_frames == 0
     limb.close()
     recording = Recording(tmp_path / "run.mcap")
     ticks, columns = recording.ticks, [list(JOINTS).index(name) for name in ANKLE["joints"]]
@@ -217,7 +227,10 @@ def _crank(**changes):
         (_crank(axis=[0, 0, 1]), "cranks.1: at zero.*singularity"),
         (_ankle(cranks=[CRANKS[0], CRANKS[0]]), "cannot turn each joint by itself"),
         (_crank(tip_m=[-0.003, -0.02, 0.17]), "second rod cannot reach the foot.*narrow range_rad"),
-        ({"joints": {"pitch": {"range_rad": [-1.5, 0.5]}}}, r"pitch at -1\.\d+ and roll.*singularity.*narrow"),
+        (
+            {"joints": {"pitch": {"range_rad": [-1.5, 0.5]}}},
+            r"pitch at -1\.\d+ and roll.*singularity.*narrow",
+        ),
     ],
 )
 def test_a_linkage_that_cannot_work_is_refused_with_the_fix(changes, words, tmp_path):
@@ -241,7 +254,10 @@ def _inertias(value):
             {"joints": merged(_inertias(0.001), {"roll": {"stand_kp": 400, "stand_kd": 0.05}})},
             "linkages.ankle: of stand_kp and stand_kd.*chatter",
         ),
-        (_wrist(matrix=[[20, 0, 0], [0, 1, 1], [0, 1, -1]]), "joints.turn.range_rad: reaches .* at the motor"),
+        (
+            _wrist(matrix=[[20, 0, 0], [0, 1, 1], [0, 1, -1]]),
+            "joints.turn.range_rad: reaches .* at the motor",
+        ),
     ],
 )
 def test_gains_and_ranges_are_judged_at_the_motors(write, policy, changes, words):
