@@ -16,20 +16,19 @@ Gains = tuple[Floats, Floats]  # kp and kd, as matrices over the motors
 def gain_problems(robot: Robot, servo: Servo) -> Iterator[str]:
     records = dict(zip(robot.joints, servo.joints, strict=True))
     for name, entry in robot.linkages.items():
-        joints, entries = ([each[joint] for joint in entry.joints] for each in (records, robot.joints))
-        for problem in _problems(survey(entry, robot.joints), joints, entries, servo, robot.servo_hz):
+        joints = [records[joint] for joint in entry.joints]
+        entries = [robot.joints[joint] for joint in entry.joints]
+        if problem := _problem(survey(entry, robot.joints), joints, entries, servo, robot.servo_hz):
             yield f"linkages.{name}: {problem}"
-            break
 
 
-def _problems(
+def _problem(
     linkage: Survey, joints: Sequence[Joint], entries: Sequence[JointEntry], servo: Servo, servo_hz: float
-) -> Iterator[str]:
+) -> str | None:
     jacobians = [linkage.jacobian([float(joint.standing.position) for joint in joints])]
     if linkage.ankle:  # the corners of the ranges, and half way between them
-        jacobians += list(
-            linkage.jacobians.reshape(GRID, GRID, 2, 2)[:: GRID // 2, :: GRID // 2].reshape(-1, 2, 2)
-        )
+        places = (0, GRID // 2, GRID - 1)
+        jacobians += [linkage.jacobians[upper * GRID + lower] for upper in places for lower in places]
     widest = np.array([np.array([each.ranges.kp, each.ranges.kd]) * each.ratio**2 for each in entries]).T
     in_pd = widest * [not joint.host_pd for joint in joints]
     uses = {
@@ -37,26 +36,29 @@ def _problems(
         "stand_kp and stand_kd": np.array([(joint.standing.kp, joint.standing.kd) for joint in joints]).T,
     }
     # Damping acts on the host only where a drive takes none.
-    damping = np.diag([float(servo.motors[joint.member].damping_kd) for joint in joints])
-    damping_split = _split((0 * damping, np.minimum(damping, np.where(widest[1], widest[1], np.inf))), widest)
+    wanted = [float(servo.motors[joint.member].damping_kd) for joint in joints]
+    damping = np.diag([min(kd, most or kd) for kd, most in zip(wanted, widest[1], strict=True)])
     inertias = [each.inertia_kg_m2 for each in entries if each.inertia_kg_m2]
-    for inverse in map(np.linalg.inv, jacobians):
+    for jacobian in jacobians:
         splits = {
-            words: _split((_at_motors(kp, inverse), _at_motors(kd, inverse)), in_pd)
+            words: _split((_at_motors(kp, jacobian), _at_motors(kd, jacobian)), in_pd)
             for words, (kp, kd) in uses.items()
         }
-        for words, (in_drive, on_host) in (splits | {"damping_kd": damping_split}).items():
+        splits["damping_kd"] = _split((np.zeros_like(damping), damping), widest)
+        for words, (in_drive, on_host) in splits.items():
             if is_outweighed(1 / servo_hz, in_drive[1], on_host):
                 continue
             split = f"of {words}, up to kp {abs(on_host[0]).max():.3g} and kd {abs(on_host[1]).max():.3g}"
             if len(inertias) < len(entries):
-                yield f"{split} would act on the host; give each of its joints an inertia_kg_m2"
-            elif not is_stable(_at_motors(np.array(inertias), inverse), 1 / servo_hz, in_drive, on_host):
+                return f"{split} would act on the host; give each of its joints an inertia_kg_m2"
+            if not is_stable(_at_motors(np.array(inertias), jacobian), 1 / servo_hz, in_drive, on_host):
                 fix = "set pd: drive" if any(joint.host_pd for joint in joints) else "lower these gains"
-                yield f"{split} would act on the host and chatter; {fix}, or raise servo_hz"
+                return f"{split} would act on the host and chatter; {fix}, or raise servo_hz"
+    return None
 
 
-def _at_motors(by_joint: Floats, inverse: Floats) -> Floats:
+def _at_motors(by_joint: Floats, jacobian: Floats) -> Floats:
+    inverse = np.linalg.inv(jacobian).astype(float)
     return inverse.T @ np.diag(by_joint) @ inverse
 
 

@@ -47,7 +47,7 @@ class Survey:
     def angles(self, pose: Sequence[float]) -> Floats:
         """NaN for a crank that cannot reach."""
         if self.ankle is None:
-            return np.array(self.entry.matrix) @ np.array(pose, float)
+            return np.array(np.dot(self.jacobian(pose), pose))
         rods = self.ankle.first, self.ankle.second
         return np.array([ankle.crank_angle(rod, (pose[0], pose[1])) for rod in rods])
 
@@ -123,7 +123,7 @@ def _plain(kind: type, **fields: object) -> Any:
 
 
 def _unit(axis: Sequence[float]) -> Floats:
-    return np.array(axis) / math.hypot(*axis)
+    return np.array([each / math.hypot(*axis) for each in axis])
 
 
 def _build_rod(hinges: Sequence[HingeEntry], crank: CrankEntry, number: int) -> Rod:

@@ -49,8 +49,8 @@ class Guard:
         joints, status = self._joints.copy(), record(Status)
         status.at_rest = True  # without it, the servo refuses wherever it would matter
         status.requests.rests_at_default = self._servo.mailbox.rests_at_default
-        for index in range(len(joints)):
-            preflight.find_turn(self._servo._replace(joints=joints, status=status), index)
+        linked = {name: getattr(self._servo, name).copy() for name in ("linkages", "members", "motors")}
+        preflight.find_turns(self._servo._replace(joints=joints, status=status, **linked))
         return joints["position"], status.found
 
     def check_arming(self, start: Floats) -> Obstruction | None:

@@ -94,15 +94,12 @@ class Plant:
             return
         model, data = self.model, mujoco.MjData(self.model)
         leaders = [model.joint(name) for name in self._leaders]
-        addresses, follows = (
-            [each.qposadr[0] for each in leaders],
-            model.jnt_type[model.dof_jntid] != FREE.value,
-        )
+        addresses = [each.qposadr[0] for each in leaders]
+        follows = model.jnt_type[model.dof_jntid] != FREE.value
         follows[[each.dofadr[0] for each in leaders]] = False
         data.qpos[:] = self.data.qpos
-        for pose in np.linspace(closed[addresses], data.qpos[addresses], LOOP_STAGES).repeat(
-            LOOP_STEPS, axis=0
-        ):
+        stages = np.linspace(closed[addresses], data.qpos[addresses], LOOP_STAGES)
+        for pose in stages.repeat(LOOP_STEPS, axis=0):
             data.qpos[addresses] = pose
             mujoco.mj_fwdPosition(model, data)
             columns = np.zeros((model.nv, data.nefc))

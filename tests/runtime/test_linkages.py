@@ -14,7 +14,7 @@ from spinal.common.files import yaml_text
 from spinal.policies.file import load_policy
 from spinal.runtime.compatibility import review
 from spinal.runtime.linkage_layout import motor_torques
-from spinal.runtime.recording.reader import Recording
+from spinal.runtime.recording.reader import load_recording
 from spinal.runtime.recording.replay import replay
 from spinal.runtime.robot_file import load_robot, parse_robot
 from spinal.runtime.stability import is_outweighed, is_stable
@@ -142,7 +142,7 @@ def test_a_run_rests_in_joint_space_records_joints_and_replays_identically(limb,
     robot.link.stop()
     assert robot.link.wait_for("idle") and robot.link.result().lost_frames == 0
     limb.close()
-    recording = Recording(tmp_path / "run.mcap")
+    recording = load_recording(tmp_path / "run.mcap")
     ticks, columns = recording.ticks, [list(JOINTS).index(name) for name in ANKLE["joints"]]
     running, resting = (ticks[ticks["phase"] == phase][-1:] for phase in (Phase.RUNNING, Phase.RESTING))
     assert running["target_position"][0, columns] == pytest.approx([-0.2, 0.05])
@@ -167,6 +167,25 @@ def test_a_motor_that_wakes_a_turn_away_is_found_at_rest(limb):
     assert robot.motors["turn"].lost_rad != 0 and robot.link.wait_for("idle")
     robot.link.confirm_at_rest()
     assert abs(robot.walk().errors("position_rad", "qpos")).max() < 0.002
+
+
+def test_the_workspace_guard_judges_joints_on_the_turn_that_their_motors_will_have(limb):
+    joints = {name: {"target_limits": {"acceleration_rad_s2": 60}} for name in JOINTS}
+    wall = {"x_m": [0.3, 0.6], "y_m": [-0.4, -0.1], "z_m": [0.5, 1.5]}
+    robot = limb(joints=joints, workspace={"keep_out": {"wall": wall}})
+    robot.motors["turn"].lost_rad += math.tau
+    robot.move("turn", -0.4)
+    assert robot.link.wait_for("idle")
+    shown = robot.link.joints
+    with pytest.raises(Refused, match="wall"):
+        robot.link.arm()
+    assert robot.link.joints == shown and shown["turn"].position_rad > 3
+    robot.move("turn", 0.1)
+    robot.link.wait(0.8)
+    robot.walk().wanted["turn"] = -0.7
+    robot.link.wait(0.5)
+    assert robot.data.joint("turn").qpos[0] == pytest.approx(0.1, abs=0.02)
+    assert robot.link.state == "running" and "wall" in robot.link.warnings[0]
 
 
 def test_a_closed_chain_starts_assembled(limb):

@@ -147,19 +147,19 @@ def _shared_out(torques, kp=(14, 12, 0, 22, 24, 18), phase=Phase.RUNNING):
     assert [motor.target.kp for motor in motors] == pytest.approx(np.diag(inverse.T @ np.diag(kp) @ inverse))
     assert [motor.target.kd for motor in motors] == pytest.approx(np.diag(inverse.T @ np.diag(kd) @ inverse))
     assert motors[knee].target.position == POSE["knee"] + 0.125
-    return rig, motors, asked, jacobian(POSE).T @ asked
+    return rig, asked, jacobian(POSE).T @ asked
 
 
 @pytest.mark.parametrize("kp", [(14, 12, 0, 22, 24, 18), (0.1,) * 6, (0,) * 6])
 def test_the_motors_targets_add_up_to_the_joints_pd_law(kp):
-    rig, motors, _, felt = _shared_out([2, -1, 0, 3, -4, 1.5], kp)
+    rig, _, felt = _shared_out([2, -1, 0, 3, -4, 1.5], kp)
     assert felt == pytest.approx([2, -1, 0, 3, -4, 1.5]) and not rig.each("saturated_ticks").any()
     assert all((motor.target.torque == 0) == (kp[0] > 0) for motor in rig.servo.motors)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_torque_limit_of_training_bounds_the_joint_alone(sign):
-    rig, _, _, felt = _shared_out([sign * 4.5, -1, 0, 3, -4, 1.5])
+    rig, _, felt = _shared_out([sign * 4.5, -1, 0, 3, -4, 1.5])
     assert felt == pytest.approx([sign * 4, -1, 0, 3, -4, 1.5])
     assert rig.each("saturated_ticks").tolist() == [1, 0, 0, 0, 0, 0]
 
@@ -168,7 +168,7 @@ def test_the_torque_limit_of_training_bounds_the_joint_alone(sign):
 @pytest.mark.parametrize("phase", [Phase.RUNNING, Phase.BALANCING])
 def test_when_one_motor_is_at_its_limit_its_linkage_keeps_the_direction_of_its_torque(sign, phase):
     wanted = sign * np.array([1, 8, 0, 3, -2, 12])
-    rig, _, asked, felt = _shared_out(wanted, phase=phase)
+    rig, asked, felt = _shared_out(wanted, phase=phase)
     assert asked[NAMES.index("bend")] == pytest.approx(sign * 7)
     assert felt / np.where(wanted, wanted, 1) == pytest.approx([1, 14 / 17, 0, 14 / 17, 1, 14 / 17])
     assert rig.each("saturated_ticks").tolist() == [
