@@ -58,8 +58,8 @@ def _problem(
 
 
 def _at_motors(by_joint: Floats, jacobian: Floats) -> Floats:
-    inverse = np.linalg.inv(jacobian).astype(float)
-    return inverse.T @ np.diag(by_joint) @ inverse
+    inverse = np.linalg.inv(jacobian)
+    return np.array(inverse.T @ np.diag(by_joint) @ inverse)
 
 
 def _split(gains: Gains, widest: Floats) -> tuple[Gains, Gains]:
