@@ -12,6 +12,7 @@ import spinal
 from spinal.common.errors import Refused
 from spinal.common.files import yaml_text
 from spinal.policies.file import load_policy
+from spinal.runtime.assembly import lay_out
 from spinal.runtime.compatibility import review
 from spinal.runtime.linkage_layout import motor_torques
 from spinal.runtime.recording.reader import load_recording
@@ -186,6 +187,26 @@ def test_the_workspace_guard_judges_joints_on_the_turn_that_their_motors_will_ha
     robot.link.wait(0.5)
     assert robot.data.joint("turn").qpos[0] == pytest.approx(0.1, abs=0.02)
     assert robot.link.state == "running" and "wall" in robot.link.warnings[0]
+
+
+def test_motors_of_different_families_share_a_linkage(limb):
+    drives = {"roll": {"drive": "odrive/S1", "bus": "own", "damping_kd": 0.3, "stand_kd": 0.5}}
+    robot = limb(CLOSED, joints=drives, buses={"own": {"channel": "spinal-none2"}}).walk(0.1)
+    robot.wanted |= {"pitch": 0.3, "roll": -0.2}
+    robot.link.wait(0.6)
+    assert [robot.data.joint(name).qpos[0] for name in ANKLE["joints"]] == pytest.approx(
+        [0.3, -0.2], abs=0.02
+    )
+
+
+def test_gains_for_standing_follow_from_the_motors_and_fit_their_drives(write, policy):
+    halves = _wrist(matrix=[[1, 0, 0], [0, 0.5, 0.5], [0, 0.5, -0.5]])
+    belt = _wrist(matrix=[[1, 0, 0], [0, 1, 0], [0, 1, 1]])
+    strong = {"joints": {name: {"drive": "damiao/DM8009", "max_torque_nm": 40} for name in ("bend", "twist")}}
+    for changes, expected in [(halves, (50, 2.0, 40)), (belt, (200, 10 / 3, 80))]:
+        servo = lay_out(load_robot(write("robot.yaml", changes | strong)), load_policy(policy).spec)
+        bend = servo.joints[list(JOINTS).index("bend")]
+        assert (bend.standing.kp, bend.standing.kd, bend.limits.torque_nm) == pytest.approx(expected)
 
 
 def test_a_closed_chain_starts_assembled(limb):

@@ -14,7 +14,7 @@ from spinal.runtime import linkage
 from spinal.runtime.states import Phase
 from tests.limb import ANKLE, CRANKS, DEFAULTS, HINGES, JOINTS, LINKAGES, MATRIX, TRAINED, WRIST
 from tests.safety import rig as plain
-from tests.safety.devices import Motor
+from tests.safety.devices import OVER_CURRENT, Motor
 from tests.turntable import merged
 
 NAMES = list(JOINTS)
@@ -256,6 +256,28 @@ def test_speed_jumps_and_load_are_the_motors():
     rig.motor("bend").torque = 6.0
     rig.until(lambda: rig.cause, 50)
     assert rig.fault[:2] == ("overload", 5) and "bend is running hot" in rig.controls.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("cause", "harm"),
+    [
+        ("drive_silent", lambda motor: setattr(motor, "mute", True)),
+        ("drive_fault", lambda motor: motor.trip(OVER_CURRENT)),
+        ("drive_disabled", Motor.reboot),
+    ],
+)
+def test_a_linked_drive_that_fails_stops_the_robot_like_any_other(cause, harm):
+    rig = at(Phase.RUNNING)
+    harm(rig.motor("roll"))
+    rig.until_damped(40)
+    assert rig.fault[:2] == (cause, 0)
+
+
+def test_damping_lasts_while_a_motor_turns_however_slow_its_joints():
+    rig = at(Phase.RUNNING)
+    rig.motor("twist").velocity = 0.13
+    rig.controls.estop()
+    assert rig.until_phase(Phase.DISABLING) >= 300 and abs(rig.each("velocity")).max() < 0.1
 
 
 def _part_cranks(rig):

@@ -1,0 +1,56 @@
+"""What two parallel ankles add to the servo tick."""
+
+import json
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from benchmarks.fixtures import PATIENT, make_policy, make_robot
+from benchmarks.loop import TICK_NS, _bring_up
+from benchmarks.responder import Responder
+from benchmarks.timing import interleaved, now_ns, paced
+from spinal.common.kernels import bind
+from spinal.runtime import cycle
+from spinal.runtime.assembly import assemble
+from spinal.runtime.controls import Controls
+from spinal.runtime.robot_file import parse_robot
+from tests.limb import ANKLE
+
+
+def _ticker(robot, spec, stack):
+    drives, servo = Responder(1, stack), assemble(robot, spec)
+    wires = cycle.connect(servo, [end.fileno() for end in drives.near], drives.imu)
+    tick, controls = bind(cycle.run_ticks, servo, wires, 1), Controls(robot, spec, servo, now_ns)
+
+    def between():
+        drives.answer()
+        servo.link.answered, wires.pace.deadline_ns = servo.link.asked, 0
+
+    def measure(count):
+        durations = paced(tick, TICK_NS, count, between)
+        assert not controls.stop_cause, controls.stop_message
+        return durations
+
+    _bring_up(controls, partial(measure, 1))
+    return partial(measure, 250)
+
+
+def tick_cost(folder):
+    plain, spec = make_robot(folder, 12, 1, PATIENT), make_policy(folder, 12).spec
+    content = plain.model_dump(exclude_unset=True)
+    for upper, lower in (("joint4", "joint5"), ("joint10", "joint11")):
+        # The drives read zero, so these ranges make the solver start far from its solution.
+        content["joints"][upper]["range_rad"], content["joints"][lower]["range_rad"] = (
+            (-0.8, 0.1),
+            (-0.3, 0.1),
+        )
+        content.setdefault("linkages", {})[upper] = ANKLE | {"joints": [upper, lower]}
+    with ExitStack() as stack:
+        linked = parse_robot(content, plain.path)
+        return interleaved(12, plain=_ticker(plain, spec, stack), two_ankles=_ticker(linked, spec, stack))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(json.dumps(tick_cost(Path(scratch))))
