@@ -1,5 +1,6 @@
 """The SocketCAN path on a real kernel. The loop is slow and patient, so that it also runs in an emulator."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -12,10 +13,10 @@ import psutil
 import pytest
 
 import spinal
+from spinal.runtime.robot_file import parse_robot
 from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.simulator import Simulator
 from spinal.sim_harness.standalone import Standalone
-from tests.families import fitted
 from tests.host import Host
 from tests.turntable import ROBOT, SPEC, linear_policy, write_robot
 from tests.wiretap import Wiretap
@@ -32,6 +33,7 @@ SAFETY = {
     **{"ramp_s": 0.1, "settle_s": 0.1, "damping_s": 0.5},
 }
 ON_CAN = [f"j{number}" for number in range(1, 13)]
+SPARE = ["spare1", "spare2"]
 FOREIGN_COMMAND = bytes.fromhex("7fff7ff0000007ff")
 
 
@@ -43,7 +45,9 @@ def shell(command):
 def files(tmp_path_factory):
     """Twelve drives on the kernel's bus, and one on a bus of its own."""
     folder, names = tmp_path_factory.mktemp("socketcan"), [*ON_CAN, "other"]
-    bodies = "".join(f'<body><joint name="{name}"/><geom size="0.2" contype="0"/></body>' for name in names)
+    bodies = "".join(
+        f'<body><joint name="{name}"/><geom size="0.2" contype="0"/></body>' for name in names + SPARE
+    )
     (folder / "model.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
     joints = dict.fromkeys(ROBOT["joints"]) | {
         name: ROBOT["joints"]["wrist"] | {"id": number, "bus": "right" if name == "other" else "left"}
@@ -224,27 +228,25 @@ def test_a_second_spinal_is_refused_and_a_second_commander_damps(rig):
     robot.assert_damps("second_commander", since, ["other", *ON_CAN])
 
 
-@pytest.mark.parametrize(("wrist", "elbow"), [("robstride/RS02", "odrive/S1"), ("moteus/r4", "moteus/n1")])
-def test_extended_remote_and_fd_frames_run_a_robot(tmp_path, wrist, elbow):
-    drives = {"wrist": wrist, "elbow": elbow, "shoulder": "damiao/DM8009", "wheel": "damiao/DM6006"}
-    # At this rate, only a heavy joint bears gains that act on the host.
-    heavy = {"inertia_kg_m2": 100, "drive_ranges": {"turn_rad": 6.2832}}
-    changes = {"imu": None, "fixed_base": True, "servo_hz": SERVO_HZ, "safety": SAFETY, "model": "model.xml"}
-    bodies = "".join(
-        f'<body><joint name="{name}" armature="100"/><geom size="0.1" contype="0"/></body>' for name in drives
-    )
-    (tmp_path / "model.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
-    changes = fitted(drives, joints={"wrist": heavy | {"id": 9}, "elbow": heavy}, **changes)
-    policy = linear_policy(tmp_path / "policy.onnx", ["command"], [[0] * 4] * 3, rate_hz=5)
+@pytest.mark.parametrize("drives", [("robstride/RS02", "odrive/S1"), ("moteus/r4", "moteus/n1")], ids=str)
+def test_extended_remote_and_fd_frames_run_a_robot(files, tmp_path, drives):
+    """The two spare joints are alone on the kernel's bus, with gains that a host this slow can bear."""
+    content = files[0].model_dump(mode="json", exclude_unset=True) | {"model": str(files[0].model_path)}
+    for joint in content["joints"].values():
+        joint["bus"] = "right"
+    gains = {"stand_kp": 0.5, "stand_kd": 0.5, "damping_kd": 0.5, "inertia_kg_m2": 0.5, "hold_rad": 0.1}
+    for name, drive, number in zip(SPARE, drives, (9, 2), strict=True):
+        fitted = {"drive": drive, "id": number, "drive_ranges": {"turn_rad": math.tau}}
+        content["joints"][name] = ROBOT["joints"]["wrist"] | gains | fitted
     with ExitStack() as stack:
-        made = spinal.load_robot(write_robot(tmp_path / "robot.yaml", **changes)), policy
-        robot = Rig(made, tmp_path, stack, "vcan0").walk()
-        motors = [robot.simulator.motors[name].drive for name in ("wrist", "elbow")]
-        assert all(motor.enabled and motor.timeout_ns == 8e9 for motor in motors)
-        assert [robot.link.joints[name].identity for name in ("wrist", "elbow")] == [
-            motor.identity for motor in motors
-        ]
+        robot = Rig(
+            (parse_robot(content, tmp_path / "robot.yaml"), files[1]), tmp_path, stack, "vcan0"
+        ).walk()
+        motors = {name: robot.simulator.motors[name].drive for name in SPARE}
+        for name, motor in motors.items():
+            assert motor.enabled and motor.timeout_ns == 8e9
+            assert robot.link.joints[name].identity == motor.identity
         robot.link.estop()
         assert robot.link.wait_for("stopped") and robot.link.stop_cause == "estop"
-        assert not any(motor.enabled for motor in motors)
-        assert robot.tap().kinds("wrist")[-3:] == ["stiff", "damp", "disable"]
+        assert not any(motor.enabled for motor in motors.values())
+        assert robot.tap().kinds(SPARE[0])[-3:] == ["stiff", "damp", "disable"]
