@@ -228,16 +228,17 @@ def test_a_second_spinal_is_refused_and_a_second_commander_damps(rig):
     robot.assert_damps("second_commander", since, ["other", *ON_CAN])
 
 
-@pytest.mark.parametrize("drives", [("robstride/RS02", "odrive/S1"), ("moteus/r4", "moteus/n1")], ids=str)
-def test_extended_remote_and_fd_frames_run_a_robot(files, tmp_path, drives):
-    """The two spare joints are alone on the kernel's bus, with gains that a host this slow can bear."""
+@pytest.mark.parametrize(
+    "drives", [("robstride/RS02", "robstride/RS00"), ("moteus/r4", "moteus/n1")], ids=str
+)
+def test_extended_and_fd_frames_run_a_robot(files, tmp_path, drives):
+    """The two spare joints are alone on the kernel's bus. Their gains all act in the drives."""
     content = files[0].model_dump(mode="json", exclude_unset=True) | {"model": str(files[0].model_path)}
     for joint in content["joints"].values():
         joint["bus"] = "right"
-    gains = {"stand_kp": 0.5, "stand_kd": 0.5, "damping_kd": 0.5, "inertia_kg_m2": 0.5, "hold_rad": 0.1}
     for name, drive, number in zip(SPARE, drives, (9, 2), strict=True):
-        fitted = {"drive": drive, "id": number, "drive_ranges": {"turn_rad": math.tau}}
-        content["joints"][name] = ROBOT["joints"]["wrist"] | gains | fitted
+        fitted = {"drive": drive, "id": number, "hold_rad": 0.1, "drive_ranges": {"turn_rad": math.tau}}
+        content["joints"][name] = ROBOT["joints"]["wrist"] | fitted
     with ExitStack() as stack:
         robot = Rig(
             (parse_robot(content, tmp_path / "robot.yaml"), files[1]), tmp_path, stack, "vcan0"
