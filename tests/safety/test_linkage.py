@@ -327,5 +327,5 @@ def test_a_turn_is_in_doubt_wherever_the_joints_margins_could_hide_another():
 
 def test_an_imu_behind_a_linked_joint_is_turned_by_the_joint():
     rig = Rig(imu=plain.IMU | {"behind": {"twist": [1, 0, 0]}})
-    rig.imu.tilt(DEFAULTS["twist"])
-    assert rig.reach(Phase.IDLE).controls.tilt_rad < 1e-3
+    rig.imu.tilt(DEFAULTS["twist"] + 0.2)
+    assert rig.reach(Phase.IDLE).controls.tilt_rad == pytest.approx(0.2, abs=1e-3)
