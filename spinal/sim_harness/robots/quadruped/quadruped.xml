@@ -44,7 +44,8 @@
       <freejoint/>
       <inertial pos="0 0 0" mass="4.6" diaginertia="0.016 0.055 0.065"/>
       <geom name="trunk" type="box" size="0.135 0.09 0.052" rgba="0.9 0.91 0.93 1"/>
-      <geom class="trim" type="box" pos="0 0 0.005" size="0.245 0.046 0.05" rgba="0.9 0.91 0.93 1"/>
+      <geom name="nose" type="box" pos="0.19 0 0.002" size="0.055 0.046 0.05" rgba="0.9 0.91 0.93 1"/>
+      <geom name="tail" type="box" pos="-0.19 0 0.002" size="0.055 0.046 0.05" rgba="0.9 0.91 0.93 1"/>
       <geom class="trim" type="box" pos="0 0 0.06" size="0.11 0.055 0.009" rgba="0.95 0.45 0.13 1"/>
       <geom class="trim" type="box" pos="0.248 0 0.015" size="0.006 0.04 0.02"/>
       <geom class="trim" type="sphere" pos="0.252 0.02 0.015" size="0.009" rgba="0.3 0.8 0.95 1"/>

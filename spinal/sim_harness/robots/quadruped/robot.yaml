@@ -1,4 +1,4 @@
-# The bundled quadruped. It exists only in simulation: if you build one, calibrate signs and zeros first.
+# The bundled quadruped. It exists only in simulation: if you build one, confirm what is guessed.
 format: 1
 name: quadruped
 model: quadruped.xml
@@ -10,27 +10,39 @@ buses:  # three drives at 1 kHz fill a bus
   rear_right: {interface: socketcan, channel: can3, bitrate: 1000000}
 imu: {driver: hipnuc, port: /dev/ttyUSB0, baud: 921600, rate_hz: 500, mount_rpy_deg: [0, 0, 0]}
 joints:
-  FL_hip: {bus: front_left, drive: damiao/DM8006, id: 1, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  FL_thigh: {bus: front_left, drive: damiao/DM8006, id: 2, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  FL_knee: {bus: front_left, drive: damiao/DM8006, id: 3, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  FR_hip: {bus: front_right, drive: damiao/DM8006, id: 1, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  FR_thigh: {bus: front_right, drive: damiao/DM8006, id: 2, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  FR_knee: {bus: front_right, drive: damiao/DM8006, id: 3, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RL_hip: {bus: rear_left, drive: damiao/DM8006, id: 1, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RL_thigh: {bus: rear_left, drive: damiao/DM8006, id: 2, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RL_knee: {bus: rear_left, drive: damiao/DM8006, id: 3, sign: 1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RR_hip: {bus: rear_right, drive: damiao/DM8006, id: 1, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RR_thigh: {bus: rear_right, drive: damiao/DM8006, id: 2, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
-  RR_knee: {bus: rear_right, drive: damiao/DM8006, id: 3, sign: -1, zero_rad: 0.0, guessed: [sign, zero_rad],
-    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, max_torque_nm: 20, rated_torque_nm: 8}
+  FL_hip: {bus: front_left, drive: damiao/DM8006, id: 1, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  FL_thigh: {bus: front_left, drive: damiao/DM8006, id: 2, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  FL_knee: {bus: front_left, drive: damiao/DM8006, id: 3, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  FR_hip: {bus: front_right, drive: damiao/DM8006, id: 1, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  FR_thigh: {bus: front_right, drive: damiao/DM8006, id: 2, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  FR_knee: {bus: front_right, drive: damiao/DM8006, id: 3, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RL_hip: {bus: rear_left, drive: damiao/DM8006, id: 1, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RL_thigh: {bus: rear_left, drive: damiao/DM8006, id: 2, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RL_knee: {bus: rear_left, drive: damiao/DM8006, id: 3, sign: 1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RR_hip: {bus: rear_right, drive: damiao/DM8006, id: 1, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-0.8, 0.8], rest_rad: 0.0, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RR_thigh: {bus: rear_right, drive: damiao/DM8006, id: 2, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-1.0, 2.6], rest_rad: 1.35, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
+  RR_knee: {bus: rear_right, drive: damiao/DM8006, id: 3, sign: -1, zero_rad: 0.0, max_torque_nm: 20,
+    range_rad: [-2.75, -0.4], rest_rad: -2.65, max_speed_rad_s: 30, rated_torque_nm: 8,
+    guessed: [sign, zero_rad, max_speed_rad_s, rated_torque_nm]}
