@@ -1,5 +1,7 @@
 """The Go2 of the corpus walking: cost of lockstep, footprint of a live run, and a long run under load."""
 
+import shutil
+import tempfile
 import time
 
 import mujoco
@@ -83,4 +85,6 @@ def soak(folder, minutes=20):
             memory_mb += [_memory_mb(run)] if run.popen.poll() is None else []
             time.sleep(29)
         result = run.result(timeout_s=120)
+    if result["stop_cause"]:  # keep what explains it
+        result["recording"] = shutil.copy(result["recording"], tempfile.mkdtemp())
     return {key: value for key, value in result.items() if key != "saturation"} | {"memory_mb": memory_mb}

@@ -40,7 +40,7 @@ def quadruped(
     try:
         from spinal.training.quadruped.recipe import Training
     except ModuleNotFoundError as error:
-        raise Refused(f"training needs {error.name}; run: pip install 'spinal[train]'") from None
+        raise Refused(f"training needs {error.name}; in Spinal's clone: pip install '.[train]'") from None
     from spinal.training.quadruped.rewards import TERMS
 
     name, console = policy.lower(), Console(stderr=True, highlight=False)
