@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimator, loop, stops, validation, walking
+from benchmarks import estimator, linkages, loop, stops, validation, walking
 from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "policy_step": loop.policy_step,
     "whole_path": loop.whole_path,
     "pacing": loop.pacing,
+    "linkages": linkages.tick_cost,
     "lockstep": walking.lockstep,
     "footprint": walking.footprint,
     "stops": stops.stops,

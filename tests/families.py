@@ -8,7 +8,7 @@ from spinal.drivers.drive import Drive, Order
 from spinal.drivers.families import DRIVES
 from spinal.drivers.frames import FD, Frame
 from spinal.runtime.assembly import fill_drive
-from spinal.runtime.robot_file import JointEntry
+from spinal.runtime.robot_parts import JointEntry
 from spinal.sim_harness import wire
 from spinal.sim_harness.emulators.registry import EMULATED_DRIVES
 from spinal.sim_harness.memory import Motor

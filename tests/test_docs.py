@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from spinal.runtime import robot_file
+from spinal.runtime import robot_file, robot_parts
 from spinal.runtime.faults import FAULTS
 from spinal.sim_harness.faults import KINDS
 from tools import device_tables
 
 ROOT = Path(__file__).parents[1]
-ENTRIES = (robot_file.Robot, robot_file.JointEntry, robot_file.BusEntry, robot_file.ImuEntry)
+ENTRIES = (robot_file.Robot, robot_parts.JointEntry, robot_parts.BusEntry, robot_parts.ImuEntry)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from spinal.policies.spec import PolicySpec, ResolvedJoint
 from spinal.runtime import linkage_layout, memory
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
-from spinal.runtime.robot_file import JointEntry, Robot
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import JointEntry
 
 RING_S = 2.0
 OTHER_FRAMES = 16_384  # two seconds of a full bus

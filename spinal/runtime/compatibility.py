@@ -13,7 +13,8 @@ from spinal.runtime.estimator.memory import SIGNALS, Legs
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.linkage_gains import gain_problems
 from spinal.runtime.memory import Joint, Servo
-from spinal.runtime.robot_file import Guessable, JointEntry, Robot, SafetyEntry
+from spinal.runtime.robot_file import Robot, SafetyEntry
+from spinal.runtime.robot_parts import Guessable, JointEntry
 from spinal.runtime.stability import is_outweighed, is_stable
 
 HOW_TO_CONFIRM = {

@@ -8,7 +8,8 @@ import numpy as np
 from spinal.common.records import Floats, Record, fill
 from spinal.runtime.linkage_survey import Survey, survey
 from spinal.runtime.memory import Servo
-from spinal.runtime.robot_file import STAND_KD_PER_KP, JointEntry, Robot, TargetLimits
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import STAND_KD_PER_KP, JointEntry, TargetLimits
 
 _JOINTS_OWN = {"hold_rad": None, "stand_kp": None, "stand_kd": None, "target_limits": TargetLimits()}
 

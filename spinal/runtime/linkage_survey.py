@@ -15,7 +15,7 @@ from spinal.runtime.ankle import Ankle, Pivot, Rod
 from spinal.runtime.linkage_file import MAX_LINKAGES, CrankEntry, HingeEntry, LinkageEntry
 
 if TYPE_CHECKING:
-    from spinal.runtime.robot_file import JointEntry
+    from spinal.runtime.robot_parts import JointEntry
 
 GRID = 15  # poses along each joint of an ankle
 SAFE_LEVERAGE = 3 * ankle.LEAST_LEVERAGE  # so that nothing between two of them is refused while running

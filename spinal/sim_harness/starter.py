@@ -16,7 +16,8 @@ from spinal.drivers.family import Family
 from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.budget import highest_rate_hz
 from spinal.runtime.model import FREE, base_body, compile_model, hinge_names, read_model, read_xml
-from spinal.runtime.robot_file import FD_BITRATE, FORMAT, STAND_KD_PER_KP, STAND_KP_PER_NM, Robot, parse_robot
+from spinal.runtime.robot_file import FD_BITRATE, FORMAT, Robot, parse_robot
+from spinal.runtime.robot_parts import STAND_KD_PER_KP, STAND_KP_PER_NM
 from spinal.sim_harness.plant import Fitting, Plant, joint_actuators
 
 SERVO_HZ, BITRATE = 1000, 1_000_000

@@ -8,7 +8,8 @@ from typing import Any
 from spinal.drivers.buses import usb_port_of
 from spinal.runtime.doctor.findings import Finding, Level, sudo
 from spinal.runtime.doctor.host import Host
-from spinal.runtime.robot_file import BusEntry, Robot
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import BusEntry
 
 USUAL_BITRATE: int = BusEntry.model_fields["bitrate"].default
 RATE_TOLERANCE = 0.005  # the kernel reports the rate that the controller's clock can make

@@ -13,6 +13,7 @@ from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import Floats
 from spinal.common.schema import validated
 from spinal.policies.spec import PolicySpec
+from spinal.runtime.linkage_layout import motor_torques
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.reader import Recording
 from spinal.runtime.states import Phase
@@ -197,8 +198,11 @@ class Run:
         self.torque.add(torque)
         self.commanded.add(ticks["commanded_torque"])
         self.heat.add(heat)
-        self.load.add(torque[running])
-        self.saturation.add(np.abs(ticks["commanded_torque"][running]) >= AT_LIMIT * self.limits_nm)
+        pose, commanded = ticks["position"][running], ticks["commanded_torque"][running]
+        self.load.add(motor_torques(self.robot, pose, torque[running]))
+        motor_limits_nm = [entry.max_torque_nm for entry in self.robot.joints.values()]
+        motor_share = np.abs(motor_torques(self.robot, pose, commanded)) / motor_limits_nm
+        self.saturation.add(np.maximum(np.abs(commanded) / self.limits_nm, motor_share) >= AT_LIMIT)
         self.lag.add((target - moving)[running])
         self.tick_spectrum.add(
             ticks["tick"][running], np.hstack([torque, ticks["angular_velocity"]])[running]

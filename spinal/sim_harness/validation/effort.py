@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.summary import summarise
 from spinal.sim_harness.validation.outcome import Measure
 from spinal.sim_harness.validation.rollout import Rollout
@@ -32,7 +33,8 @@ class Effort:
             yield Measure(name, share, limit, joint if share else "")
         hertz = np.fft.rfftfreq(max(1, len(self._torque)), 1 / self._controls.robot.servo_hz)
         if (fast := hertz >= JITTER_HZ).any():
-            torque_limits = [joint.torque_limit_nm for joint in self._controls.joints.values()]
+            servo = self._controls.servo
+            torque_limits = [motor_of(servo, joint).limits.torque_nm for joint in servo.joints]
             amplitudes = np.abs(np.fft.rfft(self._torque / torque_limits, axis=0)[fast]) / len(self._torque)
             rms = np.sqrt(2 * np.square(amplitudes).sum(0))
             worst = rms.argmax()

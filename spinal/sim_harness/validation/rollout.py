@@ -11,6 +11,7 @@ import numpy as np
 from spinal.common.libc import SECOND
 from spinal.runtime.controls import Controls
 from spinal.runtime.faults import FAULTS, Cause
+from spinal.runtime.linkage_layout import motor_torques
 from spinal.runtime.model import find_part
 from spinal.runtime.phases import SOFTEN_NS
 from spinal.runtime.recording.tape import TapeReader
@@ -117,9 +118,10 @@ class Rollout:
         plant, robot, chance = self._plant, self.simulator.wiring, random.Random(self.episode.seed)
         qpos, before, most = plant.data.qpos, plant.data.qpos.copy(), self.episode.conditions.start_offset_rad
         for name, joint in robot.joints.items():
-            address, offset = self.simulator.motors[name].qpos, chance.uniform(-most, most)
+            address, offset = plant.model.joint(name).qposadr[0], chance.uniform(-most, most)
             if joint.range_rad:
                 qpos[address] = np.clip(qpos[address] + offset, *joint.range_rad)
+        plant.close_loops(before)
         if plant.floating and (heights := plant.heights_above_floor()):
             qpos[plant.base_qpos + 2] += CLEARANCE_M - min(heights.values())
         change, began_ns = qpos - before, self.controls.clock()
@@ -165,7 +167,8 @@ class Rollout:
     def _read_tape(self, when_due: bool = False) -> None:
         due = self._tape and self._tape.waiting >= TAPE_S * self.controls.robot.servo_hz * when_due
         if self._tape and due and (batch := self._tape.read(settled=True)):
-            self.track.torque.append(batch.ticks["torque"][batch.ticks["phase"] == Phase.RUNNING])
+            ticks = batch.ticks[batch.ticks["phase"] == Phase.RUNNING]
+            self.track.torque.append(motor_torques(self.controls.robot, ticks["position"], ticks["torque"]))
 
     def _stopped(self) -> bool:
         if cause := self.controls.stop_cause:
