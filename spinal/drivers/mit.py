@@ -88,9 +88,7 @@ def decode(drive: Drive, frame: Frame) -> Heard:
 FAMILY = Family(
     name="mit",
     models=MODELS,
-    ids=range(
-        1, 64
-    ),  # a higher ID is also the first byte of an ordinary command, which would pass for a reply
+    ids=range(1, 64),  # an ordinary command can start with a higher one, and would pass for a reply
     prepare=prepare,
     encode=encode,
     decode=decode,

@@ -42,28 +42,11 @@ ERRORS |= {27: "brake resistor disarmed", 28: "thermistor disconnected", 30: "ca
 VERSION, HEARTBEAT, ESTOP, ASK_PARAMETER, PARAMETER, ADDRESS, SET_STATE, ENCODER = 0, 1, 2, 4, 5, 6, 7, 9
 SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, TEMPERATURE, SUPPLY = 0x0B, 0x0C, 0x0D, 0x0E, 0x15, 0x17
 CLEAR_ERRORS, TORQUES = 0x18, 0x1C
-SET_LIMITS, REBOOT, SET_ABSOLUTE, SET_GAIN, SET_VELOCITY_GAINS, UPDATE_FIRMWARE = (
-    0x0F,
-    0x16,
-    0x19,
-    0x1A,
-    0x1B,
-    0x1F,
-)
+SET_LIMITS, REBOOT, SET_ABSOLUTE, SET_GAIN, SET_VELOCITY_GAINS = 0x0F, 0x16, 0x19, 0x1A, 0x1B
+UPDATE_FIRMWARE = 0x1F
 COMMANDS = (
-    ESTOP,
-    SET_STATE,
-    SET_MODE,
-    SET_POSITION,
-    SET_VELOCITY,
-    SET_TORQUE,
-    SET_LIMITS,
-    REBOOT,
-    CLEAR_ERRORS,
-    SET_ABSOLUTE,
-    SET_GAIN,
-    SET_VELOCITY_GAINS,
-    UPDATE_FIRMWARE,
+    *(ESTOP, SET_STATE, SET_MODE, SET_POSITION, SET_VELOCITY, SET_TORQUE, SET_LIMITS, REBOOT),
+    *(CLEAR_ERRORS, SET_ABSOLUTE, SET_GAIN, SET_VELOCITY_GAINS, UPDATE_FIRMWARE),
 )
 BROADCAST = 63
 IDLE, CLOSED_LOOP = 1, 8
@@ -225,7 +208,7 @@ FAMILY = Family(
     traffic=lambda _: [(4, False), (0, False), (8, False)],
     reply_ids=range(1),
     replies="host",
-    mishears=("damiao",),  # their register ID, 0x7FF, tells every ODrive to enter its firmware update
+    mishears=("damiao",),  # their register ID, 0x7FF, is the broadcast that starts a firmware update
     frames_per_tick=2,
     reads_ranges=True,
     options=Options,

@@ -116,7 +116,8 @@ def test_damaged_frames_leave_a_finite_state_that_is_the_same_compiled(drive):
         pair.offer(frame)
         frame.payload[frame.length :] = rng.integers(256)
         assert compiled_turn(compiled, frame, answers[1]) == (meaning, asks)
-        assert repr(plain) == repr(compiled) and content(answers[0]) == content(answers[1])
+        assert plain.tobytes() == compiled.tobytes() or repr(plain) == repr(compiled)  # NaNs differ
+        assert content(answers[0]) == content(answers[1])
         assert all(math.isfinite(plain[name]) for name in STATE)
         assert np.isfinite([*pair.motor.drive.setpoint.item(), pair.motor.kept.torque]).all()
         meanings.add(meaning)

@@ -10,6 +10,7 @@ import spinal
 from spinal.drivers.drive import Order, assign
 from spinal.drivers.family import GAPS
 from spinal.drivers.frames import ERROR
+from spinal.runtime.compatibility import unacknowledged
 from tests.families import VARIANTS, Pair, at_rest, content, entry_of, fitted, gaps_of, post
 from tests.turntable import DEFAULTS, JOINTS, write_robot
 
@@ -280,12 +281,12 @@ def test_hardware_is_refused_until_each_gap_is_acknowledged(drive, tmp_path, swa
     gaps = list(gaps_of(drive))
     for accepted in range(len(gaps) + 1):
         path = write_robot(tmp_path / "robot.yaml", **fitted(drive, acknowledge=gaps[:accepted]))
-        with pytest.raises(spinal.Refused) as refusal:
-            spinal.runtime.devices.refuse_guesses(spinal.load_robot(path), spinal.load_policy(swaying))
-            raise spinal.Refused("nothing to acknowledge")
-        assert [gap for gap, words in GAPS.items() if words in str(refusal.value)] == sorted(
-            gaps[accepted:], key=list(GAPS).index
-        )
+        if accepted == len(gaps):
+            assert unacknowledged(spinal.load_robot(path)) == []
+            return
+        with pytest.raises(spinal.Refused) as refusal, spinal.connect(path, swaying):
+            pass
+        assert {gap for gap, words in GAPS.items() if words in str(refusal.value)} == set(gaps[accepted:])
 
 
 MIXES = [
