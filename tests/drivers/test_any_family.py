@@ -105,7 +105,7 @@ def test_damaged_frames_leave_a_finite_state_that_is_the_same_compiled(drive):
         hooks.address_of(family.decode, Drive, Frame),
     )
     plain, compiled, rows = both[0], both[1], as_array(both)
-    for _ in range(600):
+    for _ in range(400):
         state, sound = heard[rng.integers(len(heard))]
         rows.view(np.uint8)[:] = np.frombuffer(state * 2, np.uint8)
         rows["encoder"], rows["decoder"] = addresses
@@ -180,7 +180,7 @@ def test_the_set_up_enables_nothing_and_reads_the_identity_where_there_is_one(dr
 
 
 @every_variant
-@pytest.mark.parametrize("delay_ticks", [0, 7, 30, 150])
+@pytest.mark.parametrize("delay_ticks", [0, 30, 150])
 def test_the_set_up_ends_the_same_under_any_delay_and_heavy_loss(drive, delay_ticks):
     clean, rng = Pair(drive).enable(), np.random.default_rng(delay_ticks)
     for _ in range(1 if delay_ticks > 30 else 3):

@@ -298,7 +298,9 @@ MIXES = [
 ]
 
 
-@pytest.mark.parametrize("drives", [*(v for v in VARIANTS if not v.startswith(RARE)), *MIXES], ids=str)
+@pytest.mark.parametrize(
+    "drives", [*(pytest.param(v, marks=pytest.mark.slow) for v in VARIANTS), *MIXES], ids=str
+)
 def test_a_recording_with_losses_and_a_fault_replays_identically(drives, tmp_path, swaying):
     path, recording = write_robot(tmp_path / "robot.yaml", **fitted(drives)), tmp_path / "run.mcap"
     sim = spinal.Simulation(lockstep=True, faults=["loss,percent=2", "drive_fault@0.2,joint=elbow"])
