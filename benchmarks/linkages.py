@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.fixtures import PATIENT, make_policy, make_robot
-from benchmarks.loop import TICK_NS, _bring_up
+from benchmarks.loop import TICK_NS, bring_up
 from benchmarks.responder import Responder
 from benchmarks.timing import interleaved, now_ns, paced
 from spinal.common.kernels import bind
@@ -32,7 +32,7 @@ def _ticker(robot, spec, stack):
         assert not controls.stop_cause, controls.stop_message
         return durations
 
-    _bring_up(controls, partial(measure, 1))
+    bring_up(controls, partial(measure, 1))
     return partial(measure, 250)
 
 

@@ -183,13 +183,13 @@ def test_the_set_up_enables_nothing_and_reads_the_identity_where_there_is_one(dr
 @pytest.mark.parametrize("delay_ticks", [0, 30, 150])
 def test_the_set_up_ends_the_same_under_any_delay_and_heavy_loss(drive, delay_ticks):
     clean, rng = Pair(drive).enable(), np.random.default_rng(delay_ticks)
-    for _ in range(1 if delay_ticks > 30 else 3):
+    for loss in (0, 0.1):
         pair, line = Pair(drive), deque([[]] * delay_ticks)
         pair.tick(Order.DISABLE, 2)
         while not pair.host.configured:
-            line.append([frame for frame in pair.frames(Order.CONFIGURE) if rng.random() > 0.1])
+            line.append([frame for frame in pair.frames(Order.CONFIGURE) if rng.random() >= loss])
             for reply in [reply for frame in line.popleft() for reply in pair.offer(frame)] + pair.wait():
-                if rng.random() > 0.1:
+                if rng.random() >= loss:
                     pair.family.decode(pair.host, reply)
             assert not pair.host.objection and pair.now_ns < 5e9
         for each in (clean, pair):

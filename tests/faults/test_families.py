@@ -303,10 +303,10 @@ MIXES = [
 )
 def test_a_recording_with_losses_and_a_fault_replays_identically(drives, tmp_path, swaying):
     path, recording = write_robot(tmp_path / "robot.yaml", **fitted(drives)), tmp_path / "run.mcap"
-    sim = spinal.Simulation(lockstep=True, faults=["loss,percent=2", "drive_fault@0.2,joint=elbow"])
+    sim = spinal.Simulation(lockstep=True, faults=["loss,percent=2", "silent@0.2,joint=elbow"])
     with spinal.connect(path, swaying, sim, record=recording) as link:
         link.wait_for("idle"), link.confirm_at_rest(), link.arm(), link.wait_for("ready"), link.start()
-        assert link.wait_for("stopped") and link.stop_cause == "drive_fault", link.stop_message
+        assert link.wait_for("stopped") and link.stop_cause == "drive_silent", link.stop_message
     replay = spinal.replay(recording)
     assert replay.identical, replay.difference
     assert np.isfinite(spinal.load_recording(recording).ticks["position"]).all()
