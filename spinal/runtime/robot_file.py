@@ -124,6 +124,14 @@ class Robot(Guessable):
                     f"joints.{name}.bus: {joint.bus} would carry CAN FD past classic drives, which jam it; "
                     f"give {joint.family.name} and {first.family.name} a bus each"
                 )
+            owners[joint.bus, joint.family.name] = name
+        for name, joint in self.joints.items():
+            for family in joint.family.mishears:
+                if other := owners.get((joint.bus, family)):
+                    raise ValueError(
+                        f"joints.{name}.bus: on {joint.bus}, it would obey frames meant for {other}; "
+                        f"give {joint.family.name} and {family} a bus each"
+                    )
         for name in self.imu.behind if self.imu else ():
             if name not in self.joints:
                 raise ValueError(f"imu.behind: unknown joint '{name}'; {suggest(name, self.joints)}")

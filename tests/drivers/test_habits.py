@@ -217,6 +217,8 @@ def test_a_moteus_that_misses_replies_is_only_queried_or_damped():
         (("odrive/S1", 4), ("mit/AK80-9", 2), "also joints.wrist.id"),  # it hears 130 as 2
         (("odrive/S1", 0), ("mit/AK80-9", 40), "also joints.wrist.id"),  # it replies on 0
         (("robstride/RS02", 3), ("robstride/RS00", 3), "also joints.wrist.id"),
+        (("damiao/DM4310", 3), ("odrive/S1", 2), "obey frames meant for wrist"),
+        (("mit/AK80-9", 3), ("robstride/RS02", 2), "obey frames meant for elbow"),
         (("moteus/r4", 3), ("damiao/DM8009", 2), "a bus each"),
         (("damiao/DM4310", 3), ("mit/AK80-9", 127), "from 1 to 63"),  # it would hear 0x7FF
     ],
