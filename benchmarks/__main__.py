@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimator, linkages, loop, stops, validation, walking
+from benchmarks import estimator, families, linkages, loop, stops, validation, walking
 from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "servo_tick_29": lambda folder: loop.servo_tick(folder, 29, 2),
     "servo_tick_12_on_4_buses": lambda folder: loop.servo_tick(folder, 12, 4),
     "servo_tick_29_on_10_buses": lambda folder: loop.servo_tick(folder, 29, 10),
+    "families": families.servo_ticks,
     "policy_step": loop.policy_step,
     "whole_path": loop.whole_path,
     "pacing": loop.pacing,
@@ -45,6 +46,9 @@ def targets(name, found):
     if name.startswith("servo_tick"):
         yield name, speedup(found, "damiao_motor"), 6, None
         yield f"{name}_p99", speedup(found, "damiao_motor", "p99_us"), 4, None
+    elif name == "families":
+        for family, row in found.items():
+            yield f"{family}_tick", row["times_damiao"], None, 1.5
     elif name == "policy_step":
         yield "policy_step_vs_bare_onnxruntime", speedup(found, "bare_onnxruntime"), 2, None
         yield "policy_step_vs_bare_onnxruntime_p99", speedup(found, "bare_onnxruntime", "p99_us"), 1, None

@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import spinal
+from tests import stool
+from tests.families import compile_drives
 from tests.processes import PATIENT
 from tests.turntable import swaying_policy, write_robot
 
@@ -24,4 +26,7 @@ if __name__ == "__main__":
         beside = multiprocessing.get_context("fork").Process(target=connect_once, args=(*files, True))
         beside.start()
         connect_once(*files, False)
+        compile_drives()
         beside.join()
+        stool.starter(Path(folder))  # for the state estimator
+        connect_once(Path(folder, "robot.yaml"), stool.trotting_policy(Path(folder, "t.onnx")), True)

@@ -51,7 +51,11 @@ def tables() -> dict[str, str]:
             ),
         ),
         "gaps": table(
-            ["Name", "Drives", "Meaning"], ([f"`{gap}`", having(gap), words] for gap, words in GAPS.items())
+            ["Name", "Drives", "Meaning"],
+            (
+                [f"`{gap}`", having(gap) or "any with a turn under 180° at the joint", words]
+                for gap, words in GAPS.items()
+            ),
         ),
         "imus": table(
             ["`driver`", "Set it to send", "`rate_hz`: default, most", "Verified by"],

@@ -1,5 +1,6 @@
 """The bundled robots, each with something to show."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ class Demo:
     folder: Path
     policies: tuple[str, ...]
     duration_s: float
-    command: str
+    command: str | None
 
     @property
     def robot(self) -> Path:
@@ -25,10 +26,23 @@ class Demo:
             raise Refused(f"--policy: the {self.folder.name} has no '{name}'; {suggest(name, self.policies)}")
         return self.folder / f"{name}.onnx"
 
+    def draw(self, recording: str, named: Path | None) -> tuple[Path, float | None]:
+        """The page, beside a recording that the user named; and how far an arm ended from its target."""
+        from spinal.api.report import report
+        from spinal.runtime.recording.folder import folder_of
+        from spinal.runtime.robot_file import load_robot
+
+        unnamed = folder_of(load_robot(self.robot)) / f"demo-{self.folder.name}"
+        page = Path(f"{named or unnamed}.html").absolute()
+        with contextlib.suppress(OSError):  # the report says what is wrong
+            page.parent.mkdir(parents=True, exist_ok=True)
+        report(recording, output=page)
+        return page, _final_distance_m(recording)
+
 
 DEMOS = {
     "quadruped": Demo(FOLDER / "quadruped", ("walk", "walk-delta"), 8.0, "0.8,0,0"),
-    "arm": Demo(FOLDER / "arm", ("dqn", "q-table"), 3.0, "0,0,0"),
+    "arm": Demo(FOLDER / "arm", ("dqn", "q-table"), 3.0, None),
 }
 
 
@@ -38,7 +52,7 @@ def find_demo(name: str) -> Demo:
     return DEMOS[name.lower()]
 
 
-def final_distance_m(recording: Path | str) -> float | None:
+def _final_distance_m(recording: Path | str) -> float | None:
     """From an arm's tip to its target, at the policy's last step. None for other robots."""
     from spinal.runtime.recording.reader import load_recording
 

@@ -1,5 +1,7 @@
 """`spinal demo`."""
 
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +9,7 @@ import typer
 
 from spinal.cli.output import JsonOption, print_json
 from spinal.cli.run_command import perform, status_of, with_options_of_a_run
+from spinal.common.errors import Refused
 
 
 @with_options_of_a_run("sim", "read_only", "at_rest")
@@ -28,23 +31,25 @@ def demo(
 
     Example: spinal demo arm
     """
-    from spinal.api.demo import final_distance_m, find_demo
+    from spinal.api.demo import find_demo
 
     shown = find_demo(robot)
+    if command and shown.command is None:
+        raise Refused(f"--command: the {robot} has a fixed target; leave the option out")
     if not options["gamepad"]:
         command, duration = command or shown.command, shown.duration_s if duration is None else duration
     options |= {"sim": True, "command": command or "0,0,0", "duration": duration}
-    result = perform(shown.robot, shown.policy(policy), **options)
-    from spinal.api.report import report
+    named = options["record"]
+    with tempfile.TemporaryDirectory() as folder:
+        if passing := options["lockstep"] and not named and not options["no_record"]:
+            options["record"] = Path(folder, "demo.mcap")
+        result = perform(shown.robot, shown.policy(policy), **options)
+        page, distance_m = shown.draw(result.recording, named) if result.recording else (None, None)
     from spinal.cli.status import print_summary
 
-    page, distance_m, closing = None, None, []
-    if result.recording and not result.dropped_ticks:
-        page = Path(result.recording).with_name("spinal-demo.html")
-        report(result.recording, output=page)
-        if (distance_m := final_distance_m(result.recording)) is not None:
-            closing.append(f"tip     ended {100 * distance_m:.1f} cm from its target")
-        closing.append(f"Open the report: {page.as_uri()}")
+    result = replace(result, recording=None) if passing else result
+    closing = [] if distance_m is None else [f"tip     ended {100 * distance_m:.1f} cm from its target"]
+    closing += [f"Open the report: {page.as_uri()}"] if page else []
     if as_json:
         print_json(result.as_json() | {"report": page and str(page), "tip_error_m": distance_m})
     else:

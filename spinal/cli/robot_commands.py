@@ -28,7 +28,12 @@ FaultOption = Annotated[
 
 def init(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The robot's MJCF or URDF file.")],
-    drive: Annotated[str, typer.Option(metavar="FAMILY", help="damiao, robstride, mit, odrive or moteus.")],
+    drive: Annotated[
+        str,
+        typer.Option(
+            metavar="FAMILY", help="damiao, robstride, mit, odrive or moteus; or one model, as in mit/AK80-9."
+        ),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("robot.yaml"),
     buses: Annotated[
         int | None, typer.Option(metavar="N", help="Use this many buses, and lower servo_hz to fit them.")

@@ -10,8 +10,10 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import NumbaError
 from numba.extending import intrinsic, overload
 
+from spinal.common.errors import Refused
 from spinal.common.kernels import OPTIONS, kernel
 from spinal.common.records import dtype_of
 
@@ -26,7 +28,10 @@ def address_of(function: Callable[..., int], *kinds: type) -> int:
     if not numba.config.DISABLE_JIT:
         passed = tuple(types.int64 if kind is int else numba.from_dtype(dtype_of(kind)) for kind in kinds)
         dispatcher: Any = kernel(function)
-        dispatcher.compile(types.int64(*passed))
+        try:
+            dispatcher.compile(types.int64(*passed))
+        except (NumbaError, KeyError) as error:  # the second, for a field that a record lacks
+            raise Refused(f"{function.__module__}.{function.__name__}: does not compile: {error}") from None
         _COMPILED.append(compiled := dispatcher.overloads[passed])
         address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     _FUNCTIONS[address] = function

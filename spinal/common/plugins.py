@@ -13,7 +13,8 @@ Part = TypeVar("Part")
 class Registry(Generic[Part]):
     """A name can only pick among what is installed: it is never taken for a module's path."""
 
-    def __init__(self, group: str, noun: str, built_in: Mapping[str, str]) -> None:
+    def __init__(self, group: str, noun: str, built_in: Mapping[str, str], kind: type) -> None:
+        self._kind = kind
         self._group, self._noun, self._loaded = group, noun, dict[str, Part]()
         self.built_in = {name: EntryPoint(name, value, group) for name, value in built_in.items()}
 
@@ -27,7 +28,12 @@ class Registry(Generic[Part]):
             if not (entry := self.built_in.get(key) or self._installed.get(key)):
                 raise ValueError(f"unknown {self._noun} '{name}'; {suggest(name, self._installed)}")
             try:
-                self._loaded[key] = cast(Part, entry.load())
-            except (ImportError, AttributeError) as error:
-                raise ValueError(f"{self._noun} '{name}' does not load ({error}); reinstall it") from None
+                part = entry.load()
+            except Exception as error:  # a package can fail in any way
+                raise ValueError(
+                    f"{self._noun} '{name}' does not load from {entry.value} ({error!r})"
+                ) from None
+            if not isinstance(part, self._kind) or getattr(part, "name", key) != key:
+                raise ValueError(f"{entry.value} should be a {self._kind.__name__} for the name '{key}'")
+            self._loaded[key] = cast(Part, part)
         return self._loaded[key]

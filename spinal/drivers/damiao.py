@@ -166,6 +166,7 @@ FAMILY = Family(
     describe_error=by_code(ERRORS),
     default_reply_id=lambda motor_id: motor_id + 0x10,
     claimed_ids=lambda motor_id: range(motor_id, 0x400, 0x100),
+    needs=("id_7ff",),
     reads_ranges=True,
     verified="vectors from the vendor's code; the client `damiao-motor` drives the emulator",
 )

@@ -9,9 +9,13 @@ DRIVES = Registry[Family](
     "spinal.drives",
     "drive family",
     {name: f"spinal.drivers.{name}:FAMILY" for name in ("damiao", "robstride", "mit", "odrive", "moteus")},
+    Family,
 )
 IMUS = Registry[ImuFamily](
-    "spinal.imus", "IMU", {name: f"spinal.drivers.{name}:FAMILY" for name in ("hipnuc", "witmotion", "xsens")}
+    "spinal.imus",
+    "IMU",
+    {name: f"spinal.drivers.{name}:FAMILY" for name in ("hipnuc", "witmotion", "xsens")},
+    ImuFamily,
 )
 
 

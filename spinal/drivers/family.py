@@ -16,6 +16,8 @@ GAPS = {
     "no_enabled_bit": "its replies do not say whether it is enabled, so a drive that drops out goes unseen",
     "no_fault_report": "it reports neither faults nor temperature",
     "starts_on_any_command": "any position frame starts it, even one that waited through a power cut",
+    "ambiguous_turn": "it wakes knowing its angle only within a small turn, and a joint that is armed more "
+    "than 0.7 of that from its rest pose goes unnoticed; rest the robot against hard stops or in a jig",
     "damps_on_host": "it takes torque alone, so a drive that is not heard goes limp instead of damping",
 }
 
@@ -32,6 +34,10 @@ class Model:
     turn_rad: float = math.tau  # it wakes knowing its angle only within this
     trips_at_c: float = 100.0
     gaps: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.gaps) - GAPS.keys():
+            raise ValueError(f"unknown gaps {sorted(unknown)}; choose from {', '.join(GAPS)}")
 
 
 class NoOptions(Schema):
@@ -55,7 +61,9 @@ class Family:
     traffic: Callable[[int], Sequence[tuple[int, bool]]] = lambda _: [(8, False)] * 2
     reply_ids: range = range(0x7E0)  # every ODrive obeys those above
     replies: str = "own"  # `reply_id` is a CAN ID of the drive's own, one that is "shared", or the "host"'s
-    mishears: tuple[str, ...] = ()  # families whose frames it would obey, whatever the IDs
+    # Kinds of frame, "id_7ff" or "extended_ids": those that it is sent, and those that it wrongly obeys.
+    needs: tuple[str, ...] = ()
+    mishears: tuple[str, ...] = ()
     frames_per_tick: int = 1
     needs_fd: bool = False
     reads_ranges: bool = False

@@ -96,7 +96,7 @@ FAMILY = Family(
     default_reply_id=lambda _: 0,
     claimed_ids=lambda motor_id: range(motor_id, 0x800, 128),  # the firmware compares seven bits
     replies="shared",
-    mishears=("robstride",),  # the firmware takes the top of an extended ID for a standard one
+    mishears=("extended_ids",),  # the firmware takes the top of an extended ID for a standard one
     options=Options,
     verified="vectors from the designer's firmware and two third-party drivers",
 )

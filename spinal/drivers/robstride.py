@@ -211,6 +211,7 @@ FAMILY = Family(
     traffic=lambda _: [(8, True)] * 2,
     reply_ids=range(128, IDENTIFIED),
     replies="host",
+    needs=("extended_ids",),
     objections={
         RUN_MODE: "rejects a read of its run mode; update its firmware",
         TIMEOUT: "has no timeout parameter; update its firmware, or name the model CyberGear if it is one",

@@ -1,5 +1,6 @@
 """Whether a policy can run on a robot, as far as the two files can tell."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from spinal.runtime.estimator.memory import SIGNALS, Legs
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.linkage_gains import gain_problems
 from spinal.runtime.memory import Joint, Servo
+from spinal.runtime.preflight import NEAR_TURNS
 from spinal.runtime.robot_file import Robot, SafetyEntry
 from spinal.runtime.robot_parts import Guessable, JointEntry
 from spinal.runtime.stability import is_outweighed, is_stable
@@ -44,6 +46,10 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
         *_signal_problems(robot, spec, provided),
     ]
     notes = guesses(robot) + unacknowledged(robot) + _loosened(robot)
+    if robot.safety.supply_v:
+        notes.append(
+            "safety.supply_v: acts only through drives that report their voltage, such as ODrive and moteus"
+        )
     if robot.imu is None and not robot.fixed_base:
         notes.append("imu: there is none, so a fall cannot be detected")
     if robot.fixed_base and robot.workspace is None:
@@ -112,7 +118,7 @@ def unacknowledged(robot: Robot) -> list[str]:
     """A line for each thing that a drive cannot guarantee, unless the robot file accepts it."""
     drives: dict[str, dict[str, None]] = {}
     for entry in robot.joints.values():
-        for gap in entry.ranges.gaps:
+        for gap in entry.gaps:
             drives.setdefault(gap, {})[entry.drive] = None
     return [
         f"acknowledge: {', '.join(names)}: {GAPS[gap]}. If you accept that, add {gap} to this list"
@@ -200,7 +206,11 @@ def _gain_problem(
     split = f"kp {on_host[0]:g} and kd {on_host[1]:g} would act on the host"
     if entry.inertia_kg_m2 is None:
         outweighed = is_outweighed(1 / servo_hz, in_drive[1], on_host)
-        return None if outweighed else f"inertia_kg_m2: is needed, because {split}; `spinal init` computes it"
+        return (
+            None
+            if outweighed
+            else f"inertia_kg_m2: is needed, because {split}; copy it from `spinal init -o other.yaml`"
+        )
     if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
         return None
     fix = "set pd: drive" if joint.host_pd else "use a drive with wider gains, or lower gains"
@@ -208,6 +218,8 @@ def _gain_problem(
 
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
+    if "ambiguous_turn" in entry.gaps:
+        yield f"rest_rad: arming needs the joint within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of it"
     if joint.member >= 0:
         if trained and (trained.torque_limit_nm or 0.0) > joint.limits.torque_nm:
             yield (

@@ -15,7 +15,7 @@ from spinal.runtime.faults import FAULTS, Cause, Fault, damps
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Refusals, Servo
 from spinal.runtime.phases import FRESH_ARM_NS
-from spinal.runtime.preflight import is_disabled
+from spinal.runtime.preflight import NEAR_TURNS, is_disabled
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.states import Phase, state_of
 
@@ -179,6 +179,9 @@ class Controls:
             detail = joint.family.describe_error(int(stop.value))
         elif stop.cause == Cause.DRIVE_SETTING:
             detail = joint.family.objections[int(stop.value)]
+        elif stop.cause == Cause.TURN_UNKNOWN:
+            turn_rad = self.servo.drives[self.servo.joints[stop.index].drive].turn_rad / joint.ratio
+            detail = f"{math.degrees(NEAR_TURNS * turn_rad):.0f}"
         elif stop.cause == Cause.DRIVE_IDENTITY:
             detail = f"{self.joints[name].identity:#x}"
         elif stop.cause in (Cause.IMU_SILENT, Cause.IMU_INVALID) and self.robot.imu:

@@ -101,7 +101,7 @@ FAULTS = {
     ),
     Cause.TURN_UNKNOWN: Entry(
         "{joint} reads {value:.3f} rad, and {limit:.0f} turns of the motor fit its range",
-        "State its rest_rad, put it within a quarter of a turn of that, and confirm it with --at-rest.",
+        "State its rest_rad, put it within {detail}° of that, and confirm it with --at-rest.",
     ),
     Cause.JOINT_RANGE: Entry(
         "{joint} is at {value:.3f} rad, past the end of its range at {limit:.3f}", _ZERO

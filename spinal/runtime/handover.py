@@ -6,7 +6,7 @@ from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.runtime import telemetry
 from spinal.runtime.faults import Cause, report
-from spinal.runtime.memory import NEVER, Servo
+from spinal.runtime.memory import NEVER, Servo, Status
 from spinal.runtime.states import Phase, follows_policy
 
 LARGEST_TARGET = 1e9
@@ -20,6 +20,7 @@ def begin_run(servo: Servo) -> None:
     # An IMU's heading is arbitrary, and training starts facing along x.
     policy.heading_rad = rotations.heading_rad(servo.imu.orientation)
     servo.link.due_ns = (now_ns // period_ns + 1) * period_ns
+    rotations.store(servo.status.last_command, (0.0, 0.0, 0.0))
     for joint in servo.joints:
         joint.from_policy = joint.target
 
@@ -73,11 +74,20 @@ def write_state(servo: Servo) -> None:
     sign = math.copysign(1.0, w)  # q and -q are one rotation, but not one observation
     rotations.store(io.orientation, (sign * w, sign * x, sign * y, sign * z))
     rotations.store(io.angular_velocity, servo.imu.angular_velocity)
-    commanded = status.phase == Phase.RUNNING and status.now_ns <= status.requests.command_until_ns
-    commanded &= status.requests.commands != status.spent_commands
-    for axis in range(3):
-        status.command[axis] = status.requests.command[axis] if commanded else 0.0
+    _update_command(status, servo.settings.settle_ns // 2)
     rotations.store(io.command, status.command)
+
+
+@inner
+def _update_command(status: Status, easing_ns: int) -> None:
+    """A stop eases the command out: a step from full speed to zero can topple a robot."""
+    requests, left = status.requests, max(0.0, 1.0 - (status.now_ns - status.entered_ns) / easing_ns)
+    commanded = status.now_ns <= requests.command_until_ns and requests.commands != status.spent_commands
+    for axis in range(3):
+        if status.phase == Phase.RUNNING:
+            status.command[axis] = status.last_command[axis] = requests.command[axis] if commanded else 0.0
+        else:
+            status.command[axis] = left * status.last_command[axis]
 
 
 @inner

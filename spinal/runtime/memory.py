@@ -265,6 +265,7 @@ class Status(Record):
     requests: Requests
     earlier: Requests
     command: Vector
+    last_command: Vector  # before a stop
     spent_commands: int  # those of an earlier run never steer this one
     arm_requested_ns: int
     hurried_ns: int

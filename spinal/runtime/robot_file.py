@@ -72,7 +72,7 @@ class SafetyEntry(Schema):
     supply_v: Interval | None = None
     overload_time_s: Annotated[Number, Field(ge=1, le=3600)] = 30.0
     ramp_s: Seconds = 1.5
-    settle_s: Seconds = 1.0
+    settle_s: Seconds = 1.5
     support_wait_s: Seconds = 3.0
     damping_s: Seconds = 3.0
 
@@ -124,13 +124,13 @@ class Robot(Guessable):
                     f"joints.{name}.bus: {joint.bus} would carry CAN FD past classic drives, which jam it; "
                     f"give {joint.family.name} and {first.family.name} a bus each"
                 )
-            owners[joint.bus, joint.family.name] = name
+            owners |= {(joint.bus, kind): name for kind in joint.family.needs}
         for name, joint in self.joints.items():
-            for family in joint.family.mishears:
-                if other := owners.get((joint.bus, family)):
+            for kind in joint.family.mishears:
+                if other := owners.get((joint.bus, kind)):
                     raise ValueError(
                         f"joints.{name}.bus: on {joint.bus}, it would obey frames meant for {other}; "
-                        f"give {joint.family.name} and {family} a bus each"
+                        f"give {joint.family.name} and {self.joints[other].family.name} a bus each"
                     )
         for name in self.imu.behind if self.imu else ():
             if name not in self.joints:

@@ -199,6 +199,11 @@ class JointEntry(Guessable):
         return self.ranges.turn_rad / self.ratio
 
     @property
+    def gaps(self) -> tuple[str, ...]:
+        low, high = self.range_rad or (0.0, 0.0)
+        return self.ranges.gaps + ("ambiguous_turn",) * (self.turn_rad < min(math.pi, high - low))
+
+    @property
     def replies_on(self) -> int:
         return self.family.default_reply_id(self.id) if self.reply_id is None else self.reply_id
 

@@ -29,6 +29,7 @@ class Attendant:
             stage.supporting = True
         if is_stiff(phase):  # lying down on purpose is no fall
             stage.watching = phase < Phase.RESTING or (self._needs_support and not stage.supporting)
+        stage.watching |= self._controls.stop_cause == "fall"
         if phase <= Phase.RISING:
             stage.standing_ns = NEVER
         else:

@@ -79,7 +79,7 @@ class Standalone:
         }
         robot = wiring.model_dump(mode="json", exclude_unset=True, exclude=unwanted)
         robot["model"] = str(wiring.model_path.resolve())
-        robot["acknowledge"] = sorted({gap for joint in wiring.joints.values() for gap in joint.ranges.gaps})
+        robot["acknowledge"] = sorted({gap for joint in wiring.joints.values() for gap in joint.gaps})
         robot["buses"] = {
             bus: {
                 **where,

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import mujoco
 
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
-from spinal.drivers.families import DRIVES, IMUS
+from spinal.drivers.families import DRIVES, IMUS, find_model
 from spinal.drivers.family import Family
 from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.budget import highest_rate_hz
@@ -49,7 +49,7 @@ def write_starter(
     imu: str = "hipnuc",
 ) -> Starter:
     try:
-        family, sensor = DRIVES.find(drive), IMUS.find(imu)
+        family, sensor = _family_named(drive), IMUS.find(imu)
     except ValueError as error:
         raise Refused(f"--drive {drive} --imu {imu}: {error}") from None
     model = compile_model(read_model(model_path), model_path)
@@ -103,6 +103,14 @@ def write_starter(
     if backup := write_keeping_backup(output, (HEADER + yaml_text(content)).encode()):
         notes.append(f"the earlier {output} is kept as {backup}")
     return Starter(robot, notes)
+
+
+def _family_named(name: str) -> Family:
+    """Of a `family/model`, with that model alone."""
+    if "/" not in name:
+        return DRIVES.find(name)
+    family, model = find_model(name)
+    return replace(family, models={model: family.models[model]})
 
 
 def _reference(model_path: Path, output: Path) -> str:

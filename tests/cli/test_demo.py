@@ -8,13 +8,18 @@ from tests.processes import spinal
 
 @pytest.mark.parametrize("policy", ["walk", "walk-delta"])
 def test_the_quadruped_walks_with_nothing_but_its_own_sensors(policy):
-    result = json.loads(spinal("demo", "--lockstep", "--policy", policy, "--json").stdout)
+    result = json.loads(spinal("demo", "--lockstep", "--policy", policy, "--no-record", "--json").stdout)
     assert (result["stop_cause"], result["fell"]) == (None, False)
     assert result["mean_velocity"] == pytest.approx([0.8, 0, 0], abs=0.08)
 
 
-def test_the_arm_reaches_and_a_report_is_made(tmp_path):
-    ended = spinal("demo", "arm", "--lockstep", "--record", tmp_path / "arm.mcap", "--json")
+def test_a_normal_stop_from_a_corner_of_the_commands_topples_nothing():
+    ended = spinal("demo", "--lockstep", "--command", "1.2,0.5,1", "--duration", 2.8, "--no-record")
+    assert ended.returncode == 0, ended.stdout
+
+
+def test_the_arm_reaches_and_a_report_is_made():
+    ended = spinal("demo", "arm", "--lockstep", "--json")
     result = json.loads(ended.stdout)
     assert ended.returncode == 0 and result["tip_error_m"] < 0.08
     assert "shoulder" in Path(result["report"]).read_text("utf-8")

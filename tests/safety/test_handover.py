@@ -115,11 +115,22 @@ def test_a_command_holds_to_the_end_of_its_lease_and_is_then_zero_while_the_poli
     assert rig.phase == Phase.RUNNING
 
 
-def test_a_stopping_robot_balances_at_zero_command():
-    rig = at(Phase.BALANCING)
+def test_a_stop_eases_the_command_to_zero_in_half_of_the_time_to_settle():
+    rig = at(Phase.RUNNING, safety={"settle_s": 0.2})
     rig.controls.command(0.5, -0.25, 1.0, hold=True)
-    rig.run(45)
-    assert list(rig.servo.io.command) == [0, 0, 0]
+    rig.policy_step()
+    rig.controls.stop()
+    rig.controls.command(1, 1, 1, hold=True)
+    for share in (0.85, 0.65, 0.45, 0.25, 0.05, 0, 0):
+        rig.policy_step()
+        assert list(rig.servo.io.command) == approx([0.5 * share, -0.25 * share, share])
+
+
+def test_a_run_that_is_stopped_at_once_eases_out_no_earlier_command():
+    rig = at(Phase.SOFTENING)
+    rig.servo.status.last_command[:] = 1, 1, 1
+    rig.until_phase(Phase.RUNNING)
+    assert list(rig.servo.status.last_command) == [0, 0, 0]
 
 
 def test_an_answer_leaves_in_the_same_tick_unfiltered_with_the_gains_of_training():

@@ -1,5 +1,7 @@
 """The emulators, by the names of their drivers."""
 
+from types import FunctionType
+
 from spinal.common.plugins import Registry
 from spinal.drivers.families import DRIVES, IMUS
 from spinal.sim_harness.emulators.imu import PacketWriter
@@ -9,9 +11,11 @@ EMULATED_DRIVES = Registry[Emulator](
     "spinal.emulated_drives",
     "emulated drive family",
     {name: f"spinal.sim_harness.emulators.{name}:EMULATOR" for name in DRIVES.built_in},
+    Emulator,
 )
 EMULATED_IMUS = Registry[PacketWriter](
     "spinal.emulated_imus",
     "emulated IMU",
     {name: f"spinal.sim_harness.emulators.{name}:write_sample" for name in IMUS.built_in},
+    FunctionType,
 )
