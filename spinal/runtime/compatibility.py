@@ -219,7 +219,7 @@ def _gain_problem(
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
     if "ambiguous_turn" in entry.gaps:
-        yield f"rest_rad: arming needs the joint within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of it"
+        yield f"rest_rad: to arm, it must be within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of this"
     if joint.member >= 0:
         if trained and (trained.torque_limit_nm or 0.0) > joint.limits.torque_nm:
             yield (
