@@ -278,7 +278,9 @@ def test_swapped_adapters_are_refused_by_the_drives_identity_or_by_their_ids(rob
 
 
 def test_hardware_is_refused_until_each_gap_is_acknowledged(drive, tmp_path, swaying):
-    gaps = list(gaps_of(drive))
+    joints = spinal.load_robot(write_robot(tmp_path / "robot.yaml", **fitted(drive))).joints.values()
+    gaps = sorted({gap for joint in joints for gap in joint.gaps})
+    assert set(gaps) >= set(gaps_of(drive))
     for accepted in range(len(gaps) + 1):
         path = write_robot(tmp_path / "robot.yaml", **fitted(drive, acknowledge=gaps[:accepted]))
         if accepted == len(gaps):

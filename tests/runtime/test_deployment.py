@@ -26,7 +26,7 @@ def wrist(**changes):
         ({"imu": {"baud": 115_200}}, "set imu.baud to 921600"),
         ({"servo_hz": 40}, "set it to 50 or more"),
         (wrist(max_torque_nm=12), "carry 10; set it to 10 or less"),
-        (wrist(ratio=9), "reaches 15.3 rad at the motor"),
+        (wrist(ratio=9) | {"acknowledge": ["ambiguous_turn"]}, "reaches 15.3 rad at the motor"),
         (wrist(range_rad=[0.5, 1]), "leaves out the policy's default"),
         (wrist(pd="host"), "inertia_kg_m2: is needed"),
         (wrist(pd="host", inertia_kg_m2=1e-4), "would chatter; set pd: drive"),

@@ -118,7 +118,7 @@ def test_a_command_holds_to_the_end_of_its_lease_and_is_then_zero_while_the_poli
 def test_a_stop_eases_the_command_to_zero_in_half_of_the_time_to_settle():
     rig = at(Phase.RUNNING, safety={"settle_s": 0.2})
     rig.controls.command(0.5, -0.25, 1.0, hold=True)
-    rig.policy_step()
+    rig.policy_step(), rig.policy_step()
     rig.controls.stop()
     rig.controls.command(1, 1, 1, hold=True)
     for share in (0.85, 0.65, 0.45, 0.25, 0.05, 0, 0):

@@ -50,7 +50,12 @@ class Cluster:
         enter = ["nsenter", "--target", self.head.pid, "--user", "--net", "--preserve-credentials"]
         command = list(map(str, [*enter, sys.executable, "-m", "spinal", *words]))
         return subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=self.environment, text=True
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=self.environment,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         )
 
     def busy_workers(self):
