@@ -1,6 +1,7 @@
 """Named child processes and real-time scheduling."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import select
@@ -13,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_MCL_CURRENT, _MCL_ONFAULT = 1, 4
 
 
 class Priority(IntEnum):
@@ -32,6 +34,11 @@ def become_realtime(priority: Priority) -> bool:
     except PermissionError:
         return False
     return True
+
+
+def keep_in_memory() -> None:
+    """Where the limit on locked memory allows: a page that comes back from disk costs many ticks."""
+    ctypes.CDLL(None).mlockall(_MCL_CURRENT | _MCL_ONFAULT)
 
 
 def may_be_realtime() -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from spinal.common import libc
 from spinal.common.kernels import bind, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
-from spinal.common.processes import Priority, become_realtime
+from spinal.common.processes import Priority, become_realtime, keep_in_memory
 from spinal.runtime.cycle import Pace
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import PolicyLink
@@ -56,6 +56,7 @@ def bind_kernels(link: PolicyLink, pace: Pace) -> tuple[Callable[[bool], int], C
 def serve(deployment: Deployment, pace: Pace, supervisor_pid: int) -> None:
     rehearse, answer = deployment.policy.rehearse, deployment.answer
     wait, publish = bind_kernels(deployment.servo.link, pace)
+    keep_in_memory()
     if become_realtime(Priority.POLICY) and resource.getrlimit(resource.RLIMIT_RTTIME)[1] < 0:
         resource.setrlimit(resource.RLIMIT_RTTIME, (HUNG_US, HUNG_US))
     rehearse()

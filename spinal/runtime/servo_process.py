@@ -6,7 +6,7 @@ import signal
 
 from spinal.common.kernels import bind
 from spinal.common.libc import MILLISECOND
-from spinal.common.processes import STOP_SIGNALS, Priority, become_realtime
+from spinal.common.processes import STOP_SIGNALS, Priority, become_realtime, keep_in_memory
 from spinal.runtime.cycle import Wires, run_ticks
 from spinal.runtime.memory import Servo
 from spinal.runtime.states import may_be_enabled
@@ -22,6 +22,7 @@ def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
 
     for number in STOP_SIGNALS:
         signal.signal(number, stop_normally)
+    keep_in_memory()
     become_realtime(Priority.SERVO)
     tick_until_released(servo, wires, supervisor_pid)
 
