@@ -32,7 +32,7 @@ mutate: $(READY)
 
 # For a kernel without CAN. The emulated processor differs from this one, so kernels are compiled for any.
 socketcan: $(READY)
-	NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
+	XDG_CACHE_HOME=$(HOME)/.cache NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
 	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 ../shared/tools/vcan-guest \
 		env NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/faults/test_socketcan.py $(ARGS)
 
