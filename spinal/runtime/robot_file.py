@@ -127,10 +127,10 @@ class Robot(Guessable):
             owners |= {(joint.bus, kind): name for kind in joint.family.needs}
         for name, joint in self.joints.items():
             for kind in joint.family.mishears:
-                if other := owners.get((joint.bus, kind)):
+                if needy := owners.get((joint.bus, kind)):
                     raise ValueError(
-                        f"joints.{name}.bus: on {joint.bus}, it would obey frames meant for {other}; "
-                        f"give {joint.family.name} and {self.joints[other].family.name} a bus each"
+                        f"joints.{name}.bus: on {joint.bus}, it would obey frames meant for {needy}; "
+                        f"give {joint.family.name} and {self.joints[needy].family.name} a bus each"
                     )
         for name in self.imu.behind if self.imu else ():
             if name not in self.joints:
