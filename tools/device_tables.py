@@ -8,7 +8,6 @@ from pathlib import Path
 from spinal.common.files import write_atomically
 from spinal.drivers.families import DRIVES, IMUS
 from spinal.drivers.family import GAPS, Family
-from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.budget import MAX_LOAD
 from spinal.runtime.robot_file import FD_BITRATE
 
@@ -20,10 +19,7 @@ def table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def drives_at_1_khz(family: Family) -> int:
-    frames = family.traffic(family.ids[-1])
-    return math.floor(
-        MAX_LOAD * 1e6 / sum(wire_time_ns(*each, 10**6, FD_BITRATE * family.needs_fd) for each in frames)
-    )
+    return math.floor(MAX_LOAD * 1e6 / family.exchange_ns(family.ids[-1], 10**6, FD_BITRATE))
 
 
 def tables() -> dict[str, str]:

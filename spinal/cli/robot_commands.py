@@ -9,6 +9,15 @@ from spinal.cli.output import JsonOption, print_json
 from spinal.common.errors import Refused
 
 RobotArgument = Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")]
+PolicyArgument = Annotated[
+    Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
+]
+WiringOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
+]
+SimTruthOption = Annotated[
+    bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
+]
 ViewOption = Annotated[bool, typer.Option("--view", help="Open MuJoCo's viewer.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="Seed of the simulator's noise and losses.")]
 FramesOption = Annotated[

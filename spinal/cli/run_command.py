@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
-from spinal.cli.robot_commands import FaultOption, FramesOption, RobotArgument, SeedOption, ViewOption
+from spinal.cli.robot_commands import (
+    FaultOption,
+    FramesOption,
+    PolicyArgument,
+    RobotArgument,
+    SeedOption,
+    SimTruthOption,
+    ViewOption,
+    WiringOption,
+)
 from spinal.common.errors import Refused
 
 if TYPE_CHECKING:
@@ -21,9 +30,7 @@ Command = Callable[..., None]
 
 def perform(
     robot: RobotArgument,
-    policy: Annotated[
-        Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
-    ],
+    policy: PolicyArgument,
     sim: Annotated[bool, typer.Option("--sim", help="Simulate: open no device, and arm at once.")] = False,
     lockstep: Annotated[
         bool, typer.Option("--lockstep", help="Simulate on virtual time: fast, and the same on every run.")
@@ -51,12 +58,8 @@ def perform(
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Show the joints and never arm, to confirm guessed values.")
     ] = False,
-    wiring: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
-    ] = None,
-    sim_truth: Annotated[
-        bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
-    ] = False,
+    wiring: WiringOption = None,
+    sim_truth: SimTruthOption = False,
     fault: FaultOption = None,
     frames: FramesOption = None,
     view: ViewOption = False,

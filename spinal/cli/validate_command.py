@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
-from spinal.cli.robot_commands import RobotArgument
+from spinal.cli.robot_commands import PolicyArgument, RobotArgument, SimTruthOption, WiringOption
 from spinal.common.errors import Refused
 
 INTERRUPTED = 130
@@ -30,9 +30,7 @@ def _write_scenario(path: Path | None) -> None:
 
 def validate(
     robot: RobotArgument,
-    policy: Annotated[
-        Path, typer.Argument(metavar="POLICY", help="From `spinal export` or `spinal import`.")
-    ],
+    policy: PolicyArgument,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="For the report, and for resuming.")
     ] = Path("validation"),
@@ -53,12 +51,8 @@ def validate(
         str | None, typer.Option(metavar="NAME", help="Run only this episode, such as random-7.")
     ] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record that episode here.")] = None,
-    wiring: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A robot file with the simulated robot's true wiring.")
-    ] = None,
-    sim_truth: Annotated[
-        bool, typer.Option("--sim-truth", help="Give the policy the simulator's base velocity and contacts.")
-    ] = False,
+    wiring: WiringOption = None,
+    sim_truth: SimTruthOption = False,
     term: TermOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spinal.common.schema import Schema
-from spinal.drivers.drive import Drive, set_scale
-from spinal.drivers.frames import Frame
+from spinal.drivers.drive import Drive, set_float_scale, set_scale
+from spinal.drivers.frames import Frame, wire_time_ns
 
 # What a drive may be unable to guarantee. Hardware arms only once the robot file acknowledges each.
 GAPS = {
@@ -71,6 +71,11 @@ class Family:
     objections: Mapping[int, str] = field(default_factory=dict)
     verified: str = ""
 
+    def exchange_ns(self, drive_id: int, bitrate: int, data_bitrate: int) -> int:
+        """How long one drive's frames of one tick occupy a bus."""
+        rates = bitrate, data_bitrate * self.needs_fd
+        return sum(wire_time_ns(*frame, *rates) for frame in self.traffic(drive_id))
+
 
 def set_scales(drive: Drive, model: Model, position_bits: int, other_bits: int) -> None:
     scales = drive.scales
@@ -79,6 +84,15 @@ def set_scales(drive: Drive, model: Model, position_bits: int, other_bits: int) 
     set_scale(scales.torque, -model.torque_nm, model.torque_nm, other_bits)
     set_scale(scales.kp, 0.0, model.kp, other_bits)
     set_scale(scales.kd, 0.0, model.kd, other_bits)
+
+
+def set_float_scales(drive: Drive, model: Model) -> None:
+    scales = drive.scales
+    set_float_scale(scales.position, -model.position_rad, model.position_rad)
+    set_float_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s)
+    set_float_scale(scales.torque, -model.torque_nm, model.torque_nm)
+    set_float_scale(scales.kp, 0.0, model.kp)
+    set_float_scale(scales.kd, 0.0, model.kd)
 
 
 def by_code(words: Mapping[int, str]) -> Callable[[int], str]:

@@ -17,9 +17,8 @@ from spinal.drivers.drive import (
     is_setting_up,
     next_step,
     object_to,
-    set_float_scale,
 )
-from spinal.drivers.family import Family, Model, by_code
+from spinal.drivers.family import Family, Model, by_code, set_float_scales
 from spinal.drivers.frames import EXTENDED, Frame, bits_of_float, little_endian
 
 _MODEL = Model(
@@ -50,15 +49,6 @@ FIRST_HOST = HOSTS[0]
 OUTPUT_REFERENCE = 2
 MISSED_REPLIES = 2  # one may be on its way
 _STATE = 0b1111  # registers 0 to 3
-
-
-def prepare(drive: Drive, model: Model, _options: object) -> None:
-    scales = drive.scales
-    set_float_scale(scales.position, -model.position_rad, model.position_rad)
-    set_float_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s)
-    set_float_scale(scales.torque, -model.torque_nm, model.torque_nm)
-    set_float_scale(scales.kp, 0.0, model.kp)
-    set_float_scale(scales.kd, 0.0, model.kd)
 
 
 @inner
@@ -242,7 +232,7 @@ FAMILY = Family(
     name="moteus",
     models=MODELS,
     ids=range(1, FIRST_HOST),
-    prepare=prepare,
+    prepare=lambda drive, model, _: set_float_scales(drive, model),
     encode=encode,
     decode=decode,
     describe_error=by_code(ERRORS),

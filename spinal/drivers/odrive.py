@@ -19,7 +19,7 @@ from spinal.drivers.drive import (
     object_to,
     set_float_scale,
 )
-from spinal.drivers.family import Family, Model, by_bits
+from spinal.drivers.family import Family, Model, by_bits, set_float_scales
 from spinal.drivers.frames import (
     REMOTE,
     Frame,
@@ -64,12 +64,7 @@ TRIES = 5
 
 
 def prepare(drive: Drive, model: Model, options: Options) -> None:
-    scales = drive.scales
-    set_float_scale(scales.position, -model.position_rad, model.position_rad)
-    set_float_scale(scales.velocity, -model.speed_rad_s, model.speed_rad_s)
-    set_float_scale(scales.torque, -model.torque_nm, model.torque_nm)
-    set_float_scale(scales.kp, 0.0, 0.0)
-    set_float_scale(scales.kd, 0.0, 0.0)
+    set_float_scales(drive, model)
     for index, name in enumerate(PATHS):
         drive.own[index] = getattr(options.endpoints, name)
     drive.own[STATED_VERSION] = options.endpoints.version

@@ -189,8 +189,9 @@ def _joint_problems(entry: JointEntry, joint: Joint, motor: Joint, robot: Robot)
             break
 
 
-def _drive_gains(entry: JointEntry, joint: Joint, gains: tuple[float, float]) -> tuple[float, float]:
-    if joint.host_pd:
+def drive_gains(entry: JointEntry, host_pd: bool, gains: tuple[float, float]) -> tuple[float, float]:
+    """The part of kp and kd that acts in the drive."""
+    if host_pd:
         return 0.0, 0.0
     kp_max = 0.0 if entry.continuous else entry.ranges.kp * entry.ratio**2
     return min(gains[0], kp_max), min(gains[1], entry.ranges.kd * entry.ratio**2)
@@ -199,7 +200,7 @@ def _drive_gains(entry: JointEntry, joint: Joint, gains: tuple[float, float]) ->
 def _gain_problem(
     entry: JointEntry, joint: Joint, gains: tuple[float, float], servo_hz: float, key: str
 ) -> str | None:
-    in_drive = _drive_gains(entry, joint, gains)
+    in_drive = drive_gains(entry, joint.host_pd, gains)
     on_host = (gains[0] - in_drive[0], gains[1] - in_drive[1])
     if on_host == (0.0, 0.0):
         return None
@@ -235,6 +236,6 @@ def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None)
     if (
         trained
         and entry.ranges.kp
-        and (kept := _drive_gains(entry, joint, (trained.kp, trained.kd))) != (trained.kp, trained.kd)
+        and (kept := drive_gains(entry, joint.host_pd, (trained.kp, trained.kd))) != (trained.kp, trained.kd)
     ):
         yield f"pd: of kp {trained.kp:g} and kd {trained.kd:g}, the drive takes {kept[0]:g} and {kept[1]:g}"

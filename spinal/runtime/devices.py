@@ -72,7 +72,7 @@ def _refuse_lookalikes(robot: Robot) -> None:
 def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     devices = Devices([])
     _refuse_lookalikes(robot)
-    for name, joints in robot.joints_by_bus().items():
+    for name in robot.joints_by_bus():
         bus = robot.buses[name]
         with _blaming(robot, f"buses.{name}"):
             if bus.usb_port and (found := buses.usb_port_of(bus.channel)) != bus.usb_port:
@@ -89,8 +89,7 @@ def open_devices(robot: Robot, stack: ExitStack) -> Devices:
             }
             if data_bitrate := robot.data_bitrate(name):
                 settings |= {"fd": True, "data_bitrate": data_bitrate}
-            burst = sum(robot.joints[joint].family.frames_per_tick for joint in joints)
-            devices.buses.append(buses.open_bus(settings, burst, stack).fileno())
+            devices.buses.append(buses.open_bus(settings, robot.frames_per_tick(name), stack).fileno())
     if robot.imu:
         with _blaming(robot, "imu.port"):
             devices.imu = open_serial(robot.imu.port, robot.imu.baud, stack).fileno()

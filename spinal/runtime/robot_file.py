@@ -23,7 +23,6 @@ from spinal.common.schema import (
     validated,
 )
 from spinal.drivers.family import GAPS
-from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.linkage_file import Linkages
 from spinal.runtime.linkage_survey import check_linkages
 from spinal.runtime.robot_parts import (
@@ -169,18 +168,24 @@ class Robot(Guessable):
 
     def data_bitrate(self, bus: str) -> int:
         """0 for a classic bus."""
-        needs_fd = any(joint.family.needs_fd for joint in self.joints.values() if joint.bus == bus)
+        needs_fd = any(joint.family.needs_fd for joint in self._joints_on(bus))
         return (self.buses[bus].data_bitrate or FD_BITRATE) * needs_fd
 
     def traffic(self, bus: str) -> list[tuple[int, bool]]:
         """The length of each frame of one tick, both ways, and whether its ID is extended."""
-        joints = (joint for joint in self.joints.values() if joint.bus == bus)
-        return [frame for joint in joints for frame in joint.family.traffic(joint.id)]
+        return [frame for joint in self._joints_on(bus) for frame in joint.family.traffic(joint.id)]
 
     def wire_time_ns(self, bus: str) -> int:
         """How long one tick's commands and replies occupy a bus."""
         rates = self.buses[bus].bitrate, self.data_bitrate(bus)
-        return sum(wire_time_ns(*frame, *rates) for frame in self.traffic(bus))
+        return sum(joint.family.exchange_ns(joint.id, *rates) for joint in self._joints_on(bus))
+
+    def frames_per_tick(self, bus: str) -> int:
+        """That the host sends."""
+        return sum(joint.family.frames_per_tick for joint in self._joints_on(bus))
+
+    def _joints_on(self, bus: str) -> list[JointEntry]:
+        return [joint for joint in self.joints.values() if joint.bus == bus]
 
 
 def _claims(name: str, joint: JointEntry) -> Iterator[tuple[str, int, str]]:

@@ -10,7 +10,16 @@ import mujoco
 import numpy as np
 
 from spinal.common.records import Floats
-from spinal.runtime.model import FREE, HINGE, base_body, compile_model, find_part, read_model, read_xml
+from spinal.runtime.model import (
+    FREE,
+    HINGE,
+    base_body,
+    compile_model,
+    find_part,
+    passive_terms,
+    read_model,
+    read_xml,
+)
 
 URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
 TETHER, FLOOR = "spinal_tether", "spinal_floor"
@@ -158,18 +167,12 @@ def joint_actuators(model: Any) -> dict[str, list[int]]:
 def _replace_actuators(
     spec: Any, original: Any, torque_ranges_nm: Mapping[str, float], is_urdf: bool
 ) -> None:
-    declared = joint_actuators(original)
     for element in [*spec.keys, *spec.sensors, *spec.actuators]:
         spec.delete(element)
     for name, range_nm in torque_ranges_nm.items():
-        joint, own = spec.joint(name), declared.get(name, [])
-        gear_squared = original.actuator_gear[own, 0] ** 2
-        joint.armature += float(original.actuator_armature[own] @ gear_squared) or URDF_ARMATURE * is_urdf
-        joint.damping[0] += float(original.actuator_damping[own] @ gear_squared)
-        # A position servo without kv leans on the joint's damping. The drive's kd takes its place.
-        stiffness, damping = -original.actuator_biasprm[own, 1:3].sum(axis=0)
-        if stiffness > 0 and damping == 0:
-            joint.damping[0] = 0.0
+        joint = spec.joint(name)
+        armature, joint.damping[0] = passive_terms(original, original.joint(name).id)
+        joint.armature = armature + URDF_ARMATURE * (is_urdf and armature == joint.armature)
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE  # only the runtime and the drive may limit
         joint.actgravcomp = False
         if joint.solref_limit[0] > HARD_STOP_S:  # MuJoCo's default lets a fast joint sink in by 0.4 rad

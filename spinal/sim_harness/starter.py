@@ -13,7 +13,6 @@ from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
 from spinal.drivers.families import DRIVES, IMUS, find_model
 from spinal.drivers.family import Family
-from spinal.drivers.frames import wire_time_ns
 from spinal.runtime.budget import highest_rate_hz
 from spinal.runtime.model import FREE, base_body, compile_model, hinge_names, read_model, read_xml
 from spinal.runtime.robot_file import FD_BITRATE, FORMAT, Robot, parse_robot
@@ -159,8 +158,8 @@ def _urdf_speeds(urdf: Any, path: Path) -> dict[str, float]:
 
 
 def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, dict[str, list[str]]]:
-    traffic, ids = family.traffic(family.ids[-1]), len(family.ids) - (0 in family.ids)
-    exchange_ns = sum(wire_time_ns(*frame, BITRATE, FD_BITRATE * family.needs_fd) for frame in traffic)
+    ids = len(family.ids) - (0 in family.ids)
+    exchange_ns = family.exchange_ns(family.ids[-1], BITRATE, FD_BITRATE)
     fit = max((n for n in range(1, ids + 1) if highest_rate_hz(n * exchange_ns) >= SERVO_HZ), default=1)
     buses = math.ceil(len(names) / fit) if buses is None else buses
     if not (fewest := math.ceil(len(names) / ids)) <= buses <= len(names):

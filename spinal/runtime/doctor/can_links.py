@@ -56,7 +56,7 @@ def check_can(host: Host, robot: Robot | None) -> Iterator[Finding]:
             yield from _Link(host, link, Wanted()).findings()
     for name, bus in buses.items():
         if robot and bus.channel in present:
-            frames = sum(robot.joints[joint].family.frames_per_tick for joint in members[name])
+            frames = robot.frames_per_tick(name)
             wanted = Wanted(bus.bitrate, robot.data_bitrate(name) or None, frames)
             yield from _Link(host, present[bus.channel], wanted).findings()
             if bus.usb_port and (found := usb_port_of(bus.channel)) != bus.usb_port:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from spinal.policies.spec import PolicySpec
+from spinal.runtime.compatibility import drive_gains
 from spinal.runtime.robot_file import Robot
 
 
@@ -21,7 +22,6 @@ def host_gain_notes(robot: Robot, spec: PolicySpec) -> tuple[str, ...]:
 def _joints_with_host_gains(robot: Robot, spec: PolicySpec) -> Iterator[str]:
     for joint in spec.resolved_joints():
         if entry := robot.joints.get(joint.name):
-            carried = entry.ratio**2 * ((entry.pd or robot.pd) != "host")
-            most_kp = 0.0 if entry.continuous else entry.ranges.kp * carried
-            if joint.kp > most_kp or joint.kd > entry.ranges.kd * carried:
+            gains = joint.kp, joint.kd
+            if drive_gains(entry, (entry.pd or robot.pd) == "host", gains) != gains:
                 yield joint.name
