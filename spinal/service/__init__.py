@@ -1,0 +1,1 @@
+"""The onboard service: control API, client and dashboard."""
