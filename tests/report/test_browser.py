@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import spinal
+from spinal.api.demo import find_demo
 from spinal.api.report import report
 from spinal.sim_harness import pages
 from tests.report.recordings import HOSTILE
@@ -104,3 +106,17 @@ def test_markup_in_any_label_is_shown_as_it_was_typed(visit, tmp_path):
     assert (
         tab.locator("section").text_content().count(HOSTILE) == 4 and tab.locator("img, main a").count() == 0
     )
+
+
+def test_an_arms_tip_ends_in_the_ring_that_marks_its_target(visit, tmp_path):
+    arm, path = find_demo("arm"), tmp_path / "arm.mcap"
+    spinal.run(arm.robot, arm.policy(), spinal.Simulation(lockstep=True), duration_s=3, record=path)
+    result = report(path, output=tmp_path / "report.html", gif=tmp_path / "arm.gif", gif_span_s=(2.9, 2.91))
+    tab = visit(result.page, 1200)
+    tab.get_by_label("Time").fill("2.9")
+    for each in (io.BytesIO(tab.locator("canvas").screenshot()), result.gif):
+        red, green, blue = np.array(Image.open(each).convert("RGB"), int).transpose(2, 0, 1)
+        marked, forearm = np.argwhere((green - red > 70) & (green > blue)), np.argwhere(red - blue > 70)
+        (top, left), (_, right) = marked.min(axis=0), marked.max(axis=0)
+        radius = (right - left) / 2
+        assert np.linalg.norm(forearm - (top + radius, left + radius), axis=1).min() < radius / 2

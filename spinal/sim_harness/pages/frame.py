@@ -11,7 +11,7 @@ from spinal.sim_harness.pages.blocks import Block, wrap
 
 
 def page(title: str, *blocks: Block | None, scripts: Sequence[str] = (), style: str = "") -> str:
-    """The page may fetch nothing, and runs no script but ours. `scripts` and `style` are trusted."""
+    """The page may fetch nothing, and runs no script but ours. Its modules and `style` are trusted."""
     here, body, links = files(__package__), list[Block](), []
     for block in filter(None, blocks):
         if block.heading:
@@ -20,6 +20,7 @@ def page(title: str, *blocks: Block | None, scripts: Sequence[str] = (), style: 
     content = wrap("{}", body)
     library = (files("plotly") / "package_data/plotly.min.js").read_text("utf-8")
     sources = [library, (here / "page.js").read_text("utf-8"), *scripts]
+    tags = ["script"] * 2 + ['script type="module"'] * len(scripts)
     hashes = (base64.b64encode(hashlib.sha256(source.encode()).digest()).decode() for source in sources)
     array = Markup('<script type="text/plain" id="{}">{}</script>\n')
     whole = Markup((here / "page.html").read_text("utf-8")).format(
@@ -29,7 +30,7 @@ def page(title: str, *blocks: Block | None, scripts: Sequence[str] = (), style: 
         links=Markup("").join(links if len(links) > 2 else []),
         content=content.html,
         arrays=Markup("").join(array.format(*each) for each in content.arrays.items()),
-        scripts=Markup("".join(f"<script>{source}</script>\n" for source in sources)),
+        scripts=Markup("".join(f"<{tag}>{text}</script>\n" for tag, text in zip(tags, sources, strict=True))),
     )
     # A file name that is not UTF-8 must not keep the page from being saved.
     return str(whole).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""The page's animation. `animation.js` poses the robot from its joint angles, which keeps long runs small."""
+"""The page's animation. `scene.js` poses the robot from its joint angles, which keeps long runs small."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ import numpy as np
 from spinal.runtime.states import Phase
 from spinal.sim_harness.pages import Block, note, section
 from spinal.sim_harness.pages.blocks import with_data
-from spinal.sim_harness.report.film import STYLE, Film, film_of, why_no_film
+from spinal.sim_harness.report.film import Film, film_of, why_no_film
 from spinal.sim_harness.report.motion import SAMPLE_NS
+from spinal.sim_harness.report.outline import STYLE, outline
 from spinal.sim_harness.report.sheet import Sheet, Shown
 
 _PLAYER = """<div class="player" data-player="{}"><div class="stage"></div><div class="controls">
@@ -43,32 +44,5 @@ def _remarks(shown: Shown) -> list[str]:
 
 
 def _packed(film: Film) -> dict[str, Any]:
-    figure, model = film.figure, film.figure.model
-    columns = {model.joint(name).id: column for column, name in enumerate(figure.joints)}
-    bodies = [
-        {
-            "id": body,
-            "parent": model.body_parentid[body],
-            "place": model.body_pos[body].tolist(),
-            "turn": model.body_quat[body].tolist(),
-            "joints": [
-                {
-                    "column": column,
-                    "anchor": model.jnt_pos[joint].tolist(),
-                    "axis": model.jnt_axis[joint].tolist(),
-                    "zero": model.qpos0[model.jnt_qposadr[joint]],
-                }
-                for joint, column in sorted(columns.items())
-                if model.jnt_bodyid[joint] == body
-            ],
-        }
-        for body in figure.bodies
-    ]
-    solids = [
-        each._asdict()
-        | {"corners": each.corners.round(4).tolist(), "normals": each.normals.round(3).tolist()}
-        for each in figure.solids
-    ]
-    frames = np.column_stack([film.base, film.aim, film.phase, film.angles]).astype(np.float32)
-    view = {"heading": film.heading, "floor": film.floor_m, "tile": film.tile_m, "size": figure.size_m}
-    return {"bodies": bodies, "solids": solids, "times": film.time_s, "frames": frames, **view}
+    frames = np.column_stack([film.base, film.aim, film.target, film.phase, film.angles]).astype(np.float32)
+    return outline(film.figure) | {"times": film.time_s, "frames": frames, "heading": film.heading}

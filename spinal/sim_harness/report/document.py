@@ -26,6 +26,6 @@ def render_page(sheet: Sheet, verdicts: Sequence[Verdict]) -> str:
         drive_sections.temperatures(sheet),
         drive_sections.timing(sheet),
         overview.provenance(sheet),
-        scripts=[(here / "animation.js").read_text("utf-8")],
+        scripts=["".join((here / name).read_text("utf-8") for name in ("scene.js", "animation.js"))],
         style=(here / "animation.css").read_text("utf-8"),
     )

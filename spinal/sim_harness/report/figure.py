@@ -13,6 +13,7 @@ from spinal.sim_harness.report import shapes
 from spinal.sim_harness.report.model_source import Source
 
 SOLE_SIDES = 32
+REACH_POSES = 200
 FOOT_REACH = 0.2  # of the robot's height: a limb that ends this near the ground, standing, has a foot
 TRUNK, LIMB, TIP, BONE = (70, 130, 215), (205, 212, 222), (240, 150, 50), (120, 130, 145)
 
@@ -28,7 +29,9 @@ class Foot(NamedTuple):
 class Figure:
     """Poses are in the base's frame, or the world's if the base is fixed."""
 
-    def __init__(self, source: Source, robot: Robot, defaults: Mapping[str, float]) -> None:
+    def __init__(
+        self, source: Source, robot: Robot, defaults: Mapping[str, float], sides: int = shapes.SIDES
+    ) -> None:
         self.model = model = source.model
         self.joints, self._data = list(robot.joints), mujoco.MjData(model)
         self._addresses = [model.joint(name).qposadr[0] for name in self.joints]
@@ -47,13 +50,17 @@ class Figure:
         self.standing = np.array([defaults.get(*each) for each in zip(self.joints, neutral, strict=True)])
         (self._places,), (self._turns,) = self.pose(self.standing[None])
         self._bone_m = max(0.004, 0.022 * float(np.linalg.norm(np.ptp(self._places[self.bodies], axis=0))))
-        self.solids = [each for body in self.bodies for each in self._solids(body) if each]
+        self.solids = [each for body in self.bodies for each in self._solids(body, sides) if each]
         everything = np.vstack(
             [self._places[self.bodies], *(self._standing(each.body, each.corners) for each in self.solids)]
         )
         low, high = everything.min(axis=0), everything.max(axis=0)
         self.lowest_m, self.height_m = float(low[2]), float(high[2] - low[2])
         self.centre, self.size_m = (low + high) / 2, max(0.05, float(np.linalg.norm(high - low)))
+        if not self.floating:
+            self._frame_reach(robot, everything)
+        self.floor_m = 0.0 if self.floating else min(0.0, self.lowest_m)
+        self.tile_m = float(2 ** np.round(np.log2(self.size_m / 4)))
         self.feet = self._find_feet(robot) if self.floating else []
 
     def pose(self, angles: Floats) -> tuple[Floats, Floats]:
@@ -68,6 +75,15 @@ class Figure:
             mujoco.mj_kinematics(self.model, self._data)
             places[index], turns[index] = place, turn
         return places, turns.reshape(*places.shape, 3)
+
+    def _frame_reach(self, robot: Robot, standing: Floats) -> None:
+        """The camera does not follow a fixed base, so it must hold every pose."""
+        low, high = np.array([each.range_rad or (-np.pi, np.pi) for each in robot.joints.values()]).T
+        places, turns = self.pose(np.random.default_rng(0).uniform(low, high, (REACH_POSES, len(low))))
+        moved = (each.corners @ turns[:, each.body].mT + places[:, each.body, None] for each in self.solids)
+        points = np.vstack([standing, *(each.reshape(-1, 3) for each in moved)])
+        self.centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        self.size_m = max(self.size_m, 2 * float(np.linalg.norm(points - self.centre, axis=1).max()))
 
     def _standing(self, body: int, points: Floats) -> Floats:
         return np.asarray(points @ self._turns[body].T + self._places[body])
@@ -96,10 +112,10 @@ class Figure:
         welds = self.model.body_weldid
         return not any(welds[self.model.body_parentid[each]] == welds[body] for each in self.model.jnt_bodyid)
 
-    def _solids(self, body: int) -> list[shapes.Solid | None]:
+    def _solids(self, body: int, sides: int) -> list[shapes.Solid | None]:
         is_trunk = self.model.body_weldid[body] == self.model.body_weldid[self.base]
         colour = TRUNK if is_trunk else TIP if self._is_tip(body) else LIMB
-        bones, geoms = self._bones(body), self._geoms(body, shapes.SIDES)
+        bones, geoms = self._bones(body), self._geoms(body, sides)
         if geoms:
             points = np.vstack(geoms)
             low, high = points.min(axis=0) - 2 * self._bone_m, points.max(axis=0) + 2 * self._bone_m

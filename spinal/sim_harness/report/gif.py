@@ -1,4 +1,4 @@
-"""The animation as a GIF, drawn on the processor. `animation.js` draws the same picture."""
+"""The animation as a GIF, drawn on the processor. `scene.js` draws the same picture."""
 
 import io
 import itertools
@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from spinal.common.errors import Refused
 from spinal.common.records import Floats
-from spinal.sim_harness.report.film import STYLE, Film, film_of, why_no_film
+from spinal.sim_harness.report.film import Film, film_of, why_no_film
+from spinal.sim_harness.report.outline import STYLE
 from spinal.sim_harness.report.sheet import Sheet
 
 FRAME_MS = 40
@@ -46,6 +47,7 @@ def _draw(film: Film, index: int) -> Image.Image:
     size = np.array([WIDTH, HEIGHT]) * OVERSAMPLING
     image = Image.new("RGB", tuple(size.tolist()), tuple(STYLE["sky"]))
     pen, aim = ImageDraw.Draw(image), film.aim[index]
+    tile_m, floor_m = film.figure.tile_m, film.figure.floor_m
     camera = Rotation.from_euler("ZY", [STYLE["azimuth"] + film.heading, -STYLE["elevation"]])
     toward, right, up = camera.as_matrix().T
     to_pixels = np.column_stack([right, -up]) * STYLE["zoom"] * size.min() / film.figure.size_m
@@ -55,13 +57,11 @@ def _draw(film: Film, index: int) -> Image.Image:
         for face, colour in zip(faces, colours.round().astype(int).tolist(), strict=True):
             pen.polygon([pixels[at] for at in face], tuple(colour))
 
-    middle, reach = aim[:2] / film.tile_m, range(-STYLE["tiles"], STYLE["tiles"] + 1)
+    middle, reach = aim[:2] / tile_m, range(-STYLE["tiles"], STYLE["tiles"] + 1)
     for tile in np.floor(middle) + list(itertools.product(reach, reach)):
         share = 1 - np.hypot(*(tile + 0.5 - middle)) / STYLE["tiles"]
         if tile.sum() % 2 == 0 and share > 0:
-            square = np.c_[
-                (tile + np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) * film.tile_m, [film.floor_m] * 4
-            ]
+            square = np.c_[(tile + np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) * tile_m, [floor_m] * 4]
             fill(square, [[0, 1, 2, 3]], STYLE["sky"] + share * np.subtract([STYLE["tile"]], STYLE["sky"]))
     (places,), (turns,) = film.figure.pose(film.angles[index : index + 1])
     base = Rotation.from_quat(film.base[index, 3:], scalar_first=True).as_matrix()
@@ -72,9 +72,14 @@ def _draw(film: Film, index: int) -> Image.Image:
     ]
     for solid, corners, normals in placed:
         upward = list(itertools.compress(solid.faces, normals[:, 2] > 0))
-        fill(corners * [1, 1, 0] + [0, 0, film.floor_m], upward, np.tile(STYLE["shadow"], (len(upward), 1)))
+        fill(corners * [1, 1, 0] + [0, 0, floor_m], upward, np.tile(STYLE["shadow"], (len(upward), 1)))
     for solid, corners, normals in sorted(placed, key=lambda each: (each[1] @ toward).mean()):
         facing = normals @ toward > 0
         light = STYLE["ambient"] + (1 - STYLE["ambient"]) * normals[facing] @ STYLE["light"]
         fill(corners, list(itertools.compress(solid.faces, facing)), np.outer(light, solid.colour))
+    if np.isfinite(target := film.target[index]).all():
+        (x, y), (_, below) = (np.array([target, [*target[:2], floor_m]]) - aim) @ to_pixels + size / 2
+        radius, colour = STYLE["ring"] * STYLE["zoom"] * size.min(), tuple(STYLE["target"])
+        pen.line([(x, y + radius), (x, max(y + radius, below))], colour, round(radius / 10))
+        pen.circle((x, y), radius * 9 / 8, None, colour, round(radius / 4))
     return image

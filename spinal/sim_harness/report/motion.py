@@ -23,7 +23,7 @@ FREE_FALL = 2.5  # m/s²: an accelerometer that reads less is in the air
 
 
 class Motion:
-    """`poses` holds time, position, quaternion, phase and angles; `feet`, time, clearances and contacts."""
+    """`poses` holds time, base, phase, command and angles; `feet`, time, clearances and contacts."""
 
     def __init__(self, figure: Figure | None, has_imu: bool, windows: Sequence[Window]) -> None:
         self._figure, self._has_imu, self.is_true = figure, has_imu, False
@@ -72,7 +72,7 @@ class Motion:
         if figure:
             base = np.column_stack([place, turn.as_quat(scalar_first=True)])[1:]
             base[:] = base if figure.floating else [0, 0, 0, 1, 0, 0, 0]
-            self.poses.add(time_s[1:], base, samples["phase"][1:], angles[1:])
+            self.poses.add(time_s[1:], base, samples["phase"][1:], samples["command"][1:], angles[1:])
         if not self.is_true:  # legs tell nothing of a robot that has tipped over
             place[(matrices[:, 2, 2] <= FALLEN_COSINE) | (not (self._has_imu and self.feet_count))] = np.nan
         self._add_velocity(samples, place, np.unwrap(np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0])))
