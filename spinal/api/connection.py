@@ -43,6 +43,8 @@ class Simulation:
     view: bool = False
     seed: int = 0
     variation: "Variation | None" = None  # how the simulated robot differs from its model
+    rope: float = 0.0  # the share of the robot's weight that a rope carries; at 1 it hangs clear of the floor
+    carried_on: "Simulator | None" = None  # in lockstep: a robot as an earlier connection left it
 
 
 @dataclass(frozen=True)
@@ -186,7 +188,9 @@ def _simulate(
     from spinal.sim_harness.viewer import open_viewer
 
     wiring = as_robot(sim.wiring or robot)
-    simulator = Simulator(wiring, policy.spec, sim.faults, sim.seed, sim.variation)
+    simulator = sim.carried_on or Simulator(
+        wiring, policy.spec, sim.faults, sim.seed, sim.variation, sim.rope
+    )
     deployment = Deployment(robot, policy, terms, Truth(simulator.world) if sim.truth else None)
     show = open_viewer(simulator.plant, stack) if sim.view else lambda: None
     inputs = [robot.path, wiring.path, wiring.model_path, policy.path]
@@ -195,6 +199,7 @@ def _simulate(
         "lockstep": sim.lockstep,
         "seed": sim.seed,
         "truth": sim.truth,
+        "rope": sim.rope,
         "faults": simulator.faults.planned,
         **({"variation": sim.variation.model_dump()} if sim.variation else {}),
     }

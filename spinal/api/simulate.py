@@ -30,13 +30,14 @@ def serve_simulation(
     frames: Path | None = None,
     view: bool = False,
     seed: int = 0,
+    rope: float = 0.0,
     release_after_s: float | None = None,
     duration_s: float | None = None,
 ) -> None:
     """Serve until a signal comes or the time is up. `announce` is called once hosts can connect."""
     check_duration(duration_s)
     wiring, done = as_robot(robot), threading.Event()
-    simulator = Simulator(wiring, None, faults, seed)
+    simulator = Simulator(wiring, None, faults, seed, rope=rope)
     with ExitStack() as stack:
         show = open_viewer(simulator.plant, stack) if view else lambda: None
         log = (

@@ -20,6 +20,9 @@ SimTruthOption = Annotated[
 ]
 ViewOption = Annotated[bool, typer.Option("--view", help="Open MuJoCo's viewer.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="Seed of the simulator's noise and losses.")]
+RopeOption = Annotated[
+    float, typer.Option(metavar="SHARE", help="Of the weight, that a simulated rope carries. At 1 it hangs.")
+]
 FramesOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Log every simulated frame, as `candump -L` would.")
 ]
@@ -98,6 +101,7 @@ def sim(
     frames: FramesOption = None,
     view: ViewOption = False,
     seed: SeedOption = 0,
+    rope: RopeOption = 0.0,
     as_json: JsonOption = False,
 ) -> None:
     """Run the simulated robot alone, for any program to drive. Ctrl-C ends it.
@@ -134,6 +138,7 @@ def sim(
         frames=frames,
         view=view,
         seed=seed,
+        rope=rope,
         release_after_s=release_after,
         duration_s=duration,
     )

@@ -15,6 +15,7 @@ from spinal.cli.robot_commands import (
     FramesOption,
     PolicyArgument,
     RobotArgument,
+    RopeOption,
     SeedOption,
     SimTruthOption,
     ViewOption,
@@ -64,6 +65,7 @@ def perform(
     frames: FramesOption = None,
     view: ViewOption = False,
     seed: SeedOption = 0,
+    rope: RopeOption = 0.0,
 ) -> "Result":
     simulated = sim or lockstep
     sim_options = {
@@ -72,6 +74,7 @@ def perform(
         "--fault": fault,
         "--frames": frames,
         "--view": view,
+        "--rope": rope,
     }
     for name, value in sim_options.items():
         if value and not simulated:
@@ -92,10 +95,11 @@ def perform(
     name_process("spinal")
     gc.freeze()
     gc.enable()
+    simulation = Simulation(lockstep, wiring, fault or (), sim_truth, frames, view, seed, rope=rope)
     return api.run(
         robot,
         policy,
-        Simulation(lockstep, wiring, fault or (), sim_truth, frames, view, seed) if simulated else None,
+        simulation if simulated else None,
         command=velocity,
         duration_s=duration,
         terms=load_terms(term or []),

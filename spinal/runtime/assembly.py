@@ -70,8 +70,9 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
         fill_drive(drive := servo.drives[joint.drive], entry)
         drive.timeout_ns = round(robot.safety.drive_timeout_ms) * MILLISECOND
         drive.torque_limit_nm = motor_of(servo, joint).limits.torque_nm / entry.ratio
-    mount = rotations.from_rpy_deg(*(robot.imu.mount_rpy_deg if robot.imu else (0, 0, 0)))
-    fill(servo.imu, mount=mount, orientation=(1, 0, 0, 0), gaps_ns=NEVER)
+    fill(servo.imu, mount=(1, 0, 0, 0), orientation=(1, 0, 0, 0), gaps_ns=NEVER)
+    if imu := robot.imu:
+        fill(servo.imu, mount=rotations.from_rpy_deg(*imu.mount_rpy_deg), gyro_bias=imu.gyro_bias_rad_s)
     fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
     fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)

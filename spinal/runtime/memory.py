@@ -189,6 +189,7 @@ class Hinge(Record):
 class Imu(Record):
     reader: ImuReader
     mount: Quaternion  # IMU to base, with all joints at zero
+    gyro_bias: Vector  # in its own frame
     earlier: ImuSample
     gaps_ns: Annotated[Integers, np.int64, 2]  # before the last two samples
     orientation: Quaternion  # base to world

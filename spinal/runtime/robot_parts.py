@@ -61,6 +61,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Angle = Annotated[Number, Field(ge=-1000, le=1000)]
 Interval = Annotated[tuple[Angle, Angle], AfterValidator(_ordered)]
 Amount = Annotated[Positive, Field(ge=1e-3, le=1e5)]
+Bias = Annotated[Number, Field(ge=-0.5, le=0.5)]
 Gain = Annotated[NonNegative, Field(le=1e6)]
 PdPlace = Annotated[Literal["drive", "host"], ANY_CASE]
 
@@ -93,6 +94,7 @@ class ImuEntry(Guessable):
     baud: Annotated[Integer, Field(ge=9600, le=12_000_000)] = 921_600
     rate_hz: Annotated[Number, Field(ge=10, le=2000)] | None = None
     mount_rpy_deg: tuple[Angle, Angle, Angle] = (0.0, 0.0, 0.0)
+    gyro_bias_rad_s: tuple[Bias, Bias, Bias] = (0.0, 0.0, 0.0)
     behind: Annotated[dict[Name, Axis], Field(max_length=MAX_JOINTS_BEFORE_IMU)] = Field(default_factory=dict)
 
     @property

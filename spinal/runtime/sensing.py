@@ -148,6 +148,7 @@ def _take_sample(servo: Servo, measured: rotations.Quadruple) -> None:
         turned = rotations.product(turned, rotations.about(hinge.axis, joint.position))
     mount = rotations.product(turned, imu.mount)
     _add(imu.angular_velocity, rotations.rotate(mount, imu.reader.sample.angular_velocity), 1.0)
+    _add(imu.angular_velocity, rotations.rotate(mount, imu.gyro_bias), -1.0)
     rotations.store(imu.acceleration, rotations.rotate(mount, imu.reader.sample.acceleration))
     rotations.store(imu.orientation, rotations.product(measured, rotations.inverse(mount)))
     if rotations.tilt_rad(imu.orientation) <= servo.settings.max_tilt_rad:

@@ -78,6 +78,9 @@ class Lockstep:
         self.controls = Controls(deployment.robot, deployment.spec, servo, lambda: int(world.course.now_ns))
         self.attendant = Attendant(self.controls, world.stage)
         self._beat = record(Beat)
+        self._beat.next_tick_ns = (
+            -(-world.course.now_ns // servo.settings.period_ns) * servo.settings.period_ns
+        )
         wire_of_bus = shared_zeros(len(servo.buses), int)
         wire_of_bus[:] = bus_numbers(deployment.robot, simulator)
         self._advance = bind(_advance, servo, world, self._beat, wire_of_bus)

@@ -100,6 +100,7 @@ class EmulatedImu(Record):
     body: int  # -1 on the base
     body_to_base: Quaternion  # with all joints at zero
     mount: Quaternion
+    gyro_bias: Vector
     period_ns: int
     line_ns: int
     due_ns: int

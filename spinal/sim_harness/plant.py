@@ -20,6 +20,7 @@ from spinal.runtime.model import (
     read_model,
     read_xml,
 )
+from spinal.sim_harness.rope import tie
 
 URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
 TETHER, FLOOR = "spinal_tether", "spinal_floor"
@@ -39,6 +40,7 @@ class Fitting:
     torque_ranges_nm: Mapping[str, float]  # by joint, in the order of the new actuators
     floating: bool
     tethered: bool = False
+    roped: bool = False
     feet: Sequence[str] = ()
     posed: bool = False
     coupled: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the joints that an actuator turns
@@ -50,7 +52,8 @@ class Plant:
         """`pose` is where the robot starts if it is posed or tethered, or if its model has no keyframe."""
         spec = read_model(fitting.path)
         original = compile_model(spec, fitting.path)
-        base = spec.bodies[base_body(original, next(iter(fitting.torque_ranges_nm)))]
+        root = base_body(original, next(iter(fitting.torque_ranges_nm)))
+        base = spec.bodies[root]
         keyframe = _keyframe(original)
         is_urdf = read_xml(fitting.path).tag == "robot"
         _replace_actuators(spec, original, fitting.torque_ranges_nm, is_urdf)
@@ -58,6 +61,8 @@ class Plant:
         _add_foot_sensors(spec, original, fitting)
         was_free = any(joint.type == FREE for joint in base.joints)
         self.floating = _fit_base(spec, base, fitting, is_urdf)
+        if self.floating and fitting.roped:
+            tie(spec, original, root)
         self.bolted = was_free and not self.floating
         spec.option.timestep = step_s
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST

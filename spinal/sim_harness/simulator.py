@@ -27,6 +27,7 @@ from spinal.sim_harness.emulators.registry import EMULATED_DRIVES, EMULATED_IMUS
 from spinal.sim_harness.faults import Fault, Injector
 from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, SUPPLY_V, EmulatedImu, Motor, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
+from spinal.sim_harness.rope import check_share, tighten
 from spinal.sim_harness.variation import Variation, vary
 
 FLUSH_STEPS = 10  # of physics, between two writes of the frame log
@@ -49,8 +50,13 @@ class Simulator:
         faults: Iterable[Fault | str] = (),
         seed: int = 0,
         variation: Variation | None = None,
+        rope: float = 0.0,
     ) -> None:
-        """`wiring` is the truth about the robot. `spec` gives a start pose, and the feet."""
+        """`wiring` is the truth about the robot. `spec` gives a start pose, and the feet.
+
+        `rope` is the share of its weight that a rope carries. At 1 it hangs clear of the floor.
+        """
+        check_share(rope)
         self.wiring, self.buses = wiring, wiring.joints_by_bus()
         entries = {name: wiring.joints[name] for names in self.buses.values() for name in names}
         original = compile_model(read_model(wiring.model_path), wiring.model_path)
@@ -65,9 +71,10 @@ class Simulator:
             wiring.model_path,
             {hinges[name]: entry.ranges.torque_nm * entry.ratio for name, entry in entries.items()},
             floating=not wiring.fixed_base,
-            tethered=wiring.needs_support,
+            tethered=wiring.needs_support and rope < 1,
+            roped=rope > 0,
             feet=spec.feet if spec else (),
-            posed=_must_start_at_rest(wiring),
+            posed=_must_start_at_rest(wiring) or rope == 1,
             coupled={name: joints for joints in serial for name in joints},
             leaders=list(entries) if len(serial) < len(wiring.linkages) else (),
         )
@@ -82,7 +89,9 @@ class Simulator:
         except ValueError as error:
             raise Refused(f"{wiring.path}: cannot be simulated: {error}") from None
         if variation:
-            vary(self.plant, world, variation)
+            vary(self.plant, world, variation, seed)
+        if rope and self.plant.floating:
+            tighten(self.plant.model, self.plant.data, self.plant.base, rope)
         self.faults = Injector(wiring, world, faults)
         self.motors, self._poses_read = self.faults.motors, 0
 
@@ -136,6 +145,7 @@ class Simulator:
             return
         imu, mount = self.world.imu, rotations.from_rpy_deg(*entry.mount_rpy_deg)
         fill(imu, fitted=True, noise=1.0, mount=mount, period_ns=round(SECOND / entry.sample_hz), body=-1)
+        imu.gyro_bias[:] = entry.gyro_bias_rad_s
         imu.line_ns = entry.family.sample_bytes * BITS_PER_SERIAL_BYTE * SECOND // entry.baud
         imu.writer = hooks.address_of(EMULATED_IMUS.find(entry.driver), EmulatedImu, int)
         if entry.behind:

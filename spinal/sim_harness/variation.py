@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import mujoco
+import numpy as np
 from pydantic import Field
 
 from spinal.common.schema import NonNegative, Number, Schema
@@ -19,12 +20,13 @@ class Variation(Schema):
 
     ground_friction: Annotated[Number, Field(ge=0.01, le=10)] | None = None
     mass_scale: Annotated[Number, Field(ge=0.1, le=10)] = 1.0  # of every link, and of its inertia
+    mass_scatter: Annotated[NonNegative, Field(le=0.9)] = 0.0  # each link is off by up to this share more
     motor_gain: Annotated[Number, Field(ge=0.1, le=10)] = 1.0  # true torque over commanded torque
     joint_friction_nm: Annotated[NonNegative, Field(le=1000)] | None = None
     sensor_noise: Annotated[NonNegative, Field(le=20)] = 0.0
 
 
-def vary(plant: Plant, world: World, variation: Variation) -> None:
+def vary(plant: Plant, world: World, variation: Variation, seed: int) -> None:
     model = plant.model
     if variation.ground_friction is not None:
         # On both sides of a contact, since MuJoCo takes the larger value or the one with priority.
@@ -36,8 +38,10 @@ def vary(plant: Plant, world: World, variation: Variation) -> None:
         if variation.joint_friction_nm is not None:
             model.dof_frictionloss[motor.dof] = variation.joint_friction_nm
     world.imu.noise = max(world.imu.noise, IMU_NOISE_TIMES * variation.sensor_noise)
-    if variation.mass_scale != 1.0:
+    if variation.mass_scale != 1.0 or variation.mass_scatter:
         links = model.body_rootid == plant.base
-        model.body_mass[links] *= variation.mass_scale
-        model.body_inertia[links] *= variation.mass_scale
+        scatter = variation.mass_scatter * np.random.default_rng(seed).uniform(-1, 1, links.sum())
+        scales = variation.mass_scale * (1 + scatter)
+        model.body_mass[links] *= scales
+        model.body_inertia[links] *= scales[:, None]
         mujoco.mj_setConst(model, mujoco.MjData(model))  # it overwrites the state that it is given

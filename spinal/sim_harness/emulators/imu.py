@@ -58,7 +58,7 @@ def _measure(world: World) -> None:
     rotations.store(imu.sample.angular_velocity, rotations.rotate(rotations.inverse(imu.mount), spin))
     rotations.store(imu.sample.acceleration, rotations.rotate(rotations.inverse(sensor), felt))
     for axis in range(3):
-        imu.sample.angular_velocity[axis] += _noise(world, RATE_NOISE_RAD_S)
+        imu.sample.angular_velocity[axis] += imu.gyro_bias[axis] + _noise(world, RATE_NOISE_RAD_S)
         imu.sample.acceleration[axis] += _noise(world, ACCELERATION_NOISE)
     x, y = _noise(world, ANGLE_NOISE_RAD / 2), _noise(world, ANGLE_NOISE_RAD / 2)
     norm = math.sqrt(1.0 + x * x + y * y) * (2.0 if imu.garbled else 1.0)

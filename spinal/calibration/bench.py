@@ -1,0 +1,124 @@
+"""One robot, real or simulated, with the person beside it. Every step reads and moves it through here."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spinal.api.connection import Connection, Simulation, connect
+from spinal.calibration.motion import TERM, Motion, Performer, as_policy
+from spinal.calibration.person import Person, SimulatedPerson
+from spinal.calibration.views import as_motors, fitted_to
+from spinal.common.errors import Refused
+from spinal.common.processes import handling_stop_signals
+from spinal.common.records import Integers
+from spinal.runtime.operator import Operator
+from spinal.runtime.recording.format import Batch, Rows
+from spinal.runtime.recording.tape import TapeReader
+from spinal.runtime.robot_file import Robot, as_robot
+from spinal.runtime.states import Phase
+
+if TYPE_CHECKING:
+    from spinal.sim_harness.simulator import Simulator
+
+POLL_S = 0.05
+READING_HZ = 10.0  # of a policy that never runs
+
+
+class Interrupted(Exception):
+    """A fault or the operator ended a step early."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    ticks: Rows  # as in a recording, a row for each servo tick
+    marks: Integers  # of the script's step that each tick followed, or -1
+
+    def marked(self, mark: int) -> Rows:
+        return self.ticks.compress(self.marks == mark)
+
+
+class Bench:
+    def __init__(self, robot: Robot, person: Person, sim: Simulation | None = None) -> None:
+        self.robot, self.person, self.sim = robot, person, sim
+
+    @classmethod
+    def simulated(cls, robot: Robot, sim: Simulation) -> "Bench":
+        """On virtual time. The robot stays as each connection leaves it."""
+        from spinal.sim_harness.simulator import Simulator  # MuJoCo is slow to import
+
+        wiring = as_robot(sim.wiring or robot)
+        simulator = Simulator(wiring, None, sim.faults, sim.seed, sim.variation, sim.rope)
+        sim = replace(sim, lockstep=True, wiring=wiring, carried_on=simulator)
+        return cls(robot, SimulatedPerson(simulator, sim.seed), sim)
+
+    @property
+    def simulator(self) -> "Simulator | None":
+        return self.sim.carried_on if self.sim else None
+
+    @contextmanager
+    def watching(self, robot: Robot | None = None) -> Iterator[Connection]:
+        """A connection that never arms. By default it shows the motors' own angles."""
+        robot = robot or as_motors(self.robot)
+        ranges = np.array([entry.range_rad or (0.0, 0.0) for entry in robot.joints.values()])
+        slight = np.full(len(ranges), 1e-3)
+        idle = Motion(lambda _: iter(()), ranges.mean(axis=1), slight, slight, slight, 0.0, READING_HZ)
+        terms = {TERM: Performer(idle)}
+        with connect(fitted_to(robot, idle), as_policy(robot, idle), self.sim, terms, False, True) as link:
+            if not link.wait_for("idle"):
+                raise Interrupted(link.stop_message)
+            yield link
+
+    def read(self, seconds: float, robot: Robot | None = None) -> Rows:
+        """The ticks of this long, with nothing enabled."""
+        with self.watching(robot) as connection:
+            reader, batches = TapeReader(connection.servo), []
+            connection.wait(POLL_S)  # the IMU's first samples
+            reader.read()
+            for _ in range(max(1, round(seconds / POLL_S))):
+                connection.wait(POLL_S)
+                batches.append(reader.read())
+        return np.concatenate([batch.ticks for batch in batches if batch])
+
+    def allow(self, what: str) -> None:
+        """Call this before each kind of motion."""
+        if not self.person.confirm(f"{what} Space is the e-stop. Is everyone clear of the robot?"):
+            raise Interrupted("Nothing was moved")
+
+    def move(self, robot: Robot, motion: Motion, at_rest: bool = False) -> Trace:
+        """Arm, play the motion and disable. `at_rest` vouches for the pose, as `--at-rest` does."""
+        if self.sim is None and self.person.keys is None:
+            raise Refused("hardware moves only while an operator can press space; use a terminal")
+        performer, batches = Performer(motion), []
+        with ExitStack() as stack:
+            connection = stack.enter_context(
+                connect(fitted_to(robot, motion), as_policy(robot, motion), self.sim, {TERM: performer})
+            )
+            connection.limit_duration(motion.longest_s)
+            reader, operator = TapeReader(connection.servo), Operator(connection, (0, 0, 0), False, False)
+            stack.enter_context(handling_stop_signals(operator.obey_signal))
+            if self.sim is None and self.person.keys is not None:
+                stack.enter_context(operator.listening(self.person.keys))
+            if connection.wait_for("idle"):
+                if at_rest:
+                    connection.confirm_at_rest(default_pose=True)
+                operator.press("a")
+            while operator.attend():
+                if connection.phase == Phase.READY:
+                    connection.start()
+                if performer.progress.finished:
+                    operator.leave(hurry=False)
+                connection.wait(POLL_S)
+                batches.append(reader.read())
+        if connection.stop_cause or not performer.progress.finished:
+            raise Interrupted(connection.stop_message or "The motion was stopped before its end")
+        return _trace([batch for batch in batches if batch])
+
+
+def _trace(batches: list[Batch]) -> Trace:
+    ticks = np.concatenate([batch.ticks for batch in batches])
+    steps = np.concatenate([batch.steps for batch in batches])
+    marks = np.append(-1, steps["observation"][:, -1]).astype(np.int64)
+    return Trace(ticks, marks[np.searchsorted(steps["time_ns"], ticks["time_ns"], side="right")])

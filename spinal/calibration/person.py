@@ -1,0 +1,70 @@
+"""The person beside the robot, who poses it, answers questions and allows each motion."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from spinal.sim_harness.simulator import Simulator
+
+
+class Person(Protocol):
+    keys: int | None  # the descriptor of the keyboard, whose space bar is the e-stop
+
+    def tell(self, text: str) -> None: ...
+
+    def confirm(self, question: str) -> bool: ...
+
+    def choose(self, question: str, options: Sequence[str], truth: str | None = None) -> str | None:
+        """None if they cannot tell. Only a simulated person is given the `truth`."""
+
+    def pose(
+        self,
+        instruction: str,
+        joints: Mapping[str, float],
+        orientation: Sequence[float] | None = None,
+        error_rad: float = 0.0,
+    ) -> None:
+        """Returns once the robot is held so. A simulated person misses each angle by up to `error_rad`."""
+
+    def let_go(self, instruction: str) -> None: ...
+
+
+class SimulatedPerson:
+    """Agrees to everything, and does as told."""
+
+    keys: int | None = None
+
+    def __init__(self, simulator: "Simulator", seed: int = 0) -> None:
+        from spinal.sim_harness.hands import Hands  # MuJoCo is slow to import
+
+        self._hands, self._random = Hands(simulator), np.random.default_rng(seed)
+        self.told: list[str] = []
+        self.asked: list[str] = []
+
+    def tell(self, text: str) -> None:
+        self.told.append(text)
+
+    def confirm(self, question: str) -> bool:
+        self.tell(question)
+        return True
+
+    def choose(self, question: str, options: Sequence[str], truth: str | None = None) -> str | None:
+        self.asked.append(question)
+        return truth
+
+    def pose(
+        self,
+        instruction: str,
+        joints: Mapping[str, float],
+        orientation: Sequence[float] | None = None,
+        error_rad: float = 0.0,
+    ) -> None:
+        self.tell(instruction)
+        missed = {name: angle + self._random.uniform(-error_rad, error_rad) for name, angle in joints.items()}
+        self._hands.hold(missed, orientation)
+
+    def let_go(self, instruction: str) -> None:
+        self.tell(instruction)
+        self._hands.let_go()

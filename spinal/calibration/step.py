@@ -1,0 +1,25 @@
+"""What calibration steps take from each other, and what each gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from spinal.common.schema import Number, Schema
+
+Place = tuple[str, ...]  # in the robot file, such as ("joints", "FL_hip", "sign")
+
+
+class Reference(Schema):
+    """A rough zero: what each drive read in a known pose. It holds whatever the wiring turns out to be."""
+
+    pose_rad: dict[str, Number]  # by joint
+    motors_rad: dict[str, Number]  # by address, in the drive's own angle
+
+
+@dataclass(frozen=True)
+class Findings:
+    values: dict[Place, Any] = field(default_factory=dict)  # each is thereby no longer a guess
+    rough: dict[Place, Any] = field(default_factory=dict)  # these stay guesses
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # with any, the step has failed
+    details: dict[str, Any] = field(default_factory=dict)  # for `--json`
+    page: str | None = None  # HTML

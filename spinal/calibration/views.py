@@ -1,0 +1,67 @@
+"""The robot as calibration may trust it, while some of its file is still unknown."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from spinal.calibration.motion import Motion
+from spinal.common.records import Floats
+from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import JointEntry, TargetLimits
+
+SETTLE_S, RAMP_S = 0.1, 0.5
+MAX_SPEED_RAD_S = 8.0
+
+
+def address(entry: JointEntry) -> str:
+    """What names a drive before its joint is known."""
+    return f"{entry.bus}/{entry.id}"
+
+
+def with_joints(robot: Robot, changes: Mapping[str, Mapping[str, Any]], **fields: Any) -> Robot:
+    joints = {name: entry.model_copy(update=changes.get(name)) for name, entry in robot.joints.items()}
+    return robot.model_copy(update={"joints": joints, **fields})
+
+
+def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | None = None) -> Robot:
+    """Each joint stands for the drive at its address, in that drive's own angle and torque.
+
+    Nothing relies on a sign, zero, linkage or model, and no tilt counts as a fall. A motor that leaves its
+    stretch from `low_rad` to `high_rad` stops the robot.
+    """
+    changes = {}
+    for index, (name, entry) in enumerate(robot.joints.items()):
+        reach = min(entry.ranges.position_rad, math.tau)
+        low, high = (
+            (-reach, reach) if low_rad is None or high_rad is None else (low_rad[index], high_rad[index])
+        )
+        changes[name] = {
+            **dict.fromkeys(("rest_rad", "hold_rad", "identity", "damping_kd")),
+            "sign": 1,
+            "zero_rad": 0.0,
+            "ratio": 1.0,
+            "continuous": False,
+            "range_rad": (float(low), float(high)),
+            "max_speed_rad_s": min(entry.max_speed_rad_s * entry.ratio, MAX_SPEED_RAD_S),
+            "max_torque_nm": entry.max_torque_nm / entry.ratio,
+            "rated_torque_nm": entry.rated_torque_nm and entry.rated_torque_nm / entry.ratio,
+            "inertia_kg_m2": entry.inertia_kg_m2 and entry.inertia_kg_m2 / entry.ratio**2,
+            "target_limits": TargetLimits(),
+        }
+    imu = robot.imu and robot.imu.model_copy(update={"behind": {}})
+    return with_joints(robot, changes, imu=imu, linkages={}, workspace=None, fixed_base=True)
+
+
+def fitted_to(robot: Robot, motion: Motion) -> Robot:
+    """Arming and stopping are as soft as the motion, and end where it began. The robot is held anyway."""
+    gains = zip(robot.joints, motion.kp.tolist(), motion.kd.tolist(), strict=True)
+    changes = {name: {"stand_kp": kp, "stand_kd": kd, "guessed": ()} for name, kp, kd in gains}
+    return with_joints(
+        robot,
+        changes,
+        guessed=(),
+        needs_support=False,
+        imu=robot.imu and robot.imu.model_copy(update={"guessed": ()}),
+        buses={name: bus.model_copy(update={"guessed": ()}) for name, bus in robot.buses.items()},
+        safety=robot.safety.model_copy(update={"settle_s": SETTLE_S, "ramp_s": RAMP_S}),
+    )
