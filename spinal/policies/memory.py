@@ -108,11 +108,13 @@ class Context(Record):
     imu_yaw_joint: int  # -1: the IMU is on the base
     command_low: Vector
     command_high: Vector
+    command_change: Vector
     steps: int  # completed since the reset
     orientation: Quaternion
     rotation: Annotated[Floats, np.float64, 9]  # base to world, row by row
     angular_velocity: Vector
     command: Vector
+    last_command: Vector
     problem: int
     problem_index: int
     problem_value: float

@@ -66,7 +66,9 @@ def _read_command(io: PolicyIO, context: Context) -> bool:
         if not is_sane(context, Problem.COMMAND, axis, asked):
             return False
         clamped = min(max(asked, context.command_low[axis]), context.command_high[axis])
-        context.command[axis] = 0.0 if standing else clamped
+        # The first step has no earlier command, and may take over a robot that is already walking.
+        last, change = context.last_command[axis], context.command_change[axis] if context.steps else math.inf
+        context.command[axis] = min(max(0.0 if standing else clamped, last - change), last + change)
     return True
 
 

@@ -44,6 +44,7 @@ class PolicySpec(Schema):
     action_table: tuple[tuple[Number, ...], ...] = ()
     command_ranges: tuple[Range, Range, Range] | None = None  # None: unknown
     clamp_command: bool = False
+    max_command_change: tuple[Positive, Positive, Positive] | None = None  # in one policy step
     feet: tuple[Name, ...] = ()
     tip: Name | None = None
     imu_yaw_joint: Name | None = None

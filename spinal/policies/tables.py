@@ -45,6 +45,7 @@ def _context(spec: PolicySpec, frame: list[Part]) -> Table[Context]:
         imu_yaw_joint=spec.joint_names().index(spec.imu_yaw_joint) if spec.imu_yaw_joint else -1,
         command_low=[low for low, _ in ranges],
         command_high=[high for _, high in ranges],
+        command_change=spec.max_command_change or math.inf,
     )
     return context
 

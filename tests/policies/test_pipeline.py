@@ -87,6 +87,15 @@ def test_a_zero_command_passes_a_clamp_whose_range_leaves_it_out():
     assert not step(built).any()
 
 
+def test_a_command_changes_no_faster_than_the_spec_allows_but_starts_at_once():
+    built = pipeline(observations=["command"], max_command_change=[0.1, 0.2, 1])
+    assert step(built) == pytest.approx(COMMAND)
+    built.io.command[:] = 0
+    built.observe()  # a rehearsal
+    assert step(built) == pytest.approx([0.05, 0.05, 0])
+    assert not step(built).any()
+
+
 @pytest.mark.parametrize("order", ["oldest_first", "newest_first"])
 @pytest.mark.parametrize("layout", ["by_term", "by_frame"])
 @pytest.mark.parametrize("fill", ["zeros", "copies"])

@@ -5,7 +5,7 @@ import pytest
 
 import spinal
 from spinal.policies.file import load_policy
-from spinal.training.quadruped.specs import FOLDER, policy_spec
+from spinal.training.quadruped.specs import EASED, FOLDER, policy_spec
 
 
 def velocity(name, command):
@@ -17,7 +17,7 @@ def velocity(name, command):
 
 @pytest.mark.parametrize("name", ["walk", "walk-delta"])
 def test_a_bundled_policy_holds_the_recipes_spec(name):
-    bundled, recipe = load_policy(FOLDER / f"{name}.onnx").spec, policy_spec(name)
+    bundled, recipe = load_policy(FOLDER / f"{name}.onnx").spec, policy_spec(name).model_copy(update=EASED)
     assert bundled.resolved_joints() == recipe.resolved_joints()
     assert bundled.observations == recipe.observations
     assert bundled.command_ranges == recipe.command_ranges
@@ -39,3 +39,19 @@ def test_walk_stays_put_at_zero_command():
 
 def test_walk_delta_walks_on_the_estimator():
     assert velocity("walk-delta", (0.8, 0, 0)) == pytest.approx([0.8, 0, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("phase", range(5))
+def test_letting_go_of_the_stick_at_full_speed_on_all_axes_is_no_fall(phase):
+    with spinal.connect(
+        FOLDER / "robot.yaml", FOLDER / "walk.onnx", spinal.Simulation(lockstep=True)
+    ) as robot:
+        robot.wait_for("idle")
+        robot.arm()
+        robot.wait_for("ready")
+        robot.start()
+        robot.command(1.2, 0.5, 1.0, hold=True)
+        robot.wait(2.0 + 0.08 * phase)
+        robot.command(0.0, 0.0, 0.0)
+        robot.wait(1.5)
+        assert robot.state == "running"

@@ -19,7 +19,7 @@ from spinal.policies.networks.normalizer import Normalizer
 from spinal.training.quadruped.environment import GAMMA, MirroredStatistics, Walking
 from spinal.training.quadruped.networks import SymmetricPolicy
 from spinal.training.quadruped.rewards import TERMS
-from spinal.training.quadruped.specs import RATE_HZ, policy_spec
+from spinal.training.quadruped.specs import EASED, RATE_HZ, policy_spec
 
 ROBOTS, ROLLOUT_STEPS = 256, 32
 # Schedules, as values at shares of the whole run.
@@ -100,7 +100,7 @@ class Learner:
             epsilon=self._normalized.epsilon,
             clip=self._normalized.clip_obs,
         )
-        export_policy(self.policy.actor(), self.spec, output, normalizer=normalizer)
+        export_policy(self.policy.actor(), self.spec.model_copy(update=EASED), output, normalizer=normalizer)
 
     def save(self) -> None:
         """Tensors and numbers only. Stable-Baselines3's own files are pickles."""

@@ -16,6 +16,8 @@ PERIOD_S = 0.4
 TROT = (0.0, 0.5, 0.5, 0.0)  # each leg's phase, in cycles
 STAND_BELOW = 0.05
 COMMAND_RANGES = ((-0.8, 1.2), (-0.5, 0.5), (-1.0, 1.0))
+# Training steps the command, which is harder. From full speed on all axes, such a step can still topple it.
+EASED = {"max_command_change": (0.08, 0.04, 0.08)}
 
 _CLOCK = {"term": "gait_clock", "period_s": PERIOD_S, "stand_below": STAND_BELOW}
 _LAST_ACTION = {"term": "last_action", "stage": "filtered"}  # the filter's state, which the policy must know
