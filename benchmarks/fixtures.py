@@ -49,26 +49,42 @@ def make_robot(folder: Path, joints: int, buses: int, safety: dict, drive: str =
     return spinal.load_robot(folder / "robot.yaml")
 
 
-def make_policy(folder: Path, joints: int):
-    """The usual locomotion network: 45-512-256-128-12 for twelve joints. `network.onnx` is the bare one."""
-    rng, sizes = np.random.default_rng(0), (9 + 3 * joints, *HIDDEN, joints)
-    nodes, weights, source = [], [], "obs"
-    for layer, shape in enumerate(itertools.pairwise(sizes)):
-        for name, values in (
-            ("w", rng.normal(size=shape) / shape[0] ** 0.5 / 2),
-            ("b", np.full(shape[1], 0.1)),
-        ):
-            weights.append(numpy_helper.from_array(values.astype(np.float32), f"{name}{layer}"))
-        linear = "actions" if layer == len(HIDDEN) else f"linear{layer}"
-        nodes.append(helper.make_node("Gemm", [source, f"w{layer}", f"b{layer}"], [linear]))
-        if layer < len(HIDDEN):
+def make_network(sizes, state=0):
+    """An MLP with ELUs. Given a size of `state`, a GRU comes first."""
+    rng, nodes, weights, source = np.random.default_rng(0), [], [], "obs"
+
+    def constant(name, values):
+        weights.append(numpy_helper.from_array(values, name))
+        return name
+
+    def matrix(name, *shape):
+        return constant(name, (rng.normal(size=shape) / shape[-2] ** 0.5 / 2).astype(np.float32))
+
+    def ends(**shapes):
+        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, each) for name, each in shapes.items()]
+
+    inputs, outputs = ends(obs=[1, sizes[0]]), ends(actions=[1, sizes[-1]])
+    if state:
+        cell = ["step", matrix("W", 1, 3 * state, sizes[0]), matrix("R", 1, 3 * state, state), "", "", "h_in"]
+        nodes += [
+            helper.make_node("Unsqueeze", ["obs", constant("first", np.array([0]))], ["step"]),
+            helper.make_node("GRU", cell, ["", "h_out"], hidden_size=state),
+            helper.make_node("Squeeze", ["h_out", "first"], [source := "memory"]),
+        ]
+        inputs, outputs = inputs + ends(h_in=[1, 1, state]), outputs + ends(h_out=[1, 1, state])
+    for layer, shape in enumerate(itertools.pairwise((state or sizes[0], *sizes[1:]))):
+        last, bias = layer == len(sizes) - 2, constant(f"b{layer}", np.full(shape[1], 0.1, np.float32))
+        linear = "actions" if last else f"linear{layer}"
+        nodes.append(helper.make_node("Gemm", [source, matrix(f"w{layer}", *shape), bias], [linear]))
+        if not last:
             nodes.append(helper.make_node("Elu", [linear], [source := f"hidden{layer}"]))
-    obs, actions = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size])
-        for name, size in (("obs", sizes[0]), ("actions", joints))
-    )
-    graph = helper.make_graph(nodes, "mlp", [obs], [actions], weights)
-    network = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    graph = helper.make_graph(nodes, "actor", inputs, outputs, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def make_policy(folder: Path, joints: int, hidden=HIDDEN, history=1, state=0):
+    """By default the usual locomotion network. `network.onnx` and `spec.yaml` are its two parts."""
+    network = make_network(((9 + 3 * joints) * history, *hidden, joints), state)
     (folder / "network.onnx").write_bytes(network.SerializeToString())
     spec = {
         "rate_hz": 50,
@@ -78,5 +94,7 @@ def make_policy(folder: Path, joints: int):
             *("angular_velocity", "projected_gravity", "command", "joint_position_relative"),
             *({"term": "joint_velocity", "scale": 0.05}, "last_action"),
         ],
+        "history": {"length": history, "order": "oldest_first", "layout": "by_term", "fill": "copies"},
     }
+    (folder / "spec.yaml").write_text(yaml_text(spec))
     return spinal.export_policy(network, spec, folder / "policy.onnx")

@@ -1,13 +1,9 @@
 """What a report of a long run costs, and how well it estimates what hardware cannot measure."""
 
-import os
-import subprocess
-import sys
-import time
-
 import numpy as np
 
 import spinal
+from benchmarks.timing import command
 from spinal.sim_harness.report.digest import Run
 from tests.corpus import CASES, CORPUS, policy_path
 from tests.report.recordings import record, rewritten
@@ -22,15 +18,8 @@ def _files(case, folder):
 
 def cost(recording):
     """Of the whole command, from its start to its exit."""
-    page, began = recording.with_suffix(".html"), time.monotonic()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "spinal", "report", recording, "-o", page], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    return {
-        "seconds": round(time.monotonic() - began, 1),
-        "memory_mb": round(usage.ru_maxrss / 1024),
+    page = recording.with_suffix(".html")
+    return command("report", recording, "-o", page)[0] | {
         "page_mb": round(page.stat().st_size / 1e6, 1),
         "recording_mb": round(recording.stat().st_size / 1e6),
     }

@@ -1,5 +1,6 @@
 """Pacing, load and statistics."""
 
+import json
 import subprocess
 import sys
 import time
@@ -8,6 +9,24 @@ from contextlib import contextmanager
 import numpy as np
 
 from spinal.common.libc import now_ns
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+status = subprocess.call(sys.argv[1:])
+print(status, time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def command(*arguments):
+    """Runs `spinal`. Returns its cost from start to exit, with the largest process's memory, and its JSON."""
+    line = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "spinal", *map(str, arguments), "--json"]
+    done = subprocess.run(line, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    *printed, last = done.stdout.splitlines()
+    status, seconds, peak_kb = map(float, last.split())
+    assert status in (0, 1) and printed, done.stderr
+    return {"seconds": round(seconds, 2), "memory_mb": round(peak_kb / 1024)}, json.loads(printed[0])
 
 
 def sleep_until(deadline_ns):

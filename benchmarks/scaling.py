@@ -1,0 +1,117 @@
+"""Each feature on small and large inputs, through the command line and through Python."""
+
+import time
+
+import numpy as np
+
+import spinal
+from benchmarks.fixtures import make_policy, make_robot
+from benchmarks.timing import command
+from spinal.api.demo import DEMOS
+from spinal.common.files import yaml_text
+
+JOINTS = (2, 12, 29, 120)
+NETWORKS = {
+    "64_wide": {"hidden": (64, 64)},
+    "512_wide": {},
+    "recurrent": {"state": 256},
+    "history_of_50": {"history": 50},
+    "20_mb": {"hidden": (1536, 1536, 1536)},
+}
+QUADRUPED = DEMOS["quadruped"]
+LIVE_S = 3
+
+
+def _seconds(call, *arguments, **options):
+    began = time.perf_counter()
+    call(*arguments, **options)
+    return round(time.perf_counter() - began, 3)
+
+
+def _commands(**lines):
+    costs = {name: command(*line)[0] for name, line in lines.items()}
+    return {f"{name}_{unit}": cost[key] for name, cost in costs.items() for unit, key in _UNITS}
+
+
+_UNITS = ("s", "seconds"), ("mb", "memory_mb")
+
+
+def _live(robot, policy):
+    recording = robot.with_name("live.mcap")
+    result = command("run", robot, policy, "--sim", "--duration", LIVE_S, "--record", recording)[1]
+    run = spinal.load_recording(recording)
+    running = run.ticks[run.ticks["phase"] == run.about["phases"].index("running")]
+    period_ns = run.robot.period_ns
+    return {
+        "tick_us": round(float(np.median(running["busy_ns"])) / 1000, 1),
+        "missed_ticks": int((np.diff(running["time_ns"] // period_ns) - 1).sum()),
+        "late_steps": result["late_policy_steps"],
+        "stop_cause": result["stop_cause"],
+    }
+
+
+def joints(folder):
+    """Three drives to a bus, at 1 kHz. Simulated runs last 10 s in lockstep, and 3 s live."""
+    found, recording, lockstep = {}, folder / "run.mcap", spinal.Simulation(lockstep=True)
+    for count in JOINTS:
+        robot, policy = make_robot(folder, count, -(-count // 3), {}).path, make_policy(folder, count).path
+        spinal.run(robot, policy, lockstep, duration_s=0.1)
+        found[count] = {
+            **_commands(
+                init=("init", folder / "model.xml", "--drive", "damiao", "-o", folder / "starter.yaml"),
+                check=("check", policy, "--robot", robot),
+                lockstep=("run", robot, policy, "--lockstep", "--record", recording),
+                replay=("replay", recording),
+                report=("report", recording, "-o", folder / "run.html"),
+            ),
+            "python_lockstep_s": _seconds(spinal.run, robot, policy, lockstep),
+            **_live(robot, policy),
+        }
+    return found
+
+
+def networks(folder):
+    found, robot = {}, make_robot(folder, 12, 4, {}).path
+    for name, shape in NETWORKS.items():
+        file = make_policy(folder, 12, **shape)
+        policy = spinal.Policy(file)
+        found[name] = {
+            "file_mb": round(len(file.content) / 1e6, 2),
+            **_commands(
+                export=("export", folder / "network.onnx", "--spec", folder / "spec.yaml", "-o", file.path),
+                check=("check", file.path, "--robot", robot),
+            ),
+            "python_step_us": round(_seconds(lambda step=policy.step: [step() for _ in range(1000)]) * 1000),
+            **_live(robot, file.path),
+        }
+    return found
+
+
+def recordings(folder, durations_s=(10, 3600)):
+    """The bundled quadruped walks in a circle."""
+    found, files = {}, (QUADRUPED.robot, QUADRUPED.policy())
+    for seconds in durations_s:
+        path = folder / f"{seconds}.mcap"
+        walk = ("--lockstep", "--command", "0.5,0,0.2", "--duration", seconds, "--record", path)
+        found[seconds] = {
+            **_commands(
+                record=("run", *files, *walk),
+                replay=("replay", path),
+                report=("report", path, "-o", folder / "run.html"),
+            ),
+            "python_load_s": _seconds(spinal.load_recording, path),
+            "file_mb": round(path.stat().st_size / 1e6),
+        }
+    return found
+
+
+def sweeps(folder, counts=(10, 2000)):
+    """Randomised episodes of the bundled quadruped, and two more that every validation has."""
+    scenario = {
+        "nominal_episodes": 1,
+        "sweeps": {"episodes": 0},
+        "delay_search": {"episodes": 1, "up_to_ms": 0},
+    }
+    (folder / "scenario.yaml").write_text(yaml_text({"format": 1, **scenario}))
+    line = ("validate", QUADRUPED.robot, QUADRUPED.policy(), "--scenario", folder / "scenario.yaml")
+    return {count: command(*line, "--episodes", count - 2, "-o", folder / str(count))[0] for count in counts}
