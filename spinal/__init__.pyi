@@ -28,6 +28,12 @@ from .runtime.recording.reader import load_recording as load_recording
 from .runtime.recording.replay import Replay as Replay
 from .runtime.robot_file import Robot as Robot
 from .runtime.robot_file import load_robot as load_robot
+from .service.addresses import Listen as Listen
+from .service.client import Client as Client
+from .service.folder import Unreachable as Unreachable
+from .service.models import Denied as Denied
+from .service.models import Status as Status
+from .service.serving import serve as serve
 from .sim_harness.faults import Fault as Fault
 from .sim_harness.starter import write_starter as write_starter
 from .sim_harness.validation.scenario import Scenario as Scenario

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from spinal.cli import (
+    ctl_command,
     demo_command,
     doctor_command,
     policy_commands,
@@ -13,6 +14,7 @@ from spinal.cli import (
     report_command,
     robot_commands,
     run_command,
+    serve_command,
     train_arm_command,
     train_quadruped_command,
     validate_command,
@@ -33,6 +35,8 @@ app.command()(policy_commands.export)
 app.command("import")(policy_commands.import_)
 app.command()(policy_commands.check)
 app.command()(run_command.run)
+app.command()(serve_command.serve)
+app.add_typer(ctl_command.app, name="ctl")
 app.command()(robot_commands.sim)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)

@@ -83,7 +83,7 @@ def perform(
         raise Refused("--no-record: contradicts --record; give one of them")
     if dead_zone is not None and not gamepad:
         raise Refused("--dead-zone: applies to a gamepad only; add --gamepad")
-    velocity = _numbers(command)
+    velocity = numbers(command, "--command")
     gc.disable()  # imports make a great deal to collect, and none of it is garbage
     from spinal.api import run as api
     from spinal.api.connection import Simulation
@@ -153,8 +153,8 @@ def status_of(result: "Result") -> int:
     return FAILED if result.stop_cause or (result.simulated and result.simulated.fell) else 0
 
 
-def _numbers(text: str) -> list[float]:
+def numbers(text: str, option: str) -> list[float]:
     try:
         return [float(part) for part in text.strip("[]() ").replace(",", " ").replace(";", " ").split()]
     except ValueError:
-        raise Refused(f"--command {text}: should be three numbers, such as 0.5,0,0") from None
+        raise Refused(f"{option} {text}: should be three numbers, such as 0.5,0,0") from None

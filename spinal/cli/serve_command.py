@@ -1,0 +1,79 @@
+"""`spinal serve`."""
+
+import gc
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
+from spinal.cli.robot_commands import FaultOption, FramesOption, RobotArgument, SimTruthOption
+from spinal.common.errors import Refused
+
+if TYPE_CHECKING:
+    from spinal.service.addresses import Served
+
+
+def serve(
+    robot: RobotArgument,
+    policies: Annotated[list[Path], typer.Argument(metavar="POLICY...", help="The first starts as active.")],
+    sim: Annotated[bool, typer.Option("--sim", help="Simulate: open no device.")] = False,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, it needs TLS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8750,
+    no_network: Annotated[bool, typer.Option("--no-network", help="Listen on the Unix socket only.")] = False,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="A PEM certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    plain_http: Annotated[
+        bool, typer.Option("--plain-http", help="Listen beyond loopback without TLS, the token in clear.")
+    ] = False,
+    name: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="A DNS name that clients use. Repeatable.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the sockets and token of a second service.")
+    ] = None,
+    gamepad: Annotated[bool, typer.Option("--gamepad", help="Let gamepads stop the robot.")] = False,
+    term: TermOption = None,
+    sim_truth: SimTruthOption = False,
+    fault: FaultOption = None,
+    frames: FramesOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Keep a robot ready for `spinal ctl`, programs and the dashboard. It never arms by itself.
+
+    Example: spinal serve robot.yaml walk.onnx trot.onnx --sim
+    """
+    for option, value in {"--sim-truth": sim_truth, "--fault": fault, "--frames": frames}.items():
+        if value and not sim:
+            raise Refused(f"{option}: applies to simulation only; add --sim")
+    gc.disable()  # imports make a great deal to collect, and none of it is garbage
+    from spinal.api.connection import Simulation
+    from spinal.common.processes import name_process
+    from spinal.policies.user_terms import load_terms
+    from spinal.service import serving
+    from spinal.service.addresses import Listen
+
+    name_process("spinal")
+    gc.freeze()
+    gc.enable()
+    log = logging.getLogger("spinal.service")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+
+    def announce(served: "Served") -> None:
+        if as_json:
+            print_json({"ok": True, "url": served.url, "folder": str(served.folder)})
+        log.info("serving in %s", served.folder)
+        if served.url:
+            log.info("the page is at %s; `spinal ctl login` prints a link that logs in", served.url)
+
+    listen = Listen(host, None if no_network else port, tls_cert, tls_key, plain_http, name or (), folder)
+    simulation = Simulation(faults=fault or (), truth=sim_truth, frames=frames) if sim else None
+    terms = load_terms(term or [])
+    if not serving.serve(
+        robot, policies, simulation, listen=listen, terms=terms, gamepad=gamepad, announce=announce
+    ):
+        raise typer.Exit(FAILED)

@@ -1,0 +1,147 @@
+"""Where the service listens: its private folder, its token, and its sockets."""
+
+import fcntl
+import ipaddress
+import os
+import secrets
+import socket
+import ssl
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.common.files import write_atomically
+from spinal.service import folder as names
+from spinal.service.folder import login_url, read_token, service_folder, short_path
+
+PORT = 8750
+BACKLOG = 256
+SEND_BUFFER_BYTES = 1 << 15  # a slow client then misses statuses, and is not sent old ones
+
+
+@dataclass(frozen=True)
+class Listen:
+    host: str = "127.0.0.1"
+    port: int | None = PORT  # 0 takes any free one; None leaves only the Unix socket
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    plain_http: bool = False  # allows a host beyond loopback without TLS
+    names: Sequence[str] = ()  # by which browsers reach this computer, besides its own and its addresses
+    folder: Path | None = None
+
+    def tls(self) -> ssl.SSLContext | None:
+        """Also refuses settings that are unsafe, or that contradict each other."""
+        try:
+            is_loopback = self.host.lower() == "localhost" or ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            raise Refused(f"--host {self.host}: should be an IP address, such as 0.0.0.0 for all") from None
+        if not 0 <= (self.port or 0) <= 0xFFFF:
+            raise Refused(f"--port {self.port}: should be from 0 to 65535")
+        if self.tls_cert is None:
+            if self.tls_key:
+                raise Refused("--tls-key: needs its certificate; add --tls-cert")
+            if not is_loopback and not self.plain_http:
+                raise Refused(
+                    f"--host {self.host}: anyone on that network could read the token; "
+                    "add --tls-cert and --tls-key, or --plain-http if the network is yours alone"
+                )
+            return None
+        if self.plain_http:
+            raise Refused("--plain-http: contradicts --tls-cert; give one of them")
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError as error:
+            raise Refused(
+                f"{self.tls_cert}: cannot be used with {self.tls_key or 'no --tls-key'} ({error.strerror}); "
+                "give a PEM certificate and its key, without a passphrase"
+            ) from None
+        return context
+
+
+@dataclass(frozen=True)
+class Served:
+    folder: Path
+    url: str | None
+    token: str = field(repr=False)
+
+    @property
+    def login_url(self) -> str | None:
+        """It holds the token, so keep it out of logs."""
+        return self.url and login_url(self.url, self.token)
+
+
+@dataclass(frozen=True)
+class Doors:
+    served: Served
+    local: socket.socket
+    stop: socket.socket
+    network: socket.socket | None
+    tls: ssl.SSLContext | None
+
+
+def open_doors(listen: Listen, stack: ExitStack) -> Doors:
+    tls, folder = listen.tls(), service_folder(listen.folder)
+    _claim(folder, stack)
+    network = None if listen.port is None else _listen_on_network(listen.host, listen.port, stack)
+    local, stop = _bind(folder, names.API_SOCKET, stack), _bind(folder, names.STOP_SOCKET, stack)
+    local.listen(BACKLOG)
+    url = None
+    (folder / names.URL).unlink(missing_ok=True)
+    if network:
+        address, port = network.getsockname()[:2]
+        everywhere = ipaddress.ip_address(address).is_unspecified
+        host = socket.gethostname() if everywhere else f"[{address}]" if ":" in address else address
+        url = f"{'https' if tls else 'http'}://{listen.names[0] if listen.names else host}:{port}"
+        write_atomically(folder / names.URL, url.encode())
+        stack.callback((folder / names.URL).unlink, missing_ok=True)
+    return Doors(Served(folder, url, _token(folder / names.TOKEN)), local, stop, network, tls)
+
+
+def _claim(folder: Path, stack: ExitStack) -> None:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise Refused(f"{folder}: cannot be made ({error.strerror}); give another --folder") from None
+    stack.callback(os.close, descriptor)
+    if (found := os.fstat(descriptor)).st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise Refused(f"{folder}: should be yours alone; give a --folder that is new, or `chmod 700` it")
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Refused(f"{folder}: another service is using it; end that, or give another --folder") from None
+
+
+def _token(path: Path) -> str:
+    if not path.exists():
+        write_atomically(path, f"{secrets.token_hex(32)}\n".encode())
+    path.chmod(0o600)  # until now, the folder kept others out
+    return read_token(path)
+
+
+def _bind(folder: Path, name: str, stack: ExitStack) -> socket.socket:
+    kind = socket.SOCK_DGRAM if name == names.STOP_SOCKET else socket.SOCK_STREAM
+    door = stack.enter_context(socket.socket(socket.AF_UNIX, kind | socket.SOCK_NONBLOCK))
+    (folder / name).unlink(missing_ok=True)
+    with short_path(folder, name) as path:
+        door.bind(path)
+    stack.callback((folder / name).unlink, missing_ok=True)
+    (folder / name).chmod(0o600)
+    return door
+
+
+def _listen_on_network(host: str, port: int, stack: ExitStack) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        door = stack.enter_context(socket.create_server((host, port), family=family, backlog=BACKLOG))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise Refused(
+            f"cannot listen on {host} port {port} ({reason}); give another --port or --host"
+        ) from None
+    door.setblocking(False)
+    door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return door

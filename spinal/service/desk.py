@@ -1,0 +1,195 @@
+"""Decides on each order, in the supervisor: who may ask, whether it is fresh, and whether it applies."""
+
+import math
+from collections.abc import Callable
+
+from spinal.api.connection import Connection
+from spinal.common.errors import Refused
+from spinal.common.libc import MILLISECOND, SECOND, now_ns
+from spinal.runtime.controls import check_command
+from spinal.runtime.phases import FRESH_ARM_NS
+from spinal.runtime.states import Phase
+from spinal.service.lease import LEASE_S, Lease
+from spinal.service.models import STOPS, Denied, Order, Reply, Stop
+
+FRESH_S = 1.0  # for any order but a command, which has the robot's `command_timeout_ms`
+AHEAD_S = 0.02  # of a sender's guess at this clock
+ESTOP = Stop(cause="estop", message="The e-stop was pressed. Make the robot safe, then reset.")
+API_LOST = Stop(
+    cause="api_lost", message="The API's process froze or ended, so the robot was brought to rest."
+)
+
+
+class Desk:
+    """Stops come from any thread and wait for nothing. All other orders come from one thread."""
+
+    def __init__(self, clock: Callable[[], int] = now_ns) -> None:
+        self.connection: Connection | None = None
+        self.waiting_for: str | None = "the runtime to start"
+        self.latched: Stop | None = None  # an e-stop outlasts the connection
+        self.last_stop: Stop | None = None
+        self.resets = 0
+        self.closing = False
+        self.lease = Lease()
+        self._clock = clock
+        self.attended_s = self.now_s()  # when the main thread last looked
+        self._stopped_s = self._commanded_s = self._arm_asked_s = -math.inf
+
+    def now_s(self) -> float:
+        return self._clock() / SECOND
+
+    def attach(self, connection: Connection) -> None:
+        self._void_earlier_orders(None)
+        self.connection = connection
+        if self.latched:
+            connection.estop()
+
+    def detach(self, waiting_for: str) -> None:
+        self.waiting_for, self.connection = waiting_for, None
+        self._void_earlier_orders(None)
+
+    def handle(self, order: Order) -> Reply:
+        lease = None
+        try:
+            if order.action in STOPS:
+                self.stop(order.action == "estop", order.lease)
+            elif order.action == "lease":
+                lease = self._lease(order)
+            else:
+                self._obey(order)
+        except Refused as refusal:
+            denied = refusal if isinstance(refusal, Denied) else Denied("invalid", str(refusal))
+            return Reply(id=order.id, time_s=self.now_s(), problem=denied.problem)
+        return Reply(id=order.id, time_s=self.now_s(), lease=lease, lease_s=LEASE_S if lease else None)
+
+    def stop(self, emergency: bool, lease: str | None = None) -> None:
+        if emergency:
+            self.latched = ESTOP  # first, so that a connection that is being attached gets it too
+        if connection := self.connection:
+            connection.estop() if emergency else connection.stop()
+        self._void_earlier_orders(lease)
+
+    def lose_api(self) -> None:
+        """Nobody could stop the robot through the API, so it stops."""
+        connection = self.connection
+        if connection and Phase.IDLE < connection.phase <= Phase.RUNNING:
+            self.last_stop = API_LOST
+        self.stop(emergency=False)
+
+    def _void_earlier_orders(self, lease: str | None) -> None:
+        """Another's lease ends too, or a program that arms whenever it can would undo a person's stop."""
+        self._stopped_s = self.now_s()
+        if not self.lease.is_held_by(lease, self._stopped_s):
+            self.lease.end()
+
+    def _lease(self, order: Order) -> str:
+        if order.lease is None:
+            return self.lease.take(order.holder, self.now_s())
+        return self.lease.renew(order.lease, self.now_s())
+
+    def _obey(self, order: Order) -> None:
+        if order.action == "release":
+            if self.lease.is_held_by(order.lease, self.now_s()):
+                self.lease.end()
+                self.stand_still()
+        elif order.action == "reset":
+            self._reset(order)
+        elif order.action == "support":
+            self._check_fresh(order)
+            connection = self._connection_in(order, "stopping")
+            connection.confirm_support()
+        else:
+            self.lease.renew(order.lease, self.now_s())
+            self._obey_commander(order)
+
+    def _obey_commander(self, order: Order) -> None:
+        if order.action == "command":
+            self._command(order)
+            return
+        self._check_fresh(order)
+        if order.action == "arm":
+            self._arm(order)
+        elif order.action == "start":
+            self._connection_in(order, "ready").start()
+        else:
+            raise Denied("invalid", f"{order.action}: this service runs one policy")
+
+    def stand_still(self) -> None:
+        self._commanded_s = -math.inf
+        if connection := self.connection:
+            connection.command(0.0, 0.0, 0.0)
+
+    def _reset(self, order: Order) -> None:
+        connection = self.connection
+        if (
+            connection
+            and connection.phase != Phase.LATCHED
+            and (self.latched or connection.phase > Phase.IDLE)
+        ):
+            raise Denied(
+                "state", f"reset: the robot is {connection.state}; a reset applies once it is stopped"
+            )
+        stopped_s = self._stopped_s
+        self._check_fresh(order)
+        latched, self.latched = self.latched, None
+        if self._stopped_s != stopped_s:  # a stop came in between
+            self.latched = self.latched or latched
+            self._check_fresh(order)
+        if latched or (connection and connection.phase == Phase.LATCHED):
+            self._void_earlier_orders(order.lease)
+            self.resets += 1
+            if connection:
+                connection.reset()
+
+    def _arm(self, order: Order) -> None:
+        earlier_s, self._arm_asked_s = self._arm_asked_s, self.now_s()
+        connection = self._connection_in(order, "idle")
+        if self._arm_asked_s - earlier_s <= (pause_s := FRESH_ARM_NS / SECOND + 0.05):
+            raise Denied(
+                "rate", f"arm: so soon after the last, it looks like a held button; wait {pause_s:g} s"
+            )
+        if order.at_rest or connection.simulator:
+            connection.confirm_at_rest()
+        stopped_s = self._stopped_s
+        connection.arm()
+        if self._stopped_s != stopped_s:  # it came while the way was checked, and found the robot idle
+            connection.stop()
+
+    def _command(self, order: Order) -> None:
+        connection = self._connection_in(order, "running")
+        if order.velocity is None:
+            raise Denied("invalid", "command: needs velocity, as three numbers")
+        check_command(order.velocity, connection.spec)
+        life_s = connection.robot.safety.command_timeout_ms * MILLISECOND / SECOND
+        age_s = self._check_fresh(order, life_s)
+        assert order.sent_s is not None
+        if order.sent_s < self._commanded_s and any(order.velocity):
+            raise Denied("stale", "command: a newer one has overtaken it")
+        self._commanded_s = max(self._commanded_s, order.sent_s)
+        connection.command(*order.velocity)
+        connection.servo.mailbox.command_until_ns -= round(age_s * SECOND)  # its life began at the sender
+
+    def _check_fresh(self, order: Order, limit_s: float = FRESH_S) -> float:
+        """The order's age. One that waited in a socket says what its sender wanted then, not now."""
+        if order.sent_s is None or (age_s := self.now_s() - order.sent_s) < -AHEAD_S:
+            raise Denied(
+                "invalid", f"{order.action}: sent_s should be the time_s of a recent status or reply"
+            )
+        if age_s > limit_s:
+            raise Denied("stale", f"{order.action}: it is {age_s:.2f} s old (limit {limit_s:g} s); ask again")
+        if order.sent_s < self._stopped_s:
+            raise Denied("stale", f"{order.action}: it was sent before the last stop or reset; ask again")
+        return max(0.0, age_s)
+
+    def _connection_in(self, order: Order, *states: str) -> Connection:
+        connection = self.connection
+        if self.closing and order.action != "support":
+            raise Denied("state", f"{order.action}: the service is ending")
+        if connection is None or self.waiting_for:
+            raise Denied("state", f"{order.action}: the service waits for {self.waiting_for}")
+        if states and connection.state not in states:
+            why = f" ({connection.stop_message})" if connection.stop_message else ""
+            raise Denied(
+                "state", f"{order.action}: the robot is {connection.state}{why}, and has to be {states[0]}"
+            )
+        return connection

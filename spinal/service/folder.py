@@ -1,0 +1,83 @@
+"""The service's private folder, by which its owner's programs find it. It imports little, for the e-stop."""
+
+import json
+import os
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from spinal.common.errors import Refused
+
+API_SOCKET, STOP_SOCKET, TOKEN, URL, UPLOADS = "api.sock", "stop.sock", "token", "url", "uploads"
+TOKEN_PATTERN = r"[A-Za-z0-9_-]{32,256}"
+STOP_TIMEOUT_S = 2.0
+
+
+class Unreachable(Exception):
+    """No service answered, so nothing is known of the robot."""
+
+
+def service_folder(folder: Path | str | None = None) -> Path:
+    """Not in XDG_RUNTIME_DIR, which a system service lacks and a logout deletes."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return Path(folder or state / "spinal/service").absolute()
+
+
+def nobody_at(where: object, error: Exception) -> Unreachable:
+    return Unreachable(
+        f"no service answers at {where} ({getattr(error, 'strerror', None) or error}); "
+        "start `spinal serve` as this user, or give its --folder or --url"
+    )
+
+
+@contextmanager
+def short_path(folder: Path, name: str) -> Iterator[str]:
+    """A socket's path may have 107 bytes, and a folder's may be longer."""
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def read_token(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            token = file.read(1024).decode("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise Refused(f"{path}: cannot be read ({error.strerror}); `spinal serve` makes the token") from None
+    if not re.fullmatch(TOKEN_PATTERN, token):
+        raise Refused(
+            f"{path}: a token is 32 to 256 letters, digits, - and _; without the file, the service makes one"
+        )
+    return token
+
+
+def read_url(folder: Path) -> str:
+    try:
+        return (folder / URL).read_text()
+    except OSError:
+        raise Refused("the service has no page, as it was started with --no-network") from None
+
+
+def login_url(url: str, token: str) -> str:
+    """A browser never sends what follows the #, so no log can hold it."""
+    return f"{url.rstrip('/')}/login#token={token}"
+
+
+def stop_directly(folder: Path, action: str, lease: str | None = None) -> None:
+    """Straight to the supervisor, whatever has become of the web process. Returns once the servo has it."""
+    try:
+        with (
+            short_path(folder, STOP_SOCKET) as path,
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line,
+        ):
+            line.settimeout(STOP_TIMEOUT_S)
+            line.bind("")
+            line.connect(path)
+            line.send(json.dumps({"action": action, "lease": lease}).encode())
+            line.recv(4096)
+    except OSError as error:
+        raise nobody_at(folder, error) from None

@@ -1,0 +1,28 @@
+"""The sockets between the supervisor and the web process. A stop has its own, so it waits behind nothing."""
+
+import socket
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+MAX_MESSAGE_BYTES = 1 << 17
+STATUS_HZ = 50
+
+
+class Lines(NamedTuple):
+    stops: socket.socket
+    orders: socket.socket
+    statuses: socket.socket
+
+
+def line_ends(stack: ExitStack) -> tuple[Lines, Lines]:
+    kind = socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK
+    pairs = [map(stack.enter_context, socket.socketpair(socket.AF_UNIX, kind)) for _ in Lines._fields]
+    near, far = zip(*pairs, strict=True)
+    return Lines(*near), Lines(*far)
+
+
+def offer(line: socket.socket, message: bytes) -> bool:
+    """Never waits for the reader."""
+    with suppress(OSError):
+        return bool(line.send(message))
+    return False

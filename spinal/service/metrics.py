@@ -1,0 +1,55 @@
+"""A status, for Prometheus."""
+
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from spinal.service.models import State, Status
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+PER_JOINT = {
+    "position_rad": "position_radians",
+    "velocity_rad_s": "velocity_radians_per_second",
+    "torque_nm": "torque_newton_meters",
+    "torque_limit_nm": "torque_limit_newton_meters",
+    "temperature_c": "temperature_celsius",
+}
+
+
+def exposition(status: Status, streams: int) -> bytes:
+    return generate_latest(SimpleNamespace(collect=lambda: _metrics(status, streams)))
+
+
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"spinal_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _metrics(status: Status, streams: int) -> Iterator[Metric]:
+    loop, cause = status.loop, status.stop_cause
+    yield _labelled(
+        "state", "1 for the present state", "state", {s: s == status.state for s in get_args(State)}
+    )
+    yield _labelled("stop_cause", "1 for a latched stop", "cause", {cause: 1} if cause else {})
+    yield _labelled(
+        "policy", "1 for the active one", "policy", {p: p == status.policy for p in status.policies}
+    )
+    yield CounterMetricFamily("spinal_ticks", "Servo ticks", loop.ticks)
+    yield CounterMetricFamily("spinal_missed_ticks", "Servo ticks that were skipped", loop.missed_ticks)
+    yield CounterMetricFamily("spinal_late_policy_steps", "Steps that came late", loop.late_policy_steps)
+    yield GaugeMetricFamily("spinal_tick_seconds", "Mean of the last second", loop.tick_us / 1e6)
+    yield GaugeMetricFamily(
+        "spinal_worst_tick_seconds", "Longest of the last second", loop.worst_tick_us / 1e6
+    )
+    yield GaugeMetricFamily("spinal_tilt_radians", "Of the base", status.tilt_rad)
+    yield GaugeMetricFamily("spinal_warnings", "Warnings in the status", len(status.warnings))
+    yield GaugeMetricFamily("spinal_lease_held", "1 while there is a commander", status.commander is not None)
+    yield GaugeMetricFamily("spinal_streams", "Open WebSockets", streams)
+    for field, name in PER_JOINT.items():
+        values = {joint: getattr(state, field) for joint, state in status.joints.items()}
+        yield _labelled(f"joint_{name}", f"{field} of each joint", "joint", values)

@@ -1,0 +1,217 @@
+"""What the API takes and gives. Times are seconds on the service's own clock, which never steps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from spinal.common.errors import Refused
+
+State = Literal["waiting", "starting", "idle", "arming", "ready", "running", "stopping", "damping", "stopped"]
+Code = Literal[
+    "invalid", "token", "origin", "missing", "lease", "state", "stale", "size", "rate", "unavailable"
+]
+Action = Literal[
+    "estop", "stop", "reset", "support", "lease", "release",
+    "arm", "start", "command", "switch", "load", "unload",
+]  # fmt: skip
+STOPS = ("estop", "stop")
+POLICY_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+HTTP_STATUS: dict[Code, int] = {
+    "token": 401,
+    "origin": 403,
+    "missing": 404,
+    "lease": 409,
+    "state": 409,
+    "stale": 409,
+    "size": 413,
+    "invalid": 422,
+    "rate": 429,
+    "unavailable": 503,
+}
+
+LeaseId = Annotated[str, Field(max_length=64, description="From `POST /api/lease`.")]
+Sent = Annotated[
+    FiniteFloat,
+    Field(description="The newest `time_s` that the sender had seen, plus at most the time since it came."),
+]
+Name = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+Velocity = Annotated[
+    tuple[FiniteFloat, FiniteFloat, FiniteFloat], Field(description="vx and vy in m/s, yaw rate in rad/s.")
+]
+
+
+class Denied(Refused):
+    """A refusal by the service, with a `code` for programs."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code, self.problem = code, Problem(code=code, message=message)
+
+
+def in_words(errors: Sequence[Mapping[str, Any]]) -> str:
+    """pydantic's errors, without the input that they would repeat."""
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))[:80]}: {each['msg']}".lstrip(": ") for each in errors[:4]
+    )
+
+
+class Problem(BaseModel):
+    code: Code
+    message: str
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class LeaseRequest(Body):
+    holder: Name = Field("unnamed", description="Shown to others as `commander`.")
+    lease: LeaseId | None = Field(None, description="Renew this lease. One that has ended is refused.")
+
+
+class Leased(Body):
+    lease: LeaseId
+
+
+class Timed(Body):
+    sent_s: Sent
+
+
+class Reset(Timed):
+    lease: LeaseId | None = Field(None, description="Any other lease ends.")
+
+
+class Start(Leased, Timed):
+    pass
+
+
+class Arm(Start):
+    at_rest: bool = Field(False, description="The robot is in its rest pose, which tells each motor's turn.")
+
+
+class Command(Start):
+    velocity: Velocity
+
+
+class Choice(Start):
+    policy: Name
+
+
+class Order(Body):
+    """Any request, as it goes through the WebSocket. Each action needs the fields of its route."""
+
+    action: Action
+    id: int | None = Field(None, ge=0, lt=2**53, description="Comes back in the reply.")
+    lease: LeaseId | None = None
+    sent_s: Sent | None = None
+    holder: Name = "unnamed"
+    at_rest: bool = False
+    velocity: Velocity | None = None
+    policy: Name | None = None
+
+
+class Reply(BaseModel):
+    type: Literal["reply"] = "reply"
+    id: int | None = None
+    time_s: float = Field(description="0 if the order never reached the supervisor.")
+    lease: str | None = Field(None, description="Only in the reply to a request for the lease.")
+    lease_s: float | None = Field(None, description="How long the lease lasts after each use or renewal.")
+    problem: Problem | None = Field(None, description="Only on the WebSocket. HTTP answers with it alone.")
+
+
+class Joint(BaseModel):
+    position_rad: float
+    velocity_rad_s: float
+    torque_nm: float
+    torque_limit_nm: float
+    temperature_c: float = Field(description="0 unless the drive reports it.")
+    target_rad: float
+
+
+class Loop(BaseModel):
+    """Times are over the last second. Counts start again when the devices are opened again."""
+
+    period_us: float = 0.0
+    tick_us: float = Field(0.0, description="Mean time from a tick's start until its frames were sent.")
+    worst_tick_us: float = 0.0
+    ticks: int = 0
+    missed_ticks: int = 0
+    late_policy_steps: int = 0
+
+
+class Stop(BaseModel):
+    cause: str
+    message: str
+
+
+class Status(BaseModel):
+    type: Literal["status"] = "status"
+    time_s: float
+    robot: str
+    simulated: bool
+    state: State
+    waiting_for: str | None = Field(None, description="What is missing, while the state is `waiting`.")
+    stop_cause: str | None = Field(None, description="Latched until a reset.")
+    stop_message: str | None = None
+    last_stop: Stop | None = Field(None, description="The last fault. It outlasts a reset and a recovery.")
+    warnings: list[str] = []
+    awaits_support: bool = Field(False, description="The policy balances until `POST /api/support`.")
+    commander: str | None = Field(None, description="Who holds the lease.")
+    command: tuple[float, float, float] = Field((0.0, 0.0, 0.0), description="As the policy gets it.")
+    command_ranges: list[tuple[float, float]] | None = Field(None, description="Null if not known.")
+    steerable: bool = Field(True, description="False if the command is an arm's target, not a velocity.")
+    policies: list[str] = []
+    policy: str | None = None
+    joints: dict[str, Joint] = Field({}, description="In the robot file's order. Empty with no devices open.")
+    orientation: tuple[float, float, float, float] = Field(
+        (1.0, 0.0, 0.0, 0.0), description="Base to world: w, x, y, z."
+    )
+    tilt_rad: float = 0.0
+    loop: Loop = Loop()
+    recording: str | None = Field(None, description="The name of the file that is being written.")
+
+    def in_one_line(self) -> str:
+        command = " ".join(f"{each:+.2f}" for each in self.command)
+        hottest = max((joint.temperature_c for joint in self.joints.values()), default=0.0)
+        return (
+            f"{self.time_s:.2f} s  {self.state:8}  command {command}  "
+            f"tilt {self.tilt_rad:.2f} rad  hottest {hottest:.0f} °C  tick {self.loop.tick_us:.0f} µs"
+        )
+
+    def in_words(self) -> str:
+        loop, earlier = self.loop, self.last_stop if self.stop_cause is None else None
+        rows = [
+            ("state", f"{self.state}: {self.robot}{', simulated' if self.simulated else ''}"),
+            (
+                "waits for",
+                self.waiting_for or (self.awaits_support and "you: hold it, then `spinal ctl support`"),
+            ),
+            ("stop", self.stop_message),
+            ("last stop", earlier and earlier.message),
+            *(("warning", warning) for warning in self.warnings),
+            (
+                "policies",
+                ", ".join(f"{name} (active)" if name == self.policy else name for name in self.policies),
+            ),
+            ("commander", self.commander),
+            ("command", self.state == "running" and ", ".join(f"{each:g}" for each in self.command)),
+            (
+                "loop",
+                loop.ticks
+                and f"tick {loop.tick_us:.0f} µs, {loop.missed_ticks} missed, "
+                f"{loop.late_policy_steps} late policy steps",
+            ),
+        ]
+        return "\n".join(f"{label:10} {text}" for label, text in rows if text)
+
+
+class Health(BaseModel):
+    ok: bool = Field(description="The servo ticks, its devices answer, and no stop is latched.")
+    state: State
+
+
+class RecordingEntry(BaseModel):
+    name: str
+    bytes: int
+    modified: float = Field(description="Unix time.")

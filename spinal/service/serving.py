@@ -1,0 +1,100 @@
+"""`spinal serve`: puts the service's processes and threads together."""
+
+import socket
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+from starlette.types import ASGIApp
+
+from spinal.api.connection import Connection, Simulation, Terms, as_policy, connect
+from spinal.common.errors import Refused
+from spinal.common.processes import handling_stop_signals
+from spinal.drivers.gamepad import reading_gamepads
+from spinal.policies.file import PolicyFile
+from spinal.runtime.deployment import Deployment
+from spinal.runtime.devices import open_devices, refuse_guesses
+from spinal.runtime.robot_file import Robot, as_robot
+from spinal.service.addresses import Listen, Served, open_doors
+from spinal.service.desk import Desk
+from spinal.service.folder import UPLOADS
+from spinal.service.lines import line_ends
+from spinal.service.link import Link
+from spinal.service.snapshot import Snapshots
+from spinal.service.supervisor import Supervisor
+from spinal.service.switchboard import Switchboard
+from spinal.service.vigil import Vigil
+from spinal.service.web_process import Gate
+
+Policies = Sequence[PolicyFile | Path | str]
+
+
+def check_files(robot: Robot, policies: Sequence[PolicyFile], simulated: bool, terms: Terms | None) -> None:
+    """Refuse now what no waiting would mend."""
+    if not policies:
+        raise Refused("give at least one policy")
+    for policy in policies if not simulated else ():
+        refuse_guesses(robot, policy)
+        Deployment(robot, policy, terms)
+
+
+def serve(
+    robot: Robot | Path | str,
+    policies: Policies,
+    sim: Simulation | None = None,
+    *,
+    listen: Listen | None = None,
+    terms: Terms | None = None,
+    gamepad: bool = False,
+    announce: Callable[[Served], None] = lambda _: None,
+) -> bool:
+    """Serve until a signal comes, in the main thread. False if the service had to end by itself.
+
+    `announce` is called once the API answers, which is before the robot is idle.
+    """
+    robot, files, listen = as_robot(robot), [as_policy(each) for each in policies], listen or Listen()
+    if sim and sim.lockstep:
+        raise Refused("lockstep: runs on virtual time, which no client can follow; simulate live")
+    check_files(robot, files, sim is not None, terms)
+    with ExitStack() as stack:
+        doors, (near, far) = open_doors(listen, stack), line_ends(stack)
+        uploads = doors.served.folder / UPLOADS
+        uploads.mkdir(exist_ok=True)
+
+        def make(link: Link) -> ASGIApp:
+            from spinal.service.app import make_app  # the supervisor needs none of FastAPI
+
+            return make_app(link, robot, uploads, doors.served.token, listen.names)
+
+        def connecting() -> AbstractContextManager[Connection]:
+            return connect(robot, files[0], sim, terms)
+
+        def probe() -> None:
+            with ExitStack() as opened:
+                open_devices(robot, opened)
+
+        gate = Gate(make, doors, far, stack)
+        stack.callback(near.stops.shutdown, socket.SHUT_RDWR)  # which ends the gate
+        pads = stack.enter_context(reading_gamepads()) if gamepad else None
+        desk = Desk()
+        switchboard = Switchboard(desk, Snapshots(desk, robot.name, sim is not None), near)
+        vigil = Vigil(desk, gate, switchboard, lambda: announce(doors.served))
+        supervisor = Supervisor(desk, connecting, None if sim else probe)
+        stack.enter_context(handling_stop_signals(supervisor.obey_signal))
+        stack.enter_context(switchboard.working(doors.stop, pads))
+        stack.enter_context(vigil.keeping())
+        supervisor.run()
+    return not vigil.gave_up
+
+
+def serve_briefly(robot: Robot | Path | str, policies: Policies, announce: Callable[[str], None]) -> bool:
+    """Serve a simulated robot beside any other service, until a signal comes.
+
+    It takes a free port, and a token that ends with it. `announce` gets the link that logs a browser in.
+    """
+    with tempfile.TemporaryDirectory(prefix="spinal-") as folder:
+        listen = Listen(port=0, folder=Path(folder))
+        return serve(
+            robot, policies, Simulation(), listen=listen, announce=lambda at: announce(at.login_url or "")
+        )

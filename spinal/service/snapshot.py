@@ -1,0 +1,95 @@
+"""The status, read from the servo's memory at a rate that no client can change."""
+
+from pathlib import Path
+
+import numpy as np
+
+from spinal.api.connection import Connection
+from spinal.common.records import as_array
+from spinal.runtime.operator import sticks_can_steer
+from spinal.runtime.states import Phase, follows_policy
+from spinal.service.desk import Desk
+from spinal.service.models import Joint, Loop, Status
+
+SLOW_S = 0.2  # warnings cost more than all the rest, and change slowly
+
+
+class Snapshots:
+    def __init__(self, desk: Desk, robot: str, simulated: bool) -> None:
+        self._desk, self._robot, self._simulated = desk, robot, simulated
+        self._warnings: list[str] = []
+        self._recording: str | None = None
+        self._slow_due_s = 0.0
+
+    def take(self) -> Status:
+        desk, connection = self._desk, self._desk.connection
+        now_s, waiting_for, latched = desk.now_s(), desk.waiting_for, desk.latched
+        status = Status(
+            time_s=now_s,
+            robot=self._robot,
+            simulated=self._simulated,
+            state="stopped" if latched else "waiting",
+            waiting_for=waiting_for,
+            stop_cause=latched.cause if latched else None,
+            stop_message=latched.message if latched else None,
+            last_stop=desk.last_stop,
+            commander=desk.lease.holder(now_s),
+        )
+        if connection is None:
+            return status
+        if now_s >= self._slow_due_s:
+            path = connection.recorder.path if connection.recorder else None
+            self._warnings, self._recording = connection.warnings, path and Path(path).name
+            self._slow_due_s = now_s + SLOW_S
+        servo, phase, spec = connection.servo, connection.phase, connection.spec
+        seen = {
+            "warnings": self._warnings,
+            "recording": self._recording,
+            "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
+            "command": tuple(servo.status.command.tolist()) if follows_policy(phase) else (0.0, 0.0, 0.0),
+            "command_ranges": list(spec.command_ranges) if spec.command_ranges else None,
+            "policies": ["policy"],
+            "policy": "policy",
+            "steerable": sticks_can_steer(spec),
+            "joints": _joints(connection),
+            "orientation": tuple(servo.imu.orientation.tolist()),
+            "tilt_rad": float(connection.tilt_rad),
+            "loop": _loop(connection),
+        }
+        if not waiting_for:
+            seen["state"] = connection.state  # first: the cause is latched before the state shows it
+            seen |= {"stop_cause": connection.stop_cause, "stop_message": connection.stop_message}
+        return status.model_copy(update=seen)
+
+
+def _joints(connection: Connection) -> dict[str, Joint]:
+    """By whole columns, which is several times quicker than `Connection.joints`."""
+    joints = as_array(connection.servo.joints).view(np.ndarray)
+    columns = {
+        "position_rad": joints["position"],
+        "velocity_rad_s": joints["velocity"],
+        "torque_nm": joints["torque"],
+        "torque_limit_nm": joints["limits"]["torque_nm"],
+        "temperature_c": as_array(connection.servo.drives)["temperature_c"][joints["drive"]],
+        "target_rad": joints["target"]["position"],
+    }
+    rows = np.nan_to_num(np.array(list(columns.values()))).round(4).T.tolist()  # JSON has no NaN
+    return {
+        name: Joint(**dict(zip(columns, row, strict=True)))
+        for name, row in zip(connection.robot.joints, rows, strict=True)
+    }
+
+
+def _loop(connection: Connection) -> Loop:
+    servo = connection.servo
+    counters, ring = servo.status.counters, as_array(servo.tick_samples)["busy_ns"]
+    ticks = int(counters.ticks)
+    busy_ns = ring.take(np.arange(max(0, ticks - round(connection.robot.servo_hz)), ticks), mode="wrap")
+    return Loop(
+        period_us=int(servo.settings.period_ns) / 1000,
+        tick_us=round(int(busy_ns.sum()) / max(1, len(busy_ns)) / 1000, 1),
+        worst_tick_us=round(int(busy_ns.max(initial=0)) / 1000, 1),
+        ticks=ticks,
+        missed_ticks=int(counters.missed_ticks),
+        late_policy_steps=int(counters.late_policy_steps),
+    )
