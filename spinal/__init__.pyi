@@ -15,6 +15,8 @@ from .api.simulate import Endpoints as Endpoints
 from .api.simulate import serve_simulation as serve_simulation
 from .api.validate import run_episode as run_episode
 from .api.validate import validate as validate
+from .calibration.api import Calibration as Calibration
+from .calibration.api import calibrate as calibrate
 from .common.errors import Refused as Refused
 from .policies.export import export_policy as export_policy
 from .policies.file import PolicyFile as PolicyFile

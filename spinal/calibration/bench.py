@@ -1,6 +1,6 @@
 """One robot, real or simulated, with the person beside it. Every step reads and moves it through here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -9,11 +9,13 @@ import numpy as np
 
 from spinal.api.connection import Connection, Simulation, connect
 from spinal.calibration.motion import TERM, Motion, Performer, as_policy
+from spinal.calibration.person import Interrupted as Interrupted
 from spinal.calibration.person import Person, SimulatedPerson
 from spinal.calibration.views import as_motors, fitted_to
 from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
 from spinal.common.records import Integers
+from spinal.drivers.buses import UNIX
 from spinal.runtime.operator import Operator
 from spinal.runtime.recording.format import Batch, Rows
 from spinal.runtime.recording.tape import TapeReader
@@ -25,10 +27,6 @@ if TYPE_CHECKING:
 
 POLL_S = 0.05
 READING_HZ = 10.0  # of a policy that never runs
-
-
-class Interrupted(Exception):
-    """A fault or the operator ended a step early."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,19 @@ class Bench:
         self.robot, self.person, self.sim = robot, person, sim
 
     @classmethod
-    def simulated(cls, robot: Robot, sim: Simulation) -> "Bench":
+    def simulated(cls, robot: Robot, sim: Simulation, echo: Callable[[str], None] | None = None) -> "Bench":
         """On virtual time. The robot stays as each connection leaves it."""
         from spinal.sim_harness.simulator import Simulator  # MuJoCo is slow to import
 
         wiring = as_robot(sim.wiring or robot)
         simulator = Simulator(wiring, None, sim.faults, sim.seed, sim.variation, sim.rope)
         sim = replace(sim, lockstep=True, wiring=wiring, carried_on=simulator)
-        return cls(robot, SimulatedPerson(simulator, sim.seed), sim)
+        return cls(robot, SimulatedPerson(simulator, sim.seed, echo), sim)
+
+    @property
+    def is_real(self) -> bool:
+        """Neither simulated here, nor served by `spinal sim`."""
+        return self.sim is None and any(bus.interface != UNIX for bus in self.robot.buses.values())
 
     @property
     def simulator(self) -> "Simulator | None":

@@ -1,12 +1,16 @@
 """The person beside the robot, who poses it, answers questions and allows each motion."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 if TYPE_CHECKING:
     from spinal.sim_harness.simulator import Simulator
+
+
+class Interrupted(Exception):
+    """A fault or the operator ended a step early."""
 
 
 class Person(Protocol):
@@ -36,15 +40,19 @@ class SimulatedPerson:
 
     keys: int | None = None
 
-    def __init__(self, simulator: "Simulator", seed: int = 0) -> None:
+    def __init__(
+        self, simulator: "Simulator", seed: int = 0, echo: Callable[[str], None] | None = None
+    ) -> None:
         from spinal.sim_harness.hands import Hands  # MuJoCo is slow to import
 
         self._hands, self._random = Hands(simulator), np.random.default_rng(seed)
+        self._echo = echo or (lambda _: None)
         self.told: list[str] = []
         self.asked: list[str] = []
 
     def tell(self, text: str) -> None:
         self.told.append(text)
+        self._echo(text)
 
     def confirm(self, question: str) -> bool:
         self.tell(question)
@@ -52,6 +60,7 @@ class SimulatedPerson:
 
     def choose(self, question: str, options: Sequence[str], truth: str | None = None) -> str | None:
         self.asked.append(question)
+        self._echo(f"{question} {truth or '(cannot tell)'}")
         return truth
 
     def pose(

@@ -23,3 +23,4 @@ class Findings:
     problems: list[str] = field(default_factory=list)  # with any, the step has failed
     details: dict[str, Any] = field(default_factory=dict)  # for `--json`
     page: str | None = None  # HTML
+    reference: Reference | None = None  # to keep for later steps

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from spinal.cli import (
+    calibrate_command,
     ctl_command,
     demo_command,
     doctor_command,
@@ -41,6 +42,7 @@ app.command()(robot_commands.sim)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
+app.command()(calibrate_command.calibrate)
 app.command()(doctor_command.doctor)
 train = typer.Typer(
     help="Train a bundled robot's policies again.\n\nExample: spinal train arm",

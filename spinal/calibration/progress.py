@@ -1,0 +1,57 @@
+"""Which steps are done, kept in a small file beside the robot file."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from spinal.calibration.step import Reference
+from spinal.common.errors import Refused
+from spinal.common.files import read_yaml, write_atomically, yaml_text
+from spinal.common.schema import Schema, validated
+
+HEADER = "# Written by `spinal calibrate`. Delete it to start again.\n"
+
+
+class Done(Schema):
+    at: str
+    inputs: str  # a digest of what the step relied on and of what it found
+
+
+class Track(Schema):
+    subject: str = ""  # which simulated robot
+    steps: dict[str, Done] = Field(default_factory=dict)
+    reference: Reference | None = None
+
+
+class Progress(Schema):
+    """What was done in simulation never counts for the hardware."""
+
+    format: Literal[1]
+    hardware: Track = Track()
+    simulation: Track = Track()
+
+
+def progress_path(robot_path: Path) -> Path:
+    return robot_path.with_suffix(f".calibration{robot_path.suffix}")
+
+
+def load_progress(robot_path: Path) -> Progress:
+    if not (path := progress_path(robot_path)).exists():
+        return Progress(format=1)
+    try:
+        return validated(Progress, read_yaml(path), path)
+    except Refused as refusal:
+        raise Refused(f"{refusal}\nIt is damaged or from a newer Spinal; delete it to start again") from None
+
+
+def save_track(robot_path: Path, track: Track, real: bool) -> None:
+    progress = load_progress(robot_path).model_copy(update={"hardware" if real else "simulation": track})
+    text = HEADER + yaml_text(progress.model_dump(mode="json", exclude_none=True))
+    write_atomically(progress_path(robot_path), text.encode())
+
+
+def digest(inputs: object) -> str:
+    return "x" + hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]

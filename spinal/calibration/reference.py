@@ -1,0 +1,83 @@
+"""The rough zero: what each drive reads in a known pose."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from spinal.calibration.bench import Bench
+from spinal.calibration.person import Interrupted
+from spinal.calibration.step import Reference
+from spinal.calibration.views import address
+from spinal.common.records import Floats
+from spinal.runtime.linkage_layout import surveys
+from spinal.runtime.robot_file import Robot
+
+BY_EYE_RAD = 0.05  # how far a simulated person misses a pose
+HOLD_S, SLICES, STILL_RAD, TRIES = 0.5, 5, 0.02, 3
+
+
+def default_pose(robot: Robot) -> dict[str, float]:
+    """Each joint's `rest_rad`, or else its `hold_rad`, or else the angle in its range nearest to zero."""
+    return {
+        name: next(
+            float(angle)
+            for angle in (entry.rest_rad, entry.hold_rad, np.clip(0.0, *entry.range_rad or (0, 0)))
+            if angle is not None
+        )
+        for name, entry in robot.joints.items()
+    }
+
+
+def take_reference(
+    bench: Bench, pose: Mapping[str, float] | None = None, how: str = "by eye", error_rad: float = BY_EYE_RAD
+) -> Reference:
+    """Nothing is enabled. The robot is let go afterwards."""
+    robot = bench.robot
+    pose = default_pose(robot) | dict(pose or {})
+    width = max(map(len, pose))
+    lines = [
+        f"  {name:{width}} {angle:7.3f} rad {math.degrees(angle):7.1f}°"
+        for name, angle in pose.items()
+        if not robot.joints[name].continuous
+    ]
+    instruction = "\n".join(
+        [f"The motors stay off. Put the joints at the model's angles below, {how}:", *lines]
+    )
+    for _ in range(TRIES):
+        bench.person.pose(instruction, pose, error_rad=error_rad)
+        angles, moved = read_motors(bench)
+        if not moved:
+            bench.person.let_go("That is read. Take away any jig, and let the limbs down gently.")
+            addresses = map(address, robot.joints.values())
+            return Reference(pose_rad=pose, motors_rad=dict(zip(addresses, angles.tolist(), strict=True)))
+        instruction = f"These drives moved: {', '.join(moved)}. Hold the same pose still."
+    raise Interrupted(f"The pose was not held still, in {TRIES} tries; prop the limbs up")
+
+
+def read_motors(bench: Bench) -> tuple[Floats, list[str]]:
+    """The drives' own angles, and the addresses of those that did not keep still."""
+    angles = bench.read(HOLD_S)["position"].astype(float)
+    spread = np.ptp([part.mean(axis=0) for part in np.array_split(angles, SLICES)], axis=0)
+    entries = bench.robot.joints.values()
+    moved = [address(each) for each, rad in zip(entries, spread, strict=True) if rad > STILL_RAD * each.ratio]
+    return angles.mean(axis=0).round(5), moved
+
+
+def motor_angles(robot: Robot, pose: Mapping[str, float]) -> dict[str, float]:
+    """For each joint, its motor's angle after sign, zero and ratio: the joint's own, but for a linkage."""
+    angles = dict(pose)
+    for linkage in surveys(robot):
+        names = linkage.entry.joints
+        angles |= zip(names, linkage.angles([pose[name] for name in names]).tolist(), strict=True)
+    return angles
+
+
+def zeros_from(robot: Robot, reference: Reference) -> dict[str, float]:
+    """If the wiring is as `robot` says. Of zeros that lie whole turns apart, the nearest to the file's."""
+    angles, zeros = motor_angles(robot, reference.pose_rad), {}
+    for name, entry in robot.joints.items():
+        found = angles[name] - reference.motors_rad[address(entry)] / (entry.sign * entry.ratio)
+        change = 0.0 if entry.continuous else math.remainder(found - entry.zero_rad, entry.turn_rad)
+        zeros[name] = round(entry.zero_rad + change, 4) + 0.0
+    return zeros
