@@ -133,6 +133,23 @@ class TargetLimits(Schema):
     acceleration_rad_s2: Amount | None = None
 
 
+class Dynamics(Schema):
+    """At the joint, in true torque."""
+
+    delay_ms: Annotated[NonNegative, Field(le=200)] | None = None
+    friction_nm: Annotated[NonNegative, Field(le=1000)] | None = None
+    damping_nm_s_rad: Annotated[NonNegative, Field(le=1000)] | None = None
+    rotor_inertia_kg_m2: Annotated[NonNegative, Field(le=1000)] | None = None
+    torque_gain: Annotated[NonNegative, Field(le=10)] | None = None
+
+
+class Measured(Dynamics):
+    """The simulator and validation use these. The runtime does not."""
+
+    torque_gain: Annotated[Number, Field(ge=0.1, le=10)] | None = None
+    plus_minus: Dynamics = Dynamics()
+
+
 class JointEntry(Guessable):
     bus: Name
     drive: Annotated[str, AfterValidator(_known_drive)]
@@ -157,6 +174,7 @@ class JointEntry(Guessable):
     damping_kd: Annotated[Gain, Field(gt=0)] | None = None
     pd: PdPlace | None = None
     target_limits: TargetLimits = TargetLimits()
+    measured: Measured = Measured()
 
     @field_validator("options")
     @classmethod

@@ -93,6 +93,12 @@ class Injector:
         self.motors = dict(
             zip((name for names in by_bus.values() for name in names), world.motors, strict=True)
         )
+        self._own_delays_ns = {
+            bus: round(max(wiring.joints[name].measured.delay_ms or 0.0 for name in names) * MILLISECOND)
+            for bus, names in by_bus.items()
+        }
+        for bus, wire in self._wires.items():
+            wire.delay_ns = wire.wanted_delay_ns = self._own_delays_ns[bus]
         self.waiting: list[tuple[int, bool, Fault]] = []
         self.planned: list[dict[str, object]] = []
         self.plan(faults)
@@ -116,9 +122,9 @@ class Injector:
     def switch(self, fault: Fault | str, active: bool = True) -> None:
         """Begin or end a fault now, whatever its times."""
         fault = parse_fault(fault)
-        wires, joints = self._targets(fault)
-        for wire in wires:
-            _switch_on_wire(fault, active, wire)
+        buses, joints = self._targets(fault)
+        for bus in buses:
+            _switch_on_wire(fault, active, self._wires[bus], self._own_delays_ns[bus])
         for name in joints:
             emulator = EMULATED_DRIVES.find(self._wiring.joints[name].family.name)
             _switch_on_motor(fault, active, self.motors[name], emulator, self._world.course.now_ns)
@@ -139,7 +145,7 @@ class Injector:
             case "policy_hang":
                 self._world.stage.policy_delay_ns = HANG_NS * active
 
-    def _targets(self, fault: Fault) -> tuple[Sequence[Wire], Sequence[str]]:
+    def _targets(self, fault: Fault) -> tuple[Sequence[str], Sequence[str]]:
         for key, name, known in (("bus", fault.bus, self._wires), ("joint", fault.joint, self.motors)):
             if name is not None and name not in known:
                 raise Refused(
@@ -153,13 +159,13 @@ class Injector:
             return [], [fault.joint or next(iter(self._wiring.joints))]
         buses = [fault.bus] if fault.bus else list(self._wires)
         joints = [name for name, entry in self._wiring.joints.items() if entry.bus in buses]
-        return [self._wires[bus] for bus in buses], joints
+        return buses, joints
 
 
-def _switch_on_wire(fault: Fault, active: bool, wire: Wire) -> None:
+def _switch_on_wire(fault: Fault, active: bool, wire: Wire, own_delay_ns: int) -> None:
     match fault.kind:
         case "delay":
-            wire.wanted_delay_ns = round(fault.ms * MILLISECOND) * active
+            wire.wanted_delay_ns = own_delay_ns + round(fault.ms * MILLISECOND) * active
         case "jitter":
             wire.jitter_ns = round(fault.ms * MILLISECOND) * active
         case "loss":

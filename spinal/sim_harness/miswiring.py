@@ -5,10 +5,17 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from spinal.runtime.model import compile_model, passive_terms, read_model, require_joints
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import Measured
+from spinal.sim_harness.plant import URDF_ARMATURE
 
 TILT_DEG = 3.0  # about each axis, on top of one of the 24 square mountings
 GYRO_BIAS_RAD_S = 0.02
+DELAY_MS = 5.0  # at most; with PD on the host, at most the tick that its stability check spares
+FRICTION_TIMES, DAMPING_TIMES, INERTIA_TIMES = (0.7, 1.6), (0.7, 2.0), (0.8, 1.5)  # the model's
+GAIN_OF_MODEL, GAIN_OF_DRIVE = (0.88, 1.12), (0.95, 1.05)
+FRICTION_SHARE, DAMPING_SHARE = 0.005, 0.002  # of the most torque, where the model states none
 
 
 def miswire(robot: Robot, seed: int) -> Robot:
@@ -28,6 +35,31 @@ def miswire(robot: Robot, seed: int) -> Robot:
         "mount_rpy_deg": tuple(mount.as_euler("xyz", degrees=True).round(3).tolist()),
         "gyro_bias_rad_s": tuple(random.uniform(-GYRO_BIAS_RAD_S, GYRO_BIAS_RAD_S, 3).round(4).tolist()),
     }
-    return robot.model_copy(
-        update={"joints": joints, "imu": robot.imu and robot.imu.model_copy(update=turned)}
-    )
+    imu = robot.imu and robot.imu.model_copy(update=turned)
+    return hide_dynamics(robot.model_copy(update={"joints": joints, "imu": imu}), seed)
+
+
+def hide_dynamics(robot: Robot, seed: int) -> Robot:
+    """The same robot with plausible `measured` values, for the simulator to take as the truth."""
+    random, joints = np.random.default_rng([seed, 1]), dict(robot.joints)
+    model = compile_model(read_model(robot.model_path), robot.model_path)
+    require_joints(model, robot)
+    on_host = any((each.pd or robot.pd) == "host" or not each.ranges.kd for each in joints.values())
+    longest_ms = min(DELAY_MS, 1000 / robot.servo_hz) if on_host else DELAY_MS
+    delays_ms = {bus: random.uniform(0, longest_ms) for bus in sorted(robot.buses)}
+    drives = sorted({entry.drive for entry in joints.values()})
+    gains = {drive: random.uniform(*GAIN_OF_MODEL) for drive in drives}
+    for name, entry in sorted(joints.items()):
+        inertia, damping = passive_terms(model, model.joint(name).id)
+        friction = model.joint(name).frictionloss[0] or FRICTION_SHARE * entry.max_torque_nm
+        damping = damping or DAMPING_SHARE * entry.max_torque_nm
+        drawn = {
+            "delay_ms": delays_ms[entry.bus],
+            "friction_nm": friction * random.uniform(*FRICTION_TIMES),
+            "damping_nm_s_rad": damping * random.uniform(*DAMPING_TIMES),
+            "rotor_inertia_kg_m2": (inertia or URDF_ARMATURE) * random.uniform(*INERTIA_TIMES),
+            "torque_gain": gains[entry.drive] * random.uniform(*GAIN_OF_DRIVE),
+        }
+        measured = Measured.model_validate({key: float(f"{value:.3g}") for key, value in drawn.items()})
+        joints[name] = entry.model_copy(update={"measured": measured})
+    return robot.model_copy(update={"joints": joints})

@@ -28,7 +28,7 @@ from spinal.sim_harness.faults import Fault, Injector
 from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, SUPPLY_V, EmulatedImu, Motor, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
 from spinal.sim_harness.rope import check_share, tighten
-from spinal.sim_harness.variation import Variation, vary
+from spinal.sim_harness.variation import Variation, apply_measured, vary
 
 FLUSH_STEPS = 10  # of physics, between two writes of the frame log
 TRAIL_POSES = 1000
@@ -88,6 +88,7 @@ class Simulator:
             self._fit_imu(original)
         except ValueError as error:
             raise Refused(f"{wiring.path}: cannot be simulated: {error}") from None
+        apply_measured(self.plant, world, [entry.measured for entry in entries.values()])
         if variation:
             vary(self.plant, world, variation, seed)
         if rope and self.plant.floating:

@@ -1,5 +1,6 @@
 """How a simulated robot and its floor differ from the model."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import mujoco
@@ -7,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from spinal.common.schema import NonNegative, Number, Schema
+from spinal.runtime.robot_parts import Measured
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.plant import Plant
 
@@ -26,13 +28,29 @@ class Variation(Schema):
     sensor_noise: Annotated[NonNegative, Field(le=20)] = 0.0
 
 
+def apply_measured(plant: Plant, world: World, by_motor: Sequence[Measured]) -> None:
+    """Delays belong to the buses, and the fault injector sets them."""
+    model = plant.model
+    for motor, measured in zip(world.motors, by_motor, strict=True):
+        motor.strength = measured.torque_gain or 1.0
+        for array, value in (
+            (model.dof_frictionloss, measured.friction_nm),
+            (model.dof_damping, measured.damping_nm_s_rad),
+            (model.dof_armature, measured.rotor_inertia_kg_m2),
+        ):
+            if value is not None:
+                array[motor.dof] = value
+    if any(measured.rotor_inertia_kg_m2 is not None for measured in by_motor):
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
 def vary(plant: Plant, world: World, variation: Variation, seed: int) -> None:
     model = plant.model
     if variation.ground_friction is not None:
         # On both sides of a contact, since MuJoCo takes the larger value or the one with priority.
         model.geom_friction[:, 0] = model.pair_friction[:, :2] = variation.ground_friction
     for motor in world.motors:
-        motor.strength = variation.motor_gain
+        motor.strength *= variation.motor_gain
         motor.position_noise_rad = POSITION_NOISE_RAD * variation.sensor_noise
         motor.velocity_noise_rad_s = VELOCITY_NOISE_RAD_S * variation.sensor_noise
         if variation.joint_friction_nm is not None:
