@@ -13,8 +13,11 @@ from enum import IntEnum
 from itertools import pairwise
 from pathlib import Path
 
+from spinal.common.errors import Refused
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_SYS_PIDFD_OPEN = 434  # on x86 and ARM alike
 
 
 class Priority(IntEnum):
@@ -65,6 +68,19 @@ def name_process(name: str) -> None:
     Path("/proc/self/comm").write_text(name)
 
 
+def _open_pidfd(pid: int) -> int:
+    """The Pythons of conda and uv have no `os.pidfd_open`, and glibc has none before 2.36."""
+    descriptor = int(
+        ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0)))
+    )
+    if descriptor < 0:
+        raise Refused(
+            f"cannot watch a process (pidfd_open: {os.strerror(ctypes.get_errno())}); "
+            f"Spinal needs Linux 5.3 or later with that call allowed, and this is {os.uname().release}"
+        )
+    return descriptor
+
+
 class Child:
     """A forked process. It shares Spinal's records, and keeps only the descriptors it is given.
 
@@ -74,6 +90,7 @@ class Child:
     def __init__(self, name: str, work: Callable[[], None], descriptors: Iterable[int]) -> None:
         self.name = name
         self._reaped = False
+        os.close(_open_pidfd(os.getpid()))  # start nothing that cannot be watched
         unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self.pid = os.fork()
@@ -81,7 +98,7 @@ class Child:
                 _live_and_exit(name, work, descriptors)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
-        self.pidfd = os.pidfd_open(self.pid)
+        self.pidfd = _open_pidfd(self.pid)
 
     def has_ended(self, wait_s: float = 0.0) -> bool:
         if self._reaped:
@@ -111,7 +128,9 @@ def _live_and_exit(name: str, work: Callable[[], None], descriptors: Iterable[in
             signal.signal(number, signal.SIG_IGN)
         signal.set_wakeup_fd(-1)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        kept = sorted({2, *(each for each in descriptors if each > 2), os.sysconf("SC_OPEN_MAX")})
+        # Not up to the limit, which can be a billion: some builds of Python close them one by one.
+        end = 1 + max(int(entry.name) for entry in Path("/proc/self/fd").iterdir())
+        kept = sorted({2, *(each for each in descriptors if each > 2), end})
         for low, high in pairwise(kept):
             os.closerange(low + 1, high)
         os.dup2(2, 1)  # stdout is the supervisor's, for its JSON
