@@ -54,8 +54,10 @@ def start_adapter(settings: Mapping[str, Any], burst: int) -> tuple[socket.socke
 
 
 def _open_and_relay(settings: Mapping[str, Any], connection: socket.socket, burst: int) -> None:
+    # Many adapters go by number, and python-can converts one only while it reads its configuration files.
+    channel = int(settings["channel"]) if settings["channel"].isdecimal() else settings["channel"]
     try:
-        bus = can.Bus(**settings, ignore_config=True)
+        bus = can.Bus(**{**settings, "channel": channel}, ignore_config=True)
     except Exception as error:  # each vendor's library fails in its own way
         connection.send(str(error)[:1000].encode())
         return
@@ -87,7 +89,8 @@ def _relay_inward(bus: can.BusABC, connection: socket.socket) -> None:
             # slcan raises the first two for a garbled line.
             with contextlib.suppress(ValueError, IndexError, BlockingIOError):
                 message = bus.recv(timeout=0.1)
-                if message is not None:
+                # Some, such as gs_usb, hand back each frame sent, which would pass for a second commander's.
+                if message is not None and (message.is_rx or message.is_error_frame):
                     connection.send(bytes_of(message), socket.MSG_DONTWAIT)
     finally:
         os._exit(1)  # the adapter is gone: the closed socket tells the servo

@@ -1,6 +1,7 @@
 """Serial ports."""
 
 import contextlib
+import termios
 from contextlib import ExitStack
 
 import serial
@@ -12,7 +13,7 @@ def open_serial(port: str, baud: int, stack: ExitStack) -> serial.Serial:
     """A non-blocking port that no other Spinal can open."""
     try:
         line = stack.enter_context(serial.Serial(port, baud, timeout=0, exclusive=True))
-    except (serial.SerialException, ValueError) as error:
+    except (OSError, ValueError, termios.error) as error:  # pyserial wraps only some in its own
         raise Refused(
             f"cannot open {port} ({error}); check the cable, that no other program has it, "
             "and that you are in the group dialout"

@@ -1,12 +1,15 @@
 import errno
 import os
 import pty
+import queue
 import select
 import socket
+import termios
 import time
 import tty
 from contextlib import ExitStack
 
+import can
 import pytest
 
 from spinal import Refused
@@ -15,6 +18,7 @@ from spinal.common.kernels import bind, kernel
 from spinal.common.records import fill, record, table
 from spinal.drivers import buses, keyboard, sockets
 from spinal.drivers.frames import BUS_OFF, ERROR, EXTENDED, Frame
+from spinal.drivers.serial_port import open_serial
 from tests.host import FRAME
 
 
@@ -95,6 +99,41 @@ def test_any_python_can_interface_carries_frames_both_ways(stack):
     assert FRAME.unpack(connection.recv(16))[:2] == (0x12 | EXTENDED, 0)
     os.close(port), os.close(adapter)
     assert connection.recv(16) == b""
+
+
+class EchoingBus(can.BusABC):
+    """Like gs_usb, it goes by number and hands back each frame sent. Then a drive answers."""
+
+    def __init__(self, channel, **_):
+        self.reply_id, self.waiting = [0x11, 0x12][channel], queue.SimpleQueue()
+        super().__init__(channel)
+
+    def send(self, msg, timeout=None):
+        msg.is_rx = False
+        self.waiting.put(msg)
+        self.waiting.put(can.Message(arbitration_id=self.reply_id, is_extended_id=False))
+
+    def _recv_internal(self, timeout):
+        return self.waiting.get(), False
+
+
+def test_an_adapter_opens_by_number_and_its_echoes_are_dropped(stack, monkeypatch):
+    monkeypatch.setattr(can.interface, "_get_class_for_interface", lambda _: EchoingBus)
+    connection = buses.open_bus({"interface": "gs_usb", "channel": "1", "bitrate": 1_000_000}, 3, stack)
+    connection.settimeout(10)
+    connection.send(FRAME.pack(2, 8, b""))
+    assert FRAME.unpack(connection.recv(16))[0] == 0x12
+
+
+def test_a_serial_port_that_rejects_its_settings_is_refused(stack, monkeypatch):
+    def reject(*_):
+        raise termios.error(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(termios, "tcsetattr", reject)
+    far, port = pty.openpty()
+    with pytest.raises(Refused, match="Invalid argument"):
+        open_serial(os.ttyname(port), 921_600, stack)
+    os.close(far), os.close(port)
 
 
 @pytest.mark.parametrize(
