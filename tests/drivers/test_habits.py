@@ -199,6 +199,16 @@ def test_a_moteus_without_a_stored_gain_is_refused(bench):
     robot.assert_refuses("drive_setting", "elbow", "servo.pid_position.kd")
 
 
+@pytest.mark.parametrize("kd", [0, 0.7])
+def test_a_moteus_that_times_out_damps_as_its_last_command_did(kd):
+    pair = Pair("moteus/r4").enable()
+    assign(pair.host.setpoint, 0, 0, 2, 30, kd)
+    pair.tick(Order.COMMAND)
+    pair.tick(Order.POLL, 300)
+    left = pair.motor.drive.setpoint
+    assert (left.kp, left.torque, left.kd) == pytest.approx((0, 0, kd), abs=1e-5)
+
+
 def test_a_moteus_that_misses_replies_is_only_queried_or_damped():
     pair = pushing("moteus/r4")
     pair.frames(Order.COMMAND), pair.frames(Order.COMMAND)

@@ -34,11 +34,12 @@ def tend(motor: Motor, now_ns: int, _reply: Frame) -> bool:
     if is_too_hot(motor):
         trip(motor, TOO_HOT, now_ns)
     elif drive.enabled and is_starved(motor, now_ns):
+        motor.kept.kd = drive.setpoint.kd  # the firmware damps with the last command's kd scale
         trip(motor, 0, now_ns)
         motor.mode = wire.TIMED_OUT
     if motor.mode == wire.TIMED_OUT:
         most_kd = TIMEOUT_TORQUE_NM / max(abs(drive.velocity), 1e-9)
-        drive.setpoint.kd = min(motor.own[moteus.STORED_KD] / math.tau, most_kd)
+        drive.setpoint.kd = min(motor.kept.kd, most_kd)
     return False
 
 
