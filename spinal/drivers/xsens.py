@@ -114,7 +114,7 @@ FAMILY = ImuFamily(
     scan=scan,
     sample_bytes=66,  # with a counter and a status word
     rate_hz=400.0,
-    max_rate_hz=2000.0,
+    max_rate_hz=400.0,  # of orientation; only raw readings come faster
     setting="a quaternion or Euler angles, acceleration and rate of turn",
     verified="twenty real messages, decoded by the vendor's code",
 )

@@ -150,7 +150,7 @@ def test_xsens_matches_the_vendors_decoder_on_real_messages(shared):
     for case in vectors(shared, "xsens")["frames"]:
         reader = Reader("xsens")
         assert reader.feed(bytes.fromhex(case["bytes_hex"])) == ("gyro_rad_s" in case)
-        assert reader.state.doubted  # all were recorded before the filter had settled
+        assert reader.state.doubted  # all are from the first moments of measuring
         if "quat_wxyz" in case:
             assert reader.sample.orientation == pytest.approx(case["quat_wxyz"], abs=1e-6)
             continue
@@ -164,6 +164,14 @@ def xsens_message(*items):
     body = b"".join(struct.pack(f">HB{len(values)}f", key, 4 * len(values), *values) for key, values in items)
     body = bytes([0xFF, 0x36, len(body)]) + body
     return b"\xfa" + body + bytes([-sum(body) & 0xFF])
+
+
+@pytest.mark.parametrize(("status", "doubted"), [(0x2, False), (0x400003, False), (0x1800005, True)])
+def test_only_the_filters_bit_of_an_xsens_status_counts(status, doubted):
+    reader, body = Reader("xsens"), b"\xff\x36\x07\xe0\x20\x04" + status.to_bytes(4)
+    reader.state.doubted = not doubted
+    reader.feed(b"\xfa" + body + bytes([-sum(body) & 0xFF]))
+    assert reader.state.doubted == doubted
 
 
 def test_xsens_items_may_come_apart_and_north_east_down_is_turned_upright():

@@ -67,6 +67,11 @@ def test_a_stated_rate_or_baud_that_is_too_low_is_refused_with_the_fix(bench, na
         bench(imu={"driver": name, **stated})
 
 
+def test_a_rate_that_no_xsens_gives_its_orientation_at_is_refused(bench):
+    with pytest.raises(spinal.Refused, match="at most 400 Hz"):
+        bench(imu={"driver": "xsens", "rate_hz": 1000})
+
+
 @every_imu
 @pytest.mark.parametrize("actual", [{"rate_hz": 10}, {"rate_hz": 30}, {"baud": 9600}], ids=str)
 @pytest.mark.parametrize("after_s", [0, pytest.param(0.43, marks=pytest.mark.slow)])
