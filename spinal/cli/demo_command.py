@@ -3,13 +3,16 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spinal.cli.output import JsonOption, print_json
+from spinal.cli.output import FAILED, JsonOption, print_json
 from spinal.cli.run_command import perform, status_of, with_options_of_a_run
 from spinal.common.errors import Refused
+
+if TYPE_CHECKING:
+    from spinal.api.demo import Demo
 
 
 @with_options_of_a_run("sim", "read_only", "at_rest")
@@ -24,6 +27,9 @@ def demo(
     duration: Annotated[
         float | None, typer.Option(metavar="S", help="Of policy time. 8 by default, or 3 for the arm.")
     ] = None,
+    web: Annotated[
+        bool, typer.Option("--web", help="Open the dashboard on the simulated robot, until Ctrl-C.")
+    ] = False,
     as_json: JsonOption = False,
     **options: Any,
 ) -> None:
@@ -34,6 +40,9 @@ def demo(
     from spinal.api.demo import find_demo
 
     shown = find_demo(robot)
+    if web:
+        _refuse_with_web({"command": command, "duration": duration is not None, **options})
+        raise typer.Exit(0 if _serve(shown, policy, as_json) else FAILED)
     if command and shown.command is None:
         raise Refused(f"--command: the {robot} has a fixed target; leave the option out")
     if not options["gamepad"]:
@@ -55,3 +64,26 @@ def demo(
     else:
         print_summary(result, closing)
     raise typer.Exit(status_of(result))
+
+
+def _refuse_with_web(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if value:
+            raise Refused(f"--{name.replace('_', '-')}: does not apply with --web; leave one of them out")
+
+
+def _serve(shown: "Demo", policy: str | None, as_json: bool) -> bool:
+    from spinal.common.processes import name_process
+    from spinal.service.dashboard.opener import open_in_browser
+    from spinal.service.serving import serve_briefly
+
+    def announce(link: str) -> None:
+        if as_json:
+            print_json({"ok": True, "url": link})
+        else:
+            print(f"Open the dashboard: {link}\nCtrl-C ends the demo.", flush=True)
+            open_in_browser(link)
+
+    name_process("spinal")
+    policies = dict.fromkeys(shown.policy(each) for each in (policy, *shown.policies))
+    return serve_briefly(shown.robot, list(policies), announce)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from spinal.runtime.recording.folder import folder_of
 from spinal.runtime.robot_file import Robot
 from spinal.service import routes, streaming, transfers
+from spinal.service.dashboard.routes import page_routes
 from spinal.service.guard import Guard, refusal
 from spinal.service.link import Link
 from spinal.service.models import Denied, Order, Problem, in_words
@@ -30,11 +31,6 @@ A browser opens it with the subprotocols `spinal` and `token.TOKEN`.
 **A browser** logs in at `/login#token=TOKEN`. That page keeps the token in `localStorage` as `spinal-token`,
 gets a cookie that opens the page's files and nothing under `/api`, and goes to `/`.
 """
-
-
-def page_routes(robot: Robot) -> APIRouter:
-    """The dashboard's routes. Slow work belongs here, and not in them: they share a loop with the e-stop."""
-    return APIRouter()
 
 
 def make_app(link: Link, robot: Robot, uploads: Path, token: str, names: Sequence[str] = ()) -> ASGIApp:

@@ -161,6 +161,9 @@ class Status(BaseModel):
     command: tuple[float, float, float] = Field((0.0, 0.0, 0.0), description="As the policy gets it.")
     command_ranges: list[tuple[float, float]] | None = Field(None, description="Null if not known.")
     steerable: bool = Field(True, description="False if the command is an arm's target, not a velocity.")
+    target_m: tuple[float, float, float] | None = Field(
+        None, description="Where an arm's tip is to go, in the base's frame."
+    )
     policies: list[str] = []
     policy: str | None = None
     joints: dict[str, Joint] = Field({}, description="In the robot file's order. Empty with no devices open.")

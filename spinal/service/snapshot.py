@@ -6,6 +6,7 @@ import numpy as np
 
 from spinal.api.connection import Connection
 from spinal.common.records import as_array
+from spinal.policies.spec import PolicySpec
 from spinal.runtime.operator import sticks_can_steer
 from spinal.runtime.states import Phase, follows_policy
 from spinal.service.desk import Desk
@@ -51,6 +52,7 @@ class Snapshots:
             "policies": ["policy"],
             "policy": "policy",
             "steerable": sticks_can_steer(spec),
+            "target_m": _target_m(spec, phase, servo.status.command.tolist()),
             "joints": _joints(connection),
             "orientation": tuple(servo.imu.orientation.tolist()),
             "tilt_rad": float(connection.tilt_rad),
@@ -60,6 +62,12 @@ class Snapshots:
             seen["state"] = connection.state  # first: the cause is latched before the state shows it
             seen |= {"stop_cause": connection.stop_cause, "stop_message": connection.stop_message}
         return status.model_copy(update=seen)
+
+
+def _target_m(spec: PolicySpec, phase: Phase, command: list[float]) -> tuple[float, ...] | None:
+    if sticks_can_steer(spec):
+        return next((term.target_m for term in spec.observations if term.target_m), None)
+    return tuple(command) if follows_policy(phase) else None
 
 
 def _joints(connection: Connection) -> dict[str, Joint]:

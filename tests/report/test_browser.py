@@ -1,8 +1,6 @@
 """Pages in a real browser."""
 
 import io
-import os
-import shutil
 
 import numpy as np
 import pytest
@@ -12,26 +10,14 @@ import spinal
 from spinal.api.demo import find_demo
 from spinal.api.report import report
 from spinal.sim_harness import pages
+from tests.browser import browser  # noqa: F401
 from tests.report.recordings import HOSTILE
 
 pytestmark = pytest.mark.slow
-FLAGS = "gpu quic background-networking component-update sync"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("SPINAL_REQUIRE_SHARED") else pytest.skip)("needs chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=[f"--disable-{each}" for each in FLAGS.split()]
-        )
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser):  # noqa: F811
     """Fails the test on any message in the console, any dialog, and any request but for the page."""
     tab, problems = browser.new_page(), []
     for event in ("console", "pageerror", "dialog"):

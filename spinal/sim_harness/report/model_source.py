@@ -26,7 +26,7 @@ class Source(NamedTuple):
 def find_model(recording: Recording, given: Path | None) -> Source:
     robot, content = recording.robot, recording.attachments.get(MODEL)
     if given:
-        source = _load(given)
+        source = load_model(given)
         require_joints(source.model, robot.model_copy(update={"model": str(given)}))
         return source
     if content is None:
@@ -34,23 +34,31 @@ def find_model(recording: Recording, given: Path | None) -> Source:
     for path in (robot.model_path, recording.path.parent / robot.model_path.name) if robot.model else ():
         with contextlib.suppress(Refused, OSError):
             if path.is_file() and whole_model(path) == content:
-                return _with_joints(_load(path), recording, [])
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / MODEL
-        path.write_bytes(content)
-        missing: list[str] = []
-        try:
-            root = read_xml(path)
-            missing = _strip_urdf(root) if root.tag == "robot" else _strip_mjcf(root)
-            path.write_bytes(ElementTree.tostring(root))
-            source = _load(path)
-        except (Refused, RecursionError) as error:
-            reason = _lacking(missing) or f"cannot be read ({str(error).removeprefix(f'{path}: ')[:200]})"
-            return Source(None, f"The recorded model {reason}. {_ADVICE}")
+                return _with_joints(load_model(path), recording, [])
+    missing: list[str] = []
+    try:
+        source = bare_model(content, missing)
+    except Refused as error:
+        reason = _lacking(missing) or f"cannot be read ({error})"
+        return Source(None, f"The recorded model {reason}. {_ADVICE}")
     return _with_joints(source, recording, missing)
 
 
-def _load(path: Path) -> Source:
+def bare_model(content: bytes, missing: list[str]) -> Source:
+    """From a model's text alone. What it needs besides is added to `missing`."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / MODEL
+        path.write_bytes(content)
+        try:
+            root = read_xml(path)
+            missing += _strip_urdf(root) if root.tag == "robot" else _strip_mjcf(root)
+            path.write_bytes(ElementTree.tostring(root))
+            return load_model(path)
+        except (Refused, RecursionError) as error:
+            raise Refused(str(error).removeprefix(f"{path}: ")[:200]) from None
+
+
+def load_model(path: Path) -> Source:
     return Source(compile_model(read_model(path), path), None, read_xml(path).tag == "robot")
 
 

@@ -1,0 +1,63 @@
+// The top of the page: the state, why the robot stopped, and whether any of it is still true.
+import { byId, copy, list, mark, say, write } from "./dom.js";
+
+const MAX_WARNINGS = 3;
+const DETAILS = {
+  waiting: "Devices are not ready",
+  starting: "Checking the drives",
+  idle: "Drives are disabled",
+  arming: "Moving to the default pose",
+  ready: "Holding the default pose",
+  stopping: "Coming to rest",
+  damping: "Damping after a fault",
+  stopped: "Disabled until a reset",
+};
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const inWords = (cause) => capital(cause.replace("estop", "e-stop").replaceAll("_", " ").replace(/\b(imu|api)\b/, (word) => word.toUpperCase()));
+
+// Notices take their room from the robot's picture, so that the controls stay where they are.
+const above = [document.querySelector("header"), byId("notices")];
+const sizes = new ResizeObserver(() => requestAnimationFrame(() => {
+  document.body.style.setProperty("--above", `${above[0].offsetHeight + above[1].offsetHeight}px`);
+}));
+above.forEach((element) => sizes.observe(element));
+
+function title(text) {
+  if (document.title !== text) document.title = text;
+}
+
+export function showStatus(status) {
+  const { state, stop_cause: cause } = status;
+  mark(document.body, "link", "live");
+  mark(document.body, "state", state);
+  title(`${capital(state)} · ${status.robot}`);
+  write(byId("name"), status.robot);
+  say(byId("simulated"), status.simulated ? "Simulated" : null);
+  write(byId("state"), capital(state));
+  const reason = status.awaits_support ? "Support the robot, then confirm" : cause && `Cause: ${inWords(cause)}`;
+  write(byId("detail"), reason ?? DETAILS[state] ?? `Policy: ${status.policy ?? "active"}`);
+  if (!byId("lost").hidden) byId("lost").hidden = true;
+  say(byId("cause"), status.stop_message);
+  const lines = [...(status.waiting_for ? [`Waiting for ${status.waiting_for}`] : []), ...status.warnings];
+  list(byId("warnings"), lines.slice(0, MAX_WARNINGS), warning);
+  list(byId("other-warnings"), lines.slice(MAX_WARNINGS), warning);
+  say(byId("more"), lines.length > MAX_WARNINGS ? `${lines.length - MAX_WARNINGS} more` : null);
+}
+
+function warning(text) {
+  const { root } = copy("warning");
+  write(root, text);
+  return root;
+}
+
+/** `last` is the last status, if there was any. */
+export function showLost(last, ageS, isLoggedOut) {
+  mark(document.body, "link", "lost");
+  title("CONNECTION LOST");
+  write(byId("state"), "Connection lost");
+  write(byId("detail"), last ? `Was ${last.state} ${Math.max(1, Math.round(ageS))} s ago` : "The robot has not answered");
+  const why = isLoggedOut ? "The robot does not accept this browser's token." : "The robot may still be moving. Reconnecting…";
+  write(byId("lost-why"), why);
+  byId("lost").hidden = false;
+  byId("login").hidden = !isLoggedOut;
+}

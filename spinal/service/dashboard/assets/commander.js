@@ -1,0 +1,64 @@
+// The lease, and the velocity that is sent under it. Neither comes back by itself once it has ended.
+import { Refusal } from "./http.js";
+
+const PULSE_MS = 200, COMMAND_MS = 50;
+const HOLDER = matchMedia("(pointer: coarse)").matches ? "a phone's dashboard" : "a dashboard";
+
+/** As a gamepad's stick: through the part of the range that lies on its side. */
+function scaled(share, [low, high] = [-1, 1]) {
+  if (share === 0 || (share > 0 ? high <= 0 : low >= 0)) return 0;
+  const [near, far] = share > 0 ? [Math.max(low, 0), high] : [Math.min(high, 0), low];
+  return Math.min(Math.max(near + Math.abs(share) * (far - near), low), high);
+}
+
+export class Commander {
+  lease = null;
+  ranges = null;
+  #former = null;
+  #shares = [0, 0, 0];
+
+  constructor(link, changed) {
+    Object.assign(this, { link, changed });
+    setInterval(() => this.#pulse(), PULSE_MS);
+    setInterval(() => this.#shares.some(Boolean) && this.#command(), COMMAND_MS);
+    // A page that nobody sees must not keep others out.
+    addEventListener("visibilitychange", () => document.hidden && this.release());
+    addEventListener("pagehide", () => this.release());
+  }
+
+  async take() {
+    this.lease ??= (await this.link.ask({ action: "lease", holder: HOLDER })).lease;
+    document.hidden ? this.release() : this.changed();
+  }
+
+  release() {
+    this.#former = this.lease ?? this.#former;
+    this.lease = null;
+    this.#shares = [0, 0, 0];
+    this.#pulse();
+    this.changed();
+  }
+
+  order(action, fields) {
+    return this.link.ask({ action, lease: this.lease, ...fields });
+  }
+
+  steer(shares) {
+    const wasMoving = this.#shares.some(Boolean);
+    this.#shares = shares;
+    if (wasMoving !== shares.some(Boolean)) this.#command();
+  }
+
+  #command() {
+    const velocity = this.#shares.map((share, axis) => scaled(share, this.ranges?.[axis]));
+    if (this.lease) this.link.tell({ action: "command", lease: this.lease, velocity });
+  }
+
+  /** Either order shows that the robot still hears this page. Giving back an ended lease does nothing. */
+  #pulse() {
+    const { lease } = this, order = lease ? { action: "lease", lease } : { action: "release", lease: this.#former };
+    this.link.ask({ ...order, isPulse: true }).catch((error) => {
+      if (lease && lease === this.lease && error instanceof Refusal && error.code === "lease") this.release();
+    });
+  }
+}

@@ -1,0 +1,18 @@
+// Requests to the service, with the token that its login page left in this browser.
+export const token = () => localStorage.getItem("spinal-token") ?? "";
+
+export class Refusal extends Error {
+  constructor({ code, message }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export async function request(path, { lease, timeoutMs, ...options } = {}) {
+  const headers = { Authorization: `Bearer ${token()}`, ...(lease && { "Spinal-Lease": lease }) };
+  const response = await fetch(`api/${path}`, { signal: timeoutMs && AbortSignal.timeout(timeoutMs), ...options, headers });
+  if (!response.ok) throw new Refusal(await response.json());
+  return response;
+}
+
+export const read = async (path, timeoutMs) => (await request(path, { timeoutMs })).json();

@@ -1,0 +1,31 @@
+// Decides when a part of the page is redrawn, so that drawing leaves a phone's processor free for the e-stop.
+const BUSY_SHARE = 0.1; // of the time, for each part
+
+/** Returns a function that asks for a redraw. It comes at most `hz` times a second, and only in view. */
+export function painter(element, hz, paint) {
+  let inView = false, due = false, waiting = false, earliest = 0;
+
+  function frame() {
+    const began = performance.now();
+    waiting = due = false;
+    try {
+      paint();
+    } finally {
+      earliest = began + Math.max(1000 / hz - 10, (performance.now() - began) / BUSY_SHARE);
+    }
+  }
+
+  function ask() {
+    due = true;
+    if (waiting || !inView) return;
+    waiting = true;
+    setTimeout(() => requestAnimationFrame(frame), earliest - performance.now());
+  }
+
+  new IntersectionObserver((entries) => {
+    inView = entries.at(-1).isIntersecting;
+    if (due) ask();
+  }).observe(element);
+  new ResizeObserver(ask).observe(element);
+  return ask;
+}

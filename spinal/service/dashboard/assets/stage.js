@@ -1,0 +1,101 @@
+// The robot in 3D, from its joint angles and its IMU.
+import { byId, colour, onTheme, say } from "./dom.js";
+import { read } from "./http.js";
+import { painter } from "./painter.js";
+import { Scene, orbit, plus, pose, rotate, within } from "./scene.js";
+
+const LEVEL = [1, 0, 0, 0];
+const STILL_RAD = 0.003; // less than this moves no pixel
+const FOLLOWING = 0.15; // of the way, in each frame
+const heightsOf = (body, corners) => {
+  const up = within(body, [0, 0, 1]);
+  return corners.map(([x, y, z]) => body.place[2] + x * up[0] + y * up[1] + z * up[2]);
+};
+
+export class Stage {
+  #seen = null;
+  #last = null;
+  #path = [0, 0, 0];
+  #heading = null;
+  #height = null;
+
+  constructor() {
+    this.canvas = byId("scene");
+    this.redraw = painter(this.canvas, 25, () => this.scene && this.#seen && this.#paint());
+    onTheme(() => this.scene && this.#dress());
+  }
+
+  /** Once for each run of the service. After a failure, the next connection tries again. */
+  fetch(run) {
+    if (run === this.run) return;
+    this.run = run;
+    this.#load({ solids: [], note: "Loading the robot's shapes" });
+    read("dashboard/shapes").then((shapes) => run === this.run && this.#load(shapes), () => (this.run = null));
+  }
+
+  #load(shapes) {
+    say(byId("scene-note"), shapes.note);
+    byId("stage").classList.toggle("bare", !shapes.solids);
+    this.scene = this.#last = this.#heading = this.#height = null;
+    if (!shapes.bodies) return void (this.canvas.width = 0);
+    this.scene = new Scene(this.canvas, shapes, { ...shapes.style });
+    this.camera = { azimuth: shapes.floating ? -2.2 : shapes.style.azimuth, elevation: shapes.style.elevation };
+    orbit(this.canvas, this.camera, this.redraw);
+    this.#dress();
+  }
+
+  #dress() {
+    for (const name of ["sky", "tile", "shadow"]) {
+      this.scene.style[name] = colour(name).match(/\w\w/g).map((part) => parseInt(part, 16));
+    }
+    this.redraw();
+  }
+
+  show(angles, orientation, target) {
+    if (angles.includes(undefined)) return; // no device is open
+    const turn = orientation && Math.hypot(...orientation) > 0.5 ? orientation : LEVEL;
+    const numbers = [...angles, ...turn, ...(target ?? [])], before = this.#seen?.numbers;
+    if (before?.length === numbers.length && numbers.every((each, at) => Math.abs(each - before[at]) < STILL_RAD)) return;
+    this.#seen = { numbers, angles, turn, target };
+    this.redraw();
+  }
+
+  #paint() {
+    const { outline } = this.scene, { angles, turn, target } = this.#seen, { floating } = outline;
+    const poses = pose(outline, { place: [0, 0, 0], turn: floating ? turn : LEVEL }, angles);
+    const aim = floating ? this.#setDown(poses) : outline.centre;
+    const camera = { ...this.camera, azimuth: this.camera.azimuth + (floating ? this.#follow(turn) : 0), aim };
+    const half = (camera.azimuth - outline.style.azimuth) / 2; // the lamp goes round with the camera
+    this.scene.style.light = rotate([Math.cos(half), 0, 0, Math.sin(half)], outline.style.light);
+    const mark = target && plus(poses[0].place, rotate(poses[0].turn, target));
+    this.scene.draw(poses, camera, mark, Math.min(devicePixelRatio, 2));
+  }
+
+  /** Puts the lowest corner on the floor, takes it not to slip, and returns the robot's middle. */
+  #setDown(poses) {
+    const { solids } = this.scene.outline, heights = solids.map(({ body, corners }) => heightsOf(poses[body], corners));
+    const last = this.#last ?? { poses, heights };
+    let low = 0, high = 0, least = Infinity, planted;
+    heights.forEach((each, solid) => each.forEach((height, corner) => {
+      const both = height + last.heights[solid][corner];
+      if (both < least) [least, planted] = [both, [solids[solid].body, solids[solid].corners[corner]]];
+      low = Math.min(low, height);
+      high = Math.max(high, height);
+    }));
+    if (planted) {
+      const [from, to] = [last.poses, poses].map(({ [planted[0]]: body }) => plus(body.place, rotate(body.turn, planted[1])));
+      this.#path = plus(this.#path, plus(from, to, -1));
+    }
+    this.#path[2] = -low;
+    this.#last = { poses: [...poses], heights };
+    poses.forEach(({ place, turn }, body) => (poses[body] = { place: plus(place, this.#path), turn }));
+    this.#height += (this.#height === null ? 1 : FOLLOWING) * ((high - low) / 2 - this.#height);
+    return this.#path.with(2, this.#height);
+  }
+
+  /** The camera stays behind the robot, so that the sticks and the picture agree. */
+  #follow(turn) {
+    const [x, y] = rotate(turn, [1, 0, 0]), off = Math.atan2(y, x) - this.#heading;
+    return (this.#heading += (this.#heading === null ? 1 : FOLLOWING) * Math.atan2(Math.sin(off), Math.cos(off)));
+  }
+}

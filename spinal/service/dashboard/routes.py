@@ -1,0 +1,75 @@
+"""The page, its files, and what it needs to know of the robot. Nothing here waits in the event loop."""
+
+import asyncio
+import json
+import secrets
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Response
+
+from spinal.runtime.robot_file import Robot
+
+PACKAGE = Path(__file__).parents[2]
+FILES = [*Path(__file__).with_name("assets").iterdir(), PACKAGE / "sim_harness/report/scene.js"]
+TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+TRACING_S = 120.0
+
+
+def page_routes(robot: Robot) -> APIRouter:
+    router = APIRouter()
+    files = {path.name: (path.read_bytes(), TYPES[path.suffix]) for path in FILES if path.suffix in TYPES}
+    about = {
+        "run": secrets.token_hex(8),  # tells a page that reconnects whether its shapes still hold
+        "joints": list(robot.joints),
+        "wheels": [name for name, joint in robot.joints.items() if joint.continuous],
+        "has_imu": robot.imu is not None,
+        "has_rest_pose": any(joint.rest_rad is not None for joint in robot.joints.values()),
+        "warn_c": robot.safety.warn_temperature_c,
+        "stop_c": robot.safety.stop_temperature_c,
+    }
+    described = json.dumps(about)
+
+    @cache
+    def tracing() -> asyncio.Task[bytes]:
+        return asyncio.create_task(asyncio.to_thread(shapes_of, robot))
+
+    @router.get("/")
+    async def page() -> Response:
+        return await asset("index.html")
+
+    @router.get("/assets/{name}")
+    async def asset(name: str) -> Response:
+        if name not in files:
+            raise HTTPException(404)
+        content, kind = files[name]
+        return Response(content, headers={"Content-Security-Policy": POLICY}, media_type=kind)
+
+    @router.get("/api/dashboard/robot")
+    async def facts() -> Response:
+        return Response(described, media_type="application/json")
+
+    @router.get("/api/dashboard/shapes")
+    async def shapes() -> Response:
+        return Response(await asyncio.shield(tracing()), media_type="application/json")
+
+    return router
+
+
+def shapes_of(robot: Robot) -> bytes:
+    """As JSON, from another process: MuJoCo must never hold up, or bring down, the one that takes e-stops."""
+    note = "No picture, as the robot file names no model"
+    if robot.model:
+        command = [sys.executable, "-m", f"{__package__}.tracer", str(robot.path.absolute())]
+        text = robot.model_dump_json(exclude_none=True).encode()
+        try:
+            return subprocess.check_output(command, input=text, cwd=PACKAGE.parent, timeout=TRACING_S)
+        except (OSError, subprocess.SubprocessError):
+            note = "No picture, as the robot's model could not be read; see the service's log"
+    return json.dumps({"note": note}).encode()
