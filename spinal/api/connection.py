@@ -1,24 +1,33 @@
-"""A robot and its policy, connected and idle: on hardware, in live simulation or in lockstep."""
+"""A robot and its policies, connected and idle: on hardware, in live simulation or in lockstep."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spinal.common.errors import Refused, suggest
+from spinal.common.files import read_bytes
 from spinal.common.libc import SECOND, now_ns
 from spinal.common.processes import may_be_realtime
 from spinal.policies.file import PolicyFile, load_policy
+from spinal.policies.io import PolicyIO
+from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
 from spinal.runtime import live
+from spinal.runtime.assembly import room_for
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import Devices, open_devices, refuse_guesses
+from spinal.runtime.loader import MAX_FILE_BYTES, Loader
+from spinal.runtime.pilot import SignalSource
 from spinal.runtime.recording.recorder import Extras, Recorder
 from spinal.runtime.robot_file import Robot, as_robot
+from spinal.runtime.roster import Roster, name_policies
 from spinal.runtime.states import STATES
 from spinal.runtime.summary import Summary, summarise
 
@@ -65,13 +74,42 @@ class Connection(Controls):
     def __init__(
         self,
         controls: Controls,
+        roster: Roster,
         sleep: Callable[[float], None] = time.sleep,
         simulator: "Simulator | None" = None,
         recorder: Recorder | None = None,
     ) -> None:
         super().__init__(controls.robot, controls.spec, controls.servo, controls.clock)
         self.wait, self.simulator, self.recorder = sleep, simulator, recorder
-        self.read_only = False
+        self.read_only, self._roster = False, roster
+
+    @property
+    def policies(self) -> dict[str, PolicySpec]:
+        """Those that `switch` takes, by name."""
+        return self._roster.specs
+
+    @property
+    def policy(self) -> str:
+        """The name of the active policy. It changes with the call to `switch`."""
+        return self._roster.active[0]
+
+    @property
+    def spec(self) -> PolicySpec:
+        return self._roster.active[1]
+
+    def switch(self, name: str) -> None:
+        """A robot that is ready ramps to the new pose. One that runs blends into the new policy."""
+        self._roster.switch(name)
+
+    def load(self, policy: PolicyFile | Path | str, name: str | None = None) -> None:
+        """Check a file, warm it up and offer it, while the robot carries on. If refused, nothing changes."""
+        path = policy.path if isinstance(policy, PolicyFile) else Path(policy)
+        read = (lambda: policy.content) if isinstance(policy, PolicyFile) else None
+        name = path.stem if name is None else name
+        self._roster.load(path, read or (lambda: read_bytes(path, MAX_FILE_BYTES)), name)
+
+    def unload(self, name: str) -> None:
+        self._roster.unload(name)
 
     @property
     def warnings(self) -> list[str]:
@@ -81,7 +119,8 @@ class Connection(Controls):
     def arm(self) -> None:
         if self.read_only:
             raise Refused("arm: this connection only reads; connect again without read_only")
-        super().arm()
+        with self._roster.arming():
+            super().arm()
 
     def confirm_at_rest(self, default_pose: bool = False) -> None:
         super().confirm_at_rest(default_pose or self.simulator is not None)  # that is how it is set down
@@ -135,65 +174,104 @@ def as_policy(policy: PolicyFile | Path | str) -> PolicyFile:
 @contextmanager
 def connect(
     robot: Robot | Path | str,
-    policy: PolicyFile | Path | str,
+    policy: PolicyFile | Path | str | Sequence[PolicyFile | Path | str],
     sim: Simulation | None = None,
     terms: Terms | None = None,
     record: Path | str | bool = True,
     read_only: bool = False,
+    loadable: bool = False,
 ) -> Iterator[Connection]:
     """Nothing moves until `arm`. However the block ends, the drives end disabled; lockstep just halts.
 
     `record` is a file, or True to record any run on the wall clock automatically, or False.
     A `read_only` connection never arms, so it is allowed while the files still hold guesses.
+    Several policies are named by their files' stems, and the first is active. `loadable` allows `load`.
     """
-    robot, policy = as_robot(robot), as_policy(policy)
+    given = [policy] if isinstance(policy, PolicyFile | PathLike | str) else policy
+    robot, policies = as_robot(robot), list(name_policies([as_policy(each) for each in given]).values())
     if not isinstance(record, bool) and not Path(record).parent.is_dir():
         raise Refused(f"{record}: cannot be written, as its folder does not exist; give another path")
+    plan = _Plan(robot, policies, terms, record, loadable)
     with ExitStack() as stack:
         if sim is None:
-            if not read_only:
-                refuse_guesses(robot, policy)
-            deployment = Deployment(robot, policy, terms)
+            deployment = plan.deploy(checks=[] if read_only else [partial(refuse_guesses, robot)])
             live.prepare(deployment)
-            connection = _go_live(deployment, open_devices(robot, stack), record, Extras(), stack)
+            connection = _go_live(plan, deployment, open_devices(robot, stack), Extras(), stack)
         else:
-            connection = _simulate(robot, policy, sim, terms, record, stack)
+            connection = _simulate(plan, sim, stack)
         connection.read_only = read_only
         yield connection
 
 
+@dataclass(frozen=True)
+class _Plan:
+    robot: Robot
+    policies: list[PolicyFile]
+    terms: Terms | None
+    record: Path | str | bool
+    loadable: bool
+
+    def deploy(
+        self,
+        source: SignalSource | None = None,
+        checks: Sequence[Callable[[PolicyFile], None]] = (),
+        hooks: Sequence[Callable[[PolicyIO], None]] = (),
+    ) -> Deployment:
+        first, *others = self.policies
+        for check in checks:
+            check(first)
+        room = room_for(self.robot, [each.spec for each in self.policies], self.loadable)
+        deployment = Deployment(self.robot, first, self.terms, source, room)
+        deployment.checks += checks
+        deployment.hooks += hooks
+        deployment.before_step += hooks
+        for number, policy in enumerate(others, 1):
+            deployment.add(policy, number)
+        return deployment
+
+
 def _go_live(
-    deployment: Deployment, devices: Devices, record: Path | str | bool, extras: Extras, stack: ExitStack
+    plan: _Plan, deployment: Deployment, devices: Devices, extras: Extras, stack: ExitStack
 ) -> Connection:
     recorder = None
-    if record:
-        path, epoch_ns = None if record is True else Path(record), time.time_ns() - now_ns()
+    if plan.record:
+        path, epoch_ns = None if plan.record is True else Path(plan.record), time.time_ns() - now_ns()
+        extras = replace(extras, inputs=[*extras.inputs, *(each.path for each in plan.policies)])
         controls = Controls(deployment.robot, deployment.spec, deployment.servo, now_ns)
         recorder = Recorder(controls, deployment.policy.file, path, extras, epoch_ns)
         stack.enter_context(recorder.in_own_process())
-    return Connection(stack.enter_context(live.running(deployment, devices)), recorder=recorder)
+    running = stack.enter_context(live.running(deployment, devices, plan.loadable))
+    roster = stack.enter_context(closing(Roster(deployment, running.pidfds, running.loader, recorder)))
+    return Connection(running, roster, recorder=recorder)
 
 
-def _simulate(
-    robot: Robot,
-    policy: PolicyFile,
-    sim: Simulation,
-    terms: Terms | None,
-    record: Path | str | bool,
-    stack: ExitStack,
-) -> Connection:
+def _refuse_other_feet(feet: tuple[str, ...], policy: PolicyFile) -> None:
+    if policy.spec.feet not in ((), feet):
+        raise Refused(
+            f"{policy.path}: feet: the simulator passes on the contacts of {', '.join(feet) or 'none'}; "
+            "give this policy first, or simulate without truth"
+        )
+
+
+def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
     from spinal.sim_harness.attendant import Attendant
     from spinal.sim_harness.frame_log import FrameLog
+    from spinal.sim_harness.live import policy_delayer, simulated_devices
     from spinal.sim_harness.simulator import Simulator, Truth
     from spinal.sim_harness.viewer import open_viewer
 
+    robot, policy, record = plan.robot, plan.policies[0], plan.record
     wiring = as_robot(sim.wiring or robot)
-    simulator = sim.carried_on or Simulator(
-        wiring, policy.spec, sim.faults, sim.seed, sim.variation, sim.rope
+    feet = next((each.spec.feet for each in plan.policies if each.spec.feet), ()) if sim.truth else ()
+    spec = policy.spec.model_copy(update={"feet": policy.spec.feet or feet})
+    simulator = sim.carried_on or Simulator(wiring, spec, sim.faults, sim.seed, sim.variation, sim.rope)
+    deployment = plan.deploy(
+        Truth(simulator.world) if sim.truth else None,
+        [partial(_refuse_other_feet, feet)] if sim.truth else [],
+        [] if sim.lockstep else [policy_delayer(simulator)],
     )
-    deployment = Deployment(robot, policy, terms, Truth(simulator.world) if sim.truth else None)
     show = open_viewer(simulator.plant, stack) if sim.view else lambda: None
-    inputs = [robot.path, wiring.path, wiring.model_path, policy.path]
+    inputs = [robot.path, wiring.path, wiring.model_path, *(each.path for each in plan.policies)]
     log = stack.enter_context(FrameLog(Path(sim.frames), simulator, inputs)) if sim.frames else None
     about = {
         "lockstep": sim.lockstep,
@@ -214,15 +292,14 @@ def _simulate(
             recorder = Recorder(lockstep.controls, policy, Path(record), extras)
             lockstep.flushes.append(recorder.flush_if_due)
             stack.callback(recorder.finish)
-        return Connection(lockstep.controls, lockstep.advance, simulator, recorder)
+        loader = stack.enter_context(closing(Loader(deployment))) if plan.loadable else None
+        roster = Roster(deployment, loader=loader, recorder=recorder)
+        return Connection(lockstep.controls, roster, lockstep.advance, simulator, recorder)
 
-    from spinal.sim_harness.live import policy_delayer, simulated_devices
-
-    deployment.before_step.append(policy_delayer(simulator))
     devices = simulated_devices(robot, simulator, stack, log, show, lambda: live.prepare(deployment))
     done = threading.Event()
     stack.callback(done.set)  # after the runtime has ended: the robot is caught while it stops
-    connection = _go_live(deployment, devices, record, extras, stack)
+    connection = _go_live(plan, deployment, devices, extras, stack)
     connection.simulator, attendant = simulator, Attendant(connection, simulator.world.stage)
     threading.Thread(target=attendant.attend, args=(done,), daemon=True).start()
     return connection

@@ -5,7 +5,8 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,19 @@ def read_bytes(path: Path, limit: int) -> bytes:
     if len(content) > limit:
         raise Refused(f"{path}: larger than the limit of {limit:,} bytes; is it the right file?")
     return content
+
+
+@contextmanager
+def in_memory(content: bytes) -> Iterator[int]:
+    """A descriptor of a nameless file, to pass to another process."""
+    with os.fdopen(os.memfd_create("spinal"), "wb") as file:
+        file.write(content)
+        file.flush()
+        yield file.fileno()
+
+
+def content_of(descriptor: int) -> bytes:
+    return os.pread(descriptor, os.fstat(descriptor).st_size, 0)
 
 
 def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:

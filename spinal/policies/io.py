@@ -33,11 +33,15 @@ class PolicyIO(NamedTuple):
 
 def allocate_io(spec: PolicySpec) -> PolicyIO:
     """Views of one block that forked processes share, holding an upright robot and default targets."""
-    joints, observed = len(spec.joints), spec.observation_size()
-    ends = np.cumsum([joints, joints, joints, 4, 3, 3, 3, len(spec.feet), 3, joints, joints, joints])
-    singles = observed + spec.action_size()
+    io = allocate_sized(len(spec.joints), len(spec.feet), spec.observation_size(), spec.action_size())
+    io.target_position[:] = [joint.default_rad for joint in spec.resolved_joints()]
+    return io
+
+
+def allocate_sized(joints: int, feet: int, observed: int, actions: int) -> PolicyIO:
+    ends = np.cumsum([joints, joints, joints, 4, 3, 3, 3, feet, 3, joints, joints, joints])
+    singles = observed + actions
     *doubles, rest = np.split(shared_zeros(int(ends[-1]) + (singles + 1) // 2), ends)
     io = PolicyIO._make([*doubles, *np.split(rest.view(np.float32)[:singles], [observed])])
     io.orientation[0] = 1.0
-    io.target_position[:] = [joint.default_rad for joint in spec.resolved_joints()]
     return io

@@ -1,6 +1,9 @@
 """Fills the servo's memory from a robot file and a policy's spec. Joints meet by name."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from spinal.common import hooks, rotations
 from spinal.common.libc import MILLISECOND, SECOND
@@ -9,22 +12,44 @@ from spinal.drivers.drive import Drive
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader
 from spinal.drivers.sockets import RECEIVE_LIMIT
-from spinal.policies.io import PolicyIO, allocate_io
+from spinal.policies.io import PolicyIO, allocate_sized
 from spinal.policies.spec import PolicySpec, ResolvedJoint
-from spinal.runtime import linkage_layout, memory
+from spinal.runtime import linkage_layout, memory, switching
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
+from spinal.runtime.profiles import SLOTS, Profile, Room, Stance
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
 
 RING_S = 2.0
+SPARE_STEPS = 4
 OTHER_FRAMES = 16_384  # two seconds of a full bus
 IMU_RING_BYTES = 1 << 19
+FOR_LOADS = Room(SLOTS, joints=0, feet=16, observed=2048, actions=128, rate_hz=0.0)
 
 
-def assemble(robot: Robot, spec: PolicySpec) -> Servo:
-    """The pair must have passed `compatibility.review`."""
-    servo = lay_out(robot, spec)
+def room_for(robot: Robot, specs: Sequence[PolicySpec], loadable: bool = False) -> Room:
+    rooms = [
+        Room(
+            len(specs),
+            len(each.joints),
+            len(each.feet),
+            each.observation_size(),
+            each.action_size(),
+            each.rate_hz,
+        )
+        for each in specs
+    ]
+    if loadable or len(specs) > 1:  # each switch adds a step
+        rooms.append(rooms[0]._replace(rate_hz=robot.servo_hz))
+    if loadable:
+        rooms.append(FOR_LOADS._replace(joints=len(robot.joints)))
+    return Room._make(map(max, zip(*rooms, strict=True)))
+
+
+def assemble(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
+    """The pair must have passed `compatibility.review`. The policy is number 0, and active."""
+    servo = lay_out(robot, spec, room or room_for(robot, [spec]))
     for entry, joint in zip(robot.joints.values(), servo.joints, strict=True):
         servo.drives[joint.drive].encoder = hooks.address_of(entry.family.encode, Drive, Frame, int)
         servo.drives[joint.drive].decoder = hooks.address_of(entry.family.decode, Drive, Frame)
@@ -33,15 +58,25 @@ def assemble(robot: Robot, spec: PolicySpec) -> Servo:
     return servo
 
 
-def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
-    """Without its drivers, so it is quick to make and must not tick."""
+def install(servo: Servo, robot: Robot, spec: PolicySpec, number: int) -> None:
+    """Fill a free slot, so that the servo can switch to this policy. It may be ticking."""
+    own, slot = lay_out(robot, spec), number % len(servo.profiles)
+    own.profiles[0].form.number = number
+    as_array(servo.stances).reshape(len(servo.profiles), -1)[slot] = own.stances
+    servo.profiles[slot] = own.profiles[0]
+
+
+def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
+    """Without its drivers, so it must not tick. Without `room` it has no rings, and is quick to make."""
     frames = sum(entry.family.frames_per_tick for entry in robot.joints.values())
     hinges = robot.imu.behind if robot.imu else {}
     by_bus, count = robot.joints_by_bus(), len(robot.joints)
-    ring, io = round(RING_S * robot.servo_hz), allocate_io(spec)
+    ring, room = round(RING_S * robot.servo_hz) if room else 0, room or room_for(robot, [spec])
+    io = allocate_sized(room.joints, room.feet, room.observed, room.actions)
+    io.target_position[: len(spec.joints)] = [joint.default_rad for joint in spec.resolved_joints()]
     linked = linkage_layout.linked_names(robot)
     servo = Servo(
-        settings=_settings(robot, spec),
+        settings=_settings(robot),
         status=record(memory.Status),
         mailbox=record(memory.Requests),
         joints=table(Joint, count),
@@ -53,6 +88,8 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
         buses=table(memory.Bus, len(by_bus)),
         imu=record(memory.Imu),
         hinges=table(memory.Hinge, len(hinges)),
+        profiles=table(Profile, room.slots),
+        stances=table(Stance, room.slots * (count + len(linked))),
         link=record(memory.PolicyLink),
         io=io,
         inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
@@ -60,7 +97,7 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
         outbox=table(Frame, frames),
         tick_samples=table(memory.TickSample, ring),
         joint_samples=table(memory.JointSample, ring * count),
-        tape=_tape(io, ring * frames, round(RING_S * spec.rate_hz) + 4),
+        tape=_tape(io, ring * frames, round(RING_S * room.rate_hz) + SPARE_STEPS if ring else 0),
     )
     _seat_on_buses(servo, robot)
     for hinge, (name, axis) in zip(servo.hinges, hinges.items(), strict=True):
@@ -76,7 +113,24 @@ def lay_out(robot: Robot, spec: PolicySpec) -> Servo:
     fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
     fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
+    _fill_profile(servo, robot, spec)
+    switching.adopt(servo, 0)
     return servo
+
+
+def _fill_profile(servo: Servo, robot: Robot, spec: PolicySpec) -> None:
+    """The first slot, from the joints."""
+    profile, period_ns = servo.profiles[0], SECOND / spec.rate_hz
+    fill(
+        profile, period_ns=round(period_ns), timeout_ns=round(robot.safety.policy_timeout_periods * period_ns)
+    )
+    fill(profile.form, joints=len(spec.joints), feet=len(spec.feet))
+    fill(profile.form, observed=spec.observation_size(), actions=spec.action_size())
+    low, high = np.transpose(spec.command_ranges or [(-math.inf, math.inf)] * 3)
+    fill(profile.commands, low=low, high=high)
+    for stance, joint in zip(servo.stances, [*servo.joints, *servo.motors], strict=False):
+        shared = Stance.__annotations__.keys() & Joint.__annotations__.keys()
+        fill(stance, **{name: getattr(joint, name) for name in shared}, torque_nm=joint.limits.torque_nm)
 
 
 def _fill_joints(servo: Servo, robot: Robot, spec: PolicySpec) -> None:
@@ -109,15 +163,15 @@ def _tape(io: PolicyIO, frames: int, steps: int) -> memory.Tape:
     fields = (getattr(io, name) for name in memory.StepArrays._fields)
     return memory.Tape(
         written=record(memory.Written),
-        received=table(Frame, frames + OTHER_FRAMES),
+        received=table(Frame, frames and frames + OTHER_FRAMES),
         sent=table(Frame, frames),
-        imu_bytes=shared_zeros(IMU_RING_BYTES, "uint8"),
+        imu_bytes=shared_zeros(frames and IMU_RING_BYTES, "uint8"),
         steps=table(memory.StepSample, steps),
         step_arrays=memory.StepArrays._make(shared_zeros((steps, len(each)), each.dtype) for each in fields),
     )
 
 
-def _settings(robot: Robot, spec: PolicySpec) -> Settings:
+def _settings(robot: Robot) -> Settings:
     safety, settings = robot.safety, record(Settings)
     for name, value in safety:
         stem, _, unit = name.rpartition("_")
@@ -128,8 +182,6 @@ def _settings(robot: Robot, spec: PolicySpec) -> Settings:
     fill(
         settings,
         period_ns=robot.period_ns,
-        policy_period_ns=round(SECOND / spec.rate_hz),
-        policy_timeout_ns=round(safety.policy_timeout_periods * SECOND / spec.rate_hz),
         servo_silence_ns=servo_silence_ns(robot),
         run_for_ns=NEVER,
         needs_support=robot.needs_support,

@@ -55,8 +55,12 @@ class JointState(NamedTuple):
 
 class Controls:
     def __init__(self, robot: Robot, spec: PolicySpec, servo: Servo, clock: Callable[[], int]) -> None:
-        self.robot, self.spec, self.servo, self.clock = robot, spec, servo, clock
+        self.robot, self._spec, self.servo, self.clock = robot, spec, servo, clock
         self._mailbox, self._arm_asked_ns = servo.mailbox, -NEVER
+
+    @property
+    def spec(self) -> PolicySpec:
+        return self._spec
 
     def estop(self) -> None:
         """Damp now, then disable. Latches until `reset`."""

@@ -1,16 +1,19 @@
 """The live servo loop: the tick, between the clock and the sockets. It runs without Python or the GIL."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import numpy as np
 
 from spinal.common import libc
 from spinal.common.kernels import inner, kernel
 from spinal.common.libc import MICROSECOND
-from spinal.common.records import Record, Table, fill, record, table
+from spinal.common.records import Integers, Record, Table, fill, record, table
 from spinal.drivers import sockets
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.drivers.sockets import Batch, Port
 from spinal.runtime import tick
 from spinal.runtime.memory import Servo
+from spinal.runtime.profiles import SLOTS
 from spinal.runtime.telemetry import sample_of
 
 SPIN_NS = 60 * MICROSECOND  # about what a wake-up comes late
@@ -19,7 +22,7 @@ RETRY_NS = 250 * MICROSECOND  # time for two frames to leave a full queue
 
 class Pace(Record):
     imu_descriptor: int  # -1 without an IMU
-    question_bell: int
+    question_bells: Annotated[Integers, np.int64, SLOTS]
     answer_bell: int
     policy_wait_ns: int
     deadline_ns: int
@@ -46,7 +49,7 @@ def connect(servo: Servo, bus_descriptors: list[int], imu_descriptor: int = -1) 
     count = len(servo.buses)
     inbox, outbox = sockets.batch_around(servo.inbox, True), sockets.batch_around(servo.outbox, False)
     wires = Wires(record(Pace), table(Port, count), table(Backlog, count), inbox, outbox)
-    fill(wires.pace, imu_descriptor=imu_descriptor, question_bell=-1, answer_bell=-1)
+    fill(wires.pace, imu_descriptor=imu_descriptor, question_bells=-1, answer_bell=-1)
     for bus, descriptor in enumerate(bus_descriptors):
         fill(wires.ports[bus], descriptor=descriptor, bus=bus)
     return wires
@@ -108,7 +111,7 @@ def _ask_policy(servo: Servo, pace: Pace, now_ns: int) -> None:
     spin = link.waiting_on_cpu >= 0 and link.waiting_on_cpu != libc.current_cpu()
     libc.fence()
     link.asked += 1
-    libc.ring(pace.question_bell)
+    libc.ring(pace.question_bells[link.policy % len(servo.profiles)])
     while libc.monotonic_ns() < deadline_ns and link.answered != link.asked:
         if not spin:
             libc.await_ring(pace.answer_bell, deadline_ns)

@@ -1,28 +1,21 @@
-"""A robot and a policy, checked against each other, loaded and warmed up. Nothing is opened yet."""
+"""A robot and its policies, checked against each other, loaded and warmed up. Nothing is opened yet."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from contextlib import AbstractContextManager, nullcontext
 
 from spinal.common.errors import Refused
-from spinal.common.records import put_text
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
-from spinal.policies.runner import Policy
 from spinal.policies.user_terms import TermFunction
-from spinal.runtime.assembly import assemble
+from spinal.runtime.assembly import assemble, install, room_for
 from spinal.runtime.compatibility import review
-from spinal.runtime.estimator.source import Estimator
+from spinal.runtime.estimator.memory import Legs
+from spinal.runtime.pilot import Pilot, SignalSource
+from spinal.runtime.profiles import Room
 from spinal.runtime.robot_file import Robot
 
 MAX_PROBLEMS = 12
-
-
-class SignalSource(Protocol):
-    """Fills inputs of the policy that the robot's own sensors do not give."""
-
-    signals: frozenset[str]
-
-    def __call__(self, io: PolicyIO) -> None: ...
+_SIZES = {"feet": "feet", "observed": "observed values", "actions": "outputs"}
 
 
 def refuse(problems: list[str]) -> None:
@@ -32,7 +25,7 @@ def refuse(problems: list[str]) -> None:
 
 
 class Deployment:
-    """Serves one run: `servo` holds that run's state."""
+    """Serves one run: `servo` holds that run's state. `spec`, `policy` and `before_step` are the first's."""
 
     def __init__(
         self,
@@ -40,52 +33,63 @@ class Deployment:
         policy: PolicyFile,
         terms: Mapping[str, TermFunction] | None = None,
         source: SignalSource | None = None,
+        room: Room | None = None,
     ) -> None:
+        """`room` is for further policies."""
         if robot.workspace:
             from spinal.runtime.workspace_model import with_skeleton  # MuJoCo is slow to import
 
             robot = with_skeleton(robot)
-        provided = source.signals if source else frozenset()
-        found = review(robot, policy.spec, provided)
+        self.robot, self.spec, self._terms, self._source = robot, policy.spec, terms, source
+        self.checks: list[Callable[[PolicyFile], None]] = []  # that each further policy must pass
+        self.hooks: list[Callable[[PolicyIO], None]] = []  # that each further policy calls before a step
+        legs = self._review(policy)
+        self.room = room or room_for(robot, [policy.spec])
+        self.servo = assemble(robot, policy.spec, self.room)
+        first = Pilot(robot, self.servo, policy, 0, terms)
+        first.equip(legs, source)
+        self.pilots = {0: first}  # by slot; those that run in this process, or in a fork of it
+        self.policy, self.before_step = first.policy, first.before_step
+
+    def _review(self, policy: PolicyFile) -> Legs | None:
+        found = review(self.robot, policy.spec, self._source.signals if self._source else frozenset())
         refuse(found.problems)
-        self.robot, self.spec = robot, policy.spec
-        self.servo = assemble(robot, policy.spec)
-        self.policy = Policy(policy, self.servo.io, terms)
-        self.before_step: list[Callable[[PolicyIO], None]] = [source] if source else []
-        if found.legs:  # first, so that a source replaces those of its signals that it has
-            self.before_step.insert(0, Estimator(found.legs, self.servo))
-        if "tip_position" in self.spec.signals() - provided:
-            self.before_step.append(self._tip_locator())
-        self._screen = self._guard() if robot.workspace else None
-        self._run = 0
+        return found.legs
 
-    def _guard(self) -> Callable[[int], None]:
-        from spinal.runtime.workspace import Guard
+    def prepare(
+        self,
+        policy: PolicyFile,
+        number: int,
+        confined: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> Pilot:
+        """A further policy. Its network is loaded and run within `confined`."""
+        for check in self.checks:
+            check(policy)
+        try:
+            legs = self._review(policy)
+        except Refused as refusal:
+            raise Refused(f"{policy.path}: does not fit the robot\n{refusal}") from None
+        needed = room_for(self.robot, [policy.spec])
+        for name, words in _SIZES.items():
+            if (size := getattr(needed, name)) > (most := getattr(self.room, name)):
+                raise Refused(
+                    f"{policy.path}: has {size:,} {words}, and a policy that is loaded later may have "
+                    f"{most:,}; give it at the start"
+                )
+        with confined():
+            pilot = Pilot(self.robot, self.servo, policy, number, self._terms)
+        pilot.equip(legs, self._source)
+        pilot.before_step += self.hooks
+        return pilot
 
-        return Guard(self.robot, self.servo).screen
+    def install(self, pilot: Pilot) -> None:
+        """Let the servo switch to it. Its slot must be free."""
+        install(self.servo, self.robot, pilot.file.spec, pilot.number)
+        self.pilots[pilot.slot] = pilot
 
-    def _tip_locator(self) -> Callable[[PolicyIO], None]:
-        from spinal.runtime.model import TipLocator
-
-        standing = zip(self.robot.joints, self.servo.joints, strict=True)
-        joints = [joint.name for joint in self.spec.resolved_joints()]
-        held = {name: joint.standing.position for name, joint in standing}
-        return TipLocator(self.robot, joints, self.spec.tip or "", held)
+    def add(self, policy: PolicyFile, number: int) -> None:
+        self.install(self.prepare(policy, number))
 
     def answer(self, run: int) -> bool:
-        """One policy step on the servo's question. False if it failed; the link then holds the reason."""
-        try:
-            if run != self._run:
-                self._run = run
-                self.policy.reset()
-            for source in self.before_step:
-                source(self.servo.io)
-            if self.policy.step():
-                if self._screen:
-                    self._screen(run)
-                return True
-            problem = self.policy.problem()
-        except Exception as error:  # a user's term can raise anything
-            problem = f"{type(error).__name__}: {error}"
-        put_text(self.servo.link.problem, problem)
-        return False
+        """A step of the policy that the servo has asked."""
+        return self.pilots[self.servo.link.policy % self.room.slots].answer(run)

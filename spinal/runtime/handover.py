@@ -7,6 +7,7 @@ from spinal.common.kernels import inner
 from spinal.runtime import telemetry
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.memory import NEVER, Servo, Status
+from spinal.runtime.profiles import Ranges
 from spinal.runtime.states import Phase, follows_policy
 
 LARGEST_TARGET = 1e9
@@ -15,14 +16,20 @@ LARGEST_TARGET = 1e9
 @inner
 def begin_run(servo: Servo) -> None:
     policy, now_ns, period_ns = servo.status.policy, servo.status.now_ns, servo.settings.period_ns
-    policy.run, policy.steps = policy.run + 1, 0
-    policy.started_ns, policy.ended_ns, policy.targets_ns = now_ns, NEVER, now_ns
-    # An IMU's heading is arbitrary, and training starts facing along x.
-    policy.heading_rad = rotations.heading_rad(servo.imu.orientation)
-    servo.link.due_ns = (now_ns // period_ns + 1) * period_ns
+    policy.started_ns, policy.ended_ns, servo.link.under_way = now_ns, NEVER, False
+    restart_policy(servo, (now_ns // period_ns + 1) * period_ns)
     rotations.store(servo.status.last_command, (0.0, 0.0, 0.0))
     for joint in servo.joints:
-        joint.from_policy = joint.target
+        joint.from_policy, joint.blend.span_ns = joint.target, 0
+
+
+@inner
+def restart_policy(servo: Servo, due_ns: int) -> None:
+    policy = servo.status.policy
+    policy.run, policy.steps, policy.targets_ns = policy.run + 1, 0, servo.status.now_ns
+    # An IMU's heading is arbitrary, and training starts facing along x.
+    policy.heading_rad = rotations.heading_rad(servo.imu.orientation)
+    servo.link.due_ns = due_ns
 
 
 @inner
@@ -41,7 +48,7 @@ def write_question(servo: Servo) -> bool:
         policy.late = link.asked
         return False
     link.due_ns += ((status.now_ns - link.due_ns) // period_ns + 1) * period_ns
-    link.run, policy.asked_ns = policy.run, status.now_ns
+    link.policy, link.run, policy.asked_ns = policy.form.number, policy.run, status.now_ns
     write_state(servo)
     _write_readings(servo)
     return True
@@ -74,30 +81,39 @@ def write_state(servo: Servo) -> None:
     sign = math.copysign(1.0, w)  # q and -q are one rotation, but not one observation
     rotations.store(io.orientation, (sign * w, sign * x, sign * y, sign * z))
     rotations.store(io.angular_velocity, servo.imu.angular_velocity)
-    _update_command(status, servo.settings.settle_ns // 2)
+    _update_command(status, servo.settings.commands, servo.settings.settle_ns // 2)
     rotations.store(io.command, status.command)
 
 
 @inner
-def _update_command(status: Status, easing_ns: int) -> None:
+def _update_command(status: Status, ranges: Ranges, easing_ns: int) -> None:
     """A stop eases the command out: a step from full speed to zero can topple a robot."""
     requests, left = status.requests, max(0.0, 1.0 - (status.now_ns - status.entered_ns) / easing_ns)
     commanded = status.now_ns <= requests.command_until_ns and requests.commands != status.spent_commands
     for axis in range(3):
         if status.phase == Phase.RUNNING:
-            status.command[axis] = status.last_command[axis] = requests.command[axis] if commanded else 0.0
+            asked = _within_range(requests.command[axis], ranges.low[axis], ranges.high[axis])
+            status.command[axis] = status.last_command[axis] = asked if commanded else 0.0
         else:
             status.command[axis] = left * status.last_command[axis]
+
+
+@inner
+def _within_range(asked: float, low: float, high: float) -> float:
+    """The command may have been meant for another policy. It is never made faster, nor reversed."""
+    nearest = min(max(asked, low), high)
+    return nearest if min(asked, 0.0) <= nearest <= max(asked, 0.0) else 0.0
 
 
 @inner
 def take_answer(servo: Servo) -> None:
     status, link, io, policy = servo.status, servo.link, servo.io, servo.status.policy
     policy.taken = link.asked
+    telemetry.record_step(servo)
     if not follows_policy(status.phase) or link.run != policy.run:
         return
     sound = not link.failed
-    for index in range(len(io.target_position)):
+    for index in range(policy.form.joints):
         size = abs(io.target_position[index]) + abs(io.target_velocity[index]) + abs(io.target_torque[index])
         sound &= size < LARGEST_TARGET
     if not sound:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from spinal.common.libc import now_ns
 from spinal.common.processes import STOP_SIGNALS, Child
@@ -16,34 +17,53 @@ from spinal.runtime.controls import Controls
 from spinal.runtime.cycle import Wires, connect
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import Devices, poll_switches, read_switches
+from spinal.runtime.loader import Loader
 from spinal.runtime.states import Phase
 
 SWITCH_INTERVAL_S = 0.0002  # how long an e-stop thread waits for the GIL; Python's default is 5 ms
 
 
 def prepare(deployment: Deployment) -> None:
-    """Compile the kernels. That is slow the first time, so it comes before any device is opened."""
+    """Time the policies and compile the kernels, which is slow once. It comes before any device is opened."""
+    for pilot in deployment.pilots.values():
+        if not pilot.step_ns:
+            pilot.refuse_if_slow()
     wires = connect(deployment.servo, [])
     watchdog.compile_kernels(deployment.servo, wires)
-    policy_process.bind_kernels(deployment.servo.link, wires.pace)
+    policy_process.bind_kernels(deployment.pilots[0], wires.pace)
+
+
+class LiveControls(Controls):
+    """With the processes behind the policies."""
+
+    pidfds: dict[int, int]  # by the policy's number
+    loader: Loader | None = None
 
 
 @contextmanager
-def running(deployment: Deployment, devices: Devices) -> Iterator[Controls]:
-    """Start the servo and the policy, idle. However the block ends, the drives end disabled."""
+def running(deployment: Deployment, devices: Devices, loadable: bool = False) -> Iterator[LiveControls]:
+    """Start the servo and the policies, idle. However the block ends, the drives end disabled."""
     prepare(deployment)
     servo, supervisor = deployment.servo, os.getpid()
-    controls = Controls(deployment.robot, deployment.spec, servo, now_ns)
+    controls = LiveControls(deployment.robot, deployment.spec, servo, now_ns)
     wires = connect(servo, devices.buses, devices.imu)
     pace = wires.pace
     with ExitStack() as stack:
-        bells = [os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in range(2)]
+        bells = [os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in range(len(servo.profiles) + 1)]
         for bell in bells:
             stack.callback(os.close, bell)
-        pace.question_bell, pace.answer_bell = bells
+        pace.question_bells[: len(servo.profiles)], pace.answer_bell = bells[:-1], bells[-1]
         pace.policy_wait_ns = policy_wait_ns(deployment.robot)
-        policy = Child("spinal-policy", lambda: policy_process.serve(deployment, pace, supervisor), bells)
-        stack.callback(policy.end, grace_s=0)
+        controls.pidfds = {}
+        for number, pilot in deployment.pilots.items():
+            policy = Child("spinal-policy", partial(policy_process.serve, pilot, pace, supervisor), bells)
+            stack.callback(policy.end, grace_s=0)
+            controls.pidfds[number] = policy.pidfd
+        if loadable:
+            controls.loader = Loader(
+                deployment, lambda new: policy_process.serve(new, pace, os.getppid()), bells
+            )
+            stack.callback(controls.loader.close)
         pace.beat_ns = now_ns()
         # The watchdog's thread starts after the fork, so it cannot vouch for the supervisor at once.
         servo.mailbox.supervised_until_ns = now_ns() + servo.settings.setup_timeout_ns

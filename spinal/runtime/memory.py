@@ -14,6 +14,7 @@ from spinal.drivers.imu import Chunk, ImuReader, ImuSample
 from spinal.policies.io import PolicyIO
 from spinal.runtime.ankle import Ankle
 from spinal.runtime.faults import Fault
+from spinal.runtime.profiles import Form, Profile, Ranges, Stance
 from spinal.runtime.states import Events
 
 NEVER = 1 << 62
@@ -23,6 +24,7 @@ MAX_LINKED = 8  # joints in one linkage
 class Settings(Record):
     period_ns: int
     policy_period_ns: int
+    commands: Ranges  # that the policy takes
     run_for_ns: int
     needs_support: bool
     has_imu: bool
@@ -60,6 +62,8 @@ class Requests(Record):
     rests_at_default: bool  # where the robot file states no rest pose
     arm: int
     start: int
+    policy: int  # no counter: the number of the policy that is wanted
+    abandoned: int  # a question that will get no answer, because its policy hung and was ended
     commands: int
     command: Vector
     command_until_ns: int
@@ -97,6 +101,15 @@ class Stretch(Record):
     reported_rad: float  # the integral of the speed
     ratio: float  # of that to the change, in the last stretch that could tell
     doubts: int  # stretches in a row that were too fast or, if negative, too slow
+
+
+class Blend(Record):
+    """From the target that the last policy left, to the new one's."""
+
+    start: Setpoint
+    distance_rad: float
+    began_ns: int
+    span_ns: int  # 0 without a blend
 
 
 class Joint(Record):
@@ -141,6 +154,7 @@ class Joint(Record):
     ramp_anchor_rad: float
     ramp_to: Setpoint
     from_policy: Setpoint
+    blend: Blend
     target: Setpoint
     target_speed: float
     commanded_torque: float
@@ -216,7 +230,9 @@ class PolicyLink(Record):
     """The policy's arrays belong to the policy from `asked += 1` until `answered` catches up."""
 
     asked: int
+    policy: int  # whom the question is for
     run: int  # of the question; a new one resets the policy
+    under_way: bool  # the run took over from another policy's
     tick: int  # of the question; the rings hold the sensors' readings up to and including it
     due_ns: int
     answered: int
@@ -229,6 +245,7 @@ class PolicyLink(Record):
 
 
 class PolicyClock(Record):
+    form: Form
     run: int
     started_ns: int
     ended_ns: int
@@ -278,6 +295,8 @@ class Status(Record):
     backlog_ns: int
     moving_ns: int
     ramp_ns: int
+    shifted_ns: int  # when a robot that is ready reaches the pose of a new policy
+    start_held: bool  # until then
     policy: PolicyClock
     counters: Counters
 
@@ -296,6 +315,7 @@ class TickSample(Record):
     requests: Requests
     run_for_ns: int
     answered: int
+    policy: Form
     written: Written
     sent: bool
     phase: int
@@ -358,8 +378,10 @@ class Servo(NamedTuple):
     buses: Table[Bus]
     imu: Imu
     hinges: Table[Hinge]
+    profiles: Table[Profile]  # a policy's slot is its number modulo their count
+    stances: Table[Stance]  # for each slot, a row for each joint and then each of `motors`
     link: PolicyLink
-    io: PolicyIO
+    io: PolicyIO  # each policy uses the start of each array
     inbox: Table[Frame]
     imu_bytes: Chunk
     outbox: Table[Frame]

@@ -5,7 +5,7 @@ import math
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.drive import Order
-from spinal.runtime import handover, linkage, preflight, targets, torque
+from spinal.runtime import handover, linkage, preflight, switching, targets, torque
 from spinal.runtime.faults import Cause, damps, report
 from spinal.runtime.memory import NEVER, Joint, Servo, Status
 from spinal.runtime.sensing import is_silent
@@ -47,7 +47,11 @@ def _read_requests(status: Status) -> None:
     if hurried or events.has_cause:
         status.hurried_ns = min(status.hurried_ns, status.now_ns + (0 if hurried else STRAINED_NS))
     events.stop = hurried or events.has_cause or asked.stop != earlier.stop
-    events.start, events.reset = asked.start != earlier.start, asked.reset != earlier.reset
+    status.start_held = (status.start_held or asked.start != earlier.start) and status.phase == Phase.READY
+    events.start = (
+        status.start_held and status.now_ns >= status.shifted_ns and not switching.is_pending(status)
+    )
+    events.reset = asked.reset != earlier.reset
     events.arm = asked.arm != earlier.arm and status.now_ns - status.arm_requested_ns > FRESH_ARM_NS
     if asked.arm != earlier.arm:
         status.arm_requested_ns = status.now_ns
@@ -98,7 +102,7 @@ def _enter(servo: Servo, phase: int) -> None:
     if phase == Phase.LISTENING:
         status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns
     elif phase == Phase.ARMING:
-        status.hurried_ns, status.supported = NEVER, False
+        status.hurried_ns, status.supported, status.shifted_ns = NEVER, False, 0
         status.counters.times_armed += 1
     elif phase == Phase.RUNNING:
         handover.begin_run(servo)
@@ -164,9 +168,10 @@ def give_orders(servo: Servo) -> None:
 
 @inner
 def _move_target(joint: Joint, status: Status, period_s: float) -> None:
-    progress = 1.0 if status.phase == Phase.READY else (status.now_ns - status.entered_ns) / status.ramp_ns
+    began_ns = status.shifted_ns - status.ramp_ns if status.phase == Phase.READY else status.entered_ns
+    progress = (status.now_ns - began_ns) / status.ramp_ns
     if follows_policy(status.phase):
-        targets.follow_policy(joint, period_s)
+        targets.follow_policy(joint, status.now_ns, period_s)
     elif status.phase == Phase.RISING or status.phase == Phase.RESTING:
         targets.follow_ramp(joint, progress, progress * targets.GAINS_FIRST, period_s)
     else:

@@ -1,16 +1,16 @@
-"""`spinal-policy`: observation, inference and the action pipeline. It never touches a bus."""
+"""`spinal-policy`: observation, inference and the action pipeline. Each policy has its own."""
 
 import os
 import resource
 from collections.abc import Callable
 
 from spinal.common import libc
-from spinal.common.kernels import bind, kernel
+from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
 from spinal.common.processes import Priority, become_realtime, keep_in_memory
 from spinal.runtime.cycle import Pace
-from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import PolicyLink
+from spinal.runtime.pilot import Pilot
 
 # After 20 ms of sleep the caches are cold, and a step takes several times as long. So the policy wakes
 # early, rehearses, and spins until the question comes.
@@ -22,23 +22,33 @@ REHEARSE, IDLE = -1, -2
 
 
 @kernel
-def await_question(link: PolicyLink, pace: Pace, rehearsed: bool) -> int:
+def await_question(link: PolicyLink, number: int, bell: int, rehearsed: bool) -> int:
     """The run that the next question belongs to; or `REHEARSE` just before one is due; or `IDLE`."""
-    now_ns, due_ns = libc.monotonic_ns(), link.due_ns
-    if rehearsed:
+    now_ns, due_ns, active = libc.monotonic_ns(), link.due_ns, link.policy == number
+    if rehearsed and active:
         link.waiting_on_cpu = libc.current_cpu()
         while libc.monotonic_ns() < now_ns + LONGEST_SPIN_NS and link.asked == link.answered:
             pass
+        if not _is_asked(link, number):
+            link.waiting_on_cpu = -1
     rehearse_ns = due_ns - LEAD_NS
-    rehearsing = not rehearsed and now_ns < rehearse_ns < now_ns + SECOND
+    rehearsing = active and not rehearsed and now_ns < rehearse_ns < now_ns + SECOND
     until_ns = rehearse_ns if rehearsing else now_ns + IDLE_NS
-    while link.asked == link.answered:
-        link.waiting_on_cpu = -1
+    while not _is_asked(link, number):
         if libc.monotonic_ns() >= until_ns:
             return REHEARSE if rehearsing else IDLE
-        libc.await_ring(pace.question_bell, until_ns)
-    libc.fence()
+        libc.await_ring(bell, until_ns)
     return link.run
+
+
+@inner
+def _is_asked(link: PolicyLink, number: int) -> bool:
+    """A question that another policy answers meanwhile must not pass for this one's."""
+    asked = link.asked
+    libc.fence()
+    addressed = link.policy == number
+    libc.fence()
+    return addressed and link.answered < asked
 
 
 @kernel
@@ -49,13 +59,16 @@ def publish_answer(link: PolicyLink, pace: Pace, sound: bool) -> None:
     libc.ring(pace.answer_bell)
 
 
-def bind_kernels(link: PolicyLink, pace: Pace) -> tuple[Callable[[bool], int], Callable[[bool], None]]:
-    return bind(await_question, link, pace, then=(False,)), bind(publish_answer, link, pace, then=(False,))
+def bind_kernels(pilot: Pilot, pace: Pace) -> tuple[Callable[[bool], int], Callable[[bool], None]]:
+    link, bell = pilot.servo.link, int(pace.question_bells[pilot.slot])
+    wait = bind(await_question, link, pilot.number, bell, then=(False,))
+    return wait, bind(publish_answer, link, pace, then=(False,))
 
 
-def serve(deployment: Deployment, pace: Pace, supervisor_pid: int) -> None:
-    rehearse, answer = deployment.policy.rehearse, deployment.answer
-    wait, publish = bind_kernels(deployment.servo.link, pace)
+def serve(pilot: Pilot, pace: Pace, parent_pid: int) -> None:
+    # A rehearsal that outlasts its lead would only delay the answer.
+    rehearse, answer = pilot.policy.rehearse if pilot.step_ns < LEAD_NS else lambda: None, pilot.answer
+    wait, publish = bind_kernels(pilot, pace)
     keep_in_memory()
     if become_realtime(Priority.POLICY) and resource.getrlimit(resource.RLIMIT_RTTIME)[1] < 0:
         resource.setrlimit(resource.RLIMIT_RTTIME, (HUNG_US, HUNG_US))
@@ -68,5 +81,5 @@ def serve(deployment: Deployment, pace: Pace, supervisor_pid: int) -> None:
             continue
         if outcome != IDLE:
             publish(answer(outcome))
-        if os.getppid() != supervisor_pid:
+        if os.getppid() != parent_pid:
             return

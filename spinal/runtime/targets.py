@@ -3,10 +3,12 @@
 import math
 
 from spinal.common.kernels import inner
-from spinal.common.libc import SECOND
+from spinal.common.libc import MILLISECOND, SECOND
+from spinal.drivers.drive import Setpoint, assign, torque_of
 from spinal.runtime.memory import Joint
 
 RAMP_SPEED_RAD_S = 1.5
+BLEND_NS = 60 * MILLISECOND  # the old policy's target stands still meanwhile, which a gait bears only briefly
 GAINS_FIRST = 4.0  # gains arrive in the first quarter of a move, before the robot has sagged far
 
 
@@ -52,11 +54,55 @@ def follow_ramp(joint: Joint, progress: float, gain_progress: float, period_s: f
 
 
 @inner
-def follow_policy(joint: Joint, period_s: float) -> None:
-    wanted = joint.from_policy
-    position = min(max(wanted.position, joint.limits.target_low_rad), joint.limits.target_high_rad)
+def begin_blend(joint: Joint) -> None:
+    """Keep the target, weakened to what the torque limit lets through: the next limit may be higher."""
+    target, asked = joint.target, abs(torque_of(joint.target, joint.position, joint.velocity))
+    share = joint.limits.torque_nm / max(asked, joint.limits.torque_nm)
+    kp, kd = share * target.kp, share * target.kd
+    assign(joint.blend.start, target.position, target.velocity, share * target.torque, kp, kd)
+
+
+@inner
+def plan_blend(joint: Joint, now_ns: int) -> None:
+    """A new default pose is taken no faster than on arming. A joint that is not driven goes there."""
+    blend, standing = joint.blend, joint.standing
+    if joint.policy_index >= 0:
+        joint.from_policy = blend.start
+    else:
+        assign(joint.from_policy, standing.position, 0.0, 0.0, joint.trained_kp, joint.trained_kd)
+        blend.distance_rad = abs(standing.position - joint.position)
+    moving_ns = int(SECOND * 1.5 * blend.distance_rad / RAMP_SPEED_RAD_S) if joint.trained_kp > 0.0 else 0
+    blend.began_ns, blend.span_ns = now_ns, max(BLEND_NS, moving_ns)
+
+
+@inner
+def follow_policy(joint: Joint, now_ns: int, period_s: float) -> None:
+    wanted, blend, limits = joint.from_policy, joint.blend, joint.limits
+    position = min(max(wanted.position, limits.target_low_rad), limits.target_high_rad)
+    if now_ns - blend.began_ns < blend.span_ns:
+        left = 1.0 - _smoothstep((now_ns - blend.began_ns) / blend.span_ns)
+        _follow_blend(joint, blend.start, position, left, period_s)
+        return
     _approach(joint, position, wanted.velocity, period_s)
     joint.target.torque, joint.target.kp, joint.target.kd = wanted.torque, wanted.kp, wanted.kd
+
+
+@inner
+def _follow_blend(joint: Joint, start: Setpoint, position: float, left: float, period_s: float) -> None:
+    """Targets are weighed by their gains, so the torque lies between those that the two would give alone."""
+    wanted, target = joint.from_policy, joint.target
+    kp, kd = wanted.kp + left * (start.kp - wanted.kp), wanted.kd + left * (start.kd - wanted.kd)
+    position += (start.position - position) * _share(left * start.kp, kp)
+    velocity = wanted.velocity + (start.velocity - wanted.velocity) * _share(left * start.kd, kd)
+    if target.kp == 0.0:  # so its position meant nothing
+        target.position, joint.target_speed = joint.position, 0.0
+    _approach(joint, position, velocity, period_s)
+    target.torque, target.kp, target.kd = wanted.torque + left * (start.torque - wanted.torque), kp, kd
+
+
+@inner
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole > 0.0 else 0.0
 
 
 @inner

@@ -24,12 +24,10 @@ def record_inputs(servo: Servo, frame_count: int) -> None:
 @inner
 def record_tick(servo: Servo, answered: int) -> None:
     status, imu, tape = servo.status, servo.imu, servo.tape
-    if status.policy.taken != tape.written.steps:
-        _record_step(servo)
     sample = sample_of(servo, status.counters.ticks)
     sample.time_ns, sample.phase, sample.cause = status.now_ns, status.phase, status.stop.cause
     sample.requests, sample.answered, sample.run_for_ns = status.requests, answered, servo.settings.run_for_ns
-    sample.sent, sample.written = status.may_send, tape.written
+    sample.sent, sample.written, sample.policy = status.may_send, tape.written, status.policy.form
     store(sample.command, status.command)
     store(sample.orientation, imu.orientation)
     store(sample.angular_velocity, imu.angular_velocity)
@@ -46,12 +44,13 @@ def record_tick(servo: Servo, answered: int) -> None:
 
 
 @inner
-def _record_step(servo: Servo) -> None:
+def record_step(servo: Servo) -> None:
     io, tape, policy = servo.io, servo.tape, servo.status.policy
     slot, rings = tape.written.steps % len(tape.steps), tape.step_arrays
     step = tape.steps[slot]
     step.asked_ns, step.time_ns, step.failed = policy.asked_ns, servo.status.now_ns, servo.link.failed
-    store(rings.observation[slot], io.observation)
+    for index in range(policy.form.observed):  # the room for these may be far larger
+        rings.observation[slot, index] = io.observation[index]
     store(rings.action[slot], io.action)
     store(rings.target_position[slot], io.target_position)
     store(rings.target_velocity[slot], io.target_velocity)
@@ -59,4 +58,4 @@ def _record_step(servo: Servo) -> None:
     store(rings.linear_velocity[slot], io.linear_velocity)
     store(rings.foot_contacts[slot], io.foot_contacts)
     store(rings.tip_position[slot], io.tip_position)
-    tape.written.steps = policy.taken
+    tape.written.steps += 1

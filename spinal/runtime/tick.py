@@ -5,7 +5,7 @@ It has two halves, so that a policy can answer between them and its targets leav
 
 from spinal.common.kernels import inner
 from spinal.drivers.drive import encode
-from spinal.runtime import checks, handover, linkage, phases, sensing, telemetry
+from spinal.runtime import checks, handover, linkage, phases, sensing, switching, telemetry
 from spinal.runtime.faults import Cause
 from spinal.runtime.memory import Servo, Status
 from spinal.runtime.states import Phase, is_armed
@@ -19,6 +19,7 @@ def sense(servo: Servo, now_ns: int, frame_count: int) -> bool:
     sensing.read_frames(servo, frame_count)
     linkage.locate(servo, is_armed(servo.status.phase))
     sensing.read_imu(servo)
+    switching.attend(servo)
     return servo.status.found.cause == Cause.NONE and handover.write_question(servo)
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spinal.common.libc import MICROSECOND, SECOND
 from spinal.common.records import Floats, as_array, fill, record
@@ -29,14 +30,23 @@ class Guard:
         self._geometry, self._servo = Geometry(robot), servo
         self._joints = joints = as_array(servo.joints)
         self._limits, self._places = joints["limits"], joints["policy_index"]
-        self._budget = servo.settings.policy_period_ns // NS_PER_DISTANCE
-        # Nothing says where a joint without stiffness goes, so it is taken to be everywhere in its range.
-        self.loose = (joints["trained_kp"] == 0) | (joints["standing"]["kp"] == 0)
-        self._steered = (self._places >= 0) & (joints["trained_kp"] > 0)
         self._run = 0
         self._held = self._home = self._nowhere = np.full(len(joints), math.nan)
         self._homing: Search | None = None
         self._stopping = self._may_go_home = False
+
+    @property
+    def _budget(self) -> int:
+        return self._servo.settings.policy_period_ns // NS_PER_DISTANCE
+
+    @property
+    def loose(self) -> NDArray[np.bool_]:
+        """Nothing says where a joint without stiffness goes, so it is taken to be everywhere in its range."""
+        return np.logical_or(self._joints["trained_kp"] == 0, self._joints["standing"]["kp"] == 0)
+
+    @property
+    def _steered(self) -> NDArray[np.bool_]:
+        return np.logical_and(self._places >= 0, self._joints["trained_kp"] > 0)
 
     def check_standing(self) -> Obstruction | None:
         """Of the default pose, and the way from there to the stated rest pose."""

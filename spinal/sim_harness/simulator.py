@@ -184,7 +184,7 @@ class Truth:
 
     def __call__(self, io: PolicyIO) -> None:
         io.linear_velocity[:] = self._velocity
-        np.sign(self._contacts, out=io.foot_contacts)
+        np.sign(self._contacts[: len(io.foot_contacts)], out=io.foot_contacts)
 
 
 def bus_numbers(robot: Robot, simulator: Simulator) -> list[int]:

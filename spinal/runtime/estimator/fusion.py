@@ -18,6 +18,7 @@ from spinal.runtime.estimator.vectors import dot, plus, scaled
 
 WINDOW_S = 0.005  # the legs are looked at this often; over less, a velocity's rounding swamps its change
 LEAD_IN_S = 0.1  # of readings before a run, so that its first step has a settled estimate
+UNDER_WAY_S = 0.5  # the same, for a run that begins while the robot moves
 LONGEST_LAG_S = 0.04
 LONGEST_GAP_S = 1.0  # between two steps; the rings hold twice that
 
@@ -40,7 +41,8 @@ def update(estimate: Estimate, servo_hz: float) -> None:
     """Take in every tick up to the question's, and write the policy's inputs."""
     belief, end = estimate.belief, estimate.link.tick
     if belief.run != estimate.link.run or not 0 <= end - belief.tick <= LONGEST_GAP_S * servo_hz:
-        _begin(estimate, max(0, end - max(1, round(LEAD_IN_S * servo_hz))))
+        lead_in_s = UNDER_WAY_S if estimate.link.under_way else LEAD_IN_S
+        _begin(estimate, max(0, end - max(1, round(lead_in_s * servo_hz))))
     first, ticks = belief.tick, end - belief.tick
     windows = min(ticks, max(1, round(ticks / servo_hz / WINDOW_S)))
     for window in range(1, windows + 1):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from spinal.runtime.controls import Controls
 from spinal.runtime.faults import Cause
+from spinal.runtime.recording.cast import Cast
 from spinal.runtime.recording.format import Batch
 from spinal.runtime.states import Phase
 
@@ -14,7 +15,8 @@ REQUESTS = ("estop", "stop", "hurry", "support", "reset", "at_rest", "arm", "sta
 
 
 class Narrator:
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, controls: Controls, cast: Cast) -> None:
+        self._cast = cast
         self._controls, self._last = controls, {"phase": -1, "tick": -1}
         self._last_text, self._warned = "", set[str]()
 
@@ -25,6 +27,11 @@ class Narrator:
         self._last["tick"] = ticks["tick"][-1]
         for name in REQUESTS:
             found += [(row, "request", name) for row in self._changes(name, batch.wire[f"request_{name}"])]
+        while self._cast.news:
+            found.append((0, "policy", self._cast.news.popleft()))
+        for row in self._changes("policy", ticks["policy"]):
+            name = self._cast.roles[ticks["policy"][row]].about["policy_name"]
+            found.append((row, "policy", f"switched to {name}"))
         for row in self._changes("cause", ticks["cause"]):
             if cause := Cause(ticks["cause"][row]):
                 name, controls = cause.name.lower(), self._controls

@@ -38,13 +38,16 @@ class Pruner:
 
     def prune(self, keep: str | None) -> None:
         """Oldest first, but runs with a fault last. A replay needs all of a run's parts."""
-        found = {}
-        for path in self._folder.glob("*.mcap"):
+        found, paths = {}, list(self._folder.glob("*.mcap"))
+        for path in paths:
             with contextlib.suppress(OSError):  # another run prunes too
                 if path not in self._runs:
                     self._runs[path] = _automatic_run(path)
                 if self._runs[path]:
                     found[path] = path.stat()
+        for known in (self._runs, self._faulted):  # a service prunes for months
+            for path in known.keys() - set(paths):
+                del known[path]
         if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
             return
         closed = [path for path in found if str(path.absolute()) != keep and _is_closed(path)]

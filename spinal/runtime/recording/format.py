@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 FORMAT = 1
 TICKS, STEPS, TRUTH, EVENTS, WIRE = "/servo", "/policy", "/truth", "/events", "/wire"
 ABOUT, RESULT = "spinal", "result"  # metadata, each one JSON value under the key "json"
+LATER = "policy"  # metadata, for each policy that a file has beside its first
 ROBOT, POLICY, MODEL = "robot.yaml", "policy.onnx", "model.xml"  # attachments
 TYPE_NAMES = {TICKS: "spinal/Tick", STEPS: "spinal/Step", TRUTH: "spinal/Truth", WIRE: "spinal/Wire"}
 EVENT_SCHEMA = {
@@ -29,8 +30,12 @@ class Batch(NamedTuple):
     """Consecutive ticks."""
 
     ticks: Rows
-    steps: Rows  # of the policy, whose answers these ticks took
+    steps: Rows  # of the last tick's policy, whose answers these ticks took
     wire: Columns  # the ticks' inputs, and the frames that they sent
+
+
+def later_attachment(number: int) -> str:
+    return f"policy-{number}.onnx"
 
 
 def as_rows(columns: Columns) -> Rows:

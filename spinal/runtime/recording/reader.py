@@ -22,12 +22,36 @@ from spinal.runtime.recording.format import Batch, Rows
 from spinal.runtime.robot_file import Robot, parse_robot
 
 MAX_RECORD_BYTES = MAX_NETWORK_BYTES + 1024
-_DAMAGE = (McapError, CRCValidationError, zstandard.ZstdError, struct.error, ValueError, KeyError, TypeError)
+_DAMAGE = (
+    McapError,
+    CRCValidationError,
+    zstandard.ZstdError,
+    struct.error,
+    ValueError,
+    LookupError,
+    TypeError,
+)
+
+
+@dataclass
+class RecordedPolicy:
+    name: str
+    about: dict[str, Any] = field(repr=False)
+    origin: Path = field(repr=False)
+    content: bytes = field(repr=False)
+    steps: Rows = field(default_factory=lambda: np.empty(0), repr=False)
+
+    @cached_property
+    def file(self) -> PolicyFile:
+        return parse_policy(self.origin, self.content)
 
 
 @dataclass
 class Recording:
-    """`ticks`, `steps` and `truth` are structured arrays: `ticks["position"]` is ticks by joints."""
+    """`ticks`, `steps` and `truth` are structured arrays: `ticks["position"]` is ticks by joints.
+
+    `policy` and `steps` are those of the file's first policy. `policies` has all, by `ticks["policy"]`.
+    """
 
     path: Path
     about: dict[str, Any] = field(default_factory=dict)
@@ -35,6 +59,7 @@ class Recording:
     damage: str | None = None  # why reading ended early, if it did
     attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
     events: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    policies: dict[int, RecordedPolicy] = field(default_factory=dict, repr=False)
     ticks: Rows = field(default_factory=lambda: np.empty(0), repr=False)
     steps: Rows = field(default_factory=lambda: np.empty(0), repr=False)
     truth: Rows | None = field(default=None, repr=False)  # the simulated base's motion
@@ -48,22 +73,29 @@ class Recording:
         content = parse_yaml(self.attachments[layout.ROBOT], Path(f"{self.path}: {layout.ROBOT}"))
         return parse_robot(content, Path(self.about["robot_path"]))
 
-    @cached_property
+    @property
     def policy(self) -> PolicyFile:
-        return parse_policy(Path(f"{self.path}: {layout.POLICY}"), self.attachments[layout.POLICY])
+        return self.policies[self.about["policy"]].file
+
+    def _introduce(self, about: dict[str, Any], attachment: str) -> None:
+        origin, content = Path(f"{self.path}: {attachment}"), self.attachments[attachment]
+        self.policies[about["policy"]] = RecordedPolicy(str(about["policy_name"]), about, origin, content)
 
 
 def load_recording(path: Path | str) -> Recording:
     """All that is intact in the file."""
-    recording, content, layouts = Recording(Path(path)), dict[str, bytearray](), {}
+    recording, content, layouts = Recording(Path(path)), dict[str | int, bytearray](), {}
     for chunk in read_chunks(recording):
         for topic, rows in chunk.rows.items():
-            content.setdefault(topic, bytearray()).extend(rows.tobytes())
-            layouts[topic] = rows.dtype
+            key = chunk.policy if topic == layout.STEPS else topic
+            content.setdefault(key, bytearray()).extend(rows.tobytes())
+            layouts[key] = rows.dtype
     if layout.TICKS not in content:
         raise Refused(f"{path}: holds no tick; the run ended before it began")
     arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
-    recording.ticks, recording.steps = arrays[layout.TICKS], arrays[layout.STEPS]
+    for number, policy in recording.policies.items():
+        policy.steps = arrays.get(number, policy.steps)
+    recording.ticks, recording.steps = arrays[layout.TICKS], next(iter(recording.policies.values())).steps
     recording.truth = arrays.get(layout.TRUTH)
     return recording
 
@@ -72,6 +104,7 @@ def load_recording(path: Path | str) -> Recording:
 class Chunk:
     rows: dict[str, Rows]
     wire: layout.Columns
+    policy: int  # of all its ticks and steps
 
     @property
     def batch(self) -> Batch:
@@ -88,6 +121,11 @@ def read_chunks(recording: Recording) -> Iterator[Chunk]:
                     yield decoder.decode(record)
                 elif isinstance(record, records.Attachment):
                     recording.attachments[record.name] = record.data
+                    if record.name == layout.POLICY:
+                        recording._introduce(recording.about, record.name)
+                elif isinstance(record, records.Metadata) and record.name == layout.LATER:
+                    about = dict(json.loads(record.metadata["json"]))
+                    recording._introduce(about, layout.later_attachment(about["policy"]))
                 elif isinstance(record, records.Metadata) and record.name == layout.ABOUT:
                     recording.about = dict(json.loads(record.metadata["json"]))
                 elif isinstance(record, records.Metadata) and record.name == layout.RESULT:
@@ -107,14 +145,15 @@ def _is_ours(recording: Recording) -> bool:
         raise Refused(
             f"{recording.path}: has format {version}, which is newer than this Spinal; upgrade Spinal"
         )
-    if version is None or not {layout.ROBOT, layout.POLICY} <= recording.attachments.keys():
+    if version is None or layout.ROBOT not in recording.attachments or not recording.policies:
         raise Refused(f"{recording.path}: is not a recording of Spinal, or is cut off before its first tick")
     return True
 
 
 class _Decoder:
     def __init__(self, recording: Recording) -> None:
-        self._events = recording.events
+        self._recording, self._events = recording, recording.events
+        self._steps: dict[str, int] = {}  # channels, by topic
         self._schemas: dict[int, bytes] = {}
         self._channels: dict[int, tuple[str, bytes]] = {}
 
@@ -130,6 +169,7 @@ class _Decoder:
                 self._schemas[record.id] = record.data
             elif isinstance(record, records.Channel):
                 self._channels[record.id] = record.topic, self._schemas[record.schema_id]
+                self._steps[record.topic] = record.id
         rows, wires = {}, {}
         for number, (topic, schema) in self._channels.items():
             contents = messages.get(number, [])
@@ -137,6 +177,11 @@ class _Decoder:
                 self._events += map(json.loads, contents)
             elif topic == layout.WIRE:
                 wires[topic] = layout.unpack_columns(schema, b"".join(contents))
-            elif topic in layout.TYPE_NAMES:
+            elif topic in (layout.TICKS, layout.TRUTH):
                 rows[topic] = np.frombuffer(b"".join(contents), layout.row_layout(schema))
-        return Chunk(rows, wires[layout.WIRE])
+        policy = int(rows[layout.TICKS]["policy"][0])
+        first = self._recording.policies[policy].about is self._recording.about
+        number = self._steps[layout.STEPS if first else f"{layout.STEPS}/{policy}"]
+        content, schema = b"".join(messages.get(number, [])), self._channels[number][1]
+        rows[layout.STEPS] = np.frombuffer(content, layout.row_layout(schema))
+        return Chunk(rows, wires[layout.WIRE], policy)

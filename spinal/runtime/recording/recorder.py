@@ -23,6 +23,7 @@ from spinal.runtime.controls import Controls
 from spinal.runtime.faults import Cause
 from spinal.runtime.recording import folder
 from spinal.runtime.recording import format as layout
+from spinal.runtime.recording.cast import Cast
 from spinal.runtime.recording.events import Narrator
 from spinal.runtime.recording.model_text import whole_model
 from spinal.runtime.recording.tape import TapeReader
@@ -63,14 +64,16 @@ class Recorder:
     ) -> None:
         """Without a `path` the recording is automatic: it comes in parts, and may be pruned."""
         self._controls, self._extras, self._automatic = controls, extras, path is None
-        self._reader, self._narrator = TapeReader(controls.servo), Narrator(controls)
+        self.cast = Cast(controls.servo)
+        self.cast.add(0, policy.path.stem, policy.path, policy.content, policy.spec)
+        self._reader, self._narrator = TapeReader(controls.servo), Narrator(controls, self.cast)
         self._progress, self._faulted, self._unwritten = record(Progress), False, 0
         robot = controls.robot
         self._folder, self._cap_bytes = folder.folder_of(robot), round(robot.recording.max_gb * 1e9)
-        self._about = _about(controls, policy, epoch_ns) | dict(extras.about)
+        self._about = _about(controls, epoch_ns) | dict(extras.about)
         self._about["run"] = os.urandom(8).hex() if self._automatic else None  # the same in all its parts
         robot_text = yaml_text(robot.model_dump(mode="json", exclude_none=True))
-        self._attachments = {layout.ROBOT: robot_text.encode(), layout.POLICY: policy.content}
+        self._attachments = {layout.ROBOT: robot_text.encode()}
         with contextlib.suppress(Refused):  # hardware runs without a model
             self._attachments[layout.MODEL] = whole_model(robot.model_path)
         self._file: RecordingFile | None = None
@@ -104,10 +107,13 @@ class Recorder:
     def dropped_ticks(self) -> int:
         return int(self._progress.dropped_ticks)
 
-    def _open(self, path: Path | None, previous: str | None = None) -> None:
+    def _open(self, path: Path | None, previous: str | None = None, policy: int = 0) -> None:
         path = path or self._folder / folder.new_name(self._controls.robot)
         about = self._about | {"automatic": path.name if self._automatic else None, "previous": previous}
-        self._file = RecordingFile(path, about, self._attachments)
+        role = self.cast.roles[policy]
+        self._file = RecordingFile(
+            path, about | role.about, self._attachments | {layout.POLICY: role.content}
+        )
         self._head_bytes = self._file.size
         put_text(self._progress.path, str(path.absolute()))
 
@@ -122,19 +128,24 @@ class Recorder:
             self.close()
 
     def flush(self, settled: bool = False) -> None:
-        if batch := self._reader.read(settled):
-            self._faulted |= bool(batch.ticks["cause"].any())
-            with self._surviving_the_disk():
-                self._write(batch)
-            self._unwritten += len(batch.ticks) * (self._file is None)
+        with self.cast.catching_up():
+            for batch in self._reader.batches(settled):
+                self._faulted |= bool(batch.ticks["cause"].any())
+                with self._surviving_the_disk():
+                    self._write(batch)
+                self._unwritten += len(batch.ticks) * (self._file is None)
         self._progress.dropped_ticks = self._reader.dropped + self._unwritten
 
     def _write(self, batch: layout.Batch) -> None:
-        file = self._file
+        file, policy = self._file, int(batch.ticks["policy"][0])
+        self.cast.receive()
+        if policy not in self.cast.roles:  # the recorder had stalled while many files were loaded
+            raise OSError(0, "a policy file did not reach the recorder")
         if file and self._automatic and file.size - self._head_bytes > self._cap_bytes / PARTS_IN_CAP:
             self._finish_file(file, continued=True)
-            self._open(None, previous=file.path.name)
+            self._open(None, file.path.name, policy)
         if self._file:
+            self._file.introduce(*self.cast.roles[policy])
             self._file.add(batch, self._extras.truth(), self._narrator.events(batch))
 
     def flush_if_due(self) -> None:
@@ -172,13 +183,14 @@ class Recorder:
     @contextlib.contextmanager
     def in_own_process(self) -> Iterator[None]:
         supervisor, kept = os.getpid(), [self._file.descriptor] if self._file else []
-        self._child = child = Child("spinal-record", lambda: self._serve(supervisor), kept)
-        self.close()
-        try:
-            yield
-        finally:
-            self._progress.leave = True
-            child.end(grace_s=FINISH_S)
+        with self.cast.across_fork() as more:
+            self._child = child = Child("spinal-record", lambda: self._serve(supervisor), kept + more)
+            self.close()
+            try:
+                yield
+            finally:
+                self._progress.leave = True
+                child.end(grace_s=FINISH_S)
 
     def _serve(self, supervisor: int) -> None:
         pruner = folder.Pruner(self._folder, self._cap_bytes)
@@ -206,16 +218,19 @@ class Recorder:
                         os.fdatasync(file.descriptor)
 
 
-def _about(controls: Controls, policy: PolicyFile, epoch_ns: int) -> dict[str, Any]:
-    robot = controls.robot
+def _about(controls: Controls, epoch_ns: int) -> dict[str, Any]:
+    robot, io = controls.robot, controls.servo.io
     return {
         "format": layout.FORMAT,
         "epoch_ns": epoch_ns,
         "robot_path": str(robot.path.absolute()),
-        "policy_path": str(policy.path.absolute()),
         "joints": list(robot.joints),
-        "policy_joints": policy.spec.joint_names(),
-        "torque_limits_nm": [float(joint.limits.torque_nm) for joint in controls.servo.joints],
+        "room": {  # for the largest policy
+            "slots": len(controls.servo.profiles),
+            "feet": len(io.foot_contacts),
+            "observed": len(io.observation),
+            "actions": len(io.action),
+        },
         "phases": [phase.name.lower() for phase in Phase],
         "causes": [cause.name.lower() for cause in Cause],
         "versions": {name: importlib.metadata.version(name) for name in VERSIONED}

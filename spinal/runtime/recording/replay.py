@@ -7,23 +7,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
+from spinal.policies.term_spec import MAX_OBSERVATION
 from spinal.policies.user_terms import TermFunction
+from spinal.runtime.assembly import room_for
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import NEVER
+from spinal.runtime.profiles import SLOTS, Room
 from spinal.runtime.recording.format import Batch, Rows, as_rows
 from spinal.runtime.recording.playback import play
-from spinal.runtime.recording.reader import Recording, read_chunks
+from spinal.runtime.recording.reader import RecordedPolicy, Recording, read_chunks
 from spinal.runtime.recording.tape import VECTORS, TapeReader
 from spinal.runtime.recording.understudy import Comparison, Understudy
 
 MAX_PARTS = 10_000
-_UNMEASURED = ("linear_velocity", "foot_contacts", "tip_position")
+Names = tuple[list[str], list[str]]  # of the robot's joints, and of the policy's
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,12 @@ class Replay:
 class RecordedSignals:
     """Gives a policy again what it was given beside the robot's own sensors."""
 
-    def __init__(self, signals: frozenset[str]) -> None:
-        self.signals = signals
-        self.step: Any = None
+    signals = frozenset({"linear_velocity", "foot_contacts", "tip_position"})
+    step: Any = None
 
     def __call__(self, io: PolicyIO) -> None:
         for name in self.signals if self.step is not None else ():
-            if getattr(io, name).size:
+            if name in self.step.dtype.names and getattr(io, name).shape == self.step[name].shape:
                 getattr(io, name)[:] = self.step[name]
 
 
@@ -62,33 +63,37 @@ def replay(
 ) -> Replay:
     """`other` is run beside the recorded policy, on the same states."""
     parts = [Recording(part) for part in _parts_up_to(Path(path))]
-    batches = (chunk.batch for part in parts for chunk in read_chunks(part))
+    batches = ((part.policies[chunk.policy], chunk.batch) for part in parts for chunk in read_chunks(part))
     if (first := next(batches, None)) is None:
         raise Refused(f"{path}: holds no tick; the run ended before it began")
     try:
         return _replay(parts, itertools.chain([first], batches), other, terms)
-    except (ValueError, KeyError, IndexError) as error:
+    except (ValueError, KeyError, IndexError, TypeError) as error:
         raise Refused(f"{path}: is damaged ({error}); record the run again") from None
 
 
 def _replay(
     parts: list[Recording],
-    batches: Iterator[Batch],
+    batches: Iterator[tuple[RecordedPolicy, Batch]],
     other: PolicyFile | None,
     terms: Mapping[str, TermFunction] | None,
 ) -> Replay:
     head = parts[0]
-    signals = RecordedSignals(head.policy.spec.signals() & frozenset(_UNMEASURED))
-    deployment = Deployment(head.robot, head.policy, terms, signals)
+    signals = RecordedSignals()
+    deployment = Deployment(head.robot, head.policy, terms, signals, _room(head))
     servo, reader = deployment.servo, TapeReader(deployment.servo)
     understudy = Understudy(deployment, other, terms, signals) if other else None
     pause: Callable[[int], int] = understudy.attend if understudy else lambda _: NEVER
-    counters, difference, targets = servo.status.counters, None, []
-    for batch in batches:
+    counters, difference = servo.status.counters, None
+    for policy, batch in batches:
         if (missing := batch.ticks["tick"][0] - counters.ticks) != 0:
             difference = Difference(_time_s(deployment), "ticks", f"{missing} are missing", "cannot go on")
             break
-        steps = iter(batch.steps)
+        steps, number = iter(batch.steps), policy.about["policy"]
+        if not any(pilot.number == number for pilot in deployment.pilots.values()):
+            deployment.add(policy.file, number)
+        if understudy:
+            understudy.expect(policy.file)
 
         def answer(steps: Iterator[Rows] = steps) -> bool:
             signals.step = next(steps, signals.step)
@@ -96,17 +101,28 @@ def _replay(
 
         play(servo, batch.wire, answer, pause)
         if understudy:
-            targets.append(repack_fields(batch.steps[["target_position", "target_velocity"]]))
-        found = _first_difference(head, batch, reader.read(settled=True), counters.first_tick_ns)
+            understudy.note(batch.steps)
+        names = head.joints, policy.about["policy_joints"]
+        found = _first_difference(names, batch, reader.read(settled=True), counters.first_tick_ns)
         if (difference := difference or found) and not understudy:
             break
     notes = [f"{part.path.name}: {part.damage}" for part in parts if part.damage]
     if not difference and parts[-1].result is None:
         notes.append("the recording was cut short; all that it holds was compared")
-    comparison = understudy.comparison(np.concatenate(targets)) if understudy and targets else None
+    comparison = understudy.comparison() if understudy else None
     return Replay(
-        not difference, int(counters.ticks), int(servo.link.answered), difference, notes, comparison
+        not difference, int(counters.ticks), int(servo.tape.written.steps), difference, notes, comparison
     )
+
+
+def _room(head: Recording) -> Room:
+    robot, stated = head.robot, head.about["room"]
+    most = Room(SLOTS, 0, MAX_OBSERVATION, MAX_OBSERVATION, MAX_OBSERVATION, 0.0)
+    if not all(0 <= int(size) <= getattr(most, name, -1) for name, size in stated.items()):
+        raise ValueError("its policies' sizes are impossible")
+    room = Room(joints=len(robot.joints), rate_hz=robot.servo_hz, **stated)
+    own = room_for(robot, [head.policy.spec])
+    return own if room.slots == 1 else Room._make(map(max, room, own))
 
 
 def _time_s(deployment: Deployment) -> float:
@@ -128,12 +144,14 @@ def _parts_up_to(path: Path) -> list[Path]:
 
 
 def _first_difference(
-    head: Recording, recorded: Batch, replayed: Batch | None, start_ns: int
+    names: Names, recorded: Batch, replayed: Batch | None, start_ns: int
 ) -> Difference | None:
     if replayed is None:
         raise ValueError("a chunk is longer than the servo's memory")
+    time_s = float(recorded.ticks["time_ns"][0] - start_ns) / SECOND
+    if (ours := recorded.ticks["policy"][-1]) != (theirs := replayed.ticks["policy"][-1]):
+        return Difference(time_s, "active policy", int(ours), int(theirs))
     if len(recorded.steps) != len(replayed.steps):
-        time_s = float(recorded.ticks["time_ns"][0] - start_ns) / SECOND
         return Difference(time_s, "number of policy steps", len(recorded.steps), len(replayed.steps))
     frames = [_frames(batch) for batch in (recorded, replayed)]
     found = []
@@ -148,7 +166,7 @@ def _first_difference(
                 differs = (ours[name] != theirs[name]) & ~(np.isnan(ours[name]) & np.isnan(theirs[name]))
                 for place in map(tuple, np.argwhere(differs)[:1]):
                     time_s = float(ours["time_ns"][place[0]] - start_ns) / SECOND
-                    where = f"{label} {name}{_element(head, label, name, place[1:])}"
+                    where = f"{label} {name}{_element(names, label, name, place[1:])}"
                     found.append(
                         Difference(time_s, where, ours[name][place].item(), theirs[name][place].item())
                     )
@@ -165,11 +183,9 @@ def _frames(batch: Batch) -> Rows:
     return as_rows({"time_ns": wire["time_ns"], "sent": wire["sent"], **columns, "payload": payloads})
 
 
-def _element(head: Recording, label: str, name: str, place: tuple[int, ...]) -> str:
+def _element(names: Names, label: str, name: str, place: tuple[int, ...]) -> str:
     if not place:
         return ""
     if label == "policy":
-        return (
-            f" of {head.about['policy_joints'][place[0]]}" if name.startswith("target") else f"[{place[0]}]"
-        )
-    return f"[{place[0]}]" if name in VECTORS or label == "frame" else f" of {head.joints[place[0]]}"
+        return f" of {names[1][place[0]]}" if name.startswith("target") else f"[{place[0]}]"
+    return f"[{place[0]}]" if name in VECTORS or label == "frame" else f" of {names[0][place[0]]}"

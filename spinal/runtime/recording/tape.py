@@ -1,5 +1,6 @@
 """Copies ticks out of the servo's rings, in the shape that recordings store."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 from spinal.common.records import as_array
 from spinal.drivers.drive import Setpoint
 from spinal.drivers.frames import CLASSIC_LENGTH, FD_LENGTH
-from spinal.runtime.memory import Servo
+from spinal.runtime.memory import Servo, Tape
 from spinal.runtime.recording.format import Batch, Columns, Rows, as_rows
 
 VECTORS = ("command", "orientation", "angular_velocity", "acceleration")
 _PER_JOINT = ("position", "velocity", "torque", "temperature_c", "commanded_torque")
 _TARGETS = {"position": "target_position", "velocity": "target_velocity", "torque": "target_torque"}
+_WIDTHS = {"foot_contacts": "feet", "observation": "observed", "action": "actions"}
+_WIDTHS |= dict.fromkeys(_TARGETS.values(), "joints")
 
 
 class TapeReader:
@@ -31,8 +34,18 @@ class TapeReader:
     def waiting(self) -> int:
         return int(self._counters.ticks) - self._next
 
-    def read(self, settled: bool = False) -> Batch | None:
-        """The ticks since the last call. Unless the servo has settled, its newest may be half written."""
+    def batches(self, settled: bool = False) -> Iterator[Batch]:
+        """The ticks since the last call, in a batch for each policy's turn."""
+        end = int(self._counters.ticks) - (not settled)
+        while self._next < end:
+            if batch := self.read(settled, until_switch=True):
+                yield batch
+
+    def read(self, settled: bool = False, until_switch: bool = False) -> Batch | None:
+        """The ticks since the last call. Unless the servo has settled, its newest may be half written.
+
+        A batch has the steps of one policy, so whoever wants them all reads `batches`.
+        """
         first, end = self._next, int(self._counters.ticks) - (not settled)
         if end <= first:
             return None
@@ -40,6 +53,8 @@ class TapeReader:
             first = end - len(self._samples) // 2
             self._written = _slice(self._samples, first - 1, first)["written"]
         samples, before = _slice(self._samples, first, end), self._written
+        if until_switch and len(switches := np.flatnonzero(np.diff(samples["policy"]["number"]))):
+            samples, end = samples[: switches[0] + 1], first + int(switches[0]) + 1
         batch = self._copy(first, samples, np.concatenate([before, samples["written"]]))
         tape, now = self._tape, self._tape.written
         overwritten = (
@@ -59,9 +74,9 @@ class TapeReader:
         def span(ring: Any, counter: str) -> NDArray[Any]:
             return _slice(as_array(ring), written[counter][0], written[counter][-1])
 
-        steps, received = span(tape.steps, "steps"), span(tape.received, "frames")
-        step_columns = {name: steps[name] for name in ("time_ns", "asked_ns", "failed")}
-        step_columns |= {name: span(ring, "steps") for name, ring in tape.step_arrays._asdict().items()}
+        received, policies = span(tape.received, "frames"), samples["policy"]
+        since = np.flatnonzero(np.diff(policies["number"], prepend=-1))[-1]
+        step_columns = _step_columns(tape, policies[-1], written["steps"][since], written["steps"][-1])
         wire = {"tick": numbers, **{name: samples[name] for name in ("time_ns", "answered", "run_for_ns")}}
         wire |= _fields("request", samples["requests"], samples["requests"].dtype.names)
         wire |= {f"{counter}_count": np.diff(written[counter]) for counter in ("frames", "imu_bytes")}
@@ -77,6 +92,15 @@ class TapeReader:
 
 def _slice(ring: NDArray[Any], first: int, end: int) -> NDArray[Any]:
     return ring.take(np.arange(first, min(end, first + len(ring))), axis=0, mode="wrap")
+
+
+def _step_columns(tape: Tape, form: Rows, first: int, end: int) -> Columns:
+    steps = _slice(as_array(tape.steps), first, end)
+    columns = {name: steps[name] for name in ("time_ns", "asked_ns", "failed")}
+    rows = np.arange(first, first + len(steps)) % len(tape.steps)
+    for name, ring in tape.step_arrays._asdict().items():
+        columns[name] = ring[rows, : form[_WIDTHS[name]] if name in _WIDTHS else None]
+    return columns
 
 
 def _payloads(frames: Rows) -> NDArray[np.uint8]:
@@ -97,6 +121,7 @@ def _tick_columns(numbers: NDArray[Any], samples: Rows, joints: Rows) -> Columns
         "time_ns": samples["time_ns"],
         "tick": numbers,
         "busy_ns": samples["busy_ns"],
+        "policy": samples["policy"]["number"].astype(np.uint32),
         **{name: samples[name].astype(np.uint8) for name in ("phase", "cause")},
         **{name: column.astype(np.float32) for name, column in measured.items()},
     }

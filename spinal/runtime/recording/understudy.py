@@ -12,10 +12,12 @@ from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.records import Floats, as_array, get_text
 from spinal.policies.file import PolicyFile
+from spinal.policies.io import PolicyIO
 from spinal.policies.user_terms import TermFunction
 from spinal.runtime import handover
-from spinal.runtime.deployment import Deployment, SignalSource
+from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import NEVER
+from spinal.runtime.pilot import SignalSource
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.states import follows_policy
 
@@ -52,6 +54,16 @@ class Comparison:
         return text.getvalue()
 
 
+class _Some:
+    """Vouches only for what the recorded policy observed, so that any other tip is located afresh."""
+
+    def __init__(self, recorded: SignalSource, signals: frozenset[str]) -> None:
+        self.signals, self._recorded = signals, recorded
+
+    def __call__(self, io: PolicyIO) -> None:
+        self._recorded(io)
+
+
 class Understudy:
     def __init__(
         self,
@@ -60,12 +72,30 @@ class Understudy:
         terms: Mapping[str, TermFunction] | None,
         signals: SignalSource,
     ) -> None:
-        for name in sorted(policy.spec.signals() - signals.signals - {"imu", "tip_position"}):
-            raise Refused(f"{policy.path}: observes {name}, which this recording does not hold")
-        self._lead, self._own = lead, Deployment(lead.robot, policy, terms, signals)
+        self._lead, self._file = lead, policy
+        self.expect(lead.policy.file)
+        held = signals.signals & lead.spec.signals()
+        self._own = Deployment(lead.robot, policy, terms, _Some(signals, held))
+        self._recorded: list[Floats] = []
         self._columns: tuple[list[Any], ...] = ([], [], [], [])
         self._problem: str | None = None
-        self._run = self._due_ns = 0
+        self._run, self._due_ns, self._heading_rad = 0, 0, 0.0
+
+    def expect(self, recorded: PolicyFile) -> None:
+        """The policy whose steps come next."""
+        ours, theirs = self._file.spec, recorded.spec
+        held = theirs.signals() - ({"foot_contacts"} if ours.feet != theirs.feet else set())
+        located = {"tip_position"} - self._lead.spec.signals()
+        for name in sorted(ours.signals() - held - located - {"imu"}):
+            raise Refused(f"{self._file.path}: observes {name}, which this recording does not hold")
+
+    def note(self, steps: Rows) -> None:
+        """The recorded steps that were just played."""
+        theirs = as_array(self._lead.servo.joints)
+        place = theirs["policy_index"]
+        stiff, moving = (steps[name][:, place] for name in ("target_position", "target_velocity"))
+        recorded = np.where(theirs["trained_kp"] > 0, stiff, moving)
+        self._recorded.append(np.where(place >= 0, recorded, theirs["standing"]["position"]))
 
     def attend(self, now_ns: int) -> int:
         """Step if a step is due, and say when to be called again."""
@@ -75,8 +105,9 @@ class Understudy:
             return NEVER
         if not follows_policy(status.phase):
             return now_ns + 1
-        if self._run != status.policy.run:  # both policies start at the same tick
-            self._run, self._due_ns = int(status.policy.run), now_ns // tick_ns * tick_ns
+        if self._run != status.counters.times_armed:  # both start at the same tick; it goes on at a switch
+            self._run, self._due_ns = int(status.counters.times_armed), now_ns // tick_ns * tick_ns
+            self._heading_rad = float(status.policy.heading_rad)
         if now_ns >= self._due_ns:
             self._step(now_ns)
             self._due_ns += ((now_ns - self._due_ns) // period_ns + 1) * period_ns
@@ -89,6 +120,7 @@ class Understudy:
             ours[name] = theirs[name]
         own.status.phase, own.status.now_ns = lead.status.phase, now_ns
         own.status.requests, own.status.policy = lead.status.requests, lead.status.policy
+        own.status.policy.heading_rad = self._heading_rad
         handover.write_state(own._replace(imu=lead.imu))
         time_s = float(now_ns - lead.status.counters.first_tick_ns) / SECOND
         if not self._own.answer(self._run):
@@ -102,18 +134,18 @@ class Understudy:
         torque = torque + ours["trained_kp"] * (position - ours["position"])
         torque += ours["trained_kd"] * (velocity - ours["velocity"])
         targets = np.where(ours["trained_kp"] > 0, position, velocity)
-        row = (time_s, lead.link.asked - 1, targets, torque / ours["limits"]["torque_nm"])
+        step = lead.tape.written.steps - (lead.status.policy.taken == lead.link.asked)
+        row = (time_s, step, targets, torque / ours["limits"]["torque_nm"])
         for column, value in zip(self._columns, row, strict=True):
             column.append(value)
 
-    def comparison(self, steps: Rows) -> Comparison:
-        """`steps` are the recorded policy's. Each is set beside the step that saw the same state."""
-        theirs = as_array(self._lead.servo.joints)
+    def comparison(self) -> Comparison | None:
+        """Each recorded step is set beside the step that saw the same state."""
+        if not self._recorded:
+            return None
+        steps = np.concatenate(self._recorded)
         kept = np.array(self._columns[1], int) < len(steps)
         time_s, numbers, targets, ratios = (np.array(column)[kept] for column in self._columns)
-        place, numbers = theirs["policy_index"], numbers.astype(int)
-        stiff, moving = (steps[name][numbers][:, place] for name in ("target_position", "target_velocity"))
-        recorded = np.where(theirs["trained_kp"] > 0, stiff, moving)
-        recorded = np.where(place >= 0, recorded, theirs["standing"]["position"])
+        recorded = steps[numbers.astype(int)]
         targets, ratios = (each.reshape(recorded.shape) for each in (targets, ratios))
         return Comparison(list(self._lead.robot.joints), time_s, recorded, targets, ratios, self._problem)

@@ -51,6 +51,7 @@ class RecordingFile:
     def __init__(self, path: Path, about: Mapping[str, Any], attachments: Mapping[str, bytes]) -> None:
         """`about["epoch_ns"]` is the wall clock's reading when the servo's clock read zero."""
         self.path, self._epoch_ns, self._channels = path, about["epoch_ns"], dict[str, int]()
+        self._step_topics = {about["policy"]: layout.STEPS}
         self._stream = _AlwaysEnded(path)
         self.descriptor = self._stream.file.fileno()
         self._writer = Writer(cast(IO[bytes], self._stream), chunk_size=1 << 40)
@@ -58,9 +59,7 @@ class RecordingFile:
             self._writer.start(library="spinal")
             self._writer.add_metadata(layout.ABOUT, {"json": json.dumps(about)})
             for name, content in attachments.items():
-                self._writer.add_attachment(
-                    0, 0, name, _MEDIA_TYPES.get(name, "application/octet-stream"), content
-                )
+                self._attach(name, content)
         except OSError:
             self.close()
             path.unlink()
@@ -70,9 +69,20 @@ class RecordingFile:
     def size(self) -> int:
         return self._stream.tell()
 
+    def _attach(self, name: str, content: bytes) -> None:
+        self._writer.add_attachment(0, 0, name, _MEDIA_TYPES.get(name, "application/octet-stream"), content)
+
+    def introduce(self, about: Mapping[str, Any], content: bytes) -> None:
+        """A policy, before any batch of its own. Each is stored once."""
+        if (number := about["policy"]) not in self._step_topics:
+            self._step_topics[number] = f"{layout.STEPS}/{number}"
+            self._attach(layout.later_attachment(number), content)
+            self._writer.add_metadata(layout.LATER, {"json": json.dumps(about)})
+
     def add(self, batch: Batch, truth: Rows | None, events: Iterable[Mapping[str, Any]]) -> None:
-        """One chunk, which ends with the batch's wire message."""
-        for topic, rows in ((layout.TICKS, batch.ticks), (layout.STEPS, batch.steps), (layout.TRUTH, truth)):
+        """One chunk, which ends with the batch's wire message. All of it has one policy."""
+        steps = self._step_topics[batch.ticks["policy"][0]]
+        for topic, rows in ((layout.TICKS, batch.ticks), (steps, batch.steps), (layout.TRUTH, truth)):
             if rows is not None:
                 channel, content, size = (
                     self._channel(topic, layout.row_schema(rows)),
@@ -95,9 +105,9 @@ class RecordingFile:
     def _channel(self, topic: str, schema: bytes) -> int:
         if topic not in self._channels:
             language, encoding = ("jsonschema", "json") if topic == layout.EVENTS else ("ros1msg", "ros1")
-            number = self._writer.register_schema(
-                layout.TYPE_NAMES.get(topic, "spinal/Event"), language, schema
-            )
+            kind, _, policy = topic[1:].partition("/")
+            name = layout.TYPE_NAMES.get(f"/{kind}", "spinal/Event") + policy
+            number = self._writer.register_schema(name, language, schema)
             self._channels[topic] = self._writer.register_channel(topic, encoding, number)
         return self._channels[topic]
 

@@ -1,0 +1,53 @@
+"""What the servo holds of each policy that it may switch to."""
+
+from typing import NamedTuple
+
+from spinal.common.records import Record, Vector
+from spinal.drivers.drive import Setpoint
+
+MAX_POLICIES = 16
+SLOTS = MAX_POLICIES + 1  # a policy is replaced only once its successor has passed
+
+
+class Ranges(Record):
+    low: Vector
+    high: Vector
+
+
+class Form(Record):
+    """Which policy, and how much of each array it uses. No two policies of a run have the same number."""
+
+    number: int
+    joints: int
+    feet: int
+    observed: int
+    actions: int
+
+
+class Profile(Record):
+    form: Form
+    period_ns: int
+    timeout_ns: int
+    commands: Ranges
+
+
+class Stance(Record):
+    """All of a `Joint` that depends on the policy."""
+
+    policy_index: int
+    standing: Setpoint
+    trained_kp: float
+    trained_kd: float
+    damping_kd: float
+    torque_nm: float
+
+
+class Room(NamedTuple):
+    """The most that any policy of a run may need. Shared memory cannot grow once the processes run."""
+
+    slots: int
+    joints: int
+    feet: int
+    observed: int
+    actions: int
+    rate_hz: float

@@ -1,0 +1,96 @@
+"""The policy files that a recording may come to need. The supervisor sends them to the recorder."""
+
+import contextlib
+import json
+import os
+import socket
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spinal.common.files import content_of, in_memory
+from spinal.common.records import as_array
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.memory import Servo
+
+MESSAGE_BYTES = 1 << 17
+MAX_NEWS = 1000
+
+
+class Role(NamedTuple):
+    about: dict[str, Any]
+    content: bytes
+
+
+class Cast:
+    def __init__(self, servo: Servo) -> None:
+        self._stances = as_array(servo.stances).reshape(len(servo.profiles), -1)[:, : len(servo.joints)]
+        self.roles: dict[int, Role] = {}
+        self.news: deque[str] = deque(maxlen=MAX_NEWS)
+        self._dropped: deque[int] = deque()
+        self._near: socket.socket | None = None
+        self._far: socket.socket | None = None
+
+    def add(self, number: int, name: str, path: Path, content: bytes, spec: PolicySpec) -> None:
+        """Before the servo can be asked to switch to it."""
+        about = {
+            "policy": number,
+            "policy_name": name,
+            "policy_path": str(path.absolute()),
+            "policy_joints": spec.joint_names(),
+            "torque_limits_nm": self._stances[number % len(self._stances)]["torque_nm"].tolist(),
+        }
+        if self._near is None:
+            self._take(about, content)
+        elif number:  # the first came with the fork
+            with in_memory(content) as file:
+                self._send(about, [file])
+
+    def drop(self, number: int) -> None:
+        if self._near is None:
+            self._take({"policy": number}, None)
+        else:
+            self._send({"policy": number}, [])
+
+    def _send(self, about: dict[str, Any], descriptors: list[int]) -> None:
+        assert self._near
+        with contextlib.suppress(OSError):  # the robot matters more than its recording
+            socket.send_fds(self._near, [json.dumps(about).encode()], descriptors)
+
+    def _take(self, about: dict[str, Any], content: bytes | None) -> None:
+        number = about["policy"]
+        if content is not None:
+            self.news += [f"loaded {about['policy_name']}"] * (number > 0)
+            self.roles[number] = Role(about, content)
+        elif number in self.roles:
+            self.news.append(f"unloaded {self.roles[number].about['policy_name']}")
+            self._dropped.append(number)
+
+    def receive(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while self._far and (message := socket.recv_fds(self._far, MESSAGE_BYTES, 1))[0]:
+                text, descriptors, _, _ = message
+                self._take(json.loads(text), content_of(descriptors[0]) if descriptors else None)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+
+    @contextlib.contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """Around the recording of all ticks so far. Files that were dropped before are needed no longer."""
+        self.receive()
+        count = len(self._dropped)
+        yield
+        for _ in range(count):
+            del self.roles[self._dropped.popleft()]
+
+    @contextlib.contextmanager
+    def across_fork(self) -> Iterator[list[int]]:
+        """Gives the descriptors that the recorder's process must keep."""
+        if len(self._stances) == 1:
+            yield []
+            return
+        kind = socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK
+        self._near, self._far = socket.socketpair(socket.AF_UNIX, kind)
+        with self._near, self._far:
+            yield [self._far.fileno()]

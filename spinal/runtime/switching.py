@@ -1,0 +1,91 @@
+"""The servo's side of a switch between policies. The request stands until it can be met."""
+
+from spinal.common.kernels import inner
+from spinal.common.libc import MILLISECOND
+from spinal.common.records import Floats
+from spinal.runtime import handover, targets
+from spinal.runtime.memory import Joint, Servo, Stance, Status
+from spinal.runtime.states import Phase, may_be_enabled
+
+SHORTEST_SHIFT_NS = 200 * MILLISECOND  # of a robot that stands ready
+
+
+@inner
+def is_pending(status: Status) -> bool:
+    return status.requests.policy != status.policy.form.number
+
+
+@inner
+def attend(servo: Servo) -> None:
+    """At the start of a tick, so that each tick has one policy."""
+    status, link = servo.status, servo.link
+    slot, phase = status.requests.policy % len(servo.profiles), status.phase
+    if status.requests.abandoned == link.asked:
+        link.answered = status.policy.taken = link.asked
+    installed = servo.profiles[slot].form.number == status.requests.policy
+    # The policies share their arrays, so the last must have let go of them.
+    if not (is_pending(status) and installed and status.policy.taken == link.asked):
+        return
+    if not may_be_enabled(phase):
+        adopt(servo, slot)
+    elif phase == Phase.READY:
+        adopt(servo, slot)
+        _shift_pose(servo)
+    elif phase == Phase.RUNNING:
+        for joint in servo.joints:
+            targets.begin_blend(joint)
+        adopt(servo, slot)
+        _take_over(servo)
+
+
+@inner
+def adopt(servo: Servo, slot: int) -> None:
+    """Make all that depends on the policy this one's. Its torque limits hold at once."""
+    profile, settings, count = servo.profiles[slot], servo.settings, len(servo.joints)
+    servo.status.policy.form = profile.form
+    settings.policy_period_ns, settings.policy_timeout_ns = profile.period_ns, profile.timeout_ns
+    settings.commands = profile.commands
+    first = slot * (count + len(servo.motors))
+    for index, joint in enumerate(servo.joints):
+        _take_stance(joint, servo.stances[first + index])
+        if joint.member < 0:
+            servo.drives[joint.drive].torque_limit_nm = joint.limits.torque_nm / abs(joint.transmission.gear)
+    for index, motor in enumerate(servo.motors):
+        _take_stance(motor, servo.stances[first + count + index])
+    # Nothing of the last policy may pass for this one's in the tape.
+    _clear(servo.io.linear_velocity)
+    _clear(servo.io.foot_contacts)
+    _clear(servo.io.tip_position)
+
+
+@inner
+def _clear(values: Floats) -> None:
+    for index in range(len(values)):
+        values[index] = 0.0
+
+
+@inner
+def _take_stance(joint: Joint, stance: Stance) -> None:
+    joint.blend.distance_rad = abs(stance.standing.position - joint.standing.position)
+    joint.policy_index, joint.standing = stance.policy_index, stance.standing
+    joint.trained_kp, joint.trained_kd = stance.trained_kp, stance.trained_kd
+    joint.damping_kd, joint.limits.torque_nm = stance.damping_kd, stance.torque_nm
+
+
+@inner
+def _shift_pose(servo: Servo) -> None:
+    status = servo.status
+    status.ramp_ns = SHORTEST_SHIFT_NS
+    for joint in servo.joints:
+        status.ramp_ns = max(status.ramp_ns, targets.plan_move(joint, joint.standing.position))
+    status.shifted_ns = status.now_ns + status.ramp_ns
+
+
+@inner
+def _take_over(servo: Servo) -> None:
+    """The new policy is asked in this very tick."""
+    status, period_ns = servo.status, servo.settings.period_ns
+    handover.restart_policy(servo, status.now_ns // period_ns * period_ns)
+    servo.link.under_way = True
+    for joint in servo.joints:
+        targets.plan_blend(joint, status.now_ns)
