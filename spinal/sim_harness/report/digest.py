@@ -23,6 +23,7 @@ from spinal.sim_harness.report.motion import Motion, heard
 from spinal.sim_harness.report.parts import Stretch, find_parts, read_stretches
 from spinal.sim_harness.report.strips import AFTER_S, BEFORE_S, PeakStrip, Window
 from spinal.sim_harness.report.tallies import Durations, Spectrum, Tally
+from spinal.sim_harness.report.turns import Turns
 
 MAX_ROWS, MAX_SLOW_ROWS = 5000, 1000
 MAX_STOPS_IN_DETAIL = 8
@@ -34,7 +35,6 @@ class About(BaseModel):
     """What a report uses of a recording's metadata, which no checksum covers."""
 
     joints: list[str]
-    torque_limits_nm: list[float]
     causes: list[str]
     epoch_ns: int = 0
     policy_path: str = ""
@@ -64,10 +64,10 @@ class Run:
     def _describe(self, model: Path | None) -> None:
         head = self.parts[0]
         self.about, self.robot = validated(About, head.about, f"{head.path}: is damaged"), head.robot
-        self.joints, self.limits_nm = self.about.joints, np.array(self.about.torque_limits_nm)
-        if self.joints != list(self.robot.joints) or len(self.limits_nm) != len(self.joints):
+        self.joints, self.turns = self.about.joints, Turns(len(self.about.joints), head.path)
+        if self.joints != list(self.robot.joints):
             raise Refused(f"{head.path}: is damaged: its joints are not those of its robot file")
-        self.spec: PolicySpec | None = None
+        self.spec: PolicySpec | None = None  # of the first policy
         with contextlib.suppress(Refused):  # a policy that this machine cannot open still has a run to show
             self.spec = head.policy.spec
         trained = self.spec.resolved_joints() if self.spec else []
@@ -99,9 +99,14 @@ class Run:
         self.torque, self.commanded, self.heat, self.load, self.saturation, self.lag = (
             Tally(count) for _ in range(6)
         )
+        self.effort = Tally(count)  # commanded torque over its limit
         self.tilt, self.intervals, self.work, self.waits = Tally(1), Durations(), Durations(), Durations()
         self.tick_spectrum = Spectrum(self.robot.servo_hz)  # torques, then angular velocity
         self.action_spectrum = Spectrum(self.spec.rate_hz) if self.spec else None
+
+    @property
+    def limits_nm(self) -> Floats:
+        return self.turns.highest_limits_nm
 
     @property
     def result(self) -> dict[str, Any]:
@@ -135,9 +140,11 @@ class Run:
         }
         self._note_moments(ticks, before, time_s, running)
         self._add_timing(ticks, before, time_s, running)
-        self._add_joints(ticks, time_s, running)
+        running_s = (time_s - before["time_ns"] / SECOND) * (before["phase"] == Phase.RUNNING)
+        self.policy_s += float(running_s.sum())
+        self._add_joints(ticks, time_s, running, self.turns.add(ticks, running_s, stretch.policies))
         self._add_base(ticks, time_s, running)
-        self._add_steps(stretch.steps)
+        self._add_steps(stretch.steps, stretch.actions)
         self.motion.add(ticks, stretch.truth)
         self._last, self.end_s, self.ticks = ticks[-1:].copy(), float(time_s[-1]), self.ticks + len(ticks)
 
@@ -173,9 +180,6 @@ class Run:
         slots = ticks["time_ns"] // period_ns - before["time_ns"] // period_ns
         self.missed_ticks += int((slots[step == 1] - 1).clip(min=0).sum())
         self.dropped_ticks += int((step - 1).clip(min=0).sum())
-        self.policy_s += (
-            float((ticks["time_ns"] - before["time_ns"])[before["phase"] == Phase.RUNNING].sum()) / SECOND
-        )
         lost = np.flatnonzero(step > 1)[: MAX_GAPS - len(self.gaps)]
         self.gaps += [(before["time_ns"][row] / SECOND, time_s[row]) for row in lost]
         work_ms = np.where(ticks["busy_ns"] > 0, ticks["busy_ns"] / MILLISECOND, np.nan)
@@ -183,7 +187,7 @@ class Run:
         self.intervals.add(interval_ms)
         self.work.add(work_ms)
 
-    def _add_joints(self, ticks: Rows, time_s: Floats, running: Rows) -> None:
+    def _add_joints(self, ticks: Rows, time_s: Floats, running: Rows, limits_nm: Floats) -> None:
         known, phase = heard(ticks), ticks["phase"][:, None]
         pursued = (phase >= Phase.RISING) & (phase <= Phase.RELEASING) & (self.spins | (ticks["kp"] > 0))
         target = np.where(
@@ -197,12 +201,13 @@ class Run:
         self.heat_strip.add(time_s, heat)
         self.torque.add(torque)
         self.commanded.add(ticks["commanded_torque"])
+        self.effort.add(ticks["commanded_torque"] / limits_nm)
         self.heat.add(heat)
         pose, commanded = ticks["position"][running], ticks["commanded_torque"][running]
         self.load.add(motor_torques(self.robot, pose, torque[running]))
         motor_limits_nm = [entry.max_torque_nm for entry in self.robot.joints.values()]
         motor_share = np.abs(motor_torques(self.robot, pose, commanded)) / motor_limits_nm
-        self.saturation.add(np.maximum(np.abs(commanded) / self.limits_nm, motor_share) >= AT_LIMIT)
+        self.saturation.add(np.maximum(np.abs(commanded) / limits_nm[running], motor_share) >= AT_LIMIT)
         self.lag.add((target - moving)[running])
         self.tick_spectrum.add(
             ticks["tick"][running], np.hstack([torque, ticks["angular_velocity"]])[running]
@@ -217,9 +222,9 @@ class Run:
         self.base_strip.add(time_s, ticks["command"], angles)
         self.tilt.add(angles[running, 2:])
 
-    def _add_steps(self, steps: Rows) -> None:
+    def _add_steps(self, steps: Rows, own: Rows) -> None:
         wait_ms = (steps["time_ns"] - steps["asked_ns"]) / MILLISECOND
         self.step_strip.add(steps["time_ns"] / SECOND, wait_ms, steps["tip_position"])
         self.waits.add(wait_ms)
         if self.spec and self.action_spectrum:
-            self.action_spectrum.add(steps["asked_ns"] / SECOND * self.spec.rate_hz, steps["action"])
+            self.action_spectrum.add(own["asked_ns"] / SECOND * self.spec.rate_hz, own["action"])

@@ -16,6 +16,7 @@ def render_page(sheet: Sheet, verdicts: Sequence[Verdict]) -> str:
         f"{' and '.join(names)}: {' against '.join(shown.run.path.name for shown in sheet)}",
         *(block for pair in zip(sheet, verdicts, strict=True) for block in overview.headline(*pair)),
         overview.events(sheet),
+        overview.policies(sheet),
         animation(sheet),
         base_sections.velocity(sheet),
         base_sections.balance(sheet),

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from spinal.common.libc import SECOND
-from spinal.sim_harness.pages import Block, Marked, figures, folded, note, section, table, verdict
+from spinal.runtime.profiles import MAX_POLICIES
+from spinal.sim_harness.pages import Block, Marked, Series, figures, folded, note, section, table, verdict
 from spinal.sim_harness.report.digest import Run
 from spinal.sim_harness.report.judgement import Verdict, injected_faults, settings
 from spinal.sim_harness.report.sheet import Sheet, Shown, number
+from spinal.sim_harness.report.turns import MAX_TURNS
 
 MAX_EVENTS = 500
 MARKS: dict[str, Marked] = {
@@ -31,14 +33,19 @@ def headline(shown: Shown, judged: Verdict) -> list[Block]:
         values["Its command"] = f"{run.motion.command.mean[0]:z.2f} m/s"
     if run.floating and np.isfinite(run.tilt.peak[0]):
         values["Largest tilt"] = f"{run.tilt.peak[0]:.1f}°"
-    values["Peak torque"] = number(np.fmax.reduce(run.commanded.peak / run.limits_nm), ".0%", " of limit")
+    values["Peak torque"] = number(np.fmax.reduce(run.effort.peak), ".0%", " of limit")
     values["Hottest drive"] = number(np.fmax.reduce(run.heat.peak), ".0f", " °C")
     values["Missed ticks"] = f"{run.missed_ticks:,}"
-    words = f"{run.path.name}, {_where(run)}, with {Path(run.about.policy_path).name}."
+    words = f"{run.path.name}, {_where(run)}, with {_policies(run)}."
     words += _conditions(run)
     aligned = run.started and not run.about.previous
     source = note(shown.named(words + ("" if aligned else " Its times do not count from a policy's start.")))
     return [verdict(judged.status, shown.named(judged.headline), *judged.details), figures(values), source]
+
+
+def _policies(run: Run) -> str:
+    files = list(dict.fromkeys(Path(share.about.policy_path).name for share in run.turns.shares.values()))
+    return " and ".join(files) if len(files) <= 2 else f"{len(files)} policies"
 
 
 def _conditions(run: Run) -> str:
@@ -75,6 +82,38 @@ def events(sheet: Sheet) -> Block:
     return section("Events", *listing(notable), everything)
 
 
+def policies(sheet: Sheet) -> Block | None:
+    if all(len(shown.run.turns.shares) == 1 for shown in sheet):
+        return None
+
+    def bars(shown: Shown) -> list[Series]:
+        run, series = shown.run, []
+        for level, (whose, share) in enumerate(list(run.turns.shares.items())[-MAX_POLICIES:]):
+            ends = np.array([(*span, span[1]) for span in run.turns.spans_of(whose, run.end_s)]).ravel()
+            levels = np.resize([level + 1, level + 1, np.nan], len(ends))
+            series.append(
+                Series(shown.named(f"{level + 1} {share.about.policy_name}"), ends - run.origin_s, levels)
+            )
+        return series
+
+    def rows(run: Run) -> list[list[object]]:
+        return [
+            [each.about.policy_name, Path(each.about.policy_path).name, each.turns, f"{each.running_s:.2f}"]
+            for each in list(run.turns.shares.values())[-MAX_EVENTS:]
+        ]
+
+    cut = any(shown.run.turns.cut_s for shown in sheet)
+    return section(
+        "Policies",
+        sheet.plot("Active policy", "", bars, height_px=180),
+        sheet.table(["Policy", "File", "Turns", "Ran for (s)"], rows),
+        note(
+            "Torque limits are drawn at the highest that any policy had, and the spectrum of actions is the "
+            "first policy's." + f" Only the first and last {MAX_TURNS // 2:,} turns are drawn." * cut
+        ),
+    )
+
+
 def provenance(sheet: Sheet) -> Block:
     def facts(run: Run) -> list[list[object]]:
         rows: list[list[object]] = [
@@ -82,7 +121,7 @@ def provenance(sheet: Sheet) -> Block:
             ["Length", f"{run.end_s - run.start_s:.2f} s, {run.ticks:,} ticks at {run.robot.servo_hz:g} Hz"],
             ["Robot", f"{run.robot.name}, from {run.robot.path.name}"],
             [
-                "Policy",
+                "Policy" if len(run.turns.shares) == 1 else "First policy",
                 Path(run.about.policy_path).name + (f" at {run.spec.rate_hz:g} Hz" if run.spec else ""),
             ],
             ["Versions", ", ".join(f"{name} {version}" for name, version in run.about.versions.items())],

@@ -11,16 +11,19 @@ from mcap.stream_reader import StreamReader
 
 from spinal.common.errors import Refused
 from spinal.runtime.recording.folder import MAX_HEAD_BYTES
-from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows
-from spinal.runtime.recording.reader import Recording, read_chunks
+from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows, as_rows
+from spinal.runtime.recording.reader import Chunk, Recording, read_chunks
 
 BLOCK_TICKS = 8192  # enough that numpy's cost per call does not count
+_SHARED, _ACTIONS = ("time_ns", "asked_ns", "tip_position"), "actions"
 
 
 class Stretch(NamedTuple):
     ticks: Rows
-    steps: Rows
+    steps: Rows  # the fields that all policies have
+    actions: Rows  # the steps of the run's first policy
     truth: Rows | None
+    policies: dict[int, dict[str, Any]]
 
 
 def find_parts(path: Path) -> list[Path]:
@@ -51,15 +54,21 @@ def _head(path: Path) -> dict[str, Any]:
 
 def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
     waiting: dict[str, list[Rows]] = {}
+    policies: dict[int, dict[str, Any]] = {}
+    first: Chunk | None = None
 
     def joined() -> Stretch:
         rows = {topic: _without_infinities(np.concatenate(waiting.pop(topic))) for topic in list(waiting)}
-        return Stretch(rows[TICKS], rows[STEPS], rows.get(TRUTH))
+        return Stretch(rows[TICKS], rows[STEPS], rows[_ACTIONS], rows.get(TRUTH), policies)
 
     for recording in recordings:
         try:
             for chunk in read_chunks(recording):
-                for topic, rows in chunk.rows.items():
+                first, steps = first or chunk, chunk.rows[STEPS]
+                policies[chunk.policy] = recording.policies[chunk.policy].about
+                own = steps if chunk.policy == first.policy else first.rows[STEPS][:0]
+                shared = as_rows({name: steps[name] for name in _SHARED})
+                for topic, rows in (chunk.rows | {STEPS: shared, _ACTIONS: own}).items():
                     waiting.setdefault(topic, []).append(rows)
                 if sum(map(len, waiting[TICKS])) >= BLOCK_TICKS:
                     yield joined()
@@ -67,7 +76,8 @@ def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
             if recording is recordings[0]:
                 raise
             recording.damage = "this part cannot be read"
-        recording.attachments = recordings[0].attachments  # each part repeats the policy
+        # Each part repeats the policy.
+        recording.attachments, recording.policies = recordings[0].attachments, recordings[0].policies
     if waiting:
         yield joined()
 
