@@ -1,8 +1,8 @@
 """One policy, loaded and warmed up, with all that it needs to answer the servo."""
 
 import time
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
 
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
@@ -40,8 +40,8 @@ class Pilot:
         number: int,
         terms: Mapping[str, TermFunction] | None,
     ) -> None:
-        sizes = map(len, allocate_io(file.spec))
-        io = PolicyIO._make(array[:size] for array, size in zip(servo.io, sizes, strict=True))
+        pairs: Iterable[tuple[Any, Any]] = zip(servo.io, allocate_io(file.spec), strict=True)
+        io = PolicyIO._make(shared[: len(own)] for shared, own in pairs)
         self.robot, self.servo, self.file = robot, servo._replace(io=io), file
         self.number, self.slot = number, number % len(servo.profiles)
         self.policy = Policy(file, io, terms)

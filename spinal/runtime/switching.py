@@ -4,7 +4,8 @@ from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND
 from spinal.common.records import Floats
 from spinal.runtime import handover, targets
-from spinal.runtime.memory import Joint, Servo, Stance, Status
+from spinal.runtime.memory import Joint, Servo, Status
+from spinal.runtime.profiles import Stance
 from spinal.runtime.states import Phase, may_be_enabled
 
 SHORTEST_SHIFT_NS = 200 * MILLISECOND  # of a robot that stands ready

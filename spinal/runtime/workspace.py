@@ -42,7 +42,7 @@ class Guard:
     @property
     def loose(self) -> NDArray[np.bool_]:
         """Nothing says where a joint without stiffness goes, so it is taken to be everywhere in its range."""
-        return np.logical_or(self._joints["trained_kp"] == 0, self._joints["standing"]["kp"] == 0)
+        return np.asarray((self._joints["trained_kp"] == 0) | (self._joints["standing"]["kp"] == 0))
 
     @property
     def _steered(self) -> NDArray[np.bool_]:

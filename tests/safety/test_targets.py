@@ -172,7 +172,7 @@ def pursue(joint, position, velocity, ticks):
     joint.from_policy.position, joint.from_policy.velocity = position, velocity
     seen = [(joint.target.position, joint.target.velocity)]
     for _ in range(ticks):
-        targets.follow_policy(joint, TICK_S)
+        targets.follow_policy(joint, 0, TICK_S)
         seen.append((joint.target.position, joint.target.velocity))
     return np.array(seen).T
 

@@ -96,10 +96,9 @@ class Run:
         self.step_strip = PeakStrip(self.windows, MAX_ROWS)  # wait for the answer, tip
         self.heat_strip = PeakStrip([], MAX_SLOW_ROWS)
         self.motion = Motion(self.figure, self.robot.imu is not None, self.windows)
-        self.torque, self.commanded, self.heat, self.load, self.saturation, self.lag = (
+        self.torque, self.effort, self.heat, self.load, self.saturation, self.lag = (
             Tally(count) for _ in range(6)
         )
-        self.effort = Tally(count)  # commanded torque over its limit
         self.tilt, self.intervals, self.work, self.waits = Tally(1), Durations(), Durations(), Durations()
         self.tick_spectrum = Spectrum(self.robot.servo_hz)  # torques, then angular velocity
         self.action_spectrum = Spectrum(self.spec.rate_hz) if self.spec else None
@@ -200,7 +199,6 @@ class Run:
         self.joint_strip.add(time_s, target, moving, ticks["commanded_torque"], torque)
         self.heat_strip.add(time_s, heat)
         self.torque.add(torque)
-        self.commanded.add(ticks["commanded_torque"])
         self.effort.add(ticks["commanded_torque"] / limits_nm)
         self.heat.add(heat)
         pose, commanded = ticks["position"][running], ticks["commanded_torque"][running]
