@@ -1,7 +1,7 @@
 """`spinal.calibrate`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from spinal.calibration.pose_file import checked_pose
 from spinal.calibration.setting import open_bench
 from spinal.calibration.steps import STEPS
 from spinal.calibration.terminal import TerminalPerson, say
+from spinal.calibration.zero import Zeroing
 from spinal.common.errors import Refused, suggest
+from spinal.runtime.compatibility import guesses
 
 TOURS = ("all", "next", "status")
 STATES = {"done": "done", "changed": "to do again, as its inputs have changed", "open": "to do"}
@@ -49,6 +51,7 @@ def calibrate(
     yes: bool = False,
     pose: Mapping[str, float] | None = None,
     stops: bool = False,
+    joints: Sequence[str] = (),
     echo: Callable[[str], None] = say,
 ) -> Calibration:
     """Run one step with those that it needs, or the `next`, or `all` that are left; `status` runs none.
@@ -61,18 +64,32 @@ def calibrate(
     if stops and step not in ("zero", "all", "next"):
         raise Refused(f"--stops: is a way to find zeros, which `{step}` does not; leave it out")
     document, terminal = Document(Path(robot)), TerminalPerson()
-    pose = checked_pose(document.robot, pose or {})
+    if joints and step != "zero":
+        raise Refused(f"--joint: goes with the step `zero`, not `{step}`; leave it out")
+    for name in joints:
+        if name not in document.robot.joints:
+            raise Refused(f"--joint: {robot} has no joint '{name}'; {suggest(name, document.robot.joints)}")
+    zeroing = Zeroing(checked_pose(document.robot, pose or {}), stops, joints)
+    if sim is None and terminal.keys is None and step not in ("scan", "status"):
+        raise Refused(f"`{step}` needs a person at a terminal; use one, or rehearse with --sim")
 
     def accept() -> bool:
         return yes or terminal.confirm(f"Write these changes to {robot}?")
 
     may_write = step != "status" and (yes or terminal.keys is not None)
-    bench = open_bench(document.robot, sim, echo)
-    course = Course(document, bench, accept if may_write else None, echo, pose, stops)
+    bench = open_bench(document.robot, sim and replace(sim, rope=1.0), echo)
+    course = Course(document, bench, accept if may_write else None, echo, zeroing)
     if step in TOURS:
         echo(f"{robot}, {'on hardware' if bench.is_real else 'in simulation'}:")
         for name, state in course.standing().items():
             echo(f"  {name:9} {STEPS[name].finds:31} {STATES[state]}")
     if step != "status":
         course.follow(step)
+        if not may_write:
+            echo("Nothing was written. Add --yes to accept the results.")
+        elif step in TOURS and all(state == "done" for state in course.standing().values()):
+            left = (
+                guesses(bench.robot) if bench.is_real else ["That was a rehearsal: hardware needs them all."]
+            )
+            echo("\n".join(["Every step is done.", *left]))
     return Calibration(course.outcomes, course.standing(), not bench.is_real)

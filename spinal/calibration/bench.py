@@ -11,15 +11,18 @@ from spinal.api.connection import Connection, Simulation, connect
 from spinal.calibration.motion import TERM, Motion, Performer, as_policy
 from spinal.calibration.person import Interrupted as Interrupted
 from spinal.calibration.person import Person, SimulatedPerson
-from spinal.calibration.views import as_motors, fitted_to
+from spinal.calibration.terminal import was_stop_typed
+from spinal.calibration.views import address, as_motors, fitted_to
 from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
 from spinal.common.records import Integers
 from spinal.drivers.buses import UNIX
+from spinal.runtime.linkage import motor_of
 from spinal.runtime.operator import Operator
 from spinal.runtime.recording.format import Batch, Rows
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.robot_file import Robot, as_robot
+from spinal.runtime.sensing import is_silent
 from spinal.runtime.states import Phase
 
 if TYPE_CHECKING:
@@ -41,6 +44,7 @@ class Trace:
 class Bench:
     def __init__(self, robot: Robot, person: Person, sim: Simulation | None = None) -> None:
         self.robot, self.person, self.sim = robot, person, sim
+        self.allowed = False  # whether the person has agreed to motion, since the last interruption
 
     @classmethod
     def simulated(cls, robot: Robot, sim: Simulation, echo: Callable[[str], None] | None = None) -> "Bench":
@@ -83,26 +87,37 @@ class Bench:
             for _ in range(max(1, round(seconds / POLL_S))):
                 connection.wait(POLL_S)
                 batches.append(reader.read())
+            _require_heard(connection)
         return np.concatenate([batch.ticks for batch in batches if batch])
 
     def allow(self, what: str) -> None:
         """Call this before each kind of motion."""
-        if not self.person.confirm(f"{what} Space is the e-stop. Is everyone clear of the robot?"):
+        self.allowed = self.person.confirm(f"{what} Space is the e-stop. Is everyone clear of the robot?")
+        if not self.allowed:
             raise Interrupted("Nothing was moved")
 
     def move(self, robot: Robot, motion: Motion, at_rest: bool = False) -> Trace:
         """Arm, play the motion and disable. `at_rest` vouches for the pose, as `--at-rest` does."""
         if self.sim is None and self.person.keys is None:
             raise Refused("hardware moves only while an operator can press space; use a terminal")
-        performer, batches = Performer(motion), []
+        if self.sim is None and not self.allowed:
+            self.allow("The robot will move.")
+        performer, batches, signals, self.allowed = Performer(motion), [], [], False
         with ExitStack() as stack:
             connection = stack.enter_context(
                 connect(fitted_to(robot, motion), as_policy(robot, motion), self.sim, {TERM: performer})
             )
             connection.limit_duration(motion.longest_s)
             reader, operator = TapeReader(connection.servo), Operator(connection, (0, 0, 0), False, False)
-            stack.enter_context(handling_stop_signals(operator.obey_signal))
+
+            def obey(number: int) -> None:
+                signals.append(number)
+                operator.obey_signal(number)
+
+            stack.enter_context(handling_stop_signals(obey))
             if self.sim is None and self.person.keys is not None:
+                if was_stop_typed(self.person.keys):
+                    raise Interrupted("The e-stop was pressed before the motion began")
                 stack.enter_context(operator.listening(self.person.keys))
             if connection.wait_for("idle"):
                 if at_rest:
@@ -115,9 +130,20 @@ class Bench:
                     operator.leave(hurry=False)
                 connection.wait(POLL_S)
                 batches.append(reader.read())
-        if connection.stop_cause or not performer.progress.finished:
+        if connection.stop_cause or signals or not performer.progress.finished:
             raise Interrupted(connection.stop_message or "The motion was stopped before its end")
+        self.allowed = True
         return _trace([batch for batch in batches if batch])
+
+
+def _require_heard(connection: Connection) -> None:
+    """While idle, a drive that falls silent stops nothing, and its last angle would pass for a steady one."""
+    servo = connection.servo
+    if connection.stop_cause:
+        raise Interrupted(connection.stop_message)
+    for entry, joint in zip(connection.robot.joints.values(), servo.joints, strict=True):
+        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
+            raise Interrupted(f"The drive {address(entry)} fell silent; check its power and cable")
 
 
 def _trace(batches: list[Batch]) -> Trace:

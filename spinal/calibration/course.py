@@ -1,7 +1,6 @@
 """Leads through the steps: runs what each depends on, shows its changes, and writes those accepted."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -12,14 +11,15 @@ from spinal.calibration.bench import Bench
 from spinal.calibration.document import Change, Document, changes_for, plain
 from spinal.calibration.person import Interrupted
 from spinal.calibration.progress import Done, Track, digest, load_progress, save_track
-from spinal.calibration.reference import read_motors
+from spinal.calibration.reference import carried_over
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.steps import STEPS
-from spinal.calibration.views import address
+from spinal.calibration.zero import Zeroing
 from spinal.common.errors import Refused
 from spinal.common.files import write_atomically
 from spinal.runtime.robot_file import Robot
 
+SAME_DRIVES = ("identity", "guessed")
 REHEARSED = "This robot is simulated: nothing is confirmed, and each value that changes is marked as guessed."
 
 
@@ -55,11 +55,10 @@ class Course:
         bench: Bench,
         accept: Callable[[], bool] | None,
         echo: Callable[[str], None],
-        pose: Mapping[str, float],
-        stops: bool = False,
+        zeroing: Zeroing,
     ) -> None:
         """Without `accept` nothing is written, and each step builds on the changes that were shown."""
-        self.bench, self.pose, self.stops = bench, pose, stops
+        self.bench, self.zeroing = bench, zeroing
         self._document, self._accept, self._echo = document, accept, echo
         self.outcomes: list[Outcome] = []
         truth = bench.simulator.wiring if bench.simulator else bench.robot
@@ -88,22 +87,24 @@ class Course:
         entries = [*robot.joints.values(), *filter(None, [robot.imu])]
         return not any(set(each.guessed) & set(STEPS[name].fields) for each in entries)
 
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not self.is_met(name):
+                self._take(name)
+        self.bench.allowed = False
+
     def reference(self) -> Reference:
-        """The one on record, if it outlasts switching the drives off; else a new one."""
-        entries = self.bench.robot.joints.values()
-        lasts = not self._as_filed and all(each.turn_rad > math.tau - 0.01 for each in entries)
-        if not self._fresh_reference and not (lasts and self.standing()["rough"] == "done"):
+        """The one on record, if that still tells which turn each drive is on; else a new one."""
+        kept = self._track.reference
+        if kept and not self._fresh_reference and not self._as_filed and self.standing()["rough"] == "done":
+            self.bench.person.let_go("Let the robot hang freely.")
+            if carried := carried_over(self.bench, kept):
+                return carried
+        if not self._fresh_reference:
             self._take("rough")
-        reference = self._track.reference
-        assert reference
-        if self._fresh_reference:
-            return reference
-        self.bench.person.let_go("Let the robot hang freely.")
-        motors = dict(reference.motors_rad)
-        for entry, now_rad in zip(entries, read_motors(self.bench)[0].tolist(), strict=True):
-            apart_rad = math.remainder(motors[address(entry)] - now_rad, entry.ranges.turn_rad)
-            motors[address(entry)] = now_rad + apart_rad
-        return Reference(pose_rad=reference.pose_rad, motors_rad=motors)
+            self._echo("")
+        assert self._track.reference
+        return self._track.reference
 
     def follow(self, name: str) -> None:
         """A step, or `next`, or `all` that are not done."""
@@ -124,10 +125,8 @@ class Course:
 
     def _take(self, name: str) -> None:
         step = STEPS[name]
-        for needed in step.needs:
-            if needed in STEPS and not self.is_met(needed):
-                self._echo(f"{name} needs {STEPS[needed].finds} first.")
-                self._take(needed)
+        self.require(*step.needs)
+        self.bench.allowed = False
         self._echo(f"\n== {name}: {step.finds}")
         try:
             findings = step.run(self)
@@ -143,16 +142,21 @@ class Course:
         if changes and self._accept and not self._accept():
             self._echo("Nothing was written.")
             raise _Halt
-        self.bench.robot = self._document.robot
-        self._note(name, findings)
+        earlier, self.bench.robot = self.standing(), self._document.robot
+        # Recording a drive's identity for the first time undoes nothing.
+        harmless = (
+            name == "scan" and not findings.rough and all(each.place[-1] in SAME_DRIVES for each in changes)
+        )
+        self._note(name, findings, [each for each, state in earlier.items() if harmless and state == "done"])
         self._write(outcome, findings.page)
         if findings.problems:
             raise _Halt
 
-    def _note(self, name: str, findings: Findings) -> None:
+    def _note(self, name: str, findings: Findings, still_done: list[str]) -> None:
         now = datetime.now().astimezone().isoformat(" ", "seconds")
-        finished = ["rough"] * bool(findings.reference)
-        finished += [name] * (not findings.problems and (name != "zero" or not findings.rough))
+        finished = [each for each in still_done if each != name] + ["rough"] * bool(findings.reference)
+        if not findings.problems and (name != "zero" or self._has_all_zeros(findings)):
+            finished.append(name)
         steps = {each: done for each, done in self._track.steps.items() if each != name}
         steps |= {
             each: Done(at=now, inputs=digest(STEPS[each].inputs(self.bench.robot))) for each in finished
@@ -161,10 +165,16 @@ class Course:
         reference = findings.reference or self._track.reference
         self._track = Track(subject=self._track.subject, steps=steps, reference=reference)
 
+    def _has_all_zeros(self, findings: Findings) -> bool:
+        return all(
+            ("joints", name, "zero_rad") in findings.values
+            or (self.bench.is_real and "zero_rad" not in entry.guessed)
+            for name, entry in self.bench.robot.joints.items()
+        )
+
     def _write(self, outcome: Outcome, page: str | None) -> None:
         path = self._document.path
         if self._accept is None:
-            self._echo("Nothing was written. Add --yes to accept the results.")
             return
         outcome.backup, outcome.written = self._document.save(), True
         save_track(path, self._track, self.bench.is_real)

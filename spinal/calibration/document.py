@@ -96,9 +96,9 @@ def changes_for(robot: Robot, findings: Findings, real: bool) -> list[Change]:
         if value_at(before, place) != value
     ]
     confirmed = set(findings.values) if real else set()
-    doubted = [each.place for each in changes if each.place not in confirmed and each.new is not None]
+    doubted = [*findings.rough, *(each.place for each in changes if not real and each.new is not None)]
     lists: dict[Place, list[str]] = {}
-    for place in [*sorted(confirmed), *(each for each in doubted if each in found or not real)]:
+    for place in [*sorted(confirmed), *doubted]:
         depth = max(at for at in range(len(place)) if "guessed" in (value_at(before, place[:at]) or {}))
         where, name = (*place[:depth], "guessed"), place[depth]
         names = lists.setdefault(where, list(value_at(before, where)))

@@ -15,7 +15,11 @@ def drives(robot: Robot) -> object:
     """The same whichever joint each drive turns out to be."""
     buses = {name: (bus.interface, bus.channel) for name, bus in robot.buses.items()}
     joints = robot.joints.values()
-    return buses, {address(each): (each.family.name, each.replies_on, each.identity) for each in joints}
+    return (
+        sorted(robot.joints),
+        buses,
+        {address(each): (each.family.name, each.replies_on, each.identity) for each in joints},
+    )
 
 
 def imu(robot: Robot) -> object:

@@ -1,7 +1,7 @@
 """The rough zero: what each drive reads in a known pose."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from spinal.calibration.person import Interrupted
 from spinal.calibration.step import Reference
 from spinal.calibration.views import address
 from spinal.common.records import Floats
-from spinal.runtime.linkage_layout import surveys
+from spinal.runtime.linkage_layout import motor_entries, surveys
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.robot_parts import JointEntry
 
 BY_EYE_RAD = 0.05  # how far a simulated person misses a pose
 HOLD_S, SLICES, STILL_RAD, TRIES = 0.5, 5, 0.02, 3
@@ -30,16 +31,20 @@ def default_pose(robot: Robot) -> dict[str, float]:
 
 
 def take_reference(
-    bench: Bench, pose: Mapping[str, float] | None = None, how: str = "by eye", error_rad: float = BY_EYE_RAD
+    bench: Bench,
+    pose: Mapping[str, float] | None = None,
+    how: str = "by eye",
+    error_rad: float = BY_EYE_RAD,
+    only: Collection[str] = (),
 ) -> Reference:
-    """Nothing is enabled. The robot is let go afterwards."""
+    """Nothing is enabled. The robot is let go afterwards. With `only`, the other joints are not asked for."""
     robot = bench.robot
     pose = default_pose(robot) | dict(pose or {})
     width = max(map(len, pose))
     lines = [
         f"  {name:{width}} {angle:7.3f} rad {math.degrees(angle):7.1f}°"
         for name, angle in pose.items()
-        if not robot.joints[name].continuous
+        if not robot.joints[name].continuous and name in (only or pose)
     ]
     instruction = "\n".join(
         [f"The motors stay off. Put the joints at the model's angles below, {how}:", *lines]
@@ -64,6 +69,26 @@ def read_motors(bench: Bench) -> tuple[Floats, list[str]]:
     return angles.mean(axis=0).round(5), moved
 
 
+def carried_over(bench: Bench, reference: Reference) -> Reference | None:
+    """Drives forget whole turns when switched off. None if that leaves any of them in doubt."""
+    with bench.watching() as connection:
+        servo = connection.servo
+        turns = [float(servo.drives[joint.drive].turn_rad) for joint in servo.joints]
+    robot, motors = bench.robot, {}
+    posed = motor_angles(robot, reference.pose_rad)
+    farthest = max(  # that any motor can be from the pose, since it is not known which is which
+        entry.ratio * (abs(end - posed[name]) + robot.safety.range_margin_rad)
+        for name, entry in motor_entries(robot).items()
+        for end in entry.range_rad or [posed[name]]
+    )
+    for entry, turn, now in zip(robot.joints.values(), turns, read_motors(bench)[0].tolist(), strict=True):
+        apart = math.remainder(reference.motors_rad[address(entry)] - now, turn)
+        if turn - abs(apart) <= farthest:
+            return None
+        motors[address(entry)] = now + apart
+    return Reference(pose_rad=reference.pose_rad, motors_rad=motors)
+
+
 def motor_angles(robot: Robot, pose: Mapping[str, float]) -> dict[str, float]:
     """For each joint, its motor's angle after sign, zero and ratio: the joint's own, but for a linkage."""
     angles = dict(pose)
@@ -73,11 +98,20 @@ def motor_angles(robot: Robot, pose: Mapping[str, float]) -> dict[str, float]:
     return angles
 
 
+def raw_zeros(robot: Robot, reference: Reference) -> dict[str, float]:
+    """If the wiring is as `robot` says, and on the turn that each drive was on."""
+    angles = motor_angles(robot, reference.pose_rad)
+    return {
+        name: angles[name] - reference.motors_rad[address(entry)] / (entry.sign * entry.ratio)
+        for name, entry in robot.joints.items()
+    }
+
+
+def nearest_zero(entry: JointEntry, zero_rad: float) -> float:
+    """Zeros that lie whole turns apart are the same. This one is the nearest to the file's."""
+    change = 0.0 if entry.continuous else math.remainder(zero_rad - entry.zero_rad, entry.turn_rad)
+    return round(entry.zero_rad + change, 4) + 0.0
+
+
 def zeros_from(robot: Robot, reference: Reference) -> dict[str, float]:
-    """If the wiring is as `robot` says. Of zeros that lie whole turns apart, the nearest to the file's."""
-    angles, zeros = motor_angles(robot, reference.pose_rad), {}
-    for name, entry in robot.joints.items():
-        found = angles[name] - reference.motors_rad[address(entry)] / (entry.sign * entry.ratio)
-        change = 0.0 if entry.continuous else math.remainder(found - entry.zero_rad, entry.turn_rad)
-        zeros[name] = round(entry.zero_rad + change, 4) + 0.0
-    return zeros
+    return {name: nearest_zero(robot.joints[name], rad) for name, rad in raw_zeros(robot, reference).items()}

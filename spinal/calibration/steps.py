@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spinal.calibration import inputs
+from spinal.calibration.imu import imu
+from spinal.calibration.scan import scan
 from spinal.calibration.step import Findings
+from spinal.calibration.stops import zero_from_stops
 from spinal.calibration.zero import rough, zero_from_pose
 from spinal.runtime.robot_file import Robot
 
@@ -23,12 +26,20 @@ class Step:
 
 
 def _zero(course: "Course") -> Findings:
-    return zero_from_pose(course.bench, course.pose, course.is_met("wiring"))
+    bench, asked = course.bench, course.zeroing
+    if not asked.stops:
+        return zero_from_pose(bench, asked, course.is_met("wiring"))
+    course.require("imu", "wiring")
+    return zero_from_stops(bench, course.reference(), asked.joints)
 
 
 STEPS = {
-    "rough": Step("a rough zero", lambda c: rough(c.bench, c.pose), inputs.drives),
+    "scan": Step("the drives on each bus", lambda c: scan(c.bench), inputs.drives),
+    "imu": Step(
+        "the IMU's mounting and bias", lambda c: imu(c.bench), inputs.imu, ("scan",), ("mount_rpy_deg",)
+    ),
+    "rough": Step("a rough zero", lambda c: rough(c.bench, c.zeroing), inputs.drives, ("scan",)),
     # "wiring": Step("each drive's joint and sign", lambda c: wiring(c.bench, c.reference()), inputs.wiring, ("imu",), ("bus", "id", "sign")),  # noqa: E501
-    "zero": Step("the fine zero", _zero, inputs.zeros, fields=("zero_rad",)),
+    "zero": Step("the fine zero", _zero, inputs.zeros, ("scan",), ("zero_rad",)),
     # "identify": Step("delay, friction and inertia", lambda c: identify(c.bench), inputs.dynamics, ("wiring", "zero")),  # noqa: E501
 }

@@ -3,17 +3,33 @@
 import os
 import sys
 import termios
+import tty
 from collections.abc import Mapping, Sequence
 
 from spinal.calibration.person import Interrupted
 from spinal.common.errors import Refused
-from spinal.drivers.keyboard import in_foreground
+from spinal.drivers.keyboard import CLOSED, in_foreground, read_keys
 
 LONGEST_LINE = 4096
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def was_stop_typed(descriptor: int) -> bool:
+    """Whether Space, x or q waits unread, pressed while no motion was listening."""
+    try:
+        before = termios.tcgetattr(descriptor)
+        if not in_foreground(descriptor):
+            return True
+        tty.setcbreak(descriptor, termios.TCSANOW)  # which lets an unfinished line through
+        try:
+            return bool({" ", "x", "q", CLOSED} & set(read_keys(descriptor, 0.0)))
+        finally:
+            termios.tcsetattr(descriptor, termios.TCSANOW, before)
+    except termios.error:
+        return True
 
 
 class TerminalPerson:

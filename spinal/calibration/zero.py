@@ -1,43 +1,71 @@
 """Zeros from a known pose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from spinal.calibration.bench import Bench
 from spinal.calibration.reference import take_reference, zeros_from
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.views import address
+from spinal.runtime.linkage_layout import surveys
+from spinal.runtime.robot_file import Robot
 
 JIG_RAD = 0.004  # how far a simulated person's jig misses a pose
 AGREE_RAD = 0.01
 ROUGH = "Bus, ID and sign are not known yet, so these zeros stay guesses. Run `wiring`, then `zero` again."
 
 
-def rough(bench: Bench, pose: Mapping[str, float]) -> Findings:
-    return Findings(reference=take_reference(bench, pose))
+@dataclass(frozen=True)
+class Zeroing:
+    """How the owner wants zeros found."""
+
+    pose: Mapping[str, float] = field(default_factory=dict)  # where it differs from the default
+    stops: bool = False
+    joints: Sequence[str] = ()  # only these
 
 
-def zero_from_pose(bench: Bench, pose: Mapping[str, float], wired: bool) -> Findings:
+def rough(bench: Bench, asked: Zeroing) -> Findings:
+    return Findings(reference=take_reference(bench, asked.pose))
+
+
+def zero_from_pose(bench: Bench, asked: Zeroing, wired: bool) -> Findings:
     """The pose is taken twice, since only its repeating shows how well it is held."""
     robot, how = bench.robot, "with a jig or a level"
-    first = take_reference(bench, pose, how if wired else f"by eye or {how}", JIG_RAD)
+    if not wired and asked.joints:
+        return Findings(problems=["--joint needs to know which drive is which joint; run `wiring` first"])
     if not wired:
+        first = take_reference(bench, asked.pose, f"by eye or {how}", JIG_RAD)
         zeros = {("joints", name, "zero_rad"): rad for name, rad in zeros_from(robot, first).items()}
         return Findings(rough=zeros, notes=[ROUGH], reference=first)
+    linked = (each.joints for each in robot.linkages.values() if set(each.joints) & set(asked.joints))
+    posed = set(asked.joints).union(*linked)
+    first = take_reference(bench, asked.pose, how, JIG_RAD, posed)
     bench.person.tell("Move each joint well away, then take the pose once more.")
-    second = take_reference(bench, pose, how, JIG_RAD)
+    second = take_reference(bench, asked.pose, how, JIG_RAD, posed)
     pairs = {key: (rad, second.motors_rad[key]) for key, rad in first.motors_rad.items()}
     mean = Reference(pose_rad=first.pose_rad, motors_rad={key: sum(pair) / 2 for key, pair in pairs.items()})
-    findings = Findings(reference=mean, details={"repeat_rad": {}})
-    for name, zero_rad in zeros_from(robot, mean).items():
+    findings, zeros_rad = (
+        Findings(reference=None if posed else mean, details={"repeat_rad": {}}),
+        zeros_from(robot, mean),
+    )
+    for name in asked.joints or robot.joints:
         entry = robot.joints[name]
         one, other = pairs[address(entry)]
         apart = 0.0 if entry.continuous else abs(one - other) / entry.ratio
         findings.details["repeat_rad"][name] = round(apart, 4)
-        if apart <= AGREE_RAD:
-            findings.values["joints", name, "zero_rad"] = zero_rad
+        if apart <= AGREE_RAD * _leverage(robot, name):
+            findings.values["joints", name, "zero_rad"] = zeros_rad[name]
         else:
             findings.problems.append(
                 f"{name}: the two poses were {apart:.3f} rad apart, and {AGREE_RAD} is allowed; "
                 "hold it more firmly, and come from the same side if it has play"
             )
     return findings
+
+
+def _leverage(robot: Robot, name: str) -> float:
+    """How far a joint's motor may turn when the joints that it drives are each off by one."""
+    for linkage in surveys(robot):
+        if name in linkage.entry.joints:
+            return float(abs(linkage.jacobians[:, linkage.entry.joints.index(name)]).sum(axis=1).min())
+    return 1.0

@@ -1,13 +1,21 @@
 """`spinal calibrate`."""
 
+import math
+import sys
+from contextlib import closing, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spinal.cli.output import FAILED, JsonOption, print_json
 from spinal.cli.robot_commands import WiringOption
 from spinal.common.errors import Refused
+
+if TYPE_CHECKING:
+    from spinal.api.connection import Simulation
+    from spinal.calibration.watch import Reading
 
 HangingOption = Annotated[
     bool, typer.Option("--sim", help="Rehearse on a simulated robot that hangs from a rope.")
@@ -31,6 +39,12 @@ def calibrate(
         typer.Option(metavar="NAME=RAD|FILE", help="The pose for zeros, if not the rest pose. Repeatable."),
     ] = None,
     stops: Annotated[bool, typer.Option("--stops", help="Find the fine zero from the hard stops.")] = False,
+    joint: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Zero only this joint. Repeatable.")
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="With scan: show joints as you move them by hand.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Find a robot's drives, IMU mounting, wiring, zeros and dynamics, and write them to its file.
@@ -48,15 +62,61 @@ def calibrate(
     if len(words) > 2 or (words[-1] in (*api.STEPS, *api.TOURS) and not Path(words[-1]).is_file()):
         raise Refused("give a step and then the robot file, as in: spinal calibrate scan robot.yaml")
     step, robot = ["all", *words][-2:]
+    simulated = simulation(robot, sim, wiring, miswire, seed)
+    if watch:
+        if step.lower() != "scan":
+            raise Refused(
+                "--watch: goes with the step `scan`, as in: spinal calibrate scan robot.yaml --watch"
+            )
+        _watch(Path(robot), simulated, as_json)
+        return
     result = api.calibrate(
         step,
         robot,
-        simulation(robot, sim, wiring, miswire, seed),
+        simulated,
         yes=yes,
         pose=read_pose(pose or []),
         stops=stops,
+        joints=joint or (),
         echo=say if as_json else lambda text: print(text, flush=True),
     )
     if as_json:
         print_json(result.as_json())
     raise typer.Exit(0 if result.ok else FAILED)
+
+
+def _watch(robot: Path, sim: "Simulation | None", as_json: bool) -> None:
+    """Until Ctrl-C. Where nobody could move a joint or see it move, one reading."""
+    from rich.live import Live
+    from rich.text import Text
+
+    from spinal.calibration.setting import open_bench
+    from spinal.calibration.watch import watch
+    from spinal.runtime.robot_file import load_robot
+
+    with closing(watch(open_bench(load_robot(robot), sim))) as readings:
+        first = next(readings)
+        if as_json:
+            print_json({"ok": True, "joints": {name: asdict(each) for name, each in first.items()}})
+        elif sim or not sys.stdout.isatty():
+            print(_angles(first))
+        else:
+            with suppress(KeyboardInterrupt), Live(auto_refresh=False) as live:
+                for each in readings:
+                    live.update(Text(f"{_angles(each)}\nNothing is enabled. Ctrl-C ends this."), refresh=True)
+
+
+def _angles(readings: "dict[str, Reading]") -> str:
+    names = {name: f"{name}'s motor" if each.is_motor else name for name, each in readings.items()}
+    width, other = (
+        max(map(len, ["joint", *names.values()])),
+        max(len(each.address) for each in readings.values()),
+    )
+    lines = [f"{'joint':{width}}  {'drive':{other}}      rad  degrees    moved"]
+    for name, each in readings.items():
+        angles = "  silent"
+        if each.angle_rad is not None and each.moved_rad is not None:
+            bar = "#" * min(20, round(10 * abs(each.moved_rad)))
+            angles = f"{each.angle_rad:8.3f} {math.degrees(each.angle_rad):8.1f} {each.moved_rad:+8.3f} {bar}"
+        lines.append(f"{names[name]:{width}}  {each.address:{other}} {angles}".rstrip())
+    return "\n".join(lines)

@@ -20,13 +20,16 @@ from spinal.runtime.robot_parts import Guessable, JointEntry
 from spinal.runtime.stability import is_outweighed, is_stable
 
 HOW_TO_CONFIRM = {
-    "bus": "trace the cable",
-    "id": "read it with the vendor's tool",
-    "sign": "turn the joint by hand while idle, and watch its position",
-    "zero_rad": "put the joint at a known angle while idle, and compare its position",
-    "drive": "read the motor's label",
-    "channel": "see `ip link`",
-    "mount_rpy_deg": "compare the axes printed on the IMU with the base's",
+    **dict.fromkeys(("bus", "id", "sign"), "run `spinal calibrate wiring`"),
+    **dict.fromkeys(("reply_id", "identity"), "run `spinal calibrate scan`"),
+    **dict.fromkeys(
+        ("mount_rpy_deg", "gyro_bias_rad_s", "driver", "port", "baud"), "run `spinal calibrate imu`"
+    ),
+    "zero_rad": "run `spinal calibrate zero`",
+    "range_rad": "compare it with the joint's travel in `spinal calibrate scan --watch`",
+    "ratio": "turn the joint by a known angle in `spinal calibrate scan --watch`",
+    "drive": "read the motor's label; `spinal calibrate scan` narrows it down",
+    "channel": "see `ip link`, and run `spinal calibrate scan`",
 }
 
 

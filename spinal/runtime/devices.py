@@ -1,5 +1,6 @@
 """Opens the devices that a robot file names."""
 
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -48,7 +49,9 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
         return  # only `spinal sim` listens there
     lines = [f"{robot.path}: {line}" for line in guesses(robot)]
     if lines:
-        lines.append("--read-only shows the joints without arming. Take what you confirm out of `guessed`.")
+        lines.append(
+            "`spinal calibrate` leads through its steps. Take what you confirm by hand out of `guessed`."
+        )
     lines += [f"{robot.path}: {line}" for line in unacknowledged(robot)]
     if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
@@ -69,27 +72,32 @@ def _refuse_lookalikes(robot: Robot) -> None:
                 )
 
 
+def open_named_bus(robot: Robot, name: str, devices: Devices, stack: ExitStack) -> socket.socket:
+    """Its claim is added to `devices`."""
+    bus = robot.buses[name]
+    with _blaming(robot, f"buses.{name}"):
+        if bus.usb_port and (found := buses.usb_port_of(bus.channel)) != bus.usb_port:
+            raise Refused(
+                f"{bus.channel} is on {found}, not on {bus.usb_port}; "
+                "adapters may have swapped names: correct channel, or plug them back"
+            )
+        devices.claims.append(buses.claim(bus.interface, bus.channel, stack).fileno())
+        settings = {
+            **bus.options,
+            "interface": bus.interface,
+            "channel": bus.channel,
+            "bitrate": bus.bitrate,
+        }
+        if data_bitrate := robot.data_bitrate(name):
+            settings |= {"fd": True, "data_bitrate": data_bitrate}
+        return buses.open_bus(settings, max(1, robot.frames_per_tick(name)), stack)
+
+
 def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     devices = Devices([])
     _refuse_lookalikes(robot)
     for name in robot.joints_by_bus():
-        bus = robot.buses[name]
-        with _blaming(robot, f"buses.{name}"):
-            if bus.usb_port and (found := buses.usb_port_of(bus.channel)) != bus.usb_port:
-                raise Refused(
-                    f"{bus.channel} is on {found}, not on {bus.usb_port}; "
-                    "adapters may have swapped names: correct channel, or plug them back"
-                )
-            devices.claims.append(buses.claim(bus.interface, bus.channel, stack).fileno())
-            settings = {
-                **bus.options,
-                "interface": bus.interface,
-                "channel": bus.channel,
-                "bitrate": bus.bitrate,
-            }
-            if data_bitrate := robot.data_bitrate(name):
-                settings |= {"fd": True, "data_bitrate": data_bitrate}
-            devices.buses.append(buses.open_bus(settings, robot.frames_per_tick(name), stack).fileno())
+        devices.buses.append(open_named_bus(robot, name, devices, stack).fileno())
     if robot.imu:
         with _blaming(robot, "imu.port"):
             devices.imu = open_serial(robot.imu.port, robot.imu.baud, stack).fileno()

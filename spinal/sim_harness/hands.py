@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import mujoco
+import numpy as np
 
 from spinal.runtime.memory import NEVER
 from spinal.sim_harness.simulator import Simulator
@@ -18,7 +19,8 @@ class Hands:
         plant, data = self._plant, self._plant.data
         data.qpos[:], data.qvel[:] = self._start, 0.0
         for name, angle in joints.items():
-            data.joint(name).qpos = angle
+            joint = plant.model.joint(name)
+            data.joint(name).qpos = np.clip(angle, *joint.range) if joint.limited[0] else angle
         plant.close_loops(self._start)
         if orientation is not None and plant.floating:
             data.qpos[plant.base_qpos + 3 : plant.base_qpos + 7] = orientation

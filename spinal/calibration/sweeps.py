@@ -1,0 +1,85 @@
+"""By the model: a pose in which one joint can go from stop to stop, and the torques that takes."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from spinal.common.records import Floats
+from spinal.runtime.linkage_layout import linked_names
+from spinal.runtime.model import base_body, compile_model, read_model, require_joints
+from spinal.runtime.robot_file import Robot
+
+CLEARANCE_M, STRIDE_RAD = 0.005, 0.08
+ASIDE_RAD = (0.4, -0.4, 0.8, -0.8, 1.5, -1.5)  # that one other joint may be moved to make room
+INSIDE_RAD = 0.15  # held joints keep this far from their stops
+
+
+@dataclass(frozen=True)
+class Sweep:
+    pose_rad: Floats
+    gravity_nm: Floats  # the most on each joint, on the way
+
+
+class Planner:
+    def __init__(self, robot: Robot) -> None:
+        spec = read_model(robot.model_path)
+        for geom in spec.geoms:  # training often turns self-collision off, but real links still meet
+            if geom.contype or geom.conaffinity:
+                geom.contype, geom.conaffinity, geom.margin = 1, 1, CLEARANCE_M / 2
+        self._model = model = compile_model(spec, robot.model_path)
+        require_joints(model, robot)
+        self._data, hinges = mujoco.MjData(model), [model.joint(name) for name in robot.joints]
+        self._qpos, self._dofs = [each.qposadr[0] for each in hinges], [each.dofadr[0] for each in hinges]
+        self.stops = [tuple(each.range.tolist()) if each.limited[0] else None for each in hinges]
+        own = model.body_rootid == base_body(model, next(iter(robot.joints)))
+        self._counts = own | robot.fixed_base  # a hanging robot is clear of the floor
+        self._low, self._high = np.array(
+            [each.range_rad or (-np.inf, np.inf) for each in robot.joints.values()]
+        ).T
+        fixed = {*linked_names(robot), *(name for name, each in robot.joints.items() if each.continuous)}
+        self._movable = [index for index, name in enumerate(robot.joints) if name not in fixed]
+
+    def inside(self, pose: Floats) -> Floats:
+        room = np.minimum(INSIDE_RAD, (self._high - self._low) / 2)
+        return np.array(np.clip(pose, self._low + room, self._high - room))
+
+    def plan(self, hanging: Floats, index: int) -> Sweep | None:
+        """None if every pose that was tried lets links meet."""
+        start = self.inside(hanging)
+        touching = self._touching(hanging) | self._touching(start)  # such as hulls that overlap at a joint
+        for pose in self._poses(start, index):
+            ends = [np.where(np.arange(len(pose)) == index, end, pose) for end in (self._low, self._high)]
+            way = [*_between(*ends), *_between(start, pose)]
+            if all(self._touching(each) <= touching for each in way):
+                return Sweep(pose, np.max([self._gravity(each) for each in way], axis=0))
+        return None
+
+    def _poses(self, start: Floats, index: int) -> Iterator[Floats]:
+        yield start
+        for aside_rad, other in itertools.product(ASIDE_RAD, self._movable):
+            if other != index:
+                yield self.inside(start + aside_rad * (np.arange(len(start)) == other))
+
+    def _touching(self, pose: Floats) -> set[tuple[int, ...]]:
+        model, data = self._model, self._data
+        data.qpos[self._qpos] = pose
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        bodies = np.sort(model.geom_bodyid[data.contact.geom], axis=1)
+        return set(map(tuple, bodies[self._counts[bodies].all(axis=1)].tolist()))
+
+    def _gravity(self, pose: Floats) -> Floats:
+        model, data, forces = self._model, self._data, np.zeros(self._model.nv)
+        data.qpos[self._qpos] = pose
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_comVel(model, data)
+        mujoco.mj_rne(model, data, 0, forces)
+        return np.abs(forces[self._dofs])
+
+
+def _between(one: Floats, other: Floats) -> Floats:
+    return np.linspace(one, other, 2 + int(abs(other - one).max() / STRIDE_RAD))
