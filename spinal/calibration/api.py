@@ -17,6 +17,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.runtime.compatibility import guesses
 
 TOURS = ("all", "next", "status")
+NAMES = (*STEPS, *TOURS)
 STATES = {"done": "done", "changed": "to do again, as its inputs have changed", "open": "to do"}
 
 
@@ -59,8 +60,8 @@ def calibrate(
     `yes` accepts changes to the file, never a motion. Without it they are asked for at the terminal, if any.
     """
     step = step.strip().lower()
-    if step not in (*STEPS, *TOURS):
-        raise Refused(f"unknown step '{step}'; {suggest(step, [*STEPS, *TOURS])}")
+    if step not in NAMES:
+        raise Refused(f"unknown step '{step}'; {suggest(step, NAMES)}")
     if stops and step not in ("zero", "all", "next"):
         raise Refused(f"--stops: is a way to find zeros, which `{step}` does not; leave it out")
     document, terminal = Document(Path(robot)), TerminalPerson()

@@ -58,7 +58,8 @@ class Course:
         zeroing: Zeroing,
     ) -> None:
         """Without `accept` nothing is written, and each step builds on the changes that were shown."""
-        self.bench, self.zeroing = bench, zeroing
+        self.bench: Bench = bench
+        self.zeroing: Zeroing = zeroing
         self._document, self._accept, self._echo = document, accept, echo
         self.outcomes: list[Outcome] = []
         truth = bench.simulator.wiring if bench.simulator else bench.robot

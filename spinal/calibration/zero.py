@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from spinal.calibration.bench import Bench
 from spinal.calibration.reference import take_reference, zeros_from
-from spinal.calibration.step import Findings, Reference
+from spinal.calibration.step import Findings, Place, Reference
 from spinal.calibration.views import address
 from spinal.runtime.linkage_layout import surveys
 from spinal.runtime.robot_file import Robot
@@ -35,7 +35,9 @@ def zero_from_pose(bench: Bench, asked: Zeroing, wired: bool) -> Findings:
         return Findings(problems=["--joint needs to know which drive is which joint; run `wiring` first"])
     if not wired:
         first = take_reference(bench, asked.pose, f"by eye or {how}", JIG_RAD)
-        zeros = {("joints", name, "zero_rad"): rad for name, rad in zeros_from(robot, first).items()}
+        zeros: dict[Place, float] = {
+            ("joints", name, "zero_rad"): rad for name, rad in zeros_from(robot, first).items()
+        }
         return Findings(rough=zeros, notes=[ROUGH], reference=first)
     linked = (each.joints for each in robot.linkages.values() if set(each.joints) & set(asked.joints))
     posed = set(asked.joints).union(*linked)

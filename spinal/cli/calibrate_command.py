@@ -59,7 +59,7 @@ def calibrate(
     from spinal.calibration.setting import simulation
     from spinal.calibration.terminal import say
 
-    if len(words) > 2 or (words[-1] in (*api.STEPS, *api.TOURS) and not Path(words[-1]).is_file()):
+    if len(words) > 2 or (words[-1] in api.NAMES and not Path(words[-1]).is_file()):
         raise Refused("give a step and then the robot file, as in: spinal calibrate scan robot.yaml")
     step, robot = ["all", *words][-2:]
     simulated = simulation(robot, sim, wiring, miswire, seed)
