@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimator, families, linkages, loop, stops, validation, walking
+from benchmarks import estimator, families, linkages, loop, service, stops, validation, walking
 from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
@@ -26,6 +26,7 @@ BENCHMARKS = {
     "lockstep": walking.lockstep,
     "footprint": walking.footprint,
     "stops": stops.stops,
+    "service": service.service,
     "report": reports.report,
     "estimates": reports.estimates,
     "estimator": estimator.accuracy,
@@ -37,7 +38,7 @@ BENCHMARKS = {
     "soak": walking.soak,
 }
 NAMES = list(BENCHMARKS)
-NEED_CORPUS = set(NAMES[NAMES.index("lockstep") :]) - {"stops"}
+NEED_CORPUS = set(NAMES[NAMES.index("lockstep") :]) - {"stops", "service"}
 BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 
 
@@ -66,6 +67,8 @@ def targets(name, found):
     elif name == "stops":
         for fault, delays in found.items():
             yield f"{fault}_worst_ms", delays["worst_ms"], None, delays["limit_ms"]
+    elif name == "service":
+        yield from service.targets(found)
     elif name == "report":
         yield "report_of_10_minutes_s", found["seconds"], None, 20
     elif name == "validation":

@@ -89,20 +89,24 @@ def _trial(simulator, robot, policy, frames, fault):
     return 1000 * tap.stop_delay(since)
 
 
+def standing_in(robot, folder, frames, stack):
+    """A `spinal sim` that logs frames only when told to, and the robot file that leads to it."""
+    simulator = Simulator(robot)
+    standalone = Standalone(simulator, folder, stack, log=stack.enter_context(FrameLog(frames, simulator)))
+    standalone.server.prepare()
+    simulator.world.course.logging = False
+    server = _FORK.Process(target=standalone.serve, args=[lambda: True])
+    server.start()
+    stack.callback(server.join), stack.callback(server.kill)
+    return simulator, spinal.load_robot(standalone.endpoints.robot_file)
+
+
 def stops(folder):
     robot, policy = make_robot(folder, 12, 4, {"ramp_s": 0.01}), make_policy(folder, 12)
     live.prepare(Deployment(robot, policy))
-    simulator, frames, figures = Simulator(robot), folder / "frames.log", {}
+    frames, figures = folder / "frames.log", {}
     with ExitStack() as stack:
-        standalone = Standalone(
-            simulator, folder, stack, log=stack.enter_context(FrameLog(frames, simulator))
-        )
-        standalone.server.prepare()
-        simulator.world.course.logging = False
-        server = _FORK.Process(target=standalone.serve, args=[lambda: True])
-        server.start()
-        stack.callback(server.join), stack.callback(server.kill)
-        served = spinal.load_robot(standalone.endpoints.robot_file)
+        simulator, served = standing_in(robot, folder, frames, stack)
         for fault, (*_, limit_ms) in FAULTS.items():
             delays = [_trial(simulator, served, policy, frames, fault) for _ in range(TRIALS)]
             summary = {"median_ms": round(np.median(delays), 2), "worst_ms": round(max(delays), 2)}

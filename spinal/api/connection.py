@@ -25,7 +25,7 @@ from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import Devices, open_devices, refuse_guesses
 from spinal.runtime.loader import MAX_FILE_BYTES, Loader
 from spinal.runtime.pilot import SignalSource
-from spinal.runtime.recording.recorder import Extras, Recorder
+from spinal.runtime.recording.recorder import LOST, Extras, Recorder
 from spinal.runtime.robot_file import Robot, as_robot
 from spinal.runtime.roster import Roster, name_policies
 from spinal.runtime.states import STATES
@@ -110,6 +110,13 @@ class Connection(Controls):
 
     def unload(self, name: str) -> None:
         self._roster.unload(name)
+
+    @property
+    def lost_processes(self) -> list[str]:
+        """Those that ended before their time. Only a new connection replaces them."""
+        servo = ["spinal-servo"] if self.servo.mailbox.servo_lost else []
+        recorder = ["spinal-record"] if self.recorder and self.recorder.problem == LOST else []
+        return servo + self._roster.lost_processes + recorder
 
     @property
     def warnings(self) -> list[str]:

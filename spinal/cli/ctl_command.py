@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,15 @@ class Address:
     token_file: Path | None
     ca: Path | None
     folder: Path
+
+
+def estop_at_once(words: list[str]) -> None:
+    """Before typer builds the commands, which takes as long as all before it. `estop` then reports."""
+    if words in (["ctl", "estop"], ["ctl", "estop", "--json"]) and not os.environ.get("SPINAL_URL"):
+        from spinal.service import folder
+
+        with contextlib.suppress(folder.Unreachable):
+            folder.stop_directly(folder.service_folder(), "estop")
 
 
 @app.callback()
@@ -183,9 +193,11 @@ def arm(
 
     Example: spinal ctl arm
     """
-    with _client(context, as_json, lease=True) as client:
-        client.arm(at_rest)
-        _arrive(client, as_json, "ready", "arming")
+    with _client(context, as_json) as client:
+        client.wait_while("starting")
+        with client.commanding():
+            client.arm(at_rest)
+            _arrive(client, as_json, "ready", "arming")
 
 
 @app.command()

@@ -55,6 +55,7 @@ app.add_typer(train, name="train")
 
 
 def main() -> None:
+    ctl_command.estop_at_once(sys.argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # units such as N·m, in an ASCII locale
     try:

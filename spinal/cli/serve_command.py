@@ -14,8 +14,11 @@ from spinal.common.errors import Refused
 if TYPE_CHECKING:
     from spinal.service.addresses import Served
 
+PATHS = ("robot", "policies", "tls_cert", "tls_key", "folder", "frames")
+
 
 def serve(
+    context: typer.Context,
     robot: RobotArgument,
     policies: Annotated[list[Path], typer.Argument(metavar="POLICY...", help="The first starts as active.")],
     sim: Annotated[bool, typer.Option("--sim", help="Simulate: open no device.")] = False,
@@ -36,6 +39,12 @@ def serve(
         Path | None, typer.Option(metavar="DIR", help="For the sockets and token of a second service.")
     ] = None,
     gamepad: Annotated[bool, typer.Option("--gamepad", help="Let gamepads stop the robot.")] = False,
+    unit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Do not serve, but write a systemd unit that does.")
+    ] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The unit's account. By default yours, and never root.")
+    ] = None,
     term: TermOption = None,
     sim_truth: SimTruthOption = False,
     fault: FaultOption = None,
@@ -49,10 +58,13 @@ def serve(
     for option, value in {"--sim-truth": sim_truth, "--fault": fault, "--frames": frames}.items():
         if value and not sim:
             raise Refused(f"{option}: applies to simulation only; add --sim")
+    if user and not unit:
+        raise Refused("--user: applies to a unit only; add --unit")
     gc.disable()  # imports make a great deal to collect, and none of it is garbage
     from spinal.api.connection import Simulation
     from spinal.common.processes import name_process
     from spinal.policies.user_terms import load_terms
+    from spinal.runtime.robot_file import load_robot
     from spinal.service import serving
     from spinal.service.addresses import Listen
 
@@ -73,7 +85,40 @@ def serve(
     listen = Listen(host, None if no_network else port, tls_cert, tls_key, plain_http, name or (), folder)
     simulation = Simulation(faults=fault or (), truth=sim_truth, frames=frames) if sim else None
     terms = load_terms(term or [])
+    if unit:
+        listen.tls()
+        serving.check_files(load_robot(robot), policies, simulation, terms)
+        return _write_unit(unit, user, context, as_json)
     if not serving.serve(
         robot, policies, simulation, listen=listen, terms=terms, gamepad=gamepad, announce=announce
     ):
         raise typer.Exit(FAILED)
+    return None
+
+
+def _write_unit(unit: Path, user: str | None, context: typer.Context, as_json: bool) -> None:
+    from spinal.service.systemd import write_unit
+
+    steps = write_unit(unit, _arguments(context), user)
+    if as_json:
+        print_json({"ok": True, "unit": str(unit), "steps": steps})
+    else:
+        print(f"Wrote {unit}. Put it in /etc/systemd/system, then:", *steps, sep="\n  ")
+
+
+def _arguments(context: typer.Context) -> list[str]:
+    """This command line again, for any working directory."""
+    words = []
+    for option in context.command.params:
+        value = context.params[option.name or ""]
+        if option.name in ("unit", "user", "as_json") or value == option.default or value is None:
+            continue
+        prefix = f"{option.opts[0]}=" if option.param_type_name == "option" else ""
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if option.name == "term":
+                name, _, source = each.partition("=")
+                each = f"{name}={Path(source.strip()).absolute() if '.py:' in source else source}"
+            elif option.name in PATHS:
+                each = Path(each).absolute()
+            words.append(option.opts[0] if each is True else f"{prefix}{each}")
+    return words

@@ -51,6 +51,9 @@ class Loader:
         self._child.end(grace_s=0)  # and with it every policy that it started
         self._socket.close()
 
+    def has_ended(self) -> bool:
+        return self._child.has_ended()
+
     def load(self, path: Path, content: bytes, number: int) -> tuple[PolicySpec, int]:
         """The spec, and a pidfd of the policy's process. If that serves, the servo can now switch to it."""
         job = json.dumps([str(path)[-1000:], number]).encode()

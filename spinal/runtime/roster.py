@@ -82,6 +82,11 @@ class Roster:
         return {name: offer.spec for name, offer in self._offers.items()}
 
     @property
+    def lost_processes(self) -> list[str]:
+        lost = ["spinal-policy"] if any(offer.has_ended() for offer in self._offers.values()) else []
+        return lost + (["spinal-load"] if self._loader and self._loader.has_ended() else [])
+
+    @property
     def is_switching(self) -> bool:
         return bool(self._servo.mailbox.policy != self._servo.status.policy.form.number)
 

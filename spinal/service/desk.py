@@ -11,6 +11,7 @@ from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.states import Phase
 from spinal.service.lease import LEASE_S, Lease
 from spinal.service.models import STOPS, Denied, Order, Reply, Stop
+from spinal.service.shelf import Shelf
 
 FRESH_S = 1.0  # for any order but a command, which has the robot's `command_timeout_ms`
 AHEAD_S = 0.02  # of a sender's guess at this clock
@@ -21,17 +22,17 @@ API_LOST = Stop(
 
 
 class Desk:
-    """Stops come from any thread and wait for nothing. All other orders come from one thread."""
+    """Stops come from any thread, and wait for nothing. Loads have one thread, and all else another."""
 
-    def __init__(self, clock: Callable[[], int] = now_ns) -> None:
+    def __init__(self, shelf: Shelf, clock: Callable[[], int] = now_ns) -> None:
+        self.shelf, self.lease, self._clock = shelf, Lease(), clock
         self.connection: Connection | None = None
-        self.waiting_for: str | None = "the runtime to start"
-        self.latched: Stop | None = None  # an e-stop outlasts the connection
+        self.is_open = False  # whether that connection is to last
+        self.closing = False  # the service
+        self.waiting_for: str | None = None
+        self.latched: Stop | None = None  # a stop that outlasts the connection
         self.last_stop: Stop | None = None
         self.resets = 0
-        self.closing = False
-        self.lease = Lease()
-        self._clock = clock
         self.attended_s = self.now_s()  # when the main thread last looked
         self._stopped_s = self._commanded_s = self._arm_asked_s = -math.inf
 
@@ -40,13 +41,20 @@ class Desk:
 
     def attach(self, connection: Connection) -> None:
         self._void_earlier_orders(None)
-        self.connection = connection
+        self.connection, self.is_open, self.attended_s = connection, True, self.now_s()
         if self.latched:
             connection.estop()
 
-    def detach(self, waiting_for: str) -> None:
-        self.waiting_for, self.connection = waiting_for, None
+    def detach(self) -> None:
+        self.connection, self.is_open = None, False
         self._void_earlier_orders(None)
+
+    def stop_of(self, connection: Connection) -> Stop | None:
+        """A stop from an earlier connection is an e-stop to this one."""
+        cause, message = connection.stop_cause, connection.stop_message
+        if cause == "estop" and (latched := self.latched):
+            return latched
+        return Stop(cause=cause, message=message) if cause and message else None
 
     def handle(self, order: Order) -> Reply:
         lease = None
@@ -64,7 +72,7 @@ class Desk:
 
     def stop(self, emergency: bool, lease: str | None = None) -> None:
         if emergency:
-            self.latched = ESTOP  # first, so that a connection that is being attached gets it too
+            self.latched = self.latched or ESTOP  # first, for a connection that is just being attached
         if connection := self.connection:
             connection.estop() if emergency else connection.stop()
         self._void_earlier_orders(lease)
@@ -84,60 +92,51 @@ class Desk:
 
     def _lease(self, order: Order) -> str:
         if order.lease is None:
-            return self.lease.take(order.holder, self.now_s())
+            lease, self._commanded_s = self.lease.take(order.holder, self.now_s()), -math.inf
+            return lease
         return self.lease.renew(order.lease, self.now_s())
 
     def _obey(self, order: Order) -> None:
         if order.action == "release":
             if self.lease.is_held_by(order.lease, self.now_s()):
                 self.lease.end()
-                self.stand_still()
+                if connection := self.connection:
+                    connection.command(0.0, 0.0, 0.0)
         elif order.action == "reset":
             self._reset(order)
         elif order.action == "support":
             self._check_fresh(order)
-            connection = self._connection_in(order, "stopping")
-            connection.confirm_support()
+            self._connection_in(order, "stopping").confirm_support()
         else:
             self.lease.renew(order.lease, self.now_s())
             self._obey_commander(order)
 
     def _obey_commander(self, order: Order) -> None:
         if order.action == "command":
-            self._command(order)
-            return
-        self._check_fresh(order)
+            return self._command(order)
+        if order.action != "load":  # it moves nothing, and its upload takes time
+            self._check_fresh(order)
         if order.action == "arm":
-            self._arm(order)
-        elif order.action == "start":
-            self._connection_in(order, "ready").start()
-        else:
-            raise Denied("invalid", f"{order.action}: this service runs one policy")
-
-    def stand_still(self) -> None:
-        self._commanded_s = -math.inf
-        if connection := self.connection:
-            connection.command(0.0, 0.0, 0.0)
+            return self._arm(order)
+        if order.action == "start":
+            return self._connection_in(order, "ready").start()
+        if order.policy is None:
+            raise Denied("invalid", f"{order.action}: needs policy, a name")
+        act = {"switch": self.shelf.switch, "load": self.shelf.load, "unload": self.shelf.unload}[
+            order.action
+        ]
+        return act(self._connection_in(order), order.policy)
 
     def _reset(self, order: Order) -> None:
-        connection = self.connection
-        if (
-            connection
-            and connection.phase != Phase.LATCHED
-            and (self.latched or connection.phase > Phase.IDLE)
-        ):
-            raise Denied(
-                "state", f"reset: the robot is {connection.state}; a reset applies once it is stopped"
-            )
-        stopped_s = self._stopped_s
+        """With nothing to reset, it does nothing."""
         self._check_fresh(order)
-        latched, self.latched = self.latched, None
-        if self._stopped_s != stopped_s:  # a stop came in between
-            self.latched = self.latched or latched
-            self._check_fresh(order)
-        if latched or (connection and connection.phase == Phase.LATCHED):
+        connection = self.connection if self.is_open else None
+        phase = connection.phase if connection else Phase.LATCHED
+        if connection and phase != Phase.LATCHED and (self.latched or phase > Phase.IDLE):
+            raise Denied("state", f"reset: the robot is {connection.state}, and has to be stopped")
+        if phase == Phase.LATCHED:
+            self.latched, self.resets = None, self.resets + 1
             self._void_earlier_orders(order.lease)
-            self.resets += 1
             if connection:
                 connection.reset()
 
@@ -181,15 +180,20 @@ class Desk:
             raise Denied("stale", f"{order.action}: it was sent before the last stop or reset; ask again")
         return max(0.0, age_s)
 
-    def _connection_in(self, order: Order, *states: str) -> Connection:
+    def _connection_in(self, order: Order, state: str | None = None) -> Connection:
         connection = self.connection
-        if self.closing and order.action != "support":
-            raise Denied("state", f"{order.action}: the service is ending")
-        if connection is None or self.waiting_for:
-            raise Denied("state", f"{order.action}: the service waits for {self.waiting_for}")
-        if states and connection.state not in states:
-            why = f" ({connection.stop_message})" if connection.stop_message else ""
-            raise Denied(
-                "state", f"{order.action}: the robot is {connection.state}{why}, and has to be {states[0]}"
-            )
-        return connection
+        if connection and order.action == "support" and connection.state == state:
+            return connection  # also as the service ends
+        if self.closing:
+            problem = "the service is ending"
+        elif self.waiting_for:
+            problem = f"the service waits for {self.waiting_for}"
+        elif connection is None or not self.is_open:
+            problem = "the runtime is starting; ask again in a moment"
+        elif state and (stop := self.stop_of(connection) or self.latched):
+            problem = f"the robot was stopped, and needs a reset. {stop.message}"
+        elif state and connection.state != state:
+            problem = f"the robot is {connection.state}, and has to be {state}"
+        else:
+            return connection
+        raise Denied("state", f"{order.action}: {problem}")

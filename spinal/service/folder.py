@@ -26,8 +26,9 @@ def service_folder(folder: Path | str | None = None) -> Path:
 
 
 def nobody_at(where: object, error: Exception) -> Unreachable:
+    reason = re.sub(r"^\[Errno \d+\] ", "", str(getattr(error, "strerror", None) or error))
     return Unreachable(
-        f"no service answers at {where} ({getattr(error, 'strerror', None) or error}); "
+        f"no service answers at {where} ({reason}); "
         "start `spinal serve` as this user, or give its --folder or --url"
     )
 

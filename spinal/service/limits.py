@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from spinal.policies.file import MAX_NETWORK_BYTES
+from spinal.runtime.loader import MAX_FILE_BYTES
 
 MAX_BODY_BYTES = 4096
-MAX_UPLOAD_BYTES = MAX_NETWORK_BYTES
+MAX_UPLOAD_BYTES = MAX_FILE_BYTES
 MAX_CONNECTIONS = 256  # on each of the two sockets
 MAX_STREAMS = 64
 MAX_DOWNLOADS = 4
@@ -14,6 +14,7 @@ ORDERS_HZ, ORDERS_BURST = 1000, 250  # for one connection
 STREAMED_ORDERS_HZ = 2000  # for all together
 REQUESTS_HZ = 1000  # for all together; beyond it they take turns
 STRANGERS_HZ = 50  # answers to requests without the token
+LONGEST_WAIT_S = 1.0
 
 
 class Allowance:
@@ -34,6 +35,7 @@ class Allowance:
 
     async def await_turn(self) -> None:
         wait_s = self._wait_s()
-        self._clear_at += self._period_s
+        if wait_s < LONGEST_WAIT_S:  # or callers who leave without their answers would pile up
+            self._clear_at += self._period_s
         if wait_s > 0:
             await asyncio.sleep(wait_s)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from spinal.service.models import STOPS, Denied, Order, Reply, Status
 
 ANSWER_S = 5.0
 SILENT_S = 2.0
+ROOM_S = 0.1  # that an e-stop waits for room in a line full of stops
 SETTLE_S = 0.01  # for the servo to take a request
 SILENT = "the supervisor does not answer; if the robot moves, use its e-stop switch"
 
@@ -78,7 +80,9 @@ class Link:
         """The order leaves before this returns. The future ends with its reply, or with a problem."""
         loop, number = asyncio.get_running_loop(), next(self._ids)
         line = self._lines.stops if order.action in STOPS else self._lines.orders
-        sent = offer(line, order.model_copy(update={"id": number}).model_dump_json().encode())
+        message = order.model_copy(update={"id": number}).model_dump_json().encode()
+        if not (sent := offer(line, message)) and order.action == "estop":
+            sent = bool(select.select([], [line], [], ROOM_S)[1]) and offer(line, message)
         asked = self._asked[number] = loop.create_future()
 
         def give_up() -> None:
@@ -86,7 +90,8 @@ class Link:
                 asked.set_result(Reply(time_s=0.0, problem=Denied("unavailable", SILENT).problem))
 
         timer = loop.call_later(timeout_s if sent else 0, give_up)
-        asked.add_done_callback(lambda _: (timer.cancel(), self._asked.pop(number)))
+        asked.add_done_callback(lambda _: timer.cancel())
+        asked.add_done_callback(lambda _: self._asked.pop(number))
         return asked
 
     async def ask(self, order: Order, timeout_s: float = ANSWER_S) -> Reply:

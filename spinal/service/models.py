@@ -66,8 +66,10 @@ class Body(BaseModel):
 
 
 class LeaseRequest(Body):
-    holder: Name = Field("unnamed", description="Shown to others as `commander`.")
-    lease: LeaseId | None = Field(None, description="Renew this lease. One that has ended is refused.")
+    holder: Name = Field(default="unnamed", description="Shown to others as `commander`.")
+    lease: LeaseId | None = Field(
+        default=None, description="Renew this lease. One that has ended is refused."
+    )
 
 
 class Leased(Body):
@@ -79,7 +81,7 @@ class Timed(Body):
 
 
 class Reset(Timed):
-    lease: LeaseId | None = Field(None, description="Any other lease ends.")
+    lease: LeaseId | None = Field(default=None, description="Any other lease ends.")
 
 
 class Start(Leased, Timed):
@@ -87,7 +89,9 @@ class Start(Leased, Timed):
 
 
 class Arm(Start):
-    at_rest: bool = Field(False, description="The robot is in its rest pose, which tells each motor's turn.")
+    at_rest: bool = Field(
+        default=False, description="The robot is in its rest pose, which tells each motor's turn."
+    )
 
 
 class Command(Start):
@@ -102,7 +106,7 @@ class Order(Body):
     """Any request, as it goes through the WebSocket. Each action needs the fields of its route."""
 
     action: Action
-    id: int | None = Field(None, ge=0, lt=2**53, description="Comes back in the reply.")
+    id: int | None = Field(default=None, ge=0, lt=2**53, description="Comes back in the reply.")
     lease: LeaseId | None = None
     sent_s: Sent | None = None
     holder: Name = "unnamed"
@@ -115,9 +119,13 @@ class Reply(BaseModel):
     type: Literal["reply"] = "reply"
     id: int | None = None
     time_s: float = Field(description="0 if the order never reached the supervisor.")
-    lease: str | None = Field(None, description="Only in the reply to a request for the lease.")
-    lease_s: float | None = Field(None, description="How long the lease lasts after each use or renewal.")
-    problem: Problem | None = Field(None, description="Only on the WebSocket. HTTP answers with it alone.")
+    lease: str | None = Field(default=None, description="Only in the reply to a request for the lease.")
+    lease_s: float | None = Field(
+        default=None, description="How long the lease lasts after each use or renewal."
+    )
+    problem: Problem | None = Field(
+        default=None, description="Only on the WebSocket. HTTP answers with it alone."
+    )
 
 
 class Joint(BaseModel):
@@ -133,7 +141,9 @@ class Loop(BaseModel):
     """Times are over the last second. Counts start again when the devices are opened again."""
 
     period_us: float = 0.0
-    tick_us: float = Field(0.0, description="Mean time from a tick's start until its frames were sent.")
+    tick_us: float = Field(
+        default=0.0, description="Mean time from a tick's start until its frames were sent."
+    )
     worst_tick_us: float = 0.0
     ticks: int = 0
     missed_ticks: int = 0
@@ -151,28 +161,36 @@ class Status(BaseModel):
     robot: str
     simulated: bool
     state: State
-    waiting_for: str | None = Field(None, description="What is missing, while the state is `waiting`.")
-    stop_cause: str | None = Field(None, description="Latched until a reset.")
+    waiting_for: str | None = Field(
+        default=None, description="What is missing, while the state is `waiting`."
+    )
+    stop_cause: str | None = Field(default=None, description="Latched until a reset.")
     stop_message: str | None = None
-    last_stop: Stop | None = Field(None, description="The last fault. It outlasts a reset and a recovery.")
+    last_stop: Stop | None = Field(
+        default=None, description="The last fault. It outlasts a reset and a recovery."
+    )
     warnings: list[str] = []
-    awaits_support: bool = Field(False, description="The policy balances until `POST /api/support`.")
-    commander: str | None = Field(None, description="Who holds the lease.")
-    command: tuple[float, float, float] = Field((0.0, 0.0, 0.0), description="As the policy gets it.")
-    command_ranges: list[tuple[float, float]] | None = Field(None, description="Null if not known.")
-    steerable: bool = Field(True, description="False if the command is an arm's target, not a velocity.")
+    awaits_support: bool = Field(default=False, description="The policy balances until `POST /api/support`.")
+    commander: str | None = Field(default=None, description="Who holds the lease.")
+    command: tuple[float, float, float] = Field(default=(0.0, 0.0, 0.0), description="As the policy gets it.")
+    command_ranges: list[tuple[float, float]] | None = Field(default=None, description="Null if not known.")
+    steerable: bool = Field(
+        default=True, description="False if the command is an arm's target, not a velocity."
+    )
     target_m: tuple[float, float, float] | None = Field(
-        None, description="Where an arm's tip is to go, in the base's frame."
+        default=None, description="Where an arm's tip is to go, in the base's frame."
     )
     policies: list[str] = []
     policy: str | None = None
-    joints: dict[str, Joint] = Field({}, description="In the robot file's order. Empty with no devices open.")
+    joints: dict[str, Joint] = Field(
+        default={}, description="In the robot file's order. Empty with no devices open."
+    )
     orientation: tuple[float, float, float, float] = Field(
-        (1.0, 0.0, 0.0, 0.0), description="Base to world: w, x, y, z."
+        default=(1.0, 0.0, 0.0, 0.0), description="Base to world: w, x, y, z."
     )
     tilt_rad: float = 0.0
     loop: Loop = Loop()
-    recording: str | None = Field(None, description="The name of the file that is being written.")
+    recording: str | None = Field(default=None, description="The name of the file that is being written.")
 
     def in_one_line(self) -> str:
         command = " ".join(f"{each:+.2f}" for each in self.command)

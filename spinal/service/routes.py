@@ -99,9 +99,11 @@ def status_routes(link: Link, token: str) -> APIRouter:
 
     @router.get("/health", response_model=Health, responses={503: {"model": Health}})
     async def health() -> Response:
-        """200 if the robot can be used or is in use, and 503 if it waits or has stopped."""
+        """200 if the robot can be used or is in use, and 503 if it waits, starts or has stopped."""
         now = await link.status()
-        found = Health(ok=now.state != "waiting" and now.stop_cause is None, state=now.state)
+        found = Health(
+            ok=now.state not in ("waiting", "starting") and now.stop_cause is None, state=now.state
+        )
         return JSONResponse(found.model_dump(), 200 if found.ok else 503)
 
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

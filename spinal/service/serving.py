@@ -16,11 +16,13 @@ from spinal.policies.file import PolicyFile
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import open_devices, refuse_guesses
 from spinal.runtime.robot_file import Robot, as_robot
+from spinal.runtime.roster import name_policies
 from spinal.service.addresses import Listen, Served, open_doors
 from spinal.service.desk import Desk
 from spinal.service.folder import UPLOADS
 from spinal.service.lines import line_ends
 from spinal.service.link import Link
+from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
 from spinal.service.supervisor import Supervisor
 from spinal.service.switchboard import Switchboard
@@ -30,13 +32,19 @@ from spinal.service.web_process import Gate
 Policies = Sequence[PolicyFile | Path | str]
 
 
-def check_files(robot: Robot, policies: Sequence[PolicyFile], simulated: bool, terms: Terms | None) -> None:
+def check_files(
+    robot: Robot, policies: Policies, sim: Simulation | None, terms: Terms | None
+) -> list[PolicyFile]:
     """Refuse now what no waiting would mend."""
-    if not policies:
-        raise Refused("give at least one policy")
-    for policy in policies if not simulated else ():
-        refuse_guesses(robot, policy)
-        Deployment(robot, policy, terms)
+    if sim and sim.lockstep:
+        raise Refused("lockstep: runs on virtual time, which no client can follow; simulate live")
+    files = list(name_policies([as_policy(each) for each in policies]).values())
+    for policy in files:
+        if sim is None:
+            refuse_guesses(robot, policy)
+        if not (sim and sim.truth):
+            Deployment(robot, policy, terms)
+    return files
 
 
 def serve(
@@ -53,14 +61,12 @@ def serve(
 
     `announce` is called once the API answers, which is before the robot is idle.
     """
-    robot, files, listen = as_robot(robot), [as_policy(each) for each in policies], listen or Listen()
-    if sim and sim.lockstep:
-        raise Refused("lockstep: runs on virtual time, which no client can follow; simulate live")
-    check_files(robot, files, sim is not None, terms)
+    robot, listen = as_robot(robot), listen or Listen()
+    files = check_files(robot, policies, sim, terms)
     with ExitStack() as stack:
         doors, (near, far) = open_doors(listen, stack), line_ends(stack)
         uploads = doors.served.folder / UPLOADS
-        uploads.mkdir(exist_ok=True)
+        desk = Desk(Shelf(files, uploads))
 
         def make(link: Link) -> ASGIApp:
             from spinal.service.app import make_app  # the supervisor needs none of FastAPI
@@ -68,7 +74,7 @@ def serve(
             return make_app(link, robot, uploads, doors.served.token, listen.names)
 
         def connecting() -> AbstractContextManager[Connection]:
-            return connect(robot, files[0], sim, terms)
+            return connect(robot, desk.shelf.active_first(), sim, terms, loadable=True)
 
         def probe() -> None:
             with ExitStack() as opened:
@@ -77,10 +83,9 @@ def serve(
         gate = Gate(make, doors, far, stack)
         stack.callback(near.stops.shutdown, socket.SHUT_RDWR)  # which ends the gate
         pads = stack.enter_context(reading_gamepads()) if gamepad else None
-        desk = Desk()
         switchboard = Switchboard(desk, Snapshots(desk, robot.name, sim is not None), near)
         vigil = Vigil(desk, gate, switchboard, lambda: announce(doors.served))
-        supervisor = Supervisor(desk, connecting, None if sim else probe)
+        supervisor = Supervisor(desk, connecting, (lambda: None) if sim else probe)
         stack.enter_context(handling_stop_signals(supervisor.obey_signal))
         stack.enter_context(switchboard.working(doors.stop, pads))
         stack.enter_context(vigil.keeping())

@@ -10,7 +10,7 @@ from spinal.policies.spec import PolicySpec
 from spinal.runtime.operator import sticks_can_steer
 from spinal.runtime.states import Phase, follows_policy
 from spinal.service.desk import Desk
-from spinal.service.models import Joint, Loop, Status
+from spinal.service.models import Loop, Status
 
 SLOW_S = 0.2  # warnings cost more than all the rest, and change slowly
 
@@ -24,33 +24,39 @@ class Snapshots:
 
     def take(self) -> Status:
         desk, connection = self._desk, self._desk.connection
-        now_s, waiting_for, latched = desk.now_s(), desk.waiting_for, desk.latched
-        status = Status(
-            time_s=now_s,
-            robot=self._robot,
-            simulated=self._simulated,
-            state="stopped" if latched else "waiting",
-            waiting_for=waiting_for,
-            stop_cause=latched.cause if latched else None,
-            stop_message=latched.message if latched else None,
-            last_stop=desk.last_stop,
-            commander=desk.lease.holder(now_s),
-        )
-        if connection is None:
-            return status
+        now_s, waiting_for, is_open = desk.now_s(), desk.waiting_for, desk.is_open or desk.closing
+        state, stop = "waiting" if waiting_for else "starting", desk.latched
+        if connection and is_open and not waiting_for:
+            state, stop = connection.state, desk.stop_of(connection)
+        elif stop:
+            state = "stopped"
+        seen = {
+            "time_s": now_s,
+            "robot": self._robot,
+            "simulated": self._simulated,
+            "state": state,
+            "waiting_for": waiting_for,
+            "stop_cause": stop and stop.cause,
+            "stop_message": stop and stop.message,
+            "last_stop": stop or desk.last_stop,
+            "commander": desk.lease.holder(now_s),
+            "policies": desk.shelf.names,
+            "policy": desk.shelf.active,
+        }
+        return Status.model_validate(seen | (self._read(connection, now_s) if connection else {}))
+
+    def _read(self, connection: Connection, now_s: float) -> dict[str, object]:
         if now_s >= self._slow_due_s:
             path = connection.recorder.path if connection.recorder else None
             self._warnings, self._recording = connection.warnings, path and Path(path).name
             self._slow_due_s = now_s + SLOW_S
         servo, phase, spec = connection.servo, connection.phase, connection.spec
-        seen = {
+        return {
             "warnings": self._warnings,
             "recording": self._recording,
             "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
             "command": tuple(servo.status.command.tolist()) if follows_policy(phase) else (0.0, 0.0, 0.0),
             "command_ranges": list(spec.command_ranges) if spec.command_ranges else None,
-            "policies": ["policy"],
-            "policy": "policy",
             "steerable": sticks_can_steer(spec),
             "target_m": _target_m(spec, phase, servo.status.command.tolist()),
             "joints": _joints(connection),
@@ -58,10 +64,6 @@ class Snapshots:
             "tilt_rad": float(connection.tilt_rad),
             "loop": _loop(connection),
         }
-        if not waiting_for:
-            seen["state"] = connection.state  # first: the cause is latched before the state shows it
-            seen |= {"stop_cause": connection.stop_cause, "stop_message": connection.stop_message}
-        return status.model_copy(update=seen)
 
 
 def _target_m(spec: PolicySpec, phase: Phase, command: list[float]) -> tuple[float, ...] | None:
@@ -70,7 +72,7 @@ def _target_m(spec: PolicySpec, phase: Phase, command: list[float]) -> tuple[flo
     return tuple(command) if follows_policy(phase) else None
 
 
-def _joints(connection: Connection) -> dict[str, Joint]:
+def _joints(connection: Connection) -> dict[str, dict[str, float]]:
     """By whole columns, which is several times quicker than `Connection.joints`."""
     joints = as_array(connection.servo.joints).view(np.ndarray)
     columns = {
@@ -83,7 +85,7 @@ def _joints(connection: Connection) -> dict[str, Joint]:
     }
     rows = np.nan_to_num(np.array(list(columns.values()))).round(4).T.tolist()  # JSON has no NaN
     return {
-        name: Joint(**dict(zip(columns, row, strict=True)))
+        name: dict(zip(columns, row, strict=True))
         for name, row in zip(connection.robot.joints, rows, strict=True)
     }
 

@@ -1,5 +1,6 @@
 """The service's main thread: it opens the devices, waits for them, and opens them again. It never arms."""
 
+import gc
 import logging
 import signal
 import time
@@ -11,22 +12,20 @@ from spinal.api.connection import Connection
 from spinal.common.errors import Refused
 from spinal.runtime.states import Phase
 from spinal.service.desk import Desk
-from spinal.service.models import Stop
-from spinal.service.recovery import Inspector
+from spinal.service.recovery import MENDED, Inspector
+from spinal.service.switchboard import promptly
 
 LOOK_S = 0.05
 RETRY_S = 1.0
+UNUSED_S = 600.0  # then a new recording begins, or hours of standing by would push the runs out of the folder
 log = logging.getLogger("spinal.service")
 
 
 class Supervisor:
     def __init__(
-        self,
-        desk: Desk,
-        connect: Callable[[], AbstractContextManager[Connection]],
-        probe: Callable[[], None] | None,
+        self, desk: Desk, connect: Callable[[], AbstractContextManager[Connection]], probe: Callable[[], None]
     ) -> None:
-        """`probe` refuses while a device is missing; without one, no refusal is waited out."""
+        """`probe` refuses as `connect` would while a device is missing, and costs less."""
         self._desk, self._connect, self._probe = desk, connect, probe
         self._signals, self._said = 0, ""
 
@@ -38,71 +37,75 @@ class Supervisor:
             self._desk.stop(emergency=True)
 
     def run(self) -> None:
-        desk = self._desk
-        while not desk.closing:
+        unexplained = 0
+        while not self._desk.closing:
             try:
-                was_idle = self._serve_one_connection()
-            except Refused as refusal:
-                if self._probe is None:
+                self._serve_one_connection()
+                unexplained = 0
+            except Refused:
+                # Once, a device may have appeared just then.
+                unexplained = 0 if self._await_devices() else unexplained + 1
+                if unexplained > 1:
                     raise
-                self._wait_for(f"a device: {refusal}")
-                self._await_devices(self._probe)
-            else:
-                self._pause(0 if was_idle else RETRY_S)
 
-    def _await_devices(self, probe: Callable[[], None]) -> None:
-        while self._pause(RETRY_S / 2):
+    def _await_devices(self) -> bool:
+        """Whether any was missing."""
+        was_missing = False
+        while not was_missing or self._pause(RETRY_S / 2):
             try:
-                return probe()
+                self._probe()
+                break
             except Refused as refusal:
+                was_missing = True
                 self._wait_for(f"a device: {refusal}")
-        return None
+        return was_missing
 
-    def _serve_one_connection(self) -> bool:
-        """Whether it ever became idle."""
+    def _serve_one_connection(self) -> None:
         desk = self._desk
+        gc.collect()
         with ExitStack() as stack:
-            stack.callback(lambda: desk.detach(desk.waiting_for or "the devices to be opened again"))
+            stack.callback(desk.detach)
             connection = stack.enter_context(self._connect())
-            desk.attended_s = desk.now_s()
+            gc.freeze()  # a full collection would hold up an e-stop
+            stack.callback(gc.unfreeze)
             desk.attach(connection)
-            was_idle = self._watch(connection)
-        if not was_idle and not desk.closing and connection.recorder and connection.recorder.path:
-            # Nothing but a failed start is in it, and one each second would push real runs out.
+            with promptly():
+                has_started = self._watch(connection)
+        if not (connection.times_armed or desk.closing) and connection.recorder and connection.recorder.path:
             Path(connection.recorder.path).unlink(missing_ok=True)
-        return was_idle
+        self._pause(0 if has_started else RETRY_S)
 
     def _watch(self, connection: Connection) -> bool:
-        desk, inspector, was_idle = self._desk, Inspector(connection), False
-        resets, cause = desk.resets, None
+        """Until the service ends, or the connection should. Returns whether the robot ever was idle."""
+        desk, inspector, has_started = self._desk, Inspector(connection), False
+        resets, earlier, used_s = desk.resets, None, desk.now_s()
         while self._pause(LOOK_S):
-            if desk.resets != resets and inspector.needs_more_than_a_reset(cause):
+            phase, stop = connection.phase, desk.stop_of(connection)
+            cause = stop.cause if stop else None
+            if resets != (resets := desk.resets) and inspector.needs_more_than_a_reset(earlier or cause):
                 break
-            resets, phase = desk.resets, connection.phase
-            cause, message = connection.stop_cause, connection.stop_message
-            was_idle |= Phase.IDLE <= phase < Phase.DAMPING
-            if not was_idle and cause == "drive_missing":  # the motors' power often comes on last
-                self._wait_for(f"a drive: {message}")
-                if phase == Phase.LATCHED and not desk.latched:
+            earlier, has_started = cause, has_started or Phase.IDLE <= phase < Phase.DAMPING
+            if desk.latched and phase <= Phase.IDLE:  # a reset was under way as the e-stop came
+                connection.estop()
+            if stop and not has_started and not desk.latched and cause in ("drive_missing", "bus_lost"):
+                self._wait_for(f"a device: {stop.message}")  # the motors' power often comes on last
+                if phase == Phase.LATCHED and cause == "drive_missing":
                     connection.reset()
-                cause = None
-            elif was_idle or (cause and cause != "bus_lost") or desk.latched:
-                desk.waiting_for = None
-            self._note(connection, Stop(cause=cause, message=message) if cause and message else None)
-            if damage := inspector.damage():
-                if cause == "estop_switch":
-                    desk.latched = desk.last_stop  # only a person's reset ends an e-stop
-                self._wait_for(f"the runtime to start again: {damage}")
+            elif stop or has_started:
+                desk.waiting_for, desk.last_stop = None, stop or desk.last_stop
+                self._say(f"{connection.state}: {stop.message}" if stop else connection.state)
+            is_disabled = phase <= Phase.IDLE or phase == Phase.LATCHED
+            if not is_disabled or desk.lease.holder(desk.now_s()):
+                used_s = desk.now_s()
+            damage = inspector.damage() if is_disabled else None
+            if damage or desk.now_s() - used_s > UNUSED_S:
+                if stop and not desk.waiting_for and not (damage and cause in MENDED):
+                    desk.latched = stop
+                if damage:
+                    self._wait_for(desk.waiting_for or f"the runtime to start again: {damage}")
                 break
-        return was_idle
-
-    def _note(self, connection: Connection, stop: Stop | None) -> None:
-        desk = self._desk
-        if desk.waiting_for:
-            return
-        if stop:
-            desk.last_stop = stop
-        self._say(f"{connection.state}: {stop.message}" if stop else connection.state)
+        desk.is_open = False
+        return has_started
 
     def _wait_for(self, what: str) -> None:
         self._desk.waiting_for = what

@@ -1,10 +1,12 @@
 """The supervisor's threads for the service. They never parse HTTP, and never wait for a client."""
 
+import os
 import select
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import cast
 
@@ -22,6 +24,18 @@ LOOK_S = 0.1
 # Below all of the loop. But a thread that an ordinary process could preempt might hold the GIL meanwhile,
 # and the e-stop would wait for it.
 DESK_PRIORITY = cast(Priority, Priority.WIRE - 10)
+
+
+@contextmanager
+def promptly() -> Iterator[None]:
+    """Gives the calling thread that priority for a while."""
+    before = os.sched_getscheduler(0), os.sched_getparam(0)
+    raised = become_realtime(DESK_PRIORITY)
+    try:
+        yield
+    finally:
+        if raised:  # only root may take the flag back
+            os.sched_setscheduler(0, before[0] | os.SCHED_RESET_ON_FORK, before[1])
 
 
 class Switchboard:
@@ -76,8 +90,12 @@ class Switchboard:
                     line.sendto(reply, sender) if sender else line.send(reply)
 
     def _take_orders(self) -> None:
-        for order, line, _ in self._orders_from([self._lines.orders]):
-            offer(line, self._desk.handle(order).model_dump_json().encode())
+        with ThreadPoolExecutor(1) as slow:
+            for order, _, _ in self._orders_from([self._lines.orders]):
+                slow.submit(self._answer, order) if order.action == "load" else self._answer(order)
+
+    def _answer(self, order: Order) -> None:
+        offer(self._lines.orders, self._desk.handle(order).model_dump_json().encode())
 
     def _publish(self) -> None:
         while not self._done.wait(1 / STATUS_HZ - time.monotonic() % (1 / STATUS_HZ)):

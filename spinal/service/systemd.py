@@ -1,8 +1,82 @@
 """The unit file, and the notices that go with it."""
 
 import os
+import pwd
+import re
 import socket
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.common.files import write_keeping_backup
+
+UNIT = """\
+[Unit]
+Description=Spinal robot runtime
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+User={user}
+ExecStart={command}
+Restart=always
+RestartSec=2
+# Fed only while the servo ticks. Every process gets the signal, and SIGABRT would end the servo as it damps.
+WatchdogSec=10
+WatchdogSignal=SIGTERM
+TimeoutStartSec=120
+TimeoutStopSec=30
+LimitRTPRIO=49
+LimitMEMLOCK=infinity
+# An uploaded file that takes too much memory costs only the process that tries it.
+OOMPolicy=continue
+NoNewPrivileges=yes
+{environment}
+[Install]
+WantedBy=multi-user.target
+"""
+FALLBACK_USER = "spinal"
+
+
+def write_unit(path: Path, arguments: Sequence[str], user: str | None = None) -> list[str]:
+    """For `spinal serve` with these arguments. Returns what is left to do."""
+    if not re.fullmatch(r"[\w.-]+\.service", path.name, re.ASCII):
+        raise Refused(f"{path}: a unit's name has letters, digits, _ . and -, as in spinal.service")
+    if re.search(r"""["'\\$\x00-\x1f\x7f]""", sys.executable):
+        raise Refused(f"{sys.executable}: systemd cannot run a program there; install Spinal in a plain path")
+    own = _account_of(os.geteuid())
+    user = user or (own if own and os.geteuid() else os.environ.get("SUDO_USER", "").strip() or FALLBACK_USER)
+    uid = _uid_of(user)
+    if uid == 0 or not re.fullmatch(r"[A-Za-z_][\w.-]{0,30}", user, re.ASCII):
+        raise Refused(f"--user {user}: should be the name of an account other than root")
+    state = os.environ.get("XDG_STATE_HOME") if user == own else None  # or `spinal ctl` would look elsewhere
+    words = [sys.executable, "-m", "spinal", "serve", *arguments]
+    command = " ".join(_quoted(word.replace("$", "$$")) for word in words)
+    environment = f"Environment={_quoted(f'XDG_STATE_HOME={state}')}\n" if state else ""
+    write_keeping_backup(path, UNIT.format(user=user, command=command, environment=environment).encode())
+    create = [f"sudo useradd --system --create-home --groups dialout {user}"] if uid is None else []
+    return [*create, f"sudo systemctl enable --now {path.name}"]
+
+
+def _quoted(word: str) -> str:
+    """By systemd.syntax(7). Any byte that could mean something is given by its number."""
+    escaped = re.sub(rb"""[^ -~]|["'\\]""", lambda found: b"\\x%02x" % found[0][0], os.fsencode(word))
+    return '"' + escaped.decode().replace("%", "%%") + '"'
+
+
+def _account_of(uid: int) -> str | None:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return None
+
+
+def _uid_of(user: str) -> int | None:
+    with suppress(KeyError):
+        return pwd.getpwnam(user).pw_uid
+    return None
 
 
 def notify(notice: str) -> None:

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from spinal.service import limits
 from spinal.service.addresses import SEND_BUFFER_BYTES
-from spinal.service.limits import MAX_CONNECTIONS, ORDERS_BURST, ORDERS_HZ, Allowance
+from spinal.service.limits import Allowance
 
 SLICE_BYTES = 1024
 TURN_S = 0.0005
@@ -52,9 +53,9 @@ class Turnstile:
 
     def _make_room(self) -> None:
         """The newcomer may bring an e-stop, so it is never the one to be turned away."""
-        if len(self._greetings) >= MAX_CONNECTIONS // 2:
-            next(each for each in self._greetings if not each.cancelling()).cancel()
-        if len(self.callers) >= MAX_CONNECTIONS:
+        if len(self._greetings) >= limits.MAX_CONNECTIONS // 2:
+            min(self._greetings, key=asyncio.Task.cancelling).cancel()  # the oldest that still waits
+        if len(self.callers) >= limits.MAX_CONNECTIONS:
             min(self.callers, key=lambda each: (each.is_known, each.heard)).abort()
 
     def enqueue(self, caller: "Caller") -> None:
@@ -74,8 +75,9 @@ class Caller(asyncio.Protocol):
 
     def __init__(self, turnstile: Turnstile) -> None:
         self.is_local, self.is_known, self.heard = turnstile.is_local, False, time.monotonic()
-        self.allowance = Allowance(ORDERS_HZ, ORDERS_BURST)
+        self.allowance = Allowance(limits.ORDERS_HZ, limits.ORDERS_BURST)
         self._turnstile, self._unread, self._paused = turnstile, bytearray(), False
+        self._transport: Any = None
         self._protocol = turnstile.speak(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -84,9 +86,7 @@ class Caller(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
         self._turnstile.callers.add(self)
-        self._deadline = asyncio.get_running_loop().call_later(
-            STRANGER_S, lambda: self.is_known or self.abort()
-        )
+        self._deadline = asyncio.get_running_loop().call_later(STRANGER_S, self._drop_stranger)
         self._protocol.connection_made(self)  # type: ignore[arg-type]
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -94,6 +94,10 @@ class Caller(asyncio.Protocol):
         self._deadline.cancel()
         self._unread.clear()
         self._protocol.connection_lost(error)
+
+    def _drop_stranger(self) -> None:
+        if not self.is_known:
+            self.abort()
 
     def abort(self) -> None:
         self._turnstile.callers.discard(self)

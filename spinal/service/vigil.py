@@ -8,13 +8,14 @@ from contextlib import contextmanager
 
 from spinal.common.libc import SECOND, now_ns
 from spinal.service.desk import Desk
-from spinal.service.switchboard import Switchboard
+from spinal.service.switchboard import Switchboard, promptly
 from spinal.service.systemd import notify
 from spinal.service.web_process import Gate
 
 LOOK_S = 0.05
 DEAF_NS = SECOND
 NOTICE_S = 0.5
+STUCK_S = 10.0  # of the main thread
 OPENING_S = 600.0  # a slow computer compiles for minutes
 log = logging.getLogger("spinal.service")
 
@@ -49,6 +50,7 @@ class Vigil:
                 return self._announce()
         return None
 
+    @promptly()
     def _keep(self) -> None:
         while not self._done.wait(LOOK_S):
             self._watch_api()
@@ -72,10 +74,11 @@ class Vigil:
         desk, connection = self._desk, self._desk.connection
         if connection:
             earlier, self._ticks = self._ticks, int(connection.servo.status.counters.ticks)
-            is_alive = self._ticks != earlier and (desk.closing or desk.now_s() - desk.attended_s < 10)
+            is_alive = self._ticks != earlier and (desk.closing or desk.now_s() - desk.attended_s < STUCK_S)
         else:
             is_alive = desk.now_s() - desk.attended_s < OPENING_S
-        state = connection.state if connection and not desk.waiting_for else f"waiting for {desk.waiting_for}"
+        state = connection.state if connection else "starting"
+        state = f"waiting for {desk.waiting_for}" if desk.waiting_for else state
         notices = [
             f"STATUS={' '.join(state.split())}",
             *["WATCHDOG=1"] * is_alive,

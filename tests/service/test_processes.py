@@ -1,0 +1,148 @@
+"""The service as real processes, before a `spinal sim` that outlives it."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+import spinal
+from spinal.common.files import read_yaml, yaml_text
+from tests.processes import Process
+from tests.stand import AT_REST, Stand
+from tests.turntable import swaying_policy
+
+pytestmark = [pytest.mark.live, pytest.mark.slow]
+
+
+@pytest.fixture
+def stand(tmp_path, swaying):
+    with ExitStack() as stack:
+        yield Stand(tmp_path, swaying, stack)
+
+
+def serve(stand, robot, *options, **popen):
+    service = stand.stack.enter_context(Process("serve", robot, stand.policy, "--port", 0, *options, **popen))
+    assert service.first_line()["ok"]
+    return service, stand.stack.enter_context(spinal.Client())
+
+
+def until(client, condition, timeout_s=30):
+    deadline, status = time.monotonic() + timeout_s, None
+    while time.monotonic() < deadline:
+        with suppress(spinal.Unreachable):
+            if condition(status := client.status()):
+                return status
+        time.sleep(0.05)
+    pytest.fail(str(status))
+
+
+def walk(service, client):
+    assert client.wait_for("idle", timeout_s=240)
+    with client.commanding():
+        client.arm()
+        assert client.wait_for("ready")
+        client.start()
+        assert client.wait_for("running")
+    return service.find_family()
+
+
+def test_a_killed_service_leaves_the_robot_damped_and_restarts_idle_with_its_recording(stand, tmp_path):
+    robot = stand.serve().endpoints["robot"]
+    service, client = serve(stand, robot)
+    walk(service, client)
+    name = until(client, lambda status: status.recording).recording
+    since = service.send(signal.SIGKILL, "spinal")
+    assert service.leftovers() == []
+    stand.assert_stopped(since)
+    service, client = serve(stand, robot)
+    assert client.wait_for("idle")
+    time.sleep(0.8)
+    assert client.status().state == "idle"
+    assert not [each for each in stand.tap().after("elbow", since) if each.kind == "enable"]
+    recording = spinal.load_recording(client.fetch(name, tmp_path))
+    assert recording.about["phases"].index("running") in recording.ticks["phase"]
+
+    since = walk(service, client).send(signal.SIGTERM, *service.family)  # as systemd does
+    assert service.popen.wait(30) == 0 and service.leftovers() == []
+    stand.assert_stopped(since, AT_REST)
+    said = service.said + service.popen.stderr.read().decode()
+    token = (Path(os.environ["XDG_STATE_HOME"]) / "spinal/service/token").read_text().strip()
+    assert token not in said and "Traceback" not in said
+    assert token.encode() not in (tmp_path / name).read_bytes()
+
+
+def test_it_recovers_from_each_lost_process_with_its_policies_and_never_arms(stand, tmp_path):
+    service, client = serve(stand, stand.serve().endpoints["robot"])
+    assert client.wait_for("idle", timeout_s=240)
+    with client.commanding():
+        client.switch(client.load(swaying_policy(tmp_path / "other.onnx")))
+    for name, number, cause in [
+        ("spinal-servo", signal.SIGKILL, "servo_lost"),
+        ("spinal-policy", signal.SIGKILL, "policy_timeout"),
+        ("spinal-api", signal.SIGKILL, "api_lost"),
+        ("spinal-api", signal.SIGSTOP, "api_lost"),
+    ]:
+        since = time.time()
+        for process in walk(service, client).family["spinal"].children(recursive=True):
+            if process.name() == name:
+                process.send_signal(number)
+        status = until(client, lambda now: now.state == "idle")
+        assert (status.last_stop.cause, status.policies, status.policy) == (
+            cause,
+            ["swaying", "other"],
+            "other",
+        )
+        assert stand.tap().kinds("elbow", since)[-3:] == AT_REST
+    client.estop()
+    recording = until(client, lambda now: now.state == "stopped").recording
+    service.find_family().send(signal.SIGKILL, "spinal-policy")
+    status = until(client, lambda now: now.recording not in (None, recording) and now.loop.ticks > 300)
+    assert (status.state, status.stop_cause) == ("stopped", "estop")
+    service.find_family().send(signal.SIGKILL, "spinal-gate")
+    assert service.popen.wait(30) == 1 and service.leftovers() == []
+
+
+def test_it_waits_for_a_late_bus_and_for_one_that_was_unplugged(stand, tmp_path):
+    def plug_in():
+        robot = stand.stack.enter_context(Process("sim", stand.robot, "--folder", tmp_path / "sim"))
+        (tmp_path / "imu").unlink(missing_ok=True)
+        (tmp_path / "imu").symlink_to(read_yaml(Path(robot.first_line()["robot"]))["imu"]["port"])
+        return robot
+
+    content = read_yaml(stand.robot)
+    content["imu"]["port"] = str(tmp_path / "imu")
+    for number, bus in enumerate(spinal.load_robot(stand.robot).joints_by_bus()):
+        content["buses"][bus] = {"interface": "unix", "channel": str(tmp_path / f"sim/bus{number}.sock")}
+    (tmp_path / "late.yaml").write_text(yaml_text(content))
+    service, client = serve(stand, tmp_path / "late.yaml")
+    assert "bus0.sock" in until(client, lambda now: now.state == "waiting", 240).waiting_for
+    with client.commanding(), pytest.raises(spinal.Denied, match="waits for"):
+        client.arm()
+    robot = plug_in()
+    walk(service, client)
+    robot.popen.terminate(), robot.popen.wait(30)
+    assert until(client, lambda now: "bus0.sock" in (now.waiting_for or "")).last_stop.cause == "bus_lost"
+    plug_in()
+    assert client.wait_for("idle")
+
+
+def test_systemd_is_told_of_each_beat_and_the_documented_program_runs(stand, tmp_path):
+    systemd = stand.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    systemd.bind(""), systemd.settimeout(240)
+    address = "@" + systemd.getsockname()[1:].decode()
+    _, client = serve(stand, stand.robot, "--sim", env=os.environ | {"NOTIFY_SOCKET": address})
+    heard = ""
+    while "STATUS=idle\nWATCHDOG=1" not in heard or "READY=1" not in heard:
+        heard += systemd.recv(4096).decode()
+    page = (Path(__file__).parents[2] / "docs/service.md").read_text()
+    program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.startswith("(0.5, 0.0, 0.0)"), done.stderr
+    assert client.status().state == "idle"
