@@ -211,6 +211,7 @@ def service(folder):
             name = client.status().recording
             with _beside(lambda: _flood(address, token, name)):
                 spans["flooded"], figures["flooded"] = _watch(client, process, counts)
+            time.sleep(0.5)  # for the recorder
             recording = spinal.load_recording(client.fetch(name, folder))
             figures["loaded_estop"] = _estops(client, address, headers, wires, reconnects=True)
             with _beside(lambda: _flood(address, token, name)):

@@ -15,7 +15,6 @@ from spinal.service.models import STOPS, Denied, Order, Reply, Status
 ANSWER_S = 5.0
 SILENT_S = 2.0
 ROOM_S = 0.1  # that an e-stop waits for room in a line full of stops
-SETTLE_S = 0.01  # for the servo to take a request
 SILENT = "the supervisor does not answer; if the robot moves, use its e-stop switch"
 
 
@@ -104,6 +103,15 @@ class Link:
     async def ask_and_see(self, order: Order, timeout_s: float = ANSWER_S) -> Reply:
         """Returns once the status shows the effect, so that nobody then reads an older one."""
         reply = await self.ask(order, timeout_s)
-        while (await self.status()).time_s < reply.time_s + SETTLE_S:
+        ticks = None  # of the first status after the reply; the servo takes a request in its next tick
+        while True:
+            status = await self.status()
+            if status.time_s >= reply.time_s:
+                ticks = status.loop.ticks if ticks is None else ticks
+                if (
+                    not 0 <= status.loop.ticks - ticks < 2
+                    or not ticks
+                    or status.time_s > reply.time_s + SILENT_S
+                ):
+                    return reply
             await self._next_status()
-        return reply

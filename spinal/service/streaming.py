@@ -71,6 +71,8 @@ class _Stream:
         return self._link.send(order).add_done_callback(lambda asked: self._reply(order, asked.result()))
 
     def _reply(self, order: Order, reply: Reply) -> None:
+        if order.action in ("lease", "command") and not reply.problem:
+            self._socket.state.caller.favour()
         if order.id is not None or order.action != "command" or reply.problem:
             reply.id = order.id
             self._replies.append(reply.model_dump_json())

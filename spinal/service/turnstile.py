@@ -28,6 +28,7 @@ class Turnstile:
     def __init__(self, speak: Callable[["Caller"], asyncio.Protocol], is_local: bool) -> None:
         self.speak, self.is_local = speak, is_local
         self.callers: set[Caller] = set()
+        self.commander: Caller | None = None
         self._queue: deque[Caller] = deque()
         self._turn: asyncio.TimerHandle | None = None
         self._greetings: dict[asyncio.Task[None], None] = {}
@@ -78,6 +79,7 @@ class Caller(asyncio.Protocol):
         self.allowance = Allowance(limits.ORDERS_HZ, limits.ORDERS_BURST)
         self._turnstile, self._unread, self._paused = turnstile, bytearray(), False
         self._transport: Any = None
+        self._soon: asyncio.Handle | None = None
         self._protocol = turnstile.speak(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -127,8 +129,20 @@ class Caller(asyncio.Protocol):
             self._transport.pause_reading()
         else:
             self._transport.resume_reading()
-        if self._unread and not self._paused:
+        if not self._unread or self._paused:
+            return
+        if self._turnstile.commander is not self:
             self._turnstile.enqueue(self)
+        elif self._soon is None:
+            self._soon = asyncio.get_running_loop().call_soon(self._feed_commander)
+
+    def _feed_commander(self) -> None:
+        self._soon = None
+        self.feed(0.0)
+
+    def favour(self) -> None:
+        """It holds the lease. With an equal share beside floods, its commands would fall behind for good."""
+        self._turnstile.commander = self
 
     def pause_reading(self) -> None:
         self._paused = True

@@ -184,6 +184,16 @@ def test_idle_strangers_never_keep_an_estop_out(service, monkeypatch):
     assert estops(service) == before + 2
 
 
+def test_a_client_that_never_reads_holds_up_nobody_and_can_still_estop(service):
+    before = estops(service)
+    with stream(service, 50, max_queue=1, close_timeout=0) as stalled, stream(service, 50) as other:
+        for _ in range(2000):  # their refusals fill its buffers
+            stalled.send('{"action": "load"}')
+        stalled.send('{"action": "estop"}')
+        assert any(json.loads(other.recv(5))["stop_cause"] == "estop" for _ in range(500))
+    assert estops(service) == before + 1
+
+
 def test_a_slow_reader_gets_the_newest_status(service):
     with spinal.Client(folder=service.folder) as client:
         statuses = client.telemetry(50)
