@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spinal.common.records import Floats
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.summary import summarise
 from spinal.sim_harness.validation.outcome import Measure
@@ -31,12 +32,19 @@ class Effort:
             joint = max(shares, key=shares.__getitem__)
             share = shares[joint] if len(self._torque) else None
             yield Measure(name, share, limit, joint if share else "")
-        hertz = np.fft.rfftfreq(max(1, len(self._torque)), 1 / self._controls.robot.servo_hz)
-        if (fast := hertz >= JITTER_HZ).any():
-            servo = self._controls.servo
-            torque_limits = [motor_of(servo, joint).limits.torque_nm for joint in servo.joints]
-            amplitudes = np.abs(np.fft.rfft(self._torque / torque_limits, axis=0)[fast]) / len(self._torque)
+        servo = self._controls.servo
+        torque_limits = [motor_of(servo, joint).limits.torque_nm for joint in servo.joints]
+        hertz, amplitudes = fast_amplitudes(self._torque / torque_limits, self._controls.robot.servo_hz)
+        if len(hertz):
             rms = np.sqrt(2 * np.square(amplitudes).sum(0))
             worst = rms.argmax()
-            where = f"{self._names[worst]}, most at {hertz[fast][amplitudes[:, worst].argmax()]:.0f} Hz"
+            where = f"{self._names[worst]}, most at {hertz[amplitudes[:, worst].argmax()]:.0f} Hz"
             yield Measure("jitter", rms[worst], limits.jitter_share, where)
+
+
+def fast_amplitudes(values: Floats, rate_hz: float) -> tuple[Floats, Floats]:
+    """The frequencies that count as jitter, and at each of them half the amplitude of each column."""
+    count = max(1, len(values))
+    hertz = np.fft.rfftfreq(count, 1 / rate_hz)
+    fast = hertz >= JITTER_HZ
+    return np.asarray(hertz[fast], float), np.abs(np.fft.rfft(values, count, axis=0)[fast]) / count

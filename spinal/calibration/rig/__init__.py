@@ -1,0 +1,1 @@
+"""`spinal rig`: a ladder of tests, from unpowered checks to walking, each held against simulation."""

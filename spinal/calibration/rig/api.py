@@ -1,0 +1,174 @@
+"""`spinal.rig`: see the ladder, or climb it."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spinal.api.connection import Simulation, Terms, as_policy
+from spinal.calibration.bench import Bench
+from spinal.calibration.person import Interrupted
+from spinal.calibration.rig import page
+from spinal.calibration.rig.curves import Curves
+from spinal.calibration.rig.facts import Facts, changes, facts_of
+from spinal.calibration.rig.ladder import Ladder, change_lines, rungs
+from spinal.calibration.rig.outcome import Outcome
+from spinal.calibration.rig.progress import Attempt, Progress, key_of, load_progress, progress_path, save_progress
+from spinal.calibration.rig.reading import Unreadable
+from spinal.calibration.rig.session import Session, Unfit
+from spinal.calibration.rig.stages import STAGES, ladder_of
+from spinal.calibration.setting import open_bench
+from spinal.common.errors import Refused, suggest
+from spinal.common.files import refuse_input_as_output
+from spinal.policies.file import PolicyFile
+from spinal.runtime.deployment import Deployment
+from spinal.runtime.devices import refuse_guesses
+from spinal.runtime.recording.folder import folder_of
+from spinal.runtime.robot_file import Robot, as_robot
+
+__all__ = ["Ladder", "rig"]
+
+STATUS, NEXT, ALL = "status", "next", "all"
+
+
+def rig(
+    robot: Robot | Path | str,
+    policy: PolicyFile | Path | str,
+    sim: Simulation | None = None,
+    *,
+    stage: str = ALL,
+    terms: Terms | None = None,
+    at_rest: bool = False,
+    report: Path | str | None = None,
+    keep: bool = True,
+    echo: Callable[[str], None] = lambda _: None,
+) -> Ladder:
+    """`stage` is one by name; "next"; "all" that are left, until one fails; or "status", which runs none.
+
+    Without `keep`, a simulated climb starts from the ground and leaves no file but a `report` that is named.
+    `echo` gets a line for each thing that happens.
+    """
+    robot, policy, terms, stage = as_robot(robot), as_policy(policy), terms or {}, stage.strip().lower()
+    if not (keep or sim):
+        raise Refused("keep: a climb on hardware is always remembered and recorded; leave this out")
+    names, path = ladder_of(robot, policy.spec), progress_path(robot.path, sim is not None)
+    if stage not in (choices := [STATUS, NEXT, ALL, *names]):
+        raise Refused(f"stage: this ladder has no '{stage}'; {suggest(stage, choices)}")
+    Deployment(robot, policy, terms)  # refuses what no stage could run
+    page_path = Path(report) if report else path.with_suffix(".html") if keep else None
+    if page_path:
+        truth = as_robot(sim.wiring) if sim and sim.wiring else robot
+        refuse_input_as_output(page_path, [robot.path, robot.model_path, policy.path, truth.path, path])
+        if not page_path.parent.is_dir():
+            raise Refused(f"{page_path}: cannot be written, as its folder does not exist; give another path")
+    progress = load_progress(path, sim is not None) if keep else Progress(simulated=True)
+    climb = _Climb(robot, names, facts_of(robot, policy, terms, sim), progress, path if keep else None, echo)
+    if climb.due(stage):
+        bench = open_bench(robot, sim and replace(sim, rope=1.0), echo)
+        climb.go(Session(bench, policy, terms, at_rest, climb.prefix), stage)
+    ladder = climb.ladder()
+    if page_path and (ladder.ran or report):
+        page.write(page_path, ladder, robot, policy, climb.curves)
+    return replace(ladder, report=str(page_path) if page_path and page_path.is_file() else None)
+
+
+class _Climb:
+    def __init__(
+        self,
+        robot: Robot,
+        names: list[str],
+        facts: Facts,
+        progress: Progress,
+        path: Path | None,
+        echo: Callable[[str], None],
+    ) -> None:
+        self._names, self._facts, self._progress, self._path, self._echo = names, facts, progress, path, echo
+        self._changes, self._ran = self._changed(), list[str]()
+        self._interrupted: str | None = None
+        label = path and hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]
+        self.prefix = folder_of(robot) / f"rig-{label}-" if label else None
+        self.curves = Curves(self.prefix)
+
+    def ladder(self) -> Ladder:
+        stages, path = rungs(self._names, self._progress, self._facts), self._path and str(self._path)
+        return Ladder(self._progress.simulated, stages, self._changes, self._ran, self._interrupted, path)
+
+    def _changed(self) -> list[str]:
+        latest = self._progress.latest
+        return changes(self._progress.facts[latest.facts], self._facts) if latest else []
+
+    def due(self, stage: str) -> str | None:
+        ladder = self.ladder()
+        if stage == STATUS or not ladder.ok or (self._ran and stage != ALL):
+            return None
+        if stage in (NEXT, ALL):
+            return ladder.next
+        if ladder.next and self._names.index(ladder.next) < self._names.index(stage):
+            raise Refused(f"stage: {stage} comes after {ladder.next}, which has not passed; climb that first")
+        return stage
+
+    def go(self, session: Session, stage: str) -> None:
+        _refuse_unattended(session.bench)
+        if self._path and self.prefix:  # before anything moves, so that no verdict is lost to a full disk
+            save_progress(self._path, self._progress)
+            _make_folder(self.prefix.parent)
+        for line in change_lines(self._changes):
+            self._echo(line)
+        while name := self.due(stage):
+            if STAGES[name].moves and session.bench.sim is None:
+                refuse_guesses(session.robot, session.policy)
+            self._echo(f"\nStage {self._names.index(name) + 1} of {len(self._names)}, {name}: {STAGES[name].about}")
+            self._attempt(session, name)
+
+    def _attempt(self, session: Session, name: str) -> None:
+        outcome = session.begin(name)
+        try:
+            STAGES[name].run(session)
+        except Unfit as problem:
+            outcome.problems.append(
+                f"This fails in simulation already, so the robot was spared it. {problem} "
+                "Check the policy against the model with `spinal validate`."
+            )
+        except Unreadable as problem:
+            outcome.problems.append(str(problem))
+        except (Interrupted, KeyboardInterrupt) as reason:
+            self._interrupted = f"{name} was not finished. {str(reason) or 'It was interrupted'}."
+            if not outcome.problems:
+                return
+        outcome.curves["names"] = np.array(session.names)
+        self._remember(name, outcome)
+        self._echo(f"{name} {'failed' if outcome.problems else 'passed'}")
+
+    def _remember(self, name: str, outcome: Outcome) -> None:
+        latest = self._progress.latest
+        attempt = Attempt(
+            number=latest.number + 1 if latest else 1,
+            time=time.strftime("%Y-%m-%d %H:%M:%S"),
+            facts=key_of(self._facts),
+            problems=tuple(outcome.problems),
+            changes=tuple(self._changed()),
+            figures=tuple(outcome.figures),
+            recordings=tuple(outcome.recordings),
+            fell=outcome.fell,
+        )
+        above = self._names[self._names.index(name) + 1 :]
+        self._progress = self._progress.after(name, attempt, self._facts, above)
+        self._ran.append(name)
+        if self._path:
+            save_progress(self._path, self._progress)
+        self.curves.put(name, attempt, outcome.curves)
+
+
+def _refuse_unattended(bench: Bench) -> None:
+    if bench.sim is None and bench.person.keys is None:
+        raise Refused("on hardware the ladder needs a person at a terminal; use one, or rehearse with --sim")
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"{folder}: cannot be made ({error.strerror}); set recording.folder to another") from None

@@ -1,0 +1,97 @@
+"""Where a robot stands on the ladder, given its attempts and what has changed since."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from spinal.calibration.rig.facts import Facts, differences, voids
+from spinal.calibration.rig.progress import Attempt, Progress
+from spinal.calibration.rig.stages import STAGES
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    state: Literal["passed", "failed", "void", "untried"]
+    attempt: Attempt | None = None
+    why_void: str | None = None
+
+    @property
+    def about(self) -> str:
+        return STAGES[self.name].about
+
+    def as_json(self) -> dict[str, Any]:
+        attempt = self.attempt and self.attempt.model_dump(mode="json", exclude={"facts", "voided_by"})
+        return {"name": self.name, "state": self.state, "why_void": self.why_void, "attempt": attempt}
+
+
+@dataclass(frozen=True)
+class Ladder:
+    simulated: bool
+    stages: list[Rung]
+    changes: list[str]  # since the last attempt, as the call began
+    ran: list[str]
+    interrupted: str | None = None  # why a stage was left without a verdict
+    progress: str | None = None
+    report: str | None = None
+
+    @property
+    def next(self) -> str | None:
+        return next((rung.name for rung in self.stages if rung.state != "passed"), None)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the robot is at the top."""
+        return self.next is None
+
+    @property
+    def failed(self) -> str | None:
+        """The stage that failed in this call."""
+        return next((rung.name for rung in self.stages if rung.name in self.ran and rung.state == "failed"), None)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed or self.interrupted)
+
+    @property
+    def problems(self) -> list[str]:
+        failed = [rung.attempt for rung in self.stages if rung.name == self.failed and rung.attempt]
+        return [*(failed[0].problems if failed else ()), *filter(None, [self.interrupted])]
+
+    @property
+    def fell(self) -> bool:
+        return any(rung.attempt.fell for rung in self.stages if rung.attempt and rung.name in self.ran)
+
+    def as_json(self) -> dict[str, Any]:
+        names = "ok passed simulated next ran failed problems changes progress report"
+        return {name: getattr(self, name) for name in names.split()} | {
+            "warning": warning(self.changes),
+            "stages": [rung.as_json() for rung in self.stages],
+        }
+
+
+def rungs(names: list[str], progress: Progress, facts: Facts) -> list[Rung]:
+    found = []
+    for name in names:
+        if (attempt := progress.attempts.get(name)) is None:
+            found.append(Rung(name, "untried"))
+        elif attempt.problems:
+            found.append(Rung(name, "failed", attempt))
+        elif things := [each for each in differences(progress.facts[attempt.facts], facts) if voids(each, name)]:
+            more = f" and {len(things) - 2} more" if len(things) > 2 else ""
+            found.append(Rung(name, "void", attempt, f"{', '.join(things[:2])}{more} changed"))
+        elif attempt.voided_by:
+            found.append(Rung(name, "void", attempt, f"{attempt.voided_by} has failed since"))
+        else:
+            found.append(Rung(name, "passed", attempt))
+    return found
+
+
+def warning(changes: list[str] | tuple[str, ...]) -> str | None:
+    if len(changes) < 2:
+        return None
+    return f"{len(changes)} things changed at once, so a different result will not tell which one caused it."
+
+
+def change_lines(changes: list[str]) -> list[str]:
+    lines = ["Changed since the last attempt:", *(f"  {line}" for line in changes)] if changes else []
+    return lines + [f"Warning: {words}" for words in [warning(changes)] if words]

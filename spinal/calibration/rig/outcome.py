@@ -1,0 +1,108 @@
+"""What a stage finds: figures against their limits, problems in words, and curves to draw."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from spinal.common.records import Floats
+from spinal.common.schema import Number, Schema
+
+
+class Kind(NamedTuple):
+    label: str
+    unit: str
+    advice: str
+    digits: int = 2
+
+
+_WIRING = "`spinal calibrate wiring`"
+_ZERO = "`spinal calibrate zero`"
+_IMU = "`spinal calibrate imu`"
+_IDENTIFY = "`spinal calibrate identify`"
+KINDS = {
+    "direction": Kind("miss of a turn by hand", "rad", f"Run {_WIRING}."),
+    "zero": Kind("distance from the pose held", "rad", f"Repeat with more care, or run {_ZERO}."),
+    "level": Kind("IMU's miss of the pose held", "rad", f"Run {_IMU}."),
+    "temperature": Kind("temperature", "°C", "Let it cool.", 0),
+    "noise": Kind("speed at rest", "rad/s", "Keep the robot still, or check the encoder and its magnet."),
+    "drift": Kind("turning at rest", "rad/s", f"Keep the robot still, or run {_IMU} for the gyro's bias."),
+    "demand": Kind("move that the policy asks for", "rad", f"Check your own terms, then run {_IMU}."),
+    "delay": Kind("delay", "ms", f"Check the adapter and the bus, and measure it with {_IDENTIFY}.", 0),
+    "inertia": Kind(
+        "torque to shake, over the model's",
+        "times",
+        f"The motor is weak, or its ratio or the model's inertia is wrong. Run {_IDENTIFY}.",
+    ),
+    "tracking": Kind("tracking error", "rad", f"Check that nothing blocks it, then run {_IDENTIFY}."),
+    "speed": Kind("speed", "rad/s", f"It flails. Run {_IMU}, {_WIRING} and {_IDENTIFY}.", 1),
+    "strikes": Kind("limit strikes", "", f"Check its range_rad, and run {_ZERO}.", 0),
+    "saturation": Kind("saturation", "of the time", f"Check that nothing blocks it, then run {_IDENTIFY}."),
+    "oscillation": Kind(
+        "oscillation", "of its torque limit", f"Look for play, and measure its delay with {_IDENTIFY}."
+    ),
+    "current": Kind("current", "of its rating", f"Check that nothing rubs, then run {_ZERO} and {_IDENTIFY}."),
+    "heating": Kind("temperature rise", "°C", f"Check its cooling and its friction, with {_IDENTIFY}.", 1),
+    "tilt": Kind("tilt", "rad", f"Check the rope and the floor, then run {_IMU} and {_ZERO}."),
+    "turning": Kind("turn rate's error", "rad/s", f"Check the floor's grip, then run {_IMU} and {_WIRING}."),
+    "reach": Kind("distance from the target", "m", f"Run {_ZERO} and {_IDENTIFY}.", 3),
+}
+
+
+class Figure(Schema):
+    """Of the joint that came closest to its limit, or of the whole robot."""
+
+    kind: str
+    joint: str | None = None
+    value: Number
+    limit: Number
+    simulated: Number | None = None
+    part: str = ""  # of a stage that has several
+
+    @property
+    def passed(self) -> bool:
+        return self.value <= self.limit
+
+    @property
+    def label(self) -> str:
+        return KINDS[self.kind].label
+
+    def worded(self, number: float | None) -> str:
+        kind = KINDS[self.kind]
+        return "" if number is None else f"{number:.{kind.digits}f} {kind.unit}".strip()
+
+    def excess(self) -> str:
+        beside = "" if self.simulated is None else f" (in simulation {self.worded(self.simulated)})"
+        where = ", ".join(filter(None, [self.joint, self.part]))
+        facts = f"{self.label} is {self.worded(self.value)}, above the limit of {self.worded(self.limit)}"
+        return f"{where or 'The robot'}: {facts}{beside}."
+
+    def complaint(self, cause: str = "") -> str:
+        return " ".join(filter(None, [self.excess(), cause, KINDS[self.kind].advice]))
+
+
+def worst(
+    kind: str, names: list[str], values: Floats, limits: Floats, simulated: Floats | None, part: str = ""
+) -> Figure:
+    """A single value among several joints is the whole robot's."""
+    index = int((values / limits).argmax())
+    return Figure(
+        kind=kind,
+        joint=names[index] if names else None,
+        value=round(float(values[index]), 4),
+        limit=round(float(limits[index]), 4),
+        simulated=None if simulated is None else round(float(simulated[index]), 4),
+        part=part,
+    )
+
+
+@dataclass
+class Outcome:
+    figures: list[Figure] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # with any, the stage has failed
+    recordings: list[str] = field(default_factory=list)
+    curves: dict[str, Floats] = field(default_factory=dict)  # by "robot/..." and "simulation/..."
+    fell: bool = False  # only a simulator knows
+
+    def judge(self, figure: Figure, cause: str = "") -> None:
+        self.figures.append(figure)
+        if not figure.passed:
+            self.problems.append(figure.complaint(cause))

@@ -1,0 +1,163 @@
+"""The ladder as a page: each stage's figures and curves, beside the same stage in simulation."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from spinal.calibration.rig.curves import Curves
+from spinal.calibration.rig.ladder import Ladder, Rung, warning
+from spinal.calibration.rig.outcome import KINDS, Figure
+from spinal.calibration.rig.playback import INERTIA_LIMIT
+from spinal.calibration.rig.unpowered import ZERO_LIMIT_RAD
+from spinal.common.files import write_atomically
+from spinal.common.records import Floats
+from spinal.policies.file import PolicyFile
+from spinal.runtime.robot_file import Robot
+from spinal.sim_harness import pages
+from spinal.sim_harness.pages import Block, Limit, Marked, Series, Status
+
+STATUSES: dict[str, Status | None] = {"passed": "pass", "failed": "fail", "void": "warn", "untried": None}
+CLOSE_SHARE = 0.8  # of a limit
+ROBOT_COLOUR = "#1f6fd0"
+Arrays = dict[str, Floats]
+
+
+def write(path: Path, ladder: Ladder, robot: Robot, policy: PolicyFile, curves: Curves) -> None:
+    sections = [
+        _section(number, rung, curves.get(rung.name, rung.attempt))
+        for number, rung in enumerate(ladder.stages, 1)
+        if rung.attempt
+    ]
+    title = f"{robot.name} on the rig, with {policy.path.name}"
+    write_atomically(path, pages.page(title, *_overview(ladder), *sections).encode())
+
+
+def _overview(ladder: Ladder) -> Iterator[Block]:
+    where = "in simulation" if ladder.simulated else "on hardware"
+    remark = ["This was a rehearsal, and counts for nothing on hardware."] * ladder.simulated
+    rung = next((each for each in ladder.stages if each.name == ladder.next), None)
+    if rung is None:
+        yield pages.verdict("pass", f"All {len(ladder.stages)} stages passed {where}", *remark)
+    elif rung.state == "failed" and rung.attempt:
+        yield pages.verdict("fail", f"The stage {rung.name} failed {where}", *rung.attempt.problems[:3], *remark)
+    else:
+        done = f"{ladder.stages.index(rung)} of {len(ladder.stages)} stages passed {where}"
+        yield pages.verdict("warn", done, f"Next is {rung.name}: {rung.about}.", *remark)
+    if ladder.changes:
+        yield pages.text(f"Changed since the attempt before: {'; '.join(ladder.changes)}.")
+    if words := warning(ladder.changes):
+        yield pages.verdict("warn", "More than one change", words)
+    rows = [
+        (number, rung.name, rung.about, Marked(rung.state, STATUSES[rung.state]), _summary(rung))
+        for number, rung in enumerate(ladder.stages, 1)
+    ]
+    yield pages.table(("", "Stage", "What it tries", "State", "Closest to its limit"), rows)
+
+
+def _summary(rung: Rung) -> str:
+    if rung.why_void or not (rung.attempt and rung.attempt.figures):
+        return rung.why_void or ""
+    figure = max(rung.attempt.figures, key=_share)
+    where = f", {figure.joint}" if figure.joint else ""
+    return f"{figure.label}{where}: {figure.worded(figure.value)} (limit {figure.worded(figure.limit)})"
+
+
+def _share(figure: Figure) -> float:
+    return figure.value / max(figure.limit, 1e-9)
+
+
+def _section(number: int, rung: Rung, curves: Arrays) -> Block:
+    attempt = rung.attempt
+    assert attempt
+    blocks: list[Block | None] = [pages.note(f"{rung.about.capitalize()}. Tried on {attempt.time}.")]
+    if attempt.problems:
+        blocks.append(pages.verdict("fail", "Failed", *attempt.problems))
+    if rung.why_void:
+        blocks.append(pages.verdict("warn", "Passed, but void now", f"{rung.why_void.capitalize()}."))
+    if attempt.changes:
+        blocks.append(pages.note(f"Changed just before this attempt: {'; '.join(attempt.changes)}."))
+    parts = list(dict.fromkeys(each.part for each in attempt.figures)) if "robot/time_s" in curves else []
+    for part in parts[:-1]:
+        figures = [each for each in attempt.figures if each.part == part]
+        blocks.append(pages.folded(f"Passed {part}", _table(figures)))
+    figures = [each for each in attempt.figures if each.part not in parts[:-1]]
+    if len(parts) > 1 or (parts and parts[0]):
+        blocks.append(pages.text(f"{parts[-1].capitalize()}:"))
+    names = [str(name) for name in curves.get("names", ())]
+    plots = list(_plots(figures, curves, names))
+    blocks += [pages.grid(_table(figures, not parts), *plots[:1])] if figures else []
+    if plots[1:]:
+        more = pages.grid(*plots[1:])
+        blocks.append(more if attempt.problems or len(plots) < 3 else pages.folded("More plots", more))
+    if "robot/position" in curves:
+        blocks.append(pages.folded("Every joint", pages.grid(*(_angles(name, curves, names) for name in names))))
+    if attempt.recordings:
+        blocks.append(pages.note(f"Recorded, for `spinal report`, in {', '.join(attempt.recordings)}"))
+    return pages.section(f"{number}. {rung.name}", *blocks)
+
+
+def _table(figures: list[Figure], with_parts: bool = False) -> Block:
+    rows = []
+    for figure in figures:
+        status: Status = "fail" if not figure.passed else "warn" if _share(figure) > CLOSE_SHARE else "pass"
+        unit, digits = KINDS[figure.kind].unit, KINDS[figure.kind].digits
+        value, simulated, limit = (
+            "" if each is None else f"{each:.{digits}f}" for each in (figure.value, figure.simulated, figure.limit)
+        )
+        where = (figure.joint if figure.value else "") or figure.part * with_parts
+        rows.append((figure.label + f" ({unit})" * bool(unit), where, Marked(value, status), simulated, limit))
+    return pages.table(("Figure", "Where", "Robot", "Simulation", "Limit"), rows)
+
+
+def _plots(figures: list[Figure], curves: Arrays, names: list[str]) -> Iterator[Block]:
+    """The most telling first."""
+    if "hand/asked" in curves:
+        turns = {"asked for": curves["hand/asked"], "read": curves["hand/turned"]}
+        yield _by_joint("Each joint, turned by hand", turns, "rad", [], names)
+        offsets = {"read": curves["hand/offset"]}
+        yield _by_joint("Distance from the pose held", offsets, "rad", [-ZERO_LIMIT_RAD, ZERO_LIMIT_RAD], names)
+    ranked = sorted(figures, key=_share, reverse=True)
+    if "robot/position" in curves:
+        yield _angles(next((each.joint for each in ranked if each.joint in names), None) or names[0], curves, names)
+    for figure in ranked:
+        if figure.kind == "inertia" and "shake/inertia" in curves:
+            ratios = {"robot": curves["shake/inertia"]}
+            yield _by_joint(figure.label.capitalize(), ratios, "times", [INERTIA_LIMIT], names)
+        elif f"limit/{figure.kind}" in curves and (figure.value or figure.simulated):
+            yield _over_time(figure, curves, names)
+
+
+def _by_joint(title: str, values: Arrays, unit: str, limits: list[float], names: list[str]) -> Block:
+    colours = ["plain", ROBOT_COLOUR][-len(values) :]
+    series = [
+        Series(label, each, np.arange(len(names)), "points", colour)
+        for (label, each), colour in zip(values.items(), colours, strict=True)
+    ]
+    lines = [Limit(limit, "limit", "x") for limit in limits]
+    span = np.concatenate([[0.0], limits, *values.values()])
+    low, high = float(np.nanmin(span)), float(np.nanmax(span))
+    x_range = (low - 0.15 * (high - low), high + 0.15 * (high - low))
+    return pages.plot(title, series, unit, limits=lines, x_range=x_range, rows=names, height_px=90 + 17 * len(names))
+
+
+def _angles(name: str, curves: Arrays, names: list[str]) -> Block:
+    column = names.index(name)
+    shown = "position" if "robot/time_s" in curves else "target"  # in the shadow nothing moves
+    series = [
+        Series(source, curves[f"{source}/tick_s"], curves[f"{source}/{shown}"][:, column], "line", colour)
+        for source, colour in (("simulation", "plain"), ("robot", ROBOT_COLOUR))
+    ]
+    if shown == "position":
+        series.append(Series("its target", curves["robot/tick_s"], curves["robot/target"][:, column], "dashed", "warn"))
+    return pages.plot(f"{name}: {'angle' if shown == 'position' else 'what the policy asks for'}", series, "s", "rad")
+
+
+def _over_time(figure: Figure, curves: Arrays, names: list[str]) -> Block:
+    column = names.index(figure.joint) if figure.joint else 0
+    series = [
+        Series(source, curves[f"{source}/time_s"], curves[f"{source}/{figure.kind}"][:, column], "line", colour)
+        for source, colour in (("simulation", "plain"), ("robot", ROBOT_COLOUR))
+    ]
+    title = f"{figure.joint or 'Base'}: {figure.label}"
+    return pages.plot(title, series, "s", KINDS[figure.kind].unit, limits=[Limit(figure.limit, "limit")], height_px=220)

@@ -1,0 +1,86 @@
+"""The file beside the robot file that remembers the last attempt at each stage."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from spinal.calibration.rig.facts import Facts
+from spinal.calibration.rig.outcome import KINDS, Figure
+from spinal.common.errors import Refused
+from spinal.common.files import read_bytes, write_atomically
+from spinal.common.schema import Schema, validated
+
+FORMAT = 1
+MAX_BYTES = 8 * 1024 * 1024
+
+
+class Attempt(Schema):
+    number: int  # counts the attempts at all stages
+    time: str
+    facts: str  # a key of `Progress.facts`
+    problems: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()  # since the attempt before
+    figures: tuple[Figure, ...] = ()
+    recordings: tuple[str, ...] = ()
+    fell: bool = False
+    voided_by: str | None = None  # a lower stage that has failed since
+
+
+class Progress(Schema):
+    format: Literal[1] = 1
+    simulated: bool
+    attempts: dict[str, Attempt] = Field(default_factory=dict)
+    facts: dict[str, dict[str, Annotated[str, Field(min_length=1)]]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        for stage, attempt in self.attempts.items():
+            if attempt.facts not in self.facts or any(each.kind not in KINDS for each in attempt.figures):
+                raise ValueError(f"attempts.{stage}: is damaged")
+        return self
+
+    @property
+    def latest(self) -> Attempt | None:
+        return max(self.attempts.values(), key=lambda attempt: attempt.number, default=None)
+
+    def after(self, stage: str, attempt: Attempt, facts: Facts, above: list[str]) -> "Progress":
+        attempts = self.attempts | {stage: attempt}
+        for name in attempts.keys() & above if attempt.problems else ():
+            attempts[name] = attempts[name].model_copy(update={"voided_by": stage})
+        known = self.facts | {attempt.facts: facts}
+        kept = {each.facts: known[each.facts] for each in attempts.values()}
+        return self.model_copy(update={"attempts": attempts, "facts": kept})
+
+
+def key_of(facts: Facts) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def progress_path(robot: Path, simulated: bool) -> Path:
+    return robot.with_name(f"{robot.stem}.rig{'-sim' * simulated}.json")
+
+
+def load_progress(path: Path, simulated: bool) -> Progress:
+    if not path.exists():
+        return Progress(simulated=simulated)
+    fix = "Delete it to start again from the first stage"
+    try:
+        content = json.loads(read_bytes(path, MAX_BYTES))
+    except (ValueError, RecursionError):
+        raise Refused(f"{path}: is not valid JSON. {fix}") from None
+    if isinstance(content, dict) and isinstance(found := content.get("format"), int) and found > FORMAT:
+        raise Refused(f"{path}: format: {found} is newer than this Spinal reads ({FORMAT}); upgrade Spinal")
+    try:
+        progress = validated(Progress, content, path)
+    except Refused as refusal:
+        raise Refused(f"{refusal}\n{fix}") from None
+    if progress.simulated != simulated:
+        raise Refused(f"{path}: simulated: a climb in simulation and one on hardware never stand in for each other. {fix}")
+    return progress
+
+
+def save_progress(path: Path, progress: Progress) -> None:
+    write_atomically(path, f"{progress.model_dump_json(indent=1)}\n".encode())

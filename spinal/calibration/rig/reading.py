@@ -1,0 +1,54 @@
+"""The robot's sensors, read through a connection that cannot arm."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from spinal.api.connection import Connection
+from spinal.calibration.rig.session import Session
+from spinal.runtime.linkage import motor_of
+from spinal.runtime.recording.format import Rows
+from spinal.runtime.recording.tape import TapeReader
+from spinal.runtime.sensing import is_silent
+
+LOOK_S = 0.05
+
+
+class Unreadable(Exception):
+    """A device does not answer, or a fault has stopped the connection."""
+
+
+@contextmanager
+def reading(session: Session) -> Iterator[Connection]:
+    sim = session.bench.sim  # the robot that the person has hold of
+    with session.connected(session.robot, session.policy, session.terms, sim, read_only=True) as connection:
+        connection.wait_for("idle")
+        _check(connection, imu=False)
+        yield connection
+
+
+def read(connection: Connection, seconds: float) -> Rows:
+    """Ticks of which none is older than the call."""
+    robot = connection.robot
+    connection.wait(LOOK_S / 2 + 2 / min(robot.servo_hz, robot.imu.sample_hz if robot.imu else np.inf))
+    reader, blocks = TapeReader(connection.servo), list[Rows]()
+    began_ns = connection.clock()
+    while sum(map(len, blocks)) < seconds * robot.servo_hz:
+        connection.wait(LOOK_S)
+        _check(connection, imu=robot.imu is not None)
+        if batch := reader.read():
+            blocks.append(batch.ticks.compress(batch.ticks["time_ns"] >= began_ns))
+    return np.concatenate(blocks)
+
+
+def _check(connection: Connection, imu: bool) -> None:
+    """While it is idle, the servo takes silence for no fault."""
+    servo = connection.servo
+    if connection.stop_cause:
+        raise Unreadable(f"{connection.stop_message} `spinal calibrate scan` lists the drives that answer.")
+    for name, joint in zip(connection.robot.joints, servo.joints, strict=True):
+        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
+            raise Unreadable(f"{name} does not answer. Check its power, and run `spinal calibrate scan`.")
+    if imu and servo.status.now_ns - servo.imu.valid_ns > servo.settings.imu_silence_ns:
+        raise Unreadable("The IMU sends nothing usable. Check its cable, imu.port and imu.baud.")

@@ -1,0 +1,39 @@
+"""The table of stages, from the ground up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from spinal.calibration.rig import running
+from spinal.calibration.rig.orders import orders_for
+from spinal.calibration.rig.playback import playback
+from spinal.calibration.rig.session import Session
+from spinal.calibration.rig.shadow import shadow
+from spinal.calibration.rig.single_steps import single_steps
+from spinal.calibration.rig.unpowered import unpowered
+from spinal.policies.spec import PolicySpec
+from spinal.runtime.robot_file import Robot
+
+
+@dataclass(frozen=True)
+class Stage:
+    about: str
+    run: Callable[[Session], None]
+    moves: bool = True
+    needs_floor: bool = False
+
+
+STAGES = {
+    "unpowered": Stage("joints and IMU, moved by hand", unpowered, moves=False),
+    "shadow": Stage("the policy runs, and nothing is sent", shadow, moves=False),
+    "playback": Stage("a simulated motion, played slowly", playback),
+    "steps": Stage("one step of the policy for each key", single_steps),
+    "suspended": Stage("the policy, with gains and actions ramped up", running.suspended),
+    "weight": Stage("standing on half of its weight", running.part_weight, needs_floor=True),
+    "standing": Stage("standing free", running.standing, needs_floor=True),
+    "commands": Stage("following small commands", running.commands),
+}
+
+
+def ladder_of(robot: Robot, spec: PolicySpec) -> list[str]:
+    names = [name for name, stage in STAGES.items() if not (stage.needs_floor and robot.fixed_base)]
+    return names if orders_for(robot, spec).small else names[:-1]

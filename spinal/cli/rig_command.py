@@ -1,0 +1,85 @@
+"""`spinal rig`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spinal.cli.calibrate_command import MiswireOption, OptionalSeedOption
+from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
+from spinal.cli.robot_commands import FaultOption, PolicyArgument, RobotArgument, WiringOption
+from spinal.common.errors import Refused
+
+if TYPE_CHECKING:
+    from spinal.calibration.rig.ladder import Ladder
+
+
+def rig(
+    robot: RobotArgument,
+    policy: PolicyArgument,
+    stage: Annotated[
+        str, typer.Argument(metavar="[STAGE]", help="A stage to try again; or status, next or all.")
+    ] = "all",
+    sim: Annotated[bool, typer.Option("--sim", help="Rehearse in simulation, unattended.")] = False,
+    wiring: WiringOption = None,
+    miswire: MiswireOption = None,
+    seed: OptionalSeedOption = None,
+    fault: FaultOption = None,
+    term: TermOption = None,
+    at_rest: Annotated[
+        bool, typer.Option("--at-rest", help="The robot is in its rest pose at each confirmation.")
+    ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the page here, not beside the robot file.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take a robot and its policy up a ladder of tests, from unpowered checks to walking.
+
+    The stages are unpowered, shadow, playback, steps, suspended, weight, standing and commands. Each is held
+    against the same stage in simulation, and moves only after you confirm it. Without STAGE, all that are
+    left run until one fails; status runs none.
+
+    Keys: space is the e-stop, x stops, n goes on when asked, y confirms that the robot is held.
+
+    Example: spinal rig robot.yaml policy.onnx --sim
+    """
+    from spinal.calibration.rig import api
+    from spinal.calibration.setting import simulation
+    from spinal.calibration.terminal import say
+    from spinal.policies.user_terms import load_terms
+
+    simulated = simulation(robot, sim, wiring, miswire, seed)
+    if fault and not simulated:
+        raise Refused("--fault: applies to simulation only; add --sim")
+    ladder = api.rig(
+        robot,
+        policy,
+        simulated and replace(simulated, faults=fault or ()),
+        stage=stage,
+        terms=load_terms(term or []),
+        at_rest=at_rest,
+        report=report,
+        echo=say,
+    )
+    if as_json:
+        print_json(ladder.as_json())
+    else:
+        print("\n".join(_lines(ladder)))
+    raise typer.Exit(0 if ladder.ok else FAILED)
+
+
+def _lines(ladder: "Ladder") -> list[str]:
+    from spinal.calibration.rig.ladder import change_lines
+
+    began = bool(ladder.ran or ladder.interrupted)
+    lines = [""] * began + ["In simulation, which counts for nothing on hardware:"] * ladder.simulated
+    for number, rung in enumerate(ladder.stages, 1):
+        lines.append(f"{number:>2}  {rung.name:<10} {rung.state:<8} {rung.why_void or rung.about}")
+        if rung.state == "failed" and rung.attempt:
+            lines += [f"      {problem}" for problem in rung.attempt.problems]
+    lines += [] if began else change_lines(ladder.changes)
+    lines += filter(None, [ladder.interrupted])
+    lines.append(f"Next: {ladder.next}" if ladder.next else "Every stage has passed.")
+    return lines + [f"Report: {ladder.report}"] * bool(ladder.report)
