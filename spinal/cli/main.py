@@ -13,6 +13,7 @@ from spinal.cli import (
     policy_commands,
     replay_command,
     report_command,
+    rig_command,
     robot_commands,
     run_command,
     serve_command,
@@ -43,6 +44,7 @@ app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
 app.command()(calibrate_command.calibrate)
+app.command()(rig_command.rig)
 app.command()(doctor_command.doctor)
 train = typer.Typer(
     help="Train a bundled robot's policies again.\n\nExample: spinal train arm",

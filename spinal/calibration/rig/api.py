@@ -16,7 +16,14 @@ from spinal.calibration.rig.curves import Curves
 from spinal.calibration.rig.facts import Facts, changes, facts_of
 from spinal.calibration.rig.ladder import Ladder, change_lines, rungs
 from spinal.calibration.rig.outcome import Outcome
-from spinal.calibration.rig.progress import Attempt, Progress, key_of, load_progress, progress_path, save_progress
+from spinal.calibration.rig.progress import (
+    Attempt,
+    Progress,
+    key_of,
+    load_progress,
+    progress_path,
+    save_progress,
+)
 from spinal.calibration.rig.reading import Unreadable
 from spinal.calibration.rig.session import Session, Unfit
 from spinal.calibration.rig.stages import STAGES, ladder_of
@@ -120,7 +127,9 @@ class _Climb:
         while name := self.due(stage):
             if STAGES[name].moves and session.bench.sim is None:
                 refuse_guesses(session.robot, session.policy)
-            self._echo(f"\nStage {self._names.index(name) + 1} of {len(self._names)}, {name}: {STAGES[name].about}")
+            self._echo(
+                f"\nStage {self._names.index(name) + 1} of {len(self._names)}, {name}: {STAGES[name].about}"
+            )
             self._attempt(session, name)
 
     def _attempt(self, session: Session, name: str) -> None:
@@ -171,4 +180,6 @@ def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Refused(f"{folder}: cannot be made ({error.strerror}); set recording.folder to another") from None
+        raise Refused(
+            f"{folder}: cannot be made ({error.strerror}); set recording.folder to another"
+        ) from None

@@ -19,7 +19,9 @@ def hanging(robot: Robot) -> Robot:
     if robot.fixed_base:
         return robot
     shorter = {name: min(seconds, getattr(robot.safety, name)) for name, seconds in HANGING_S.items()}
-    return robot.model_copy(update={"needs_support": False, "safety": robot.safety.model_copy(update=shorter)})
+    return robot.model_copy(
+        update={"needs_support": False, "safety": robot.safety.model_copy(update=shorter)}
+    )
 
 
 def _respecified(policy: PolicyFile, change: Callable[[ResolvedJoint], Mapping[str, Any]]) -> PolicyFile:
@@ -56,4 +58,6 @@ def weakened(policy: PolicyFile, gains: float, actions: float) -> PolicyFile:
 def scripted(robot: Robot, motion: Motion) -> PolicyFile:
     """What the script gives for a wheel is its speed."""
     wheel = {"mode": "velocity", "kp": 0.0}
-    return _respecified(as_policy(robot, motion), lambda joint: wheel if robot.joints[joint.name].continuous else {})
+    return _respecified(
+        as_policy(robot, motion), lambda joint: wheel if robot.joints[joint.name].continuous else {}
+    )

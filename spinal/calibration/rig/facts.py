@@ -73,7 +73,10 @@ def _robot_facts(robot: Robot) -> Iterator[tuple[str, str]]:
     yield from _flat("", content).items()
     model = compile_model(read_model(robot.model_path), robot.model_path)
     for thing, arrays in _MODEL.items():
-        yield thing, _digest(b"".join((getattr(model, name).round(7) + 0.0).tobytes() for name in arrays.split()))
+        yield (
+            thing,
+            _digest(b"".join((getattr(model, name).round(7) + 0.0).tobytes() for name in arrays.split())),
+        )
 
 
 def _flat(prefix: str, values: Mapping[str, Any], member: str = "") -> Facts:

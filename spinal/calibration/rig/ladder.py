@@ -46,7 +46,9 @@ class Ladder:
     @property
     def failed(self) -> str | None:
         """The stage that failed in this call."""
-        return next((rung.name for rung in self.stages if rung.name in self.ran and rung.state == "failed"), None)
+        return next(
+            (rung.name for rung in self.stages if rung.name in self.ran and rung.state == "failed"), None
+        )
 
     @property
     def ok(self) -> bool:
@@ -76,7 +78,9 @@ def rungs(names: list[str], progress: Progress, facts: Facts) -> list[Rung]:
             found.append(Rung(name, "untried"))
         elif attempt.problems:
             found.append(Rung(name, "failed", attempt))
-        elif things := [each for each in differences(progress.facts[attempt.facts], facts) if voids(each, name)]:
+        elif things := [
+            each for each in differences(progress.facts[attempt.facts], facts) if voids(each, name)
+        ]:
             more = f" and {len(things) - 2} more" if len(things) > 2 else ""
             found.append(Rung(name, "void", attempt, f"{', '.join(things[:2])}{more} changed"))
         elif attempt.voided_by:

@@ -41,8 +41,12 @@ class Limbs:
     def describe(self, name: str, turn_rad: float) -> str:
         model, joint, body = self._model, self._data.joint(name), int(self._model.joint(name).bodyid[0])
         axis = joint.xaxis * np.sign(turn_rad)
-        carried = [each for each in range(model.nbody) if body in (each, _nearest(model.body_parentid, each, [body]))]
-        points = np.vstack([self._data.xipos[carried], self._data.geom_xpos[np.isin(model.geom_bodyid, carried)]])
+        carried = [
+            each for each in range(model.nbody) if body in (each, _nearest(model.body_parentid, each, [body]))
+        ]
+        points = np.vstack(
+            [self._data.xipos[carried], self._data.geom_xpos[np.isin(model.geom_bodyid, carried)]]
+        )
         swings = np.cross(axis, points - joint.xanchor)
         farthest = swings[np.linalg.norm(points - joint.xanchor, axis=1).argmax()]
         words = f"anticlockwise as seen from {_word(axis, SIDES)}"

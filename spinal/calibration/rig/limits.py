@@ -45,7 +45,7 @@ ON_THE_FLOOR = IN_THE_AIR | {
     "tilt": Room(1.5, 0.15, 0.5),
 }
 # Which leg a policy kicks with is a matter of chance, so under a policy the joints share these limits.
-_SHARED = ("tracking", "speed", "strikes", "saturation", "oscillation", "current")
+_SHARED = ("tracking", "speed", "strikes", "saturation")
 
 
 def dangers(twin: Gauges, rooms: dict[str, Room]) -> dict[str, Floats]:

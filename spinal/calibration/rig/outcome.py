@@ -39,7 +39,9 @@ KINDS = {
     "oscillation": Kind(
         "oscillation", "of its torque limit", f"Look for play, and measure its delay with {_IDENTIFY}."
     ),
-    "current": Kind("current", "of its rating", f"Check that nothing rubs, then run {_ZERO} and {_IDENTIFY}."),
+    "current": Kind(
+        "current", "of its rating", f"Check that nothing rubs, then run {_ZERO} and {_IDENTIFY}."
+    ),
     "heating": Kind("temperature rise", "°C", f"Check its cooling and its friction, with {_IDENTIFY}.", 1),
     "tilt": Kind("tilt", "rad", f"Check the rope and the floor, then run {_IMU} and {_ZERO}."),
     "turning": Kind("turn rate's error", "rad/s", f"Check the floor's grip, then run {_IMU} and {_WIRING}."),

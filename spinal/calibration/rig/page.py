@@ -40,7 +40,9 @@ def _overview(ladder: Ladder) -> Iterator[Block]:
     if rung is None:
         yield pages.verdict("pass", f"All {len(ladder.stages)} stages passed {where}", *remark)
     elif rung.state == "failed" and rung.attempt:
-        yield pages.verdict("fail", f"The stage {rung.name} failed {where}", *rung.attempt.problems[:3], *remark)
+        yield pages.verdict(
+            "fail", f"The stage {rung.name} failed {where}", *rung.attempt.problems[:3], *remark
+        )
     else:
         done = f"{ladder.stages.index(rung)} of {len(ladder.stages)} stages passed {where}"
         yield pages.verdict("warn", done, f"Next is {rung.name}: {rung.about}.", *remark)
@@ -91,7 +93,9 @@ def _section(number: int, rung: Rung, curves: Arrays) -> Block:
         more = pages.grid(*plots[1:])
         blocks.append(more if attempt.problems or len(plots) < 3 else pages.folded("More plots", more))
     if "robot/position" in curves:
-        blocks.append(pages.folded("Every joint", pages.grid(*(_angles(name, curves, names) for name in names))))
+        blocks.append(
+            pages.folded("Every joint", pages.grid(*(_angles(name, curves, names) for name in names)))
+        )
     if attempt.recordings:
         blocks.append(pages.note(f"Recorded, for `spinal report`, in {', '.join(attempt.recordings)}"))
     return pages.section(f"{number}. {rung.name}", *blocks)
@@ -103,10 +107,13 @@ def _table(figures: list[Figure], with_parts: bool = False) -> Block:
         status: Status = "fail" if not figure.passed else "warn" if _share(figure) > CLOSE_SHARE else "pass"
         unit, digits = KINDS[figure.kind].unit, KINDS[figure.kind].digits
         value, simulated, limit = (
-            "" if each is None else f"{each:.{digits}f}" for each in (figure.value, figure.simulated, figure.limit)
+            "" if each is None else f"{each:.{digits}f}"
+            for each in (figure.value, figure.simulated, figure.limit)
         )
         where = (figure.joint if figure.value else "") or figure.part * with_parts
-        rows.append((figure.label + f" ({unit})" * bool(unit), where, Marked(value, status), simulated, limit))
+        rows.append(
+            (figure.label + f" ({unit})" * bool(unit), where, Marked(value, status), simulated, limit)
+        )
     return pages.table(("Figure", "Where", "Robot", "Simulation", "Limit"), rows)
 
 
@@ -116,10 +123,14 @@ def _plots(figures: list[Figure], curves: Arrays, names: list[str]) -> Iterator[
         turns = {"asked for": curves["hand/asked"], "read": curves["hand/turned"]}
         yield _by_joint("Each joint, turned by hand", turns, "rad", [], names)
         offsets = {"read": curves["hand/offset"]}
-        yield _by_joint("Distance from the pose held", offsets, "rad", [-ZERO_LIMIT_RAD, ZERO_LIMIT_RAD], names)
+        yield _by_joint(
+            "Distance from the pose held", offsets, "rad", [-ZERO_LIMIT_RAD, ZERO_LIMIT_RAD], names
+        )
     ranked = sorted(figures, key=_share, reverse=True)
     if "robot/position" in curves:
-        yield _angles(next((each.joint for each in ranked if each.joint in names), None) or names[0], curves, names)
+        yield _angles(
+            next((each.joint for each in ranked if each.joint in names), None) or names[0], curves, names
+        )
     for figure in ranked:
         if figure.kind == "inertia" and "shake/inertia" in curves:
             ratios = {"robot": curves["shake/inertia"]}
@@ -138,7 +149,9 @@ def _by_joint(title: str, values: Arrays, unit: str, limits: list[float], names:
     span = np.concatenate([[0.0], limits, *values.values()])
     low, high = float(np.nanmin(span)), float(np.nanmax(span))
     x_range = (low - 0.15 * (high - low), high + 0.15 * (high - low))
-    return pages.plot(title, series, unit, limits=lines, x_range=x_range, rows=names, height_px=90 + 17 * len(names))
+    return pages.plot(
+        title, series, unit, limits=lines, x_range=x_range, rows=names, height_px=90 + 17 * len(names)
+    )
 
 
 def _angles(name: str, curves: Arrays, names: list[str]) -> Block:
@@ -149,15 +162,23 @@ def _angles(name: str, curves: Arrays, names: list[str]) -> Block:
         for source, colour in (("simulation", "plain"), ("robot", ROBOT_COLOUR))
     ]
     if shown == "position":
-        series.append(Series("its target", curves["robot/tick_s"], curves["robot/target"][:, column], "dashed", "warn"))
-    return pages.plot(f"{name}: {'angle' if shown == 'position' else 'what the policy asks for'}", series, "s", "rad")
+        series.append(
+            Series("its target", curves["robot/tick_s"], curves["robot/target"][:, column], "dashed", "warn")
+        )
+    return pages.plot(
+        f"{name}: {'angle' if shown == 'position' else 'what the policy asks for'}", series, "s", "rad"
+    )
 
 
 def _over_time(figure: Figure, curves: Arrays, names: list[str]) -> Block:
     column = names.index(figure.joint) if figure.joint else 0
     series = [
-        Series(source, curves[f"{source}/time_s"], curves[f"{source}/{figure.kind}"][:, column], "line", colour)
+        Series(
+            source, curves[f"{source}/time_s"], curves[f"{source}/{figure.kind}"][:, column], "line", colour
+        )
         for source, colour in (("simulation", "plain"), ("robot", ROBOT_COLOUR))
     ]
     title = f"{figure.joint or 'Base'}: {figure.label}"
-    return pages.plot(title, series, "s", KINDS[figure.kind].unit, limits=[Limit(figure.limit, "limit")], height_px=220)
+    return pages.plot(
+        title, series, "s", KINDS[figure.kind].unit, limits=[Limit(figure.limit, "limit")], height_px=220
+    )

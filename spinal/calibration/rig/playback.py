@@ -70,11 +70,13 @@ def _stride(session: Session, rate_hz: float) -> Floats:
         if session.orders.task.kind == "walk" and session.orders.small:
             run.connection.command(*session.orders.small[0], hold=True)
             yield from run.lasting(WARM_UP_S)
+        run.mark("first")
         yield from run.lasting(STRIDE_S)
+        run.mark("last")
 
     twin = session.rehearse(Trial(session.policy, lambda: (program, session.terms), 0.0, ON_THE_FLOOR))
     servo_hz, wheels = session.robot.servo_hz, scripts.wheels(session)
-    ticks = twin.ticks()[-round(STRIDE_S * servo_hz) :]
+    ticks = twin.ticks("first", "last")
     slower = max(SLOWER, np.abs(ticks["velocity"][:, ~wheels]).max(initial=0) / FASTEST_RAD_S)
     path = np.where(wheels, ticks["velocity"] / slower, ticks["position"])
     wanted = np.arange(0, len(path) - 1, servo_hz / rate_hz / slower)
@@ -88,7 +90,9 @@ def _delay_ms(ticks: Rows, servo_hz: float) -> float:
     kp, kd = ticks["kp"][-1], ticks["kd"][-1]
     felt = ticks["position"] + (ticks["torque"] + kd * ticks["velocity"]) / np.where(kp > 0, kp, np.inf)
     felt, targets = (each[:, kp > 0] for each in (felt, ticks["target_position"]))
-    errors = [(felt[count:] - targets[count - lag : len(ticks) - lag]).var(0).sum() for lag in range(count + 1)]
+    errors = [
+        (felt[count:] - targets[count - lag : len(ticks) - lag]).var(0).sum() for lag in range(count + 1)
+    ]
     return round(1000 * int(np.argmin(errors)) / servo_hz, 1)
 
 
@@ -100,7 +104,9 @@ def _judge_inertia(session: Session, run: Run, twin: Run, starts_s: Floats) -> N
     session.outcome.curves["shake/inertia"] = ratios
     if told.any():
         ones = np.ones(len(ratios))
-        session.outcome.judge(worst("inertia", session.names, np.nan_to_num(ratios), INERTIA_LIMIT * ones, ones))
+        session.outcome.judge(
+            worst("inertia", session.names, np.nan_to_num(ratios), INERTIA_LIMIT * ones, ones)
+        )
 
 
 def _stiffness(ticks: Rows, starts_s: Floats) -> tuple[Floats, Floats]:

@@ -49,6 +49,8 @@ class Run:
         self.marks_ns: dict[str, int] = {}
         self.peak_torque_nm = np.zeros(len(connection.robot.joints))
         self._simulated = connection.simulator is not None
+        # While it is being lifted, a robot does things that say nothing about its health.
+        self._last_judged = Phase.RUNNING if connection.robot.needs_support else Phase.BALANCING
         self._operator = _Operator(connection, command, self._simulated, self._simulated)
         self._reader, self._blocks = TapeReader(connection.servo), list[Rows]()
 
@@ -68,9 +70,9 @@ class Run:
                 self._look()
                 if connection.phase == Phase.RUNNING and self._blocks and next(steps, True):
                     self.finished = not (self.problem or self.stopped_at_a_limit)
-                    if self.person is None:
-                        break  # nobody needs to see the twin lie down
                     operator.leave(hurry=False)
+                if self.person is None and self.finished and connection.phase > self._last_judged:
+                    break  # nobody needs to see the twin lie down
                 if connection.phase == Phase.BALANCING and connection.robot.needs_support:
                     if not asked_for_support:
                         self.tell("Take its weight with the rope, or hold it. Then press y.")
@@ -100,7 +102,7 @@ class Run:
             return
         ticks = batch.ticks
         self.peak_torque_nm = np.maximum(self.peak_torque_nm, np.abs(ticks["commanded_torque"]).max(0))
-        ticks = ticks.compress((ticks["phase"] == Phase.RUNNING) | (ticks["phase"] == Phase.BALANCING))
+        ticks = ticks.compress((ticks["phase"] >= Phase.RUNNING) & (ticks["phase"] <= self._last_judged))
         if len(ticks):
             self._blocks.append(ticks)
             self.gauges.take(ticks)

@@ -28,7 +28,9 @@ def suspended(session: Session) -> None:
     for gains, actions, torque in LEVELS:
         policy = derived.weakened(session.policy, gains, actions) if actions < 1 else session.policy
         part = f"at {gains:.0%} of the gains and {actions:.0%} of the actions"
-        trial = Trial(policy, lambda: (lambda run: run.lasting(LEVEL_S), session.terms), 1.0, IN_THE_AIR, torque, part)
+        trial = Trial(
+            policy, lambda: (lambda run: run.lasting(LEVEL_S), session.terms), 1.0, IN_THE_AIR, torque, part
+        )
         twin = session.rehearse(trial)
         session.bench.allow(f"{hang_up(session)} The policy will run for {LEVEL_S:g} s, {part}.")
         session.perform(trial, twin)
@@ -38,7 +40,9 @@ def suspended(session: Session) -> None:
 
 def part_weight(session: Session) -> None:
     rope = "Lower the robot until the rope carries about half of its weight."
-    _on_the_floor(session, CARRIED, lambda run: run.lasting(STAND_S), f"{rope} It will stand for {STAND_S:g} s.")
+    _on_the_floor(
+        session, CARRIED, lambda run: run.lasting(STAND_S), f"{rope} It will stand for {STAND_S:g} s."
+    )
 
 
 def standing(session: Session) -> None:
@@ -69,7 +73,9 @@ def commands(session: Session) -> None:
             value, simulated = (_distance_m(session, each["position"][-1], order) for each in (real, model))
             _judge(session, "reach", value, simulated, REACH_MORE_M)
         elif order[2] and session.robot.imu:
-            value, simulated = (abs(each["angular_velocity"][:, 2].mean() - order[2]) for each in (real, model))
+            value, simulated = (
+                abs(each["angular_velocity"][:, 2].mean() - order[2]) for each in (real, model)
+            )
             _judge(session, "turning", value, simulated, TURN_MORE_RAD_S)
         elif order[0]:
             _ask_whether_it_walked(session, order, places[run][number])
@@ -96,7 +102,9 @@ def _on_the_floor(session: Session, rope: float, task: Program, words: str) -> t
 
     def program(run: Run) -> Iterator[None]:
         if supported:
-            yield from run.await_key("The policy runs. Let go" + "." * bool(rope) + ", and slacken the rope." * (not rope))
+            yield from run.await_key(
+                "The policy runs. Let go" + "." * bool(rope) + ", and slacken the rope." * (not rope)
+            )
         yield from task(run)
 
     trial = Trial(session.policy, lambda: (program, session.terms), rope, ON_THE_FLOOR)

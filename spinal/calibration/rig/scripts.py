@@ -47,4 +47,6 @@ def glide(start: Floats, end: Floats, seconds: float, rate_hz: float) -> Floats:
 
 
 def hang_up(session: Session) -> str:
-    return "Clear the arm's whole reach." if session.robot.fixed_base else "Hang the robot clear of the floor."
+    return (
+        "Clear the arm's whole reach." if session.robot.fixed_base else "Hang the robot clear of the floor."
+    )

@@ -23,7 +23,7 @@ from spinal.runtime.assembly import standing_angle
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.variation import Variation
 
-TWIN_NOISE = Variation(sensor_noise=0.5)  # perfect sensors would leave a policy balanced on a knife's edge
+TWIN_NOISE = Variation(sensor_noise=1.0)  # perfect sensors would leave a policy balanced on a knife's edge
 HEADROOM = 2.5  # of a lowered torque limit over what the twin needed, as gains fade from half of it
 DRAWN_HZ = 100
 
@@ -99,9 +99,13 @@ class Session:
         with connect(self._robot_for(trial), trial.policy, self.twin(trial.rope), terms, False) as connection:
             twin = Run(connection, self.orders.idle, None, None)
             twin.conduct(program, at_rest=True)
-        figures = twin.gauges.figures(dangers(twin.gauges, trial.rooms), None, trial.part) if twin.finished else []
+        figures = (
+            twin.gauges.figures(dangers(twin.gauges, trial.rooms), None, trial.part) if twin.finished else []
+        )
         fell = trial.rope < 1 and connection.simulator and connection.simulator.outcome().fell
-        excess = next((figure.excess() for figure in figures if not figure.passed), "It fell." if fell else None)
+        excess = next(
+            (figure.excess() for figure in figures if not figure.passed), "It fell." if fell else None
+        )
         if problem := twin.problem or excess:
             raise Unfit(problem)
         return twin

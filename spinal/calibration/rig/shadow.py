@@ -51,7 +51,10 @@ def _follow(session: Session, connection: Connection) -> dict[str, Floats]:
         if (wanted := understudy.step(tick)) is None:
             raise Unreadable(understudy.problem)
         targets.append(wanted)
-    position, jointed = ticks["position"][due], [not each.continuous for each in session.robot.joints.values()]
+    position, jointed = (
+        ticks["position"][due],
+        [not each.continuous for each in session.robot.joints.values()],
+    )
     return {
         "tick_s": time_s[due],
         "position": position,

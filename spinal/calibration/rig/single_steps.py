@@ -40,7 +40,10 @@ def single_steps(session: Session) -> None:
                 if (wanted := understudy.step(run.newest[-1])) is None:
                     run.problem = understudy.problem
                     return
-                move = np.clip(scripts.off_the_stops(session, wanted) - goal, -LARGEST_RAD, LARGEST_RAD) * ~wheels
+                move = (
+                    np.clip(scripts.off_the_stops(session, wanted) - goal, -LARGEST_RAD, LARGEST_RAD)
+                    * ~wheels
+                )
                 goal[:] += move
                 most = np.abs(move).argmax()
                 run.tell(f"{session.names[most]} moves most, by {np.degrees(move[most]):.0f}°.")

@@ -37,19 +37,21 @@ def _check_joints(session: Session, connection: Connection) -> None:
     limbs, count = Limbs(session.robot, session.by_name(default)), len(names)
     offsets, turns, moves = np.zeros(count), _turns(session), np.zeros((count, count))
 
-    def held(instruction: str, pose: Floats, near: Floats) -> Floats:
-        person.pose(instruction, session.by_name(pose), error_rad=BY_EYE_RAD)
+    def held(instruction: str, pose: Floats, near: Floats, error_rad: float) -> Floats:
+        person.pose(instruction, session.by_name(pose), error_rad=error_rad)
         return session.unwrapped(read(connection, READ_S)["position"].mean(0), near)
 
     for chain in limbs.chains():
         places = [names.index(name) for name in chain]
         angles = ", ".join(f"{names[place]} {math.degrees(default[place]):.0f}°" for place in places)
-        before = held(f"Hold this limb as it is when the policy starts: {angles}.", default, default)
+        words = f"Hold this limb as it is when the policy starts: {angles}."
+        before = held(words, default, default, BY_EYE_RAD)
         for name, place in zip(chain, places, strict=True):
             offsets[place] = (before - default)[place] * (not session.robot.joints[name].continuous)
             way = f"about {abs(math.degrees(turns[place])):.0f}°, {limbs.describe(name, turns[place])}"
             pose = default + turns * (np.arange(count) == place)
-            moves[place] = held(f"From that pose turn {name} alone by {way}.", pose, before) - before
+            words = f"From that pose turn {name} alone by {way}."
+            moves[place] = held(words, pose, before, BY_EYE_RAD * abs(turns[place]) / TURN_RAD) - before
     _judge_turns(session, turns, moves)
     limits = np.full(count, ZERO_LIMIT_RAD)
     zero = worst("zero", names, np.abs(offsets), limits, None)
