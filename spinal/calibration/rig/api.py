@@ -100,7 +100,10 @@ class _Climb:
         self.curves = Curves(self.prefix)
 
     def ladder(self) -> Ladder:
-        stages, path = rungs(self._names, self._progress, self._facts), self._path and str(self._path)
+        stages, path = (
+            rungs(self._names, self._progress, self._facts),
+            str(self._path) if self._path else None,
+        )
         return Ladder(self._progress.simulated, stages, self._changes, self._ran, self._interrupted, path)
 
     def _changed(self) -> list[str]:

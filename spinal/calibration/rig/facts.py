@@ -34,7 +34,7 @@ _LOWEST_STAGE = {
     **dict.fromkeys(("imu mount_rpy_deg", "imu behind", "imu driver"), "unpowered"),
     **dict.fromkeys(("policy kp", "policy kd", "policy torque_limit_nm"), "playback"),
     "policy command_ranges": "commands",
-    **dict.fromkeys(("policy ", "term", "imu ", "servo_hz"), "shadow"),
+    **dict.fromkeys(("policy ", "term", "imu ", "servo_hz", "joint measured"), "shadow"),
     **dict.fromkeys(("joint ", "safety ", "pd", "workspace", "estop", "model dynamics"), "playback"),
     "simulated faults": "playback",  # they begin when a policy does
     "needs_support": "weight",

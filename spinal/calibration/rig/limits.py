@@ -7,6 +7,7 @@ import numpy as np
 from spinal.calibration.rig.gauges import Gauges
 from spinal.common.records import Floats
 
+DELAY_MORE_MS = 20.0
 TOP_SPEED_SHARE = 0.8  # of `max_speed_rad_s`, kept up for the whole window
 
 

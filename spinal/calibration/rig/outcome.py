@@ -27,9 +27,10 @@ KINDS = {
     "drift": Kind("turning at rest", "rad/s", f"Keep the robot still, or run {_IMU} for the gyro's bias."),
     "demand": Kind("move that the policy asks for", "rad", f"Check your own terms, then run {_IMU}."),
     "delay": Kind("delay", "ms", f"Check the adapter and the bus, and measure it with {_IDENTIFY}.", 0),
+    "stuck": Kind("resistance to shaking", "times the model's", f"Free the joint, or run {_IDENTIFY}.", 1),
     "inertia": Kind(
-        "torque to shake, over the model's",
-        "times",
+        "torque to shake it",
+        "times the model's",
         f"The motor is weak, or its ratio or the model's inertia is wrong. Run {_IDENTIFY}.",
     ),
     "tracking": Kind("tracking error", "rad", f"Check that nothing blocks it, then run {_IDENTIFY}."),
@@ -72,10 +73,14 @@ class Figure(Schema):
         return "" if number is None else f"{number:.{kind.digits}f} {kind.unit}".strip()
 
     def excess(self) -> str:
-        beside = "" if self.simulated is None else f" (in simulation {self.worded(self.simulated)})"
+        beside = (
+            ""
+            if self.simulated is None or self.kind in ("stuck", "inertia")
+            else f" (in simulation {self.worded(self.simulated)})"
+        )
         where = ", ".join(filter(None, [self.joint, self.part]))
         facts = f"{self.label} is {self.worded(self.value)}, above the limit of {self.worded(self.limit)}"
-        return f"{where or 'The robot'}: {facts}{beside}."
+        return f"{where}: {facts}{beside}." if where else f"The {facts}{beside}."
 
     def complaint(self, cause: str = "") -> str:
         return " ".join(filter(None, [self.excess(), cause, KINDS[self.kind].advice]))

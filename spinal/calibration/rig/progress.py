@@ -78,9 +78,7 @@ def load_progress(path: Path, simulated: bool) -> Progress:
     except Refused as refusal:
         raise Refused(f"{refusal}\n{fix}") from None
     if progress.simulated != simulated:
-        raise Refused(
-            f"{path}: simulated: a climb in simulation and one on hardware never stand in for each other. {fix}"
-        )
+        raise Refused(f"{path}: simulated: simulation and hardware never stand in for each other. {fix}")
     return progress
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from spinal.api.connection import Connection
 from spinal.calibration.rig.session import Session
+from spinal.common.libc import MILLISECOND
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.tape import TapeReader
@@ -40,6 +41,18 @@ def read(connection: Connection, seconds: float) -> Rows:
         if batch := reader.read():
             blocks.append(batch.ticks.compress(batch.ticks["time_ns"] >= began_ns))
     return np.concatenate(blocks)
+
+
+def reply_ms(connection: Connection) -> float:
+    """How long the slowest bus took to answer its first frame. Ask as soon as the connection is idle."""
+    if (batch := TapeReader(connection.servo).read()) is None or batch.wire["sent"][0]:
+        return 0.0  # the start has left the tape; the playback measures the delay again
+    wire = batch.wire
+    sent_ns = wire["time_ns"][wire["sent"].argmax()]
+    heard_ns = np.repeat(wire["time_ns"], wire["frames_count"])
+    buses, heard_ns = wire["received_bus"][heard_ns > sent_ns], heard_ns[heard_ns > sent_ns]
+    firsts = heard_ns[np.unique(buses, return_index=True)[1]]
+    return round(float(firsts.max(initial=sent_ns) - sent_ns) / MILLISECOND, 1)
 
 
 def _check(connection: Connection, imu: bool) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from spinal.api.connection import Connection
 from spinal.calibration.person import Person
 from spinal.calibration.rig.gauges import Gauges, Limits
+from spinal.calibration.rig.outcome import worst
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.processes import handling_stop_signals
@@ -15,10 +16,12 @@ from spinal.runtime.operator import Operator
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.states import Phase, follows_policy
+from spinal.runtime.targets import RAMP_SPEED_RAD_S
 
 LOOK_S = 0.1
 KEY_WAIT_S = 60.0
 LONGEST_S = 900.0  # after which the servo stops by itself
+RISING_RAD_S = 4 * RAMP_SPEED_RAD_S
 NEXT = "n"
 
 # Is advanced at each look while the policy runs, and the robot stops when it ends.
@@ -102,17 +105,33 @@ class Run:
             return
         ticks = batch.ticks
         self.peak_torque_nm = np.maximum(self.peak_torque_nm, np.abs(ticks["commanded_torque"]).max(0))
+        self._watch_rising(
+            ticks.compress((ticks["phase"] >= Phase.RISING) & (ticks["phase"] < Phase.RUNNING))
+        )
         ticks = ticks.compress((ticks["phase"] >= Phase.RUNNING) & (ticks["phase"] <= self._last_judged))
         if len(ticks):
             self._blocks.append(ticks)
             self.gauges.take(ticks)
         if self._limits and not self.stopped_at_a_limit and self.gauges.is_beyond(self._limits):
-            self.stopped_at_a_limit = True
-            # Damping would drop a robot that only its policy holds up.
-            if self.connection.robot.needs_support and follows_policy(self.connection.phase):
-                self._operator.leave(hurry=False)
-            else:
-                self.connection.estop()
+            self._stop_at_a_limit()
+
+    def _watch_rising(self, ticks: Rows) -> None:
+        if self.stopped_at_a_limit or len(ticks) < LOOK_S / 2 * self.connection.robot.servo_hz:
+            return
+        speeds = np.sqrt(np.square(ticks["velocity"]).mean(0))
+        limits = np.full(len(speeds), RISING_RAD_S)
+        figure = worst("speed", self.gauges.names, speeds, limits, None, "on the way to the default pose")
+        if not figure.passed:
+            self.problem = figure.complaint()
+            self._stop_at_a_limit()
+
+    def _stop_at_a_limit(self) -> None:
+        self.stopped_at_a_limit = True
+        # Damping would drop a robot that only its policy holds up.
+        if self.connection.robot.needs_support and follows_policy(self.connection.phase):
+            self._operator.leave(hurry=False)
+        else:
+            self.connection.estop()
 
     def tell(self, text: str) -> None:
         if self.person:

@@ -12,7 +12,7 @@ GAIN_SHARE = 0.5  # of those for standing
 TORQUE_SHARE = 0.25
 STOP_MARGIN_RAD = 0.15
 LEAST_KP = 0.01
-RATE_HZ = 100.0
+RATE_HZ = 50.0
 
 
 def still(session: Session) -> Motion:

@@ -4,8 +4,9 @@ import numpy as np
 
 from spinal.api.connection import Connection, connect
 from spinal.calibration.bench import Bench
+from spinal.calibration.rig.limits import DELAY_MORE_MS
 from spinal.calibration.rig.outcome import worst
-from spinal.calibration.rig.reading import Unreadable, read, reading
+from spinal.calibration.rig.reading import Unreadable, read, reading, reply_ms
 from spinal.calibration.rig.session import Session, Unfit
 from spinal.calibration.rig.understudy import Understudy
 from spinal.common.libc import SECOND
@@ -32,6 +33,7 @@ def shadow(session: Session) -> None:
             raise Unfit(str(problem)) from None
     demand_limit = DEMAND_TIMES * model["demand"].max() + DEMAND_MORE_RAD
     for kind, limit, where in (
+        ("delay", model["delay"][0] + DELAY_MORE_MS, []),
         ("noise", NOISE_LIMIT_RAD_S, names),
         ("drift", DRIFT_LIMIT_RAD_S, []),
         ("demand", demand_limit, names),
@@ -43,6 +45,7 @@ def shadow(session: Session) -> None:
 
 
 def _follow(session: Session, connection: Connection) -> dict[str, Floats]:
+    delay_ms = reply_ms(connection)
     understudy, ticks, targets = Understudy(session), read(connection, SHADOW_S), []
     ticks["position"] = session.unwrapped(ticks["position"], session.default_pose)
     time_s = (ticks["time_ns"] - ticks["time_ns"][0]) / SECOND
@@ -56,10 +59,11 @@ def _follow(session: Session, connection: Connection) -> dict[str, Floats]:
         [not each.continuous for each in session.robot.joints.values()],
     )
     return {
+        "delay": np.array([delay_ms]),
         "tick_s": time_s[due],
         "position": position,
         "target": np.array(targets),
         "demand": np.sqrt(np.square(targets - position).mean(0)) * jointed,
         "noise": np.sqrt(np.square(ticks["velocity"]).mean(0)),
-        "drift": np.linalg.norm(ticks["angular_velocity"].mean(0), keepdims=True),
+        "drift": np.array([np.linalg.norm(ticks["angular_velocity"].mean(0))]),
     }

@@ -102,5 +102,5 @@ def _check_imu(session: Session, connection: Connection) -> None:
         session.person.pose(instruction, session.by_name(session.default_pose), wanted)
         measured = read(connection, READ_S)["orientation"][-1].astype(float)
         ups = [rotations.rotate(rotations.inverse(each), UP) for each in (wanted, measured)]
-        miss = math.acos(np.clip(np.dot(*ups), -1, 1))
+        miss = math.acos(np.clip(np.dot(ups[0], ups[1]), -1, 1))
         session.outcome.judge(Figure(kind="level", value=round(miss, 4), limit=limit, part=part))
