@@ -19,9 +19,9 @@ _ZERO = "`spinal calibrate zero`"
 _IMU = "`spinal calibrate imu`"
 _IDENTIFY = "`spinal calibrate identify`"
 KINDS = {
-    "direction": Kind("miss of a turn by hand", "rad", f"Run {_WIRING}."),
+    "direction": Kind("error in a turn by hand", "rad", f"Run {_WIRING}."),
     "zero": Kind("distance from the pose held", "rad", f"Repeat with more care, or run {_ZERO}."),
-    "level": Kind("IMU's miss of the pose held", "rad", f"Run {_IMU}."),
+    "level": Kind("IMU's error", "rad", f"Run {_IMU}."),
     "temperature": Kind("temperature", "°C", "Let it cool.", 0),
     "noise": Kind("speed at rest", "rad/s", "Keep the robot still, or check the encoder and its magnet."),
     "drift": Kind("turning at rest", "rad/s", f"Keep the robot still, or run {_IMU} for the gyro's bias."),
@@ -80,6 +80,7 @@ class Figure(Schema):
         )
         where = ", ".join(filter(None, [self.joint, self.part]))
         facts = f"{self.label} is {self.worded(self.value)}, above the limit of {self.worded(self.limit)}"
+        where = where if self.joint else where.capitalize()
         return f"{where}: {facts}{beside}." if where else f"The {facts}{beside}."
 
     def complaint(self, cause: str = "") -> str:

@@ -46,8 +46,8 @@ def playback(session: Session) -> None:
     trial = Trial(scripts.script_policy(session), cast, 1.0, SCRIPTED, scripts.TORQUE_SHARE)
     twin = session.rehearse(trial)
     session.bench.allow(
-        f"{scripts.hang_up(session)} Each joint will shake by {np.degrees(SHAKE_RAD):.0f}°, then all go slowly "
-        f"through a motion of the policy. That takes {len(targets) / rate_hz:.0f} s, at low torque."
+        f"{scripts.hang_up(session)} Each joint will shake by {np.degrees(SHAKE_RAD):.0f}°, then all go "
+        f"slowly through a motion of the policy. That takes {len(targets) / rate_hz:.0f} s, at low torque."
     )
     run = session.perform(trial, twin)
     for delay in delays_ms[1:]:

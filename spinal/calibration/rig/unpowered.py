@@ -80,22 +80,23 @@ def _judge_turns(session: Session, turns: Floats, moves: Floats) -> None:
     for place in np.flatnonzero(misses > limits):
         share, other = moves[place, place] / turns[place], int(np.abs(moves[place]).argmax())
         if share < TURN_LIMIT_SHARE - 1:
-            cause = "It reads the opposite way, so its sign is flipped."
+            cause = "Its sign is flipped."
         elif share > 1:
-            cause = "It reads more than it was turned, so check its ratio."
+            cause = "Check its ratio."
         elif other != place and abs(moves[place, other]) > limits[place]:
             cause = f"{names[other]} moved in its place, so their drives are mixed up."
         else:
-            cause = "It hardly moved: check that it turns freely, and its ratio."
+            cause = "Check that it turns freely, and its ratio."
         figure = Figure(kind="direction", joint=names[place], value=misses[place], limit=limits[place])
-        outcome.problems.append(figure.complaint(cause))
+        read = f"Turned by {turns[place]:.2f} rad, it read {moves[place, place]:.2f}."
+        outcome.problems.append(figure.complaint(f"{read} {cause}"))
 
 
 def _check_imu(session: Session, connection: Connection) -> None:
     """Level, a turn about the vertical would go unseen."""
     tipped = f"Tip the body forward by about {math.degrees(TIP_RAD):.0f}°, so that its front goes down."
     for part, instruction, pitch_rad, limit in (
-        ("level", "Hold the body level and upright.", 0.0, LEVEL_LIMIT_RAD),
+        ("held level", "Hold the body level and upright.", 0.0, LEVEL_LIMIT_RAD),
         ("tipped forward", tipped, TIP_RAD, TIPPED_LIMIT_RAD),
     ):
         wanted = rotations.about((0.0, 1.0, 0.0), pitch_rad)
