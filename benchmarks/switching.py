@@ -1,0 +1,92 @@
+"""The bundled quadruped walks live, and switches between its two policies, or loads one, or does neither."""
+
+import time
+from contextlib import contextmanager
+
+import numpy as np
+
+import spinal
+from spinal.runtime.states import Phase
+from spinal.sim_harness import robots
+
+QUADRUPED = robots.FOLDER / "quadruped"
+NAMES = ("walk", "walk-delta")
+SPEED_M_S = 0.8
+TURN_S = 0.33  # no multiple of the gait's period or the policies', so switches meet every phase of both
+AROUND_TICKS = 100
+
+
+@contextmanager
+def _walking(recording):
+    policies = [QUADRUPED / f"{name}.onnx" for name in NAMES]
+    sim = spinal.Simulation()
+    with spinal.connect(QUADRUPED / "robot.yaml", policies, sim, record=recording, loadable=True) as link:
+        link.wait_for("idle"), link.arm(), link.wait_for("ready"), link.start(), link.wait_for("running")
+        link.command(SPEED_M_S, 0, 0, hold=True), link.wait(1)
+        yield link
+
+
+def _counted(link, work):
+    counters = link.servo.status.counters
+    before = int(counters.missed_ticks), int(counters.late_policy_steps)
+    work()
+    missed, late = counters.missed_ticks - before[0], counters.late_policy_steps - before[1]
+    return {"missed_ticks": int(missed), "late_policy_steps": int(late)}
+
+
+def switches(folder, count=100):
+    """Torque steps are those of any joint's command from one tick to the next."""
+
+    def alternate():
+        for turn in range(1, count + 1):
+            link.switch(NAMES[turn % 2]), link.wait(TURN_S)
+
+    def stay():
+        for name in NAMES:
+            link.switch(name), link.wait(count * TURN_S / 2)
+
+    with _walking(folder / "switches.mcap") as link:
+        switching, without = _counted(link, alternate), _counted(link, stay)
+        result = link.result()
+    recording = spinal.load_recording(folder / "switches.mcap")
+    ticks = recording.ticks[recording.ticks["phase"] == Phase.RUNNING]
+    steps_nm = abs(np.diff(ticks["commanded_torque"], axis=0)).max(axis=1)
+    rows = np.flatnonzero(np.diff(ticks["policy"].astype(int)))
+    blends = (rows[:count, None] + np.arange(AROUND_TICKS)).ravel()
+    alone = np.r_[rows[count - 1] + 1000 : rows[-1], rows[-1] + 1000 : len(steps_nm)]
+    steps = recording.policies[1].steps
+    firsts = steps[np.isin(steps["asked_ns"], ticks["time_ns"][rows + 1])]
+    return {
+        "switches": len(rows[:count]),
+        "fell": result.simulated.fell,
+        "stop_cause": result.stop_cause,
+        "speed_m_s": round(result.simulated.mean_velocity[0], 3),
+        "switching": switching | {"largest_torque_step_nm": round(float(steps_nm[blends].max()), 1)},
+        "without": without | {"largest_torque_step_nm": round(float(steps_nm[alone].max()), 1)},
+        "slowest_first_answer_ms": round(float((firsts["time_ns"] - firsts["asked_ns"]).max()) / 1e6, 1),
+        "replays_identically": spinal.replay(folder / "switches.mcap").identical,
+    }
+
+
+def loads(folder, count=20):
+    """`walk-delta` is the slower to load: it needs the robot's model, for the state estimator."""
+    times_s = []
+
+    def load():
+        for _ in range(count):
+            began = time.monotonic()
+            link.load(QUADRUPED / "walk-delta.onnx", "new")
+            times_s.append(time.monotonic() - began)
+
+    with _walking(folder / "loads.mcap") as link:
+        loading = _counted(link, load)
+        without = _counted(link, lambda: link.wait(sum(times_s)))
+        link.switch("new"), link.wait(1)
+        result = link.result()
+    return {
+        "fell": result.simulated.fell,
+        "stop_cause": result.stop_cause,
+        "load_s": round(float(np.median(times_s)), 2),
+        "loading": loading,
+        "without": without,
+    }
