@@ -8,6 +8,7 @@ import numpy as np
 import spinal
 from spinal.runtime.states import Phase
 from spinal.sim_harness import robots
+from tests import networks
 
 QUADRUPED = robots.FOLDER / "quadruped"
 NAMES = ("walk", "walk-delta")
@@ -17,8 +18,8 @@ AROUND_TICKS = 100
 
 
 @contextmanager
-def _walking(recording):
-    policies = [QUADRUPED / f"{name}.onnx" for name in NAMES]
+def _walking(recording, *more):
+    policies = [*(QUADRUPED / f"{name}.onnx" for name in NAMES), *more]
     sim = spinal.Simulation()
     with spinal.connect(QUADRUPED / "robot.yaml", policies, sim, record=recording, loadable=True) as link:
         link.wait_for("idle"), link.arm(), link.wait_for("ready"), link.start(), link.wait_for("running")
@@ -90,3 +91,16 @@ def loads(folder, count=20):
         "loading": loading,
         "without": without,
     }
+
+
+def slow_network(folder, seconds=10):
+    """`walk`, with a loop that takes about half of its period."""
+    slow = networks.looping(QUADRUPED / "walk.onnx", folder / "slow.onnx", 4000)
+    with _walking(folder / "slow.mcap", slow) as link:
+        without = _counted(link, lambda: link.wait(seconds))
+        link.switch("slow")
+        slowly = _counted(link, lambda: link.wait(seconds))
+        result = link.result()
+    steps = spinal.load_recording(folder / "slow.mcap").policies[2].steps
+    answer_ms = round(float(np.median(steps["time_ns"] - steps["asked_ns"])) / 1e6, 1)
+    return {"stop_cause": result.stop_cause, "answer_ms": answer_ms, "slow": slowly, "without": without}

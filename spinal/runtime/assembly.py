@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spinal.common import hooks, rotations
 from spinal.common.libc import MILLISECOND, SECOND
@@ -62,8 +64,13 @@ def install(servo: Servo, robot: Robot, spec: PolicySpec, number: int) -> None:
     """Fill a free slot, so that the servo can switch to this policy. It may be ticking."""
     own, slot = lay_out(robot, spec), number % len(servo.profiles)
     own.profiles[0].form.number = number
-    as_array(servo.stances).reshape(len(servo.profiles), -1)[slot] = own.stances
+    stances_of(servo, number)[:] = own.stances
     servo.profiles[slot] = own.profiles[0]
+
+
+def stances_of(servo: Servo, number: int) -> NDArray[Any]:
+    """Of a policy that is installed: the joints', and then the motors'."""
+    return np.asarray(as_array(servo.stances).reshape(len(servo.profiles), -1)[number % len(servo.profiles)])
 
 
 def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
@@ -242,6 +249,7 @@ def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, 
     fill(
         joint,
         member=-1,
+        driven=trained is not None and trained.mode != "hold",
         identity=entry.identity or 0,
         continuous=entry.continuous,
         host_pd=(entry.pd or robot.pd) == "host",

@@ -1,7 +1,7 @@
 """A robot and its policies, checked against each other, loaded and warmed up. Nothing is opened yet."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from spinal.common.errors import Refused
 from spinal.policies.file import PolicyFile
@@ -22,6 +22,15 @@ def refuse(problems: list[str]) -> None:
     if problems:
         more = [f"and {len(problems) - MAX_PROBLEMS} more"] if len(problems) > MAX_PROBLEMS else []
         raise Refused("\n".join(problems[:MAX_PROBLEMS] + more))
+
+
+@contextmanager
+def _blaming(policy: PolicyFile) -> Iterator[None]:
+    """Among several policies, a refusal must say which."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(f"{policy.path}: {str(refusal).removeprefix(f'{policy.path}: ')}") from None
 
 
 class Deployment:
@@ -65,10 +74,8 @@ class Deployment:
         """A further policy. Its network is loaded and run within `confined`."""
         for check in self.checks:
             check(policy)
-        try:
+        with _blaming(policy):
             legs = self._review(policy)
-        except Refused as refusal:
-            raise Refused(f"{policy.path}: does not fit the robot\n{refusal}") from None
         needed = room_for(self.robot, [policy.spec])
         for name, words in _SIZES.items():
             if (size := getattr(needed, name)) > (most := getattr(self.room, name)):
@@ -76,9 +83,10 @@ class Deployment:
                     f"{policy.path}: has {size:,} {words}, and a policy that is loaded later may have "
                     f"{most:,}; give it at the start"
                 )
-        with confined():
+        with _blaming(policy), confined():
             pilot = Pilot(self.robot, self.servo, policy, number, self._terms)
-        pilot.equip(legs, self._source)
+        with _blaming(policy):
+            pilot.equip(legs, self._source)
         pilot.before_step += self.hooks
         return pilot
 

@@ -109,7 +109,7 @@ class Loader:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         try:
             # In a thread, because niceness is a thread's own, and cannot be given back.
-            with _first_to_be_killed(), ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICE,)) as nice:
+            with _first_to_be_killed(), ThreadPoolExecutor(1, initializer=_give_way) as nice:
                 pilot, spec = nice.submit(self._prepare, path, content_of(file), number).result()
         except Exception as error:
             words = error if isinstance(error, Refused) else f"{path}: cannot be loaded ({error!r})"
@@ -138,6 +138,12 @@ class Loader:
             with _confined():
                 pilot.refuse_if_slow()
         return pilot, spec
+
+
+def _give_way() -> None:
+    with contextlib.suppress(OSError):  # the whole program may have been started at real-time priority
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    os.nice(NICE)
 
 
 def _is_readable(descriptor: int, wait_s: float) -> bool:

@@ -107,7 +107,7 @@ class Blend(Record):
     """From the target that the last policy left, to the new one's."""
 
     start: Setpoint
-    distance_rad: float
+    was_driven: bool
     began_ns: int
     span_ns: int  # 0 without a blend
 
@@ -118,6 +118,7 @@ class Joint(Record):
     first_frame: int  # in the outbox
     frame_count: int
     policy_index: int  # -1 if the policy does not know this joint
+    driven: bool  # by the policy's network, rather than held
     member: int  # of a linkage, or -1. If it is one, all about its drive is in `Servo.motors`
     transmission: Transmission
     limits: Limits

@@ -35,6 +35,7 @@ class Stance(Record):
     """All of a `Joint` that depends on the policy."""
 
     policy_index: int
+    driven: bool
     standing: Setpoint
     trained_kp: float
     trained_kd: float

@@ -1,6 +1,7 @@
 """The policies that a run offers, by name: switching between them, loading and unloading, from any thread."""
 
 import contextlib
+import math
 import os
 import select
 import signal
@@ -12,17 +13,19 @@ from pathlib import Path
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.records import as_array
 from spinal.policies.file import PolicyFile, parse_policy
 from spinal.policies.spec import PolicySpec
+from spinal.runtime.assembly import stances_of
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.loader import MAX_FILE_BYTES, Loader
-from spinal.runtime.profiles import MAX_POLICIES
+from spinal.runtime.memory import Joint
+from spinal.runtime.profiles import MAX_POLICIES, Stance
 from spinal.runtime.recording.recorder import Recorder
 from spinal.runtime.states import Phase, may_be_enabled, state_of
 
 MAX_NAME = 100
 HANDOVER_S = 0.5
+FURTHEST_POSE_RAD = 0.6
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,19 @@ def name_policies(policies: list[PolicyFile]) -> dict[str, PolicyFile]:
             raise Refused(f"{policy.path}: has the same name as {other.path}; rename one, or leave it out")
         named[policy.path.stem] = policy
     return named
+
+
+def _joint_objection(name: str, joint: Joint, old: Stance, new: Stance, running: bool) -> str | None:
+    turned = old.trained_kp == 0 or abs(joint.position - new.standing.position) > math.pi
+    if joint.continuous and new.trained_kp > 0 and turned:
+        return f"it would wind {name} back through every turn that it has made; stop first"
+    apart_rad = abs(new.standing.position - old.standing.position)
+    if running and old.driven and new.driven and new.trained_kp > 0 and apart_rad > FURTHEST_POSE_RAD:
+        return (
+            f"its default for {name} is {apart_rad:.2f} rad from the active policy's, and a blend covers "
+            f"{FURTHEST_POSE_RAD:g}; switch while idle or ready"
+        )
+    return None
 
 
 class Roster:
@@ -129,10 +145,12 @@ class Roster:
             return f"the robot is {state_of(phase)}; wait until it is idle"
         if robot.workspace:
             return "the workspace guard has not checked the way from one policy to another; stop first"
-        stances = as_array(servo.stances).reshape(len(servo.profiles), -1)[offer.number % len(servo.profiles)]
-        for name, joint, stance in zip(robot.joints, servo.joints, stances, strict=False):
-            if joint.continuous and stance["trained_kp"] > 0 and joint.trained_kp == 0:
-                return f"it would wind {name} back through every turn that it has made; stop first"
+        running = phase >= Phase.SOFTENING or servo.mailbox.start != servo.status.earlier.start
+        for number in {servo.mailbox.policy, servo.status.policy.form.number}:
+            pairs = zip(stances_of(servo, number), stances_of(servo, offer.number), strict=True)
+            for name, joint, (old, new) in zip(robot.joints, servo.joints, pairs, strict=False):
+                if reason := _joint_objection(name, joint, old, new, running):
+                    return reason
         gap_ns, period_ns = min(servo.imu.gaps_ns), SECOND / offer.spec.rate_hz
         faster = period_ns < servo.settings.policy_period_ns - 1
         if robot.imu and faster and gap_ns > 1.25 * period_ns + servo.settings.period_ns:

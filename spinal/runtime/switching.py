@@ -67,8 +67,7 @@ def _clear(values: Floats) -> None:
 
 @inner
 def _take_stance(joint: Joint, stance: Stance) -> None:
-    joint.blend.distance_rad = abs(stance.standing.position - joint.standing.position)
-    joint.policy_index, joint.standing = stance.policy_index, stance.standing
+    joint.policy_index, joint.driven, joint.standing = stance.policy_index, stance.driven, stance.standing
     joint.trained_kp, joint.trained_kd = stance.trained_kp, stance.trained_kd
     joint.damping_kd, joint.limits.torque_nm = stance.damping_kd, stance.torque_nm
 

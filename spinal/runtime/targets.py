@@ -60,19 +60,21 @@ def begin_blend(joint: Joint) -> None:
     share = joint.limits.torque_nm / max(asked, joint.limits.torque_nm)
     kp, kd = share * target.kp, share * target.kd
     assign(joint.blend.start, target.position, target.velocity, share * target.torque, kp, kd)
+    joint.blend.was_driven = joint.driven
 
 
 @inner
 def plan_blend(joint: Joint, now_ns: int) -> None:
-    """A new default pose is taken no faster than on arming. A joint that is not driven goes there."""
-    blend, standing = joint.blend, joint.standing
-    if joint.policy_index >= 0:
+    """A joint that either policy only holds goes to its new pose no faster than on arming."""
+    blend, pose_rad = joint.blend, joint.standing.position
+    if joint.driven:
         joint.from_policy = blend.start
     else:
-        assign(joint.from_policy, standing.position, 0.0, 0.0, joint.trained_kp, joint.trained_kd)
-        blend.distance_rad = abs(standing.position - joint.position)
-    moving_ns = int(SECOND * 1.5 * blend.distance_rad / RAMP_SPEED_RAD_S) if joint.trained_kp > 0.0 else 0
-    blend.began_ns, blend.span_ns = now_ns, max(BLEND_NS, moving_ns)
+        assign(joint.from_policy, pose_rad, 0.0, 0.0, joint.trained_kp, joint.trained_kd)
+    span_ns = max(BLEND_NS, blend.began_ns + blend.span_ns - now_ns)  # one that was under way keeps its time
+    if joint.trained_kp > 0.0 and not (joint.driven and blend.was_driven):
+        span_ns = max(span_ns, int(SECOND * 1.5 * abs(pose_rad - joint.position) / RAMP_SPEED_RAD_S))
+    blend.began_ns, blend.span_ns = now_ns, span_ns
 
 
 @inner

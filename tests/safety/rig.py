@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spinal.policies.spec import PolicySpec
 from spinal.runtime import tick
-from spinal.runtime.assembly import assemble
+from spinal.runtime.assembly import assemble, install, room_for
 from spinal.runtime.controls import Controls
 from spinal.runtime.robot_file import parse_robot
 from spinal.runtime.states import Phase
@@ -45,19 +45,26 @@ SHORT_WAITS = {
 IMU = {"driver": "hipnuc", "port": "none"}
 
 
-class Rig:
-    """A keyword changes the robot file, or the joint that it names. `trained` changes the policy."""
+def spec_of(trained, **more):
+    joints = [{"name": name, "scale": 1} | joint for name, joint in trained.items() if joint]
+    return PolicySpec.model_validate({"rate_hz": 50, "joints": joints, "observations": ["command"]} | more)
 
-    def __init__(self, trained=None, safety=None, **changes):
+
+class Rig:
+    """A keyword changes the robot file, or the joint that it names. `trained` changes the policy.
+
+    `others` are the keywords of `spec_of` for each further policy.
+    """
+
+    def __init__(self, trained=None, safety=None, others=(), **changes):
         entries = {name: entry | changes.pop(name, {}) for name, entry in JOINTS.items()}
         buses = {"front": {"channel": "none0"}, "rear": {"channel": "none1"}}
         content = {"format": 1, "servo_hz": 200, "buses": buses, "joints": entries}
         robot = parse_robot(content | {"safety": SHORT_WAITS | (safety or {})} | changes, Path("rig.yaml"))
-        joints = [
-            {"name": name, "scale": 1} | joint for name, joint in (TRAINED | (trained or {})).items() if joint
-        ]
-        spec = PolicySpec.model_validate({"rate_hz": 50, "joints": joints, "observations": ["command"]})
-        self.memory = assemble(robot, spec)
+        spec, *_ = specs = [spec_of(TRAINED | (trained or {})), *(spec_of(**other) for other in others)]
+        self.memory = assemble(robot, spec, room_for(robot, specs))
+        for number, other in enumerate(specs[1:], 1):
+            install(self.memory, robot, other, number)
         self.servo, self.period_ns, self.now_ns = view(self.memory), robot.period_ns, START_NS
         self.controls = Controls(robot, spec, self.servo, self.clock)
         self.motors = [Motor(entries[name], TRAINED[name]["default_rad"]) for name in JOINTS]

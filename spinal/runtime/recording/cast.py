@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spinal.common.files import content_of, in_memory
-from spinal.common.records import as_array
 from spinal.policies.spec import PolicySpec
+from spinal.runtime.assembly import stances_of
 from spinal.runtime.memory import Servo
 
 MESSAGE_BYTES = 1 << 17
@@ -25,7 +25,7 @@ class Role(NamedTuple):
 
 class Cast:
     def __init__(self, servo: Servo) -> None:
-        self._stances = as_array(servo.stances).reshape(len(servo.profiles), -1)[:, : len(servo.joints)]
+        self._servo = servo
         self.roles: dict[int, Role] = {}
         self.news: deque[str] = deque(maxlen=MAX_NEWS)
         self._dropped: deque[int] = deque()
@@ -39,7 +39,9 @@ class Cast:
             "policy_name": name,
             "policy_path": str(path.absolute()),
             "policy_joints": spec.joint_names(),
-            "torque_limits_nm": self._stances[number % len(self._stances)]["torque_nm"].tolist(),
+            "torque_limits_nm": stances_of(self._servo, number)["torque_nm"][
+                : len(self._servo.joints)
+            ].tolist(),
         }
         if self._near is None:
             self._take(about, content)
@@ -87,7 +89,7 @@ class Cast:
     @contextlib.contextmanager
     def across_fork(self) -> Iterator[list[int]]:
         """Gives the descriptors that the recorder's process must keep."""
-        if len(self._stances) == 1:
+        if len(self._servo.profiles) == 1:
             yield []
             return
         kind = socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK

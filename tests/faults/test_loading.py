@@ -1,0 +1,106 @@
+"""Real processes: policies are loaded, switched and lost while the robot moves."""
+
+import os
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+import spinal
+from spinal.runtime.recording.reader import load_recording
+from tests import networks
+from tests.processes import BRISK, PATIENT
+from tests.turntable import linear_policy, swaying_policy, write_robot
+
+pytestmark = [pytest.mark.live, pytest.mark.slow]
+
+
+@pytest.fixture
+def robot(tmp_path):
+    return write_robot(tmp_path / "robot.yaml", safety=BRISK | PATIENT)
+
+
+def walk(link):
+    link.wait_for("idle"), link.wait(0.7), link.arm(), link.wait_for("ready"), link.start()
+    assert link.wait_for("running"), link.stop_message
+
+
+def family(name=None):
+    children = psutil.Process().children(recursive=True)
+    living = [each for each in children if each.status() != psutil.STATUS_ZOMBIE]
+    return [
+        each for each in living if each.name() == name or (not name and each.name().startswith("spinal-"))
+    ]
+
+
+def test_one_policy_has_one_process_and_no_loader(robot, swaying):
+    with spinal.connect(robot, swaying, spinal.Simulation(), record=False) as link:
+        link.wait_for("idle")
+        assert sorted(each.name() for each in family()) == ["spinal-policy", "spinal-servo", "spinal-sim"]
+
+
+def test_a_network_too_slow_for_its_rate_is_refused_at_the_start_but_not_in_lockstep(robot, tmp_path):
+    slow = networks.looping(swaying_policy(tmp_path / "p.onnx", rate_hz=200), tmp_path / "slow.onnx", 20_000)
+    refusal = pytest.raises(spinal.Refused, match=r"takes [\d.]+ ms .* 200 Hz allows 3.75 ms")
+    with refusal, spinal.connect(robot, slow, spinal.Simulation()):
+        pass
+    with spinal.connect(robot, slow, spinal.Simulation(lockstep=True)) as link:
+        assert link.wait_for("idle")
+
+
+def test_files_are_tried_in_a_humble_process_while_the_robot_moves(robot, swaying, tmp_path):
+    slow = networks.looping(swaying_policy(tmp_path / "p.onnx", rate_hz=200), tmp_path / "slow.onnx", 20_000)
+    endless = networks.looping(swaying, tmp_path / "endless.onnx", 1 << 60)
+    with (
+        spinal.connect(robot, swaying, spinal.Simulation(), loadable=True) as link,
+        ThreadPoolExecutor() as pool,
+    ):
+        walk(link)
+        with pytest.raises(spinal.Refused, match=r"allows 3\.75 ms"):
+            link.load(slow)
+        link.load(swaying, "new")
+        loading = pool.submit(link.load, endless)
+        while not ((trials := family("spinal-trial")) and sum(trials[0].cpu_times()[:2]) > 0.1):
+            time.sleep(0.01)
+        worker = max(trials[0].threads(), key=lambda thread: thread.user_time).id
+        assert os.getpriority(os.PRIO_PROCESS, worker) > os.getpriority(os.PRIO_PROCESS, 0)
+        link.switch("new"), link.unload("swaying")  # neither waits for the load
+        trials[0].send_signal(signal.SIGSEGV)
+        with pytest.raises(spinal.Refused, match=r"endless\.onnx: ended the process"):
+            loading.result()
+        link.wait(0.3)
+        assert (link.state, list(link.policies), len(family("spinal-policy"))) == ("running", ["new"], 1)
+        shutil.copy(link.result().recording, tmp_path / "cut.mcap")  # as a kill would leave it
+    assert not family()
+    for path in (tmp_path / "cut.mcap", link.result().recording):
+        assert [each.name for each in load_recording(path).policies.values()] == ["swaying", "new"]
+        assert spinal.replay(path).identical
+
+
+def test_a_policy_that_hangs_or_dies_leaves_the_others_usable(robot, swaying, tmp_path):
+    policies = [swaying, *(shutil.copy(swaying, tmp_path / f"{name}.onnx") for name in ("spare", "dead"))]
+    with spinal.connect(robot, policies, spinal.Simulation()) as link:
+        walk(link)
+        first, _, last = sorted(family("spinal-policy"), key=lambda each: each.pid)
+        last.kill(), first.suspend()
+        assert link.wait_for("stopped") and link.stop_cause == "policy_timeout"
+        with pytest.raises(spinal.Refused, match="its process has ended"):
+            link.switch("dead")
+        link.switch("spare"), link.reset(), walk(link), link.wait(0.3)
+        assert link.state == "running" and "swaying" not in link.policies
+    assert spinal.replay(link.result().recording).identical
+
+
+def test_hardware_refuses_a_new_policy_whose_limits_are_unknown(tmp_path):
+    buses = {name: {"interface": "virtual"} for name in ("left", "right")}  # python-can's, within a process
+    robot = write_robot(tmp_path / "robot.yaml", buses=buses, imu=None)
+    known = linear_policy(tmp_path / "known.onnx", ["command"], np.zeros((3, 4)))
+    unknown = linear_policy(tmp_path / "unknown.onnx", ["command"], np.zeros((3, 4)), command_ranges=None)
+    with spinal.connect(robot, known, record=False, loadable=True) as link:
+        with pytest.raises(spinal.Refused, match=r"unknown\.onnx: command_ranges: are unknown"):
+            link.load(unknown)
+        assert list(link.policies) == ["known"]
