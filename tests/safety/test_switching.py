@@ -79,10 +79,9 @@ def test_one_policys_foot_contacts_never_pass_for_anothers():
 def test_a_linked_motor_follows_the_new_default_pose_and_keeps_its_own_limit():
     linkages = {"pair": {"joints": ["hip", "knee"], "matrix": [[1, 1], [1, -1]]}}
     rig = at(Phase.LISTENING, others=[HELD, FAR], linkages=linkages)
-    limits = [drive.torque_limit_nm for drive in rig.servo.drives]
     switch(rig, 2)
     assert [motor.standing.position for motor in rig.servo.motors] == approx([0.7, 2.1])
-    assert [drive.torque_limit_nm for drive in rig.servo.drives] == limits
+    assert [rig.servo.drives[joint.drive].torque_limit_nm for joint in rig.servo.joints] == [30, 8, 4]
 
 
 def test_a_number_that_no_policy_has_changes_nothing():
@@ -163,6 +162,7 @@ def test_a_question_that_is_out_is_answered_before_the_switch():
     rig.policy_step()
     rig.servo.mailbox.policy = 1
     assert rig.until(lambda: active(rig) == 1) == 20
+    assert rig.servo.tape.written.steps == rig.servo.link.asked - 1  # and recorded
 
 
 def test_the_torque_of_a_blend_lies_between_those_of_the_two_policies():
@@ -194,17 +194,18 @@ def test_the_last_target_stands_until_the_new_policy_answers():
         assert rig.target(HIP).position == approx(before) and 0.6 < before < 0.7
 
 
-def test_a_lower_limit_holds_at_once_and_a_higher_one_brings_no_surge():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lower_limit_holds_at_once_and_a_higher_one_brings_no_surge(sign):
     rig = running()
-    rig.answer("hip", 1.2, velocity=1.0, torque=0.8)
+    rig.answer("hip", 0.5 + sign * 0.7, velocity=sign * 1.0, torque=sign * 0.8)
     rig.run(20)
-    switch(rig, 1, [4.5])
+    switch(rig, 1, [0.5 + sign * 4])
     for _ in rig.ticks(80):
-        assert 11.9 < rig.sent[HIP].torque <= 12
-    rig.servo.io.target_velocity[0], rig.servo.io.target_torque[0] = 2.0, 5.0
+        assert 11.9 < sign * rig.sent[HIP].torque <= 12
+    rig.servo.io.target_velocity[0], rig.servo.io.target_torque[0] = sign * 2.0, sign * 5.0
     rig.run(20)
     switch(rig, 0, [-0.7, 0, 0.5])
-    assert rig.sent[HIP].torque == approx(12, abs=0.05)
+    assert rig.sent[HIP].torque == approx(sign * 12, abs=0.05)
 
 
 @pytest.mark.parametrize(("number", "pose", "kp", "kd"), [(1, HOLD_RAD, 50, 3), (4, -0.3, 25, 0.8)])
