@@ -147,7 +147,9 @@ class _Climb:
         except Unreadable as problem:
             outcome.problems.append(str(problem))
         except (Interrupted, KeyboardInterrupt) as reason:
-            self._interrupted = f"{name} was not finished. {str(reason) or 'It was interrupted'}."
+            # An earlier part of the stage may have moved the robot.
+            why = "It was not allowed to go on" if outcome.figures else str(reason)
+            self._interrupted = f"{name} was not finished. {why or 'It was interrupted'}."
             if not outcome.problems:
                 return
         outcome.curves["names"] = np.array(session.names)
