@@ -14,6 +14,7 @@ from spinal.calibration.rig.limits import IN_THE_AIR, ON_THE_FLOOR
 from spinal.calibration.rig.session import Session, Trial
 from spinal.calibration.rig.stages import STAGES
 from spinal.calibration.views import with_joints
+from spinal.policies.user_terms import load_terms
 from spinal.runtime.robot_parts import Measured
 from spinal.runtime.states import Phase
 from tests.corpus import CORPUS, policy_path
@@ -32,6 +33,11 @@ def robot():
 @pytest.fixture(scope="module")
 def walk():
     return spinal.load_policy(QUADRUPED.policy())
+
+
+@pytest.fixture(scope="module")
+def script(scripted):
+    return spinal.load_policy(scripted)
 
 
 @pytest.fixture
@@ -115,12 +121,12 @@ def test_playback_catches_a_weak_a_blocked_and_a_late_motor(robot, walk, measure
     assert attempt("playback", session_of(robot, walk, sim)).problems[0].startswith(words)
 
 
-def test_flailing_stops_the_robot_while_the_stage_runs(tmp_path, scripted):
+def test_flailing_stops_the_robot_while_the_stage_runs(tmp_path, script):
     robot = spinal.load_robot(write_robot(tmp_path / "robot.yaml"))
-    size = scripted.spec.action_size()
+    size = script.spec.action_size()
     scripts = iter([lambda _: np.zeros(size), lambda inputs: np.full(size, np.sin(inputs.step / 2))])
-    trial = Trial(scripted, lambda: (lambda run: run.lasting(5), {"script": next(scripts)}), 1.0, IN_THE_AIR)
-    session = session_of(robot, scripted)
+    trial = Trial(script, lambda: (lambda run: run.lasting(5), {"script": next(scripts)}), 1.0, IN_THE_AIR)
+    session = session_of(robot, script)
     run = session.perform(trial, session.rehearse(trial))
     assert (run.connection.stop_cause, run.connection.phase) == ("estop", Phase.LATCHED)
     assert run.connection.policy_time_s < 1
@@ -205,12 +211,10 @@ def test_a_change_voids_from_the_lowest_stage_that_depends_on_it(robot, walk, ch
     assert next(void, None) == lowest
 
 
-def test_a_term_counts_by_its_code_and_not_by_its_comments(tmp_path, robot, scripted):
-    from spinal.policies.user_terms import load_terms
-
+def test_a_term_counts_by_its_code_and_not_by_its_comments(tmp_path, robot, script):
     def facts(source):
         (tmp_path / "term.py").write_text(f"{source}\ndef term(inputs):\n    return SIZE\n")
-        return facts_of(robot, scripted, load_terms([f"script={tmp_path}/term.py:term"]), None)
+        return facts_of(robot, script, load_terms([f"script={tmp_path}/term.py:term"]), None)
 
     assert changes(facts("SIZE = 1"), facts("SIZE = 1  # why")) == []
     assert changes(facts("SIZE = 1"), facts("SIZE = 2")) == ["term of script"]

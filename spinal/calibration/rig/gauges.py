@@ -78,8 +78,9 @@ class Gauges:
         return any((peak.round(4) > limits[kind].round(4)).any() for kind, peak in self.peaks.items())
 
     def figures(self, limits: Limits, twin: "Gauges | None", part: str) -> list[Figure]:
+        simulated = twin.peaks if twin else {}
         return [
-            worst(kind, self.names * (kind != "tilt"), peak, limits[kind], twin and twin.peaks[kind], part)
+            worst(kind, self.names * (kind != "tilt"), peak, limits[kind], simulated.get(kind), part)
             for kind, peak in self.peaks.items()
         ]
 

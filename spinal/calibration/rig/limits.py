@@ -45,8 +45,8 @@ ON_THE_FLOOR = IN_THE_AIR | {
     "current": Room(1.5, 0.4, 2.0),
     "tilt": Room(1.5, 0.15, 0.5),
 }
-# Which leg a policy kicks with is a matter of chance, so under a policy the joints share these limits.
-_SHARED = ("tracking", "speed", "strikes", "saturation")
+# Which leg a policy kicks with or leans on is a matter of chance, so the joints share these limits.
+_SHARED = ("tracking", "speed", "strikes", "saturation", "current")
 
 
 def dangers(twin: Gauges, rooms: dict[str, Room]) -> dict[str, Floats]:

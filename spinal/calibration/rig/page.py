@@ -34,8 +34,8 @@ def write(path: Path, ladder: Ladder, robot: Robot, policy: PolicyFile, curves: 
 
 
 def _overview(ladder: Ladder) -> Iterator[Block]:
-    where = "in simulation" if ladder.simulated else "on hardware"
-    remark = ["This was a rehearsal, and counts for nothing on hardware."] * ladder.simulated
+    where = "in rehearsal" if ladder.simulated else "on hardware"
+    remark = ["The robot was simulated, so this counts for nothing on hardware."] * ladder.simulated
     rung = next((each for each in ladder.stages if each.name == ladder.next), None)
     if rung is None:
         yield pages.verdict("pass", f"All {len(ladder.stages)} stages passed {where}", *remark)
@@ -62,21 +62,25 @@ def _summary(rung: Rung) -> str:
         return rung.why_void or ""
     figure = max(rung.attempt.figures, key=_share)
     where = f", {figure.joint}" if figure.joint else ""
-    return f"{figure.label}{where}: {figure.worded(figure.value)} (limit {figure.worded(figure.limit)})"
+    return f"{figure.label}{where}: {figure.worded(figure.value)}, {_share(figure):.0%} of its limit"
+
+
+def _sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def _share(figure: Figure) -> float:
-    return figure.value / max(figure.limit, 1e-9)
+    return figure.value / max(figure.limit, 0.5 if figure.kind == "strikes" else 1e-9)
 
 
 def _section(number: int, rung: Rung, curves: Arrays) -> Block:
     attempt = rung.attempt
     assert attempt
-    blocks: list[Block | None] = [pages.note(f"{rung.about.capitalize()}. Tried on {attempt.time}.")]
+    blocks: list[Block | None] = [pages.note(f"{_sentence(rung.about)}. Tried on {attempt.time}.")]
     if attempt.problems:
         blocks.append(pages.verdict("fail", "Failed", *attempt.problems))
     if rung.why_void:
-        blocks.append(pages.verdict("warn", "Passed, but void now", f"{rung.why_void.capitalize()}."))
+        blocks.append(pages.verdict("warn", "Passed, but void now", f"{_sentence(rung.why_void)}."))
     if attempt.changes:
         blocks.append(pages.note(f"Changed just before this attempt: {'; '.join(attempt.changes)}."))
     parts = list(dict.fromkeys(each.part for each in attempt.figures)) if "robot/time_s" in curves else []
@@ -103,7 +107,7 @@ def _section(number: int, rung: Rung, curves: Arrays) -> Block:
 
 def _table(figures: list[Figure], with_parts: bool = False) -> Block:
     rows = []
-    for figure in figures:
+    for figure in sorted(figures, key=lambda each: each.passed):
         status: Status = "fail" if not figure.passed else "warn" if _share(figure) > CLOSE_SHARE else "pass"
         unit, digits = KINDS[figure.kind].unit, KINDS[figure.kind].digits
         value, simulated, limit = (
@@ -114,7 +118,8 @@ def _table(figures: list[Figure], with_parts: bool = False) -> Block:
         rows.append(
             (figure.label + f" ({unit})" * bool(unit), where, Marked(value, status), simulated, limit)
         )
-    return pages.table(("Figure", "Where", "Robot", "Simulation", "Limit"), rows)
+    header = ("Figure", "Where", "Robot", "Simulation" * any(row[3] for row in rows), "Limit")
+    return pages.table(header, rows)
 
 
 def _plots(figures: list[Figure], curves: Arrays, names: list[str]) -> Iterator[Block]:

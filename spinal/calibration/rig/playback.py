@@ -38,7 +38,9 @@ def playback(session: Session) -> None:
         def program(run: Run) -> Iterator[None]:
             yield from run.lasting(shaking.SHAKE_S)
             delays_ms.append(shaking.delay_ms(run.ticks(), session.robot.servo_hz))
-            while not performer.progress.finished and delays_ms[-1] <= delays_ms[0] + DELAY_MORE_MS:
+            if delays_ms[-1] > delays_ms[0] + DELAY_MORE_MS:
+                run.stop_at_a_limit()  # the ramp of a normal stop would be unstable too
+            while not performer.progress.finished:
                 yield
 
         return program, {TERM: performer}

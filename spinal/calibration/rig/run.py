@@ -113,7 +113,7 @@ class Run:
             self._blocks.append(ticks)
             self.gauges.take(ticks)
         if self._limits and not self.stopped_at_a_limit and self.gauges.is_beyond(self._limits):
-            self._stop_at_a_limit()
+            self.stop_at_a_limit()
 
     def _watch_rising(self, ticks: Rows) -> None:
         if self.stopped_at_a_limit or len(ticks) < LOOK_S / 2 * self.connection.robot.servo_hz:
@@ -123,9 +123,9 @@ class Run:
         figure = worst("speed", self.gauges.names, speeds, limits, None, "on the way to the default pose")
         if not figure.passed:
             self.problem = figure.complaint()
-            self._stop_at_a_limit()
+            self.stop_at_a_limit()
 
-    def _stop_at_a_limit(self) -> None:
+    def stop_at_a_limit(self) -> None:
         self.stopped_at_a_limit = True
         # Damping would drop a robot that only its policy holds up.
         if self.connection.robot.needs_support and follows_policy(self.connection.phase):
