@@ -254,3 +254,15 @@ def test_progress_that_is_not_this_robots_own_is_refused(arm, content, words):
     arm.with_name("robot.rig.json").write_text(content)
     with pytest.raises(spinal.Refused, match=words):
         spinal.rig(arm, ARM.policy(), stage="status")
+
+
+@pytest.mark.slow
+def test_a_user_term_runs_in_every_stage_and_a_robot_that_does_not_walk_fails_the_last(tmp_path, script):
+    robot, size = write_robot(tmp_path / "robot.yaml"), script.spec.action_size()
+    terms = {"script": lambda inputs: np.full(size, 0.2 * np.sin(inputs.step / 10))}
+    ladder = spinal.rig(robot, script, SIM, terms=terms, keep=False)
+    assert ladder.failed == "commands"
+    assert "not seen to walk" in ladder.problems[0]
+    broken = spinal.rig(robot, script, SIM, terms={"script": lambda _: 1 / 0}, keep=False)
+    assert broken.failed == "shadow"
+    assert "ZeroDivisionError" in broken.problems[0]

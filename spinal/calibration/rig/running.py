@@ -83,7 +83,9 @@ def commands(session: Session) -> None:
 
 def _judge(session: Session, kind: str, value: float, simulated: float, more: float) -> None:
     value, simulated = round(float(value), 4), round(float(simulated), 4)
-    session.outcome.judge(Figure(kind=kind, value=value, limit=simulated + more, simulated=simulated))
+    session.outcome.judge(
+        Figure(kind=kind, value=value, limit=round(simulated + more, 4), simulated=simulated)
+    )
 
 
 def _ask_whether_it_walked(session: Session, order: Triple, travel_m: Floats) -> None:
