@@ -1,0 +1,59 @@
+"""A guess at the wiring, and the pose that follows from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spinal.calibration.step import Reference
+from spinal.calibration.views import address
+from spinal.calibration.wiring.body import Body
+from spinal.common.records import Floats, Integers
+from spinal.runtime.robot_file import Robot
+
+SIGNS = np.array([1, -1])
+POSE_ERROR_RAD = 0.1  # of the reference
+LOST_TURN_COST = 2.0
+
+
+class Layout(NamedTuple):
+    """For each joint: its motor, that motor's sign, and the turns that it has lost since the reference."""
+
+    motors: Integers
+    signs: Integers
+    turns: Integers
+
+    @property
+    def key(self) -> bytes:
+        return b"".join(each.tobytes() for each in self)
+
+    def differs(self, other: "Layout") -> Integers:
+        return np.flatnonzero((self.motors != other.motors) | (self.signs != other.signs))
+
+
+class Geometry:
+    """Arrays over choices have the axes joint, motor and side, which is an index into `SIGNS`."""
+
+    def __init__(self, robot: Robot, body: Body, reference: Reference, angles: Floats) -> None:
+        """`angles` has the motors' own, in each pose."""
+        entries, self.body = list(robot.joints.values()), body
+        self.ratios = np.array([entry.ratio for entry in entries])
+        self.turn_rad = np.array([entry.turn_rad * (not entry.continuous) for entry in entries])
+        self._moved = angles - [reference.motors_rad[address(entry)] for entry in entries]
+
+    def outputs(self, layout: Layout) -> Floats:
+        moved = self._moved[:, layout.motors] * layout.signs / self.ratios
+        return np.array(self.body.reference + moved + layout.turns * self.turn_rad)
+
+    def strain(self, outputs: Floats, turns: Integers) -> Floats:
+        """The cost of each joint's angles: none lies far outside its range."""
+        beyond = (np.maximum(self.body.low - outputs, outputs - self.body.high) - POSE_ERROR_RAD).clip(0)
+        return np.array(4 * np.log1p((beyond.max(axis=0) / POSE_ERROR_RAD) ** 2) + LOST_TURN_COST * (turns != 0))
+
+    def choices(self, expected: Floats) -> tuple[Integers, Floats, Floats]:
+        """The turns that bring each choice nearest to these outputs, its strain, and how far it then is."""
+        outputs = self.body.reference + np.multiply.outer(self._moved, np.outer(SIGNS, 1 / self.ratios))
+        missed = expected - outputs.mean(axis=0)
+        turns = np.rint(missed / np.where(self.turn_rad, self.turn_rad, np.inf)).astype(np.int64)
+        strain = self.strain(outputs + turns * self.turn_rad, turns)
+        missed = (missed - turns * self.turn_rad) * (self.turn_rad > 0)
+        return turns.transpose(2, 0, 1), strain.transpose(2, 0, 1), missed.transpose(2, 0, 1)

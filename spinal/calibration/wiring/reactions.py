@@ -1,0 +1,103 @@
+"""Each wiggle boiled down to one complex amplitude for each signal."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.calibration.wiring.motions import Wiggles
+from spinal.common.libc import SECOND
+from spinal.common.records import Floats
+from spinal.runtime.recording.format import Rows
+
+Phasors = NDArray[np.complex128]
+BETWEEN_HARMONICS = 1.5  # of the wiggle's frequency: only noise is there
+LAGS_S = np.arange(-0.015, 0.12, 0.0005)  # of the IMU behind the encoders
+
+
+@dataclass(frozen=True)
+class Reactions:
+    """A row for each pose. Signals are the IMU's six accelerations, then each motor's.
+
+    The last axis has an entry for each motor's wiggle, and one more for standing still under gravity.
+    """
+
+    rad_s: Floats
+    angles: Floats  # [pose, motor]
+    accelerations: Phasors  # [pose, signal, wiggle]
+    torques: Phasors  # [pose, motor, wiggle]
+    noise: Floats  # [pose, signal], of the accelerations
+
+    @property
+    def own(self) -> Phasors:
+        """Each motor's acceleration in its own wiggle."""
+        return np.einsum("pmm->pm", self.accelerations[:, 6:, :-1])
+
+    @property
+    def friction_nm(self) -> Floats:
+        """A motor's torque in step with its speed, which also feeds its neighbours' damping if it is heavy."""
+        own = np.einsum("pmm->pm", self.torques[..., :-1])
+        losses: Floats = abs((own * np.exp(-1j * np.angle(self.own))).imag).min(axis=0)
+        return losses
+
+    @property
+    def up(self) -> Floats:
+        felt = self.accelerations[:, :3, -1].real
+        return np.array(felt / np.linalg.norm(felt, axis=1, keepdims=True))
+
+    def per_motor(self) -> Phasors:
+        """The IMU's accelerations for a unit of each motor's, had the others kept still."""
+        moved = self.accelerations[..., :-1]
+        return np.array(moved[:, :6] @ np.linalg.pinv(moved[:, 6:]))
+
+    def turned(self, rotation: Floats) -> "Reactions":
+        """Had the IMU been mounted otherwise."""
+        accelerations = self.accelerations.copy()
+        accelerations[:, :6] = np.kron(np.eye(2), rotation) @ accelerations[:, :6]
+        return replace(self, accelerations=accelerations)
+
+
+def _amplitudes(ticks: Rows, rad_s: float) -> tuple[Phasors, Phasors]:
+    """Accelerations and torques. The window takes the derivatives, so no noisy signal has to."""
+    times = (ticks["time_ns"] - ticks["time_ns"][0]) / SECOND
+    steps, window = np.gradient(times), np.sin(math.pi * times / times[-1]) ** 2
+    probe = 2 * window * np.exp(-1j * rad_s * times) / (window @ steps)
+    once = -np.gradient(probe, times)
+    twice = -np.gradient(once, times)
+
+    def amplitude(weights: Phasors, name: str) -> Phasors:
+        signal = ticks[name].astype(float)
+        return np.array(weights * steps @ (signal - signal.mean(axis=0)))
+
+    parts = amplitude(probe, "acceleration"), amplitude(once, "angular_velocity"), amplitude(twice, "position")
+    # Some drives report their torque many ticks late.
+    return np.concatenate(parts), amplitude(probe, "commanded_torque")
+
+
+def _in_pose(wiggles: Wiggles) -> tuple[float, Floats, Phasors, Phasors, Floats]:
+    rad_s, count = math.tau * wiggles.hz, len(wiggles.ticks)
+
+    def typical(name: str) -> Floats:
+        return np.median([ticks[name].mean(axis=0, dtype=float) for ticks in wiggles.ticks], axis=0)
+
+    accelerations, torques = zip(*(_amplitudes(ticks, rad_s) for ticks in wiggles.ticks), strict=True)
+    beside = [abs(_amplitudes(ticks, BETWEEN_HARMONICS * rad_s)[0]) for ticks in wiggles.ticks]
+    noise = np.median(beside, axis=0) / BETWEEN_HARMONICS ** np.repeat([0, 1, 2], [3, 3, count])
+    still = np.append(typical("acceleration"), np.zeros(3 + count))
+    return (
+        rad_s,
+        typical("position"),
+        np.column_stack([*accelerations, still]),
+        np.column_stack([*torques, typical("commanded_torque")]),
+        noise / math.sqrt(math.log(2)),  # from the median to the RMS
+    )
+
+
+def reactions_of(poses: list[Wiggles]) -> tuple[Reactions, float]:
+    """With the IMU's lag taken out, and that lag. Inertia alone reacts in step with the motor."""
+    found = Reactions(*map(np.array, zip(*map(_in_pose, poses), strict=True)))
+    squares = ((found.per_motor()[:, 3:] * abs(found.own)[:, None]) ** 2).sum(axis=(1, 2))
+    lag_s = float(LAGS_S[np.argmax((np.exp(2j * np.outer(LAGS_S, found.rad_s)) @ squares).real)])
+    found.accelerations[:, :6, :-1] *= np.exp(1j * found.rad_s * lag_s)[:, None, None]
+    return found, lag_s

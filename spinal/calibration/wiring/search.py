@@ -1,0 +1,126 @@
+"""The best layout under some evidence, and the rivals that come closest to it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from spinal.calibration.wiring.evidence import Evidence
+from spinal.calibration.wiring.layouts import SIGNS, Layout
+from spinal.common.records import Floats, Integers
+
+Allowed = NDArray[np.bool_]  # over choices: joint, motor and side
+FORBIDDEN = 1e6
+ROUGH_ROUNDS, MOST_SWEEPS = 3, 8
+HOPELESS = 25.0  # a change that is this much worse by the rough costs is not looked at
+
+
+def permits(allowed: Allowed, layout: Layout) -> bool:
+    return bool(allowed[np.arange(len(allowed)), layout.motors, (layout.signs < 0) * 1].all())
+
+
+def assign(costs: Floats, turns: Integers) -> Layout:
+    joints, motors = linear_sum_assignment(costs.min(axis=2))
+    sides = costs[joints, motors].argmin(axis=1)
+    return Layout(motors, SIGNS[sides], turns[joints, motors, sides])
+
+
+class Search:
+    def __init__(self, evidence: Evidence, allowed: Allowed) -> None:
+        self.evidence, self._allowed = evidence, allowed
+        self._geometry, body = evidence.geometry, evidence.geometry.body
+        self._tried: dict[bytes, tuple[float, Layout]] = {}
+        self._limbs = [
+            sorted(np.flatnonzero(row).tolist(), key=body.depth.__getitem__) for row in body.carries
+        ]
+        sagged = body.sagged(np.median(evidence.friction_nm) / 2 * self._geometry.ratios)
+        poses = np.tile(sagged, (len(evidence.reactions.rad_s), 1))
+        for _ in range(ROUGH_ROUNDS):
+            self._guide(poses, sagged)
+            self.best = assign(self._rough, self._turns)
+            poses = self._geometry.outputs(self.best)
+        evidence.locate_imu(self.best)
+
+    def _guide(self, poses: Floats, expected: Floats) -> None:
+        self._turns = self._geometry.choices(expected)[0]
+        self._rough = self.evidence.rough_costs(poses, expected) + FORBIDDEN * ~self._allowed
+
+    def cost(self, layout: Layout) -> float:
+        if not permits(self._allowed, layout):
+            return np.inf
+        if (key := layout.key) not in self._tried:
+            self._tried[key] = self.evidence.cost(layout), layout
+        return self._tried[key][0]
+
+    def _rough_cost(self, layout: Layout) -> float:
+        return float(self._rough[np.arange(len(layout.motors)), layout.motors, (layout.signs < 0) * 1].sum())
+
+    def _changed(self, layout: Layout, joints: Sequence[int], motors: Integers, signs: Integers) -> Layout:
+        changed = Layout(*map(np.copy, layout))
+        changed.motors[joints], changed.signs[joints] = motors, signs
+        changed.turns[joints] = self._turns[joints, motors, (signs < 0) * 1]
+        return changed
+
+    def _flipped(self, layout: Layout, joints: Sequence[int]) -> Layout:
+        return self._changed(layout, joints, layout.motors[joints], -layout.signs[joints])
+
+    def _with_best_signs(self, layout: Layout, joints: Sequence[int]) -> Layout:
+        for joint in joints:
+            other = self._flipped(layout, [joint])
+            if self._rough_cost(other) < self._rough_cost(layout) + HOPELESS / 4:
+                layout = min(layout, other, key=self.cost)
+        return layout
+
+    def _reassigned(self, joints: list[int], motors: Integers) -> Iterator[Layout]:
+        layout = self._changed(self.best, joints, motors, SIGNS[self._rough[joints, motors].argmin(axis=1)])
+        if self._rough_cost(layout) < self._rough_cost(self.best) + HOPELESS:
+            yield self._with_best_signs(layout, joints)
+
+    def _neighbours(self) -> Iterator[Layout]:
+        """Each is made from the best at that moment."""
+        count = len(self._limbs)
+        for joint, limb in enumerate(self._limbs):
+            yield self._flipped(self.best, [joint])
+            yield self._flipped(self.best, limb)
+            yield from (self._flipped(self.best, [joint, other]) for other in limb[1:])
+            for step in (-1, 1) if 0 < self._geometry.turn_rad[joint] < np.pi else ():
+                yield self.best._replace(turns=self.best.turns + step * (np.arange(count) == joint))
+        for one, other in itertools.combinations(range(count), 2):
+            yield from self._reassigned([one, other], self.best.motors[[other, one]])
+            first, second = self._limbs[one], self._limbs[other]
+            if len(first) == len(second):  # limbs that may look alike
+                for length in range(2, len(first) + 1):
+                    here, there = first[:length], second[:length]
+                    yield from self._reassigned(here + there, self.best.motors[there + here])
+        for joint in range(count):  # longer cycles
+            costs = self._rough.copy()
+            costs[joint, self.best.motors[joint]] = FORBIDDEN
+            motors = assign(costs, self._turns).motors
+            moved = np.flatnonzero(motors != self.best.motors)
+            yield from self._reassigned(moved.tolist(), motors[moved])
+
+    def improve(self, sweeps: int = MOST_SWEEPS) -> bool:
+        """True once no neighbour is better."""
+        for _ in range(sweeps):
+            before, poses = self.best, self._geometry.outputs(self.best)
+            self._guide(poses, poses.mean(axis=0))
+            for layout in self._neighbours():
+                self.best = min(self.best, layout, key=self.cost)
+            if self.best is before:
+                return True
+            self.evidence.locate_imu(self.best)
+            self._tried.clear()
+        return False
+
+    def restrict(self, allowed: Allowed) -> None:
+        self._allowed = allowed
+        if not permits(allowed, self.best):
+            kept = np.ones_like(self._rough)
+            kept[np.arange(len(kept)), self.best.motors, (self.best.signs < 0) * 1] = 0.0
+            self.best = assign(self._rough + HOPELESS * kept + FORBIDDEN * ~allowed, self._turns)
+
+    def rivals(self) -> Iterator[tuple[float, Layout]]:
+        self.cost(self.best)
+        return (each for each in self._tried.values() if permits(self._allowed, each[1]))
