@@ -16,6 +16,7 @@ AXIS_ERROR = 0.08  # of its greatest possible size, since the pose is rough
 ROTOR_ERROR = 0.4
 ROTOR_REACTION = 0.05  # of a rotor's inertia at the joint: it twists its link too, which no model says
 TORQUE_ERROR = 0.2
+STICKING = 0.4  # of a motor's losses at full speed: what friction may hide in one that hardly moves
 BRIDLE_M = 0.3  # a rope tied this far above the centre of mass rights the robot
 LEVER_M = 0.15  # how far the IMU may be from its link's origin
 TAIL = 4.0  # Student's degrees of freedom
@@ -39,6 +40,9 @@ class Evidence:
         self._across = np.array([np.linalg.svd(up[None])[2][1:] for up in reactions.up])
         friction = reactions.friction_nm
         self.friction_nm = np.minimum(friction, np.median(friction)) + 0.1 * np.median(friction)
+        speeds = abs(reactions.accelerations[:, 6:]) / abs(reactions.own).max(axis=0)[:, None]
+        self._unexplained = self.friction_nm[:, None] ** 2 * (STICKING**2 + speeds.clip(0, 1) ** 2)
+        self._unexplained += (TORQUE_ERROR * abs(reactions.torques)) ** 2
         self._chains = (body.carries | body.carries.T).astype(float)
         self._rows = np.append(np.ones(BALANCE), ~body.roped)[:, None]
         self._rotors = np.einsum("ja,j,ja->a", body.joints_per_output, body.rotors, body.joints_per_output)
@@ -75,8 +79,7 @@ class Evidence:
         residuals[:, BALANCE:] -= torques
         variances = errors**2 @ (accelerations.real**2 + accelerations.imag**2)
         variances += laws**2 @ ((self.reactions.noise[:, signals] * scales) ** 2)[..., None]
-        friction = self.friction_nm[layout.motors] * gears * self._shares
-        variances[:, BALANCE:] += friction[:, None] ** 2 + TORQUE_ERROR**2 * (torques.real**2 + torques.imag**2)
+        variances[:, BALANCE:] += self._unexplained[:, layout.motors] * (gears * self._shares)[:, None] ** 2
         return residuals, variances, laws
 
     def cost(self, layout: Layout) -> float:

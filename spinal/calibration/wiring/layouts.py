@@ -44,15 +44,23 @@ class Geometry:
         moved = self._moved[:, layout.motors] * layout.signs / self.ratios
         return np.array(self.body.reference + moved + layout.turns * self.turn_rad)
 
+    def outputs_if(self, layout: Layout, joint: int, motor: int, side: int) -> Floats:
+        """In the first pose, with one choice changed."""
+        outputs = self.outputs(layout)[0]
+        outputs[joint] = self.body.reference[joint] + self._moved[0, motor] * SIGNS[side] / self.ratios[joint]
+        outputs[joint] += self.choices()[0][joint, motor, side] * self.turn_rad[joint]
+        return np.array(outputs)
+
     def strain(self, outputs: Floats, turns: Integers) -> Floats:
         """The cost of each joint's angles: none lies far outside its range."""
         beyond = (np.maximum(self.body.low - outputs, outputs - self.body.high) - POSE_ERROR_RAD).clip(0)
         return np.array(4 * np.log1p((beyond.max(axis=0) / POSE_ERROR_RAD) ** 2) + LOST_TURN_COST * (turns != 0))
 
-    def choices(self, expected: Floats) -> tuple[Integers, Floats, Floats]:
-        """The turns that bring each choice nearest to these outputs, its strain, and how far it then is."""
+    def choices(self, expected: Floats | None = None) -> tuple[Integers, Floats, Floats]:
+        """The turns that bring each choice nearest to these outputs or its range, its strain, and how far it is."""
         outputs = self.body.reference + np.multiply.outer(self._moved, np.outer(SIGNS, 1 / self.ratios))
-        missed = expected - outputs.mean(axis=0)
+        middle = outputs.mean(axis=0)
+        missed = (middle.clip(self.body.low, self.body.high) if expected is None else expected) - middle
         turns = np.rint(missed / np.where(self.turn_rad, self.turn_rad, np.inf)).astype(np.int64)
         strain = self.strain(outputs + turns * self.turn_rad, turns)
         missed = (missed - turns * self.turn_rad) * (self.turn_rad > 0)

@@ -13,6 +13,7 @@ from spinal.runtime.recording.format import Rows
 
 Phasors = NDArray[np.complex128]
 BETWEEN_HARMONICS = 1.5  # of the wiggle's frequency: only noise is there
+CLEAR_OF_NOISE = 10.0
 LAGS_S = np.arange(-0.015, 0.12, 0.0005)  # of the IMU behind the encoders
 
 
@@ -40,6 +41,11 @@ class Reactions:
         own = np.einsum("pmm->pm", self.torques[..., :-1])
         losses: Floats = abs((own * np.exp(-1j * np.angle(self.own))).imag).min(axis=0)
         return losses
+
+    @property
+    def stirred(self) -> NDArray[np.bool_]:
+        """Whether each motor moved when it was asked to, in any pose."""
+        return np.array((abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:]).any(axis=0))
 
     @property
     def up(self) -> Floats:

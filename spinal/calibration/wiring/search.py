@@ -32,6 +32,7 @@ class Search:
         self.evidence, self._allowed = evidence, allowed
         self._geometry, body = evidence.geometry, evidence.geometry.body
         self._tried: dict[bytes, tuple[float, Layout]] = {}
+        self._settled = False
         self._limbs = [
             sorted(np.flatnonzero(row).tolist(), key=body.depth.__getitem__) for row in body.carries
         ]
@@ -53,6 +54,10 @@ class Search:
         if (key := layout.key) not in self._tried:
             self._tried[key] = self.evidence.cost(layout), layout
         return self._tried[key][0]
+
+    @property
+    def least(self) -> float:
+        return self.cost(self.best)
 
     def _rough_cost(self, layout: Layout) -> float:
         return float(self._rough[np.arange(len(layout.motors)), layout.motors, (layout.signs < 0) * 1].sum())
@@ -103,24 +108,25 @@ class Search:
 
     def improve(self, sweeps: int = MOST_SWEEPS) -> bool:
         """True once no neighbour is better."""
-        for _ in range(sweeps):
+        for _ in range(sweeps * (not self._settled)):
             before, poses = self.best, self._geometry.outputs(self.best)
             self._guide(poses, poses.mean(axis=0))
             for layout in self._neighbours():
                 self.best = min(self.best, layout, key=self.cost)
             if self.best is before:
-                return True
+                self._settled = True
+                break
             self.evidence.locate_imu(self.best)
             self._tried.clear()
-        return False
+        return self._settled
 
     def restrict(self, allowed: Allowed) -> None:
-        self._allowed = allowed
+        self._settled &= np.array_equal(allowed, self._allowed)
+        self._allowed = allowed.copy()
         if not permits(allowed, self.best):
             kept = np.ones_like(self._rough)
             kept[np.arange(len(kept)), self.best.motors, (self.best.signs < 0) * 1] = 0.0
             self.best = assign(self._rough + HOPELESS * kept + FORBIDDEN * ~allowed, self._turns)
 
     def rivals(self) -> Iterator[tuple[float, Layout]]:
-        self.cost(self.best)
         return (each for each in self._tried.values() if permits(self._allowed, each[1]))

@@ -1,0 +1,103 @@
+"""Asks the operator what the wiggles left open."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.calibration.bench import Bench
+from spinal.calibration.person import Interrupted
+from spinal.calibration.views import address
+from spinal.calibration.wiring.gentleness import Limits
+from spinal.calibration.wiring.layouts import SIGNS, Geometry, Layout
+from spinal.calibration.wiring.motions import show
+from spinal.calibration.wiring.search import Allowed
+from spinal.calibration.wiring.words import describe
+
+AGAIN, MOST_SHOWINGS = "Show it again", 10
+STUCK = "hardly moved; free it, or check its power and its coupling to the joint"
+
+
+class Interview:
+    """Each answer narrows `allowed`."""
+
+    def __init__(self, bench: Bench, limits: Limits, geometry: Geometry, allowed: Allowed) -> None:
+        self._bench, self._limits, self._geometry, self.allowed = bench, limits, geometry, allowed.copy()
+        self._body = geometry.body
+        self._addresses = [address(entry) for entry in bench.robot.joints.values()]
+        self._shown = -1
+        self.named: set[int] = set()
+
+    def answered(self, layout: Layout) -> NDArray[np.bool_]:
+        """By joint."""
+        return np.array(self.allowed[:, layout.motors].sum(axis=(0, 2)) == 1)
+
+    def ask(self, layout: Layout, unsure: NDArray[np.bool_]) -> None:
+        """One question. Words for a direction hold only once the joints nearer the base are sure."""
+        body = self._body
+        joints = sorted(np.flatnonzero(unsure).tolist(), key=body.depth.__getitem__)
+        for joint in joints:
+            group = body.groups[joint]
+            above = set(np.flatnonzero(unsure & body.carries[:, group].any(axis=1)).tolist()) - set(group)
+            if layout.motors[joint] in self.named and not above:
+                return self._ask_way(layout, joint)
+        unnamed = [motor for motor in layout.motors[joints].tolist() if motor not in self.named]
+        return self._ask_joint(unnamed[0]) if unnamed else self._ask_way(layout, joints[0])
+
+    def _ask_joint(self, motor: int) -> None:
+        body, options = self._body, {}
+        for joint in np.flatnonzero(self.allowed[:, motor].any(axis=1)).tolist():
+            group = body.groups[joint]
+            if self._vacancies(group):
+                options[" with ".join(body.names[each] for each in group)] = group
+        truth = self._truth(motor)
+        true_option = next((text for text, group in options.items() if truth and truth[0] in group), None)
+        group = options[self._choose(motor, "Which joint moved?", list(options), true_option)]
+        self.allowed[np.setdiff1d(np.arange(len(self.allowed)), group), motor] = False
+        self.named.add(motor)
+
+    def _vacancies(self, group: list[int]) -> int:
+        return len(group) - sum(bool(self.allowed[group, motor].any()) for motor in self.named)
+
+    def _ask_way(self, layout: Layout, joint: int) -> None:
+        motor, options = int(layout.motors[joint]), {}
+        for place, side in np.argwhere(self.allowed[:, motor]).tolist():
+            outputs = self._geometry.outputs_if(layout, place, motor, side)
+            text = describe(self._body, outputs, place, SIGNS[side], self._bench.robot.fixed_base)
+            options[text[0].upper() + text[1:]] = place, side
+        if len(options) < self.allowed[:, motor].sum():
+            raise Interrupted(
+                f"The motors of {self._body.names[joint]}'s linkage move it too much alike to tell apart by "
+                "eye; trace their cables, and enter bus, id and sign by hand"
+            )
+        truth = self._truth(motor)
+        true_option = next((text for text, choice in options.items() if choice == truth), None)
+        question = "What happened in the slow stroke, against the part before the joint?"
+        place, side = options[self._choose(motor, question, list(options), true_option)]
+        self.allowed[:, motor] = self.allowed[place] = False
+        self.allowed[place, motor, side] = True
+
+    def _choose(self, motor: int, question: str, options: list[str], truth: str | None) -> str:
+        person, name = self._bench.person, self._addresses[motor]
+        for _ in range(MOST_SHOWINGS):
+            if self._shown != motor:
+                person.tell(f"Watch the robot: drive {name} moves slowly one way and quickly back.")
+                if not show(self._bench, self._limits, motor):
+                    raise Interrupted(f"Drive {name} {STUCK}")
+                self._shown = motor
+            answer = person.choose(f"Drive {name}: {question}", [*options, AGAIN], truth)
+            if answer is None:
+                break
+            if answer != AGAIN:
+                return answer
+            self._shown = -1
+        raise Interrupted(
+            f"Nobody could tell what drive {name} moves; check that each joint is in the robot file and that "
+            "the model is this robot's, then try again with a second pair of eyes"
+        )
+
+    def _truth(self, motor: int) -> tuple[int, int] | None:
+        """The joint and side that a simulated person sees."""
+        joints = self._bench.simulator.wiring.joints if self._bench.simulator else {}
+        for name, entry in joints.items():
+            if address(entry) == self._addresses[motor] and name in self._body.names:
+                return self._body.names.index(name), int(entry.sign < 0)
+        return None
