@@ -24,7 +24,6 @@ from spinal.runtime.robot_file import Robot
 MOST_JOINTS, MOST_ROUNDS = 64, 3
 SETTLE_S = 3.0
 SLOWEST_IMU_HZ, MOST_TILT_DEG = 50.0, 35.0
-CONTRADICTED = 3 * SURE
 OF_THE_DRIVE = ("bus", "id", "reply_id", "identity")
 REDO_IMU = "run `spinal calibrate imu`, then this step again"
 MISFIT = (
@@ -116,7 +115,7 @@ class _Step:
             interview.ask(verdict.layout, unsure)
             verdict = jury.verdict(interview.allowed) if jury else _unknown(geometry, interview.allowed)
             _require_facing_front(verdict)
-            if verdict.cost > first.cost + CONTRADICTED:
+            if (first.margins[verdict.layout.differs(first.layout)] >= SURE).any():
                 raise Interrupted(
                     "That answer contradicts what was measured. Left and right are the robot's own. "
                     "Check that the model is this robot's, and run this step again"

@@ -22,7 +22,6 @@ USUAL_MISFIT, WORST_MISFIT, WORST_MOTOR_MISFIT = 0.5, 1.0, 4.0
 class Verdict:
     layout: Layout
     margins: Floats  # by joint: how much worse the best layout is that differs there
-    cost: float = 0.0
     misfit: float = 0.0
     yaw_deg: int = 0  # by which the IMU's readings had to be turned
 
@@ -56,4 +55,4 @@ class Jury:
         misfit = float(np.median(misfits))
         margins *= all(settled) / max(1.0, misfit / USUAL_MISFIT)
         margins[misfits[winner.best.motors] > WORST_MOTOR_MISFIT] = 0.0
-        return Verdict(winner.best, margins, winner.least, misfit, yaw)
+        return Verdict(winner.best, margins, misfit, yaw)
