@@ -20,13 +20,16 @@ STICKING = 0.4  # of a motor's losses at full speed: what friction may hide in o
 BRIDLE_M = 0.3  # a rope tied this far above the centre of mass rights the robot
 LEVER_M = 0.15  # how far the IMU may be from its link's origin
 TAIL = 4.0  # Student's degrees of freedom
+# The errors above are generous. At its full weight, the term for their size would reward any layout that
+# merely predicts smaller ones.
+SPREAD = 0.25
 WEIGHT = 0.5  # every pose shares one model's errors
 ROUGH_ERROR, SAG_ERROR_RAD = 0.25, 0.5
 BALANCE = 5  # rows: two of force across the rope, and three of moment
 
 
 def _loss(squares: Floats, variances: Floats) -> Floats:
-    return np.array((TAIL + 1) / 2 * np.log1p(squares / (TAIL * variances)) + np.log(variances) / 2)
+    return np.array((TAIL + 1) / 2 * np.log1p(squares / (TAIL * variances)) + SPREAD * np.log(variances) / 2)
 
 
 def _norms(rows: Floats) -> Floats:

@@ -78,6 +78,7 @@ class Limits:
         self.kp, self.kd, self.torque_nm, self.ratio, self.speed_rad_s = np.array(
             [(one.kp, one.kd, one.torque_nm, one.ratio, one.speed_rad_s) for one in each]
         ).T
+        self.reports_late = np.array([entry.ranges.kp == 0 for entry in entries])  # its torque, as ODrive
         self.reach_rad = REACH_RAD * self.ratio
         self.torque_shares = np.array(
             [torque_share(entry, one.widest) for entry, one in zip(entries, each, strict=True)]

@@ -13,7 +13,7 @@ from spinal.calibration.wiring.search import Allowed
 from spinal.calibration.wiring.words import describe
 
 AGAIN, MOST_SHOWINGS = "Show it again", 10
-STUCK = "hardly moved; free it, or check its power and its coupling to the joint"
+STUCK = "hardly moved; check that nothing, not even the floor, holds its joint, and that it has power"
 
 
 class Interview:

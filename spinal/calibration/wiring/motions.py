@@ -72,6 +72,8 @@ def explore(bench: Bench, limits: Limits, directions: Floats) -> list[Wiggles]:
                 yield from ((pose + each * swing, FIRST_WIGGLE + number * count + motor) for each in wave)
 
     trace = _play(bench, limits, script, exploring_s(count) + 5)
+    late = limits.reports_late
+    trace.ticks["torque"][:, late] = trace.ticks["commanded_torque"][:, late]
     return [
         Wiggles(hz, [trace.marked(FIRST_WIGGLE + number * count + motor) for motor in range(count)])
         for number, (_, hz) in enumerate(POSES)

@@ -94,8 +94,9 @@ class _Step:
             self._bench.person.tell(f"Wiggling each motor in two poses, round {number + 1}.")
             poses += explore(self._bench, self._limits, directions)
             reactions, lag_s = reactions_of(poses)
-            if not reactions.stirred.all():
-                raise Interrupted(f"Drive {' and '.join(self._addresses[~reactions.stirred])} {STUCK}")
+            wiggle_rad = np.array([self._limits.wiggle_rad(each.hz) for each in poses])
+            if stuck := self._addresses[~reactions.stirred(wiggle_rad)].tolist():
+                raise Interrupted(f"Drive {', '.join(stuck)} {STUCK}")
             jury = Jury(self._geometry(reactions.angles), reactions, self._limits.torque_shares, self._possible, yaws)
             verdict = jury.verdict(self._possible)
             self.details |= {"poses": len(poses), "misfit": round(verdict.misfit, 2), "imu_lag_s": round(lag_s, 4)}

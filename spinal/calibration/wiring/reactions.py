@@ -13,7 +13,7 @@ from spinal.runtime.recording.format import Rows
 
 Phasors = NDArray[np.complex128]
 BETWEEN_HARMONICS = 1.5  # of the wiggle's frequency: only noise is there
-CLEAR_OF_NOISE = 10.0
+CLEAR_OF_NOISE, FOLLOWS, INERTIAL = 10.0, 0.15, 0.3
 LAGS_S = np.arange(-0.015, 0.12, 0.0005)  # of the IMU behind the encoders
 
 
@@ -36,16 +36,20 @@ class Reactions:
         return np.einsum("pmm->pm", self.accelerations[:, 6:, :-1])
 
     @property
-    def friction_nm(self) -> Floats:
-        """A motor's torque in step with its speed, which also feeds its neighbours' damping if it is heavy."""
-        own = np.einsum("pmm->pm", self.torques[..., :-1])
-        losses: Floats = abs((own * np.exp(-1j * np.angle(self.own))).imag).min(axis=0)
-        return losses
+    def loads(self) -> Phasors:
+        """Its torque then. The real part accelerates it, and the imaginary part is lost."""
+        return np.array(np.einsum("pmm->pm", self.torques[..., :-1]) * np.exp(-1j * np.angle(self.own)))
 
     @property
-    def stirred(self) -> NDArray[np.bool_]:
-        """Whether each motor moved when it was asked to, in any pose."""
-        return np.array((abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:]).any(axis=0))
+    def friction_nm(self) -> Floats:
+        """Too high for a heavy joint, which also feeds its neighbours' damping."""
+        return np.array(abs(self.loads.imag).min(axis=0))
+
+    def stirred(self, wiggle_rad: Floats) -> NDArray[np.bool_]:
+        """Whether each motor was free in any pose: it followed its wiggle, or only inertia held it back."""
+        follows = abs(self.own) > FOLLOWS * wiggle_rad * self.rad_s[:, None] ** 2
+        heavy = self.loads.real > INERTIAL * abs(self.loads)
+        return np.array(((follows | heavy) & (abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:])).any(axis=0))
 
     @property
     def up(self) -> Floats:
@@ -77,8 +81,7 @@ def _amplitudes(ticks: Rows, rad_s: float) -> tuple[Phasors, Phasors]:
         return np.array(weights * steps @ (signal - signal.mean(axis=0)))
 
     parts = amplitude(probe, "acceleration"), amplitude(once, "angular_velocity"), amplitude(twice, "position")
-    # Some drives report their torque many ticks late.
-    return np.concatenate(parts), amplitude(probe, "commanded_torque")
+    return np.concatenate(parts), amplitude(probe, "torque")
 
 
 def _in_pose(wiggles: Wiggles) -> tuple[float, Floats, Phasors, Phasors, Floats]:
@@ -95,7 +98,7 @@ def _in_pose(wiggles: Wiggles) -> tuple[float, Floats, Phasors, Phasors, Floats]
         rad_s,
         typical("position"),
         np.column_stack([*accelerations, still]),
-        np.column_stack([*torques, typical("commanded_torque")]),
+        np.column_stack([*torques, typical("torque")]),
         noise / math.sqrt(math.log(2)),  # from the median to the RMS
     )
 

@@ -86,12 +86,14 @@ class Search:
     def _neighbours(self) -> Iterator[Layout]:
         """Each is made from the best at that moment."""
         count = len(self._limbs)
+        yield self.best._replace(turns=0 * self.best.turns)
         for joint, limb in enumerate(self._limbs):
             yield self._flipped(self.best, [joint])
             yield self._flipped(self.best, limb)
             yield from (self._flipped(self.best, [joint, other]) for other in limb[1:])
-            for step in (-1, 1) if 0 < self._geometry.turn_rad[joint] < np.pi else ():
-                yield self.best._replace(turns=self.best.turns + step * (np.arange(count) == joint))
+            for layout in (self.best, self._flipped(self.best, [joint])):
+                for step in (-1, 1, -layout.turns[joint]) if self._geometry.turn_rad[joint] else ():
+                    yield layout._replace(turns=layout.turns + step * (np.arange(count) == joint))
         for one, other in itertools.combinations(range(count), 2):
             yield from self._reassigned([one, other], self.best.motors[[other, one]])
             first, second = self._limbs[one], self._limbs[other]
