@@ -33,13 +33,21 @@ def _zero(course: "Course") -> Findings:
     return zero_from_stops(bench, course.reference(), asked.joints)
 
 
+def _wiring(course: "Course") -> Findings:
+    from spinal.calibration.wiring import wiring  # MuJoCo is slow to import
+
+    return wiring(course.bench, course.reference())
+
+
 STEPS = {
     "scan": Step("the drives on each bus", lambda c: scan(c.bench), inputs.drives),
     "imu": Step(
         "the IMU's mounting and bias", lambda c: imu(c.bench), inputs.imu, ("scan",), ("mount_rpy_deg",)
     ),
     "rough": Step("a rough zero", lambda c: rough(c.bench, c.zeroing), inputs.drives, ("scan",)),
-    # "wiring": Step("each drive's joint and sign", lambda c: wiring(c.bench, c.reference()), inputs.wiring, ("imu",), ("bus", "id", "sign")),  # noqa: E501
+    "wiring": Step(
+        "each drive's joint and sign", _wiring, inputs.wiring, ("scan", "imu"), ("bus", "id", "sign")
+    ),
     "zero": Step("the fine zero", _zero, inputs.zeros, ("scan",), ("zero_rad",)),
     # "identify": Step("delay, friction and inertia", lambda c: identify(c.bench), inputs.dynamics, ("wiring", "zero")),  # noqa: E501
 }

@@ -109,7 +109,7 @@ class Body:
             wanted = -jacobian @ spread
             wanted[:, :6] = np.kron(np.eye(2), data.xmat[self._imu].reshape(3, 3) @ self._imu_at_zero.T)
             spread[self._free] = np.linalg.solve(jacobian[:, self._free], wanted)
-        return spread.T @ self._full @ spread
+        return np.asarray(spread.T @ self._full @ spread)
 
     def lightest(self) -> Floats:
         """What each motor feels with all else free."""

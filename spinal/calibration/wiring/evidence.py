@@ -69,7 +69,9 @@ class Evidence:
         sizes[:, BALANCE:, 6:] = links[:, None] * links[..., None] * self._chains
         errors = MASS_ERROR * abs(laws) + AXIS_ERROR * sizes
         errors[..., 6:] += self._reaction
-        errors[:, 2:4, 3:5] += np.multiply.outer(mass * GRAVITY * BRIDLE_M / self.reactions.rad_s**2, np.eye(2))
+        errors[:, 2:4, 3:5] += np.multiply.outer(
+            mass * GRAVITY * BRIDLE_M / self.reactions.rad_s**2, np.eye(2)
+        )
         return laws, errors
 
     def _residuals(self, layout: Layout) -> tuple[Phasors, Floats, Floats]:
@@ -119,7 +121,9 @@ class Evidence:
         noise = laws[..., :6] ** 2 @ reactions.noise[:, :6, None] ** 2
         doubts = 4 * noise / abs(reactions.own)[:, None] ** 2
         doubts[:, :2] += (np.linalg.norm(laws[0, 0, :3]) * LEVER_M / 2 * _norms(per_motor[:, 3:])) ** 2
-        sizes = np.concatenate([_norms(laws[:, :2])] * 2 + [_norms(laws[:, 2:])] * 3, axis=1)[..., 6:] / ratios
+        sizes = (
+            np.concatenate([_norms(laws[:, :2])] * 2 + [_norms(laws[:, 2:])] * 3, axis=1)[..., 6:] / ratios
+        )
         variances = doubts[:, :, None, :, None] + (ROUGH_ERROR * sizes[..., None, None]) ** 2
         _, strain, missed = self.geometry.choices(expected)
         losses = WEIGHT * _loss((measured - modelled) ** 2, variances).sum(axis=(0, 1))

@@ -72,7 +72,9 @@ class Limits:
         for family in {entry.family.name for entry in entries}:
             members = [index for index, entry in enumerate(entries) if entry.family.name == family]
             families[family] = _for_family(
-                [entries[index] for index in members], [inertias[index] for index in members], 1 / robot.servo_hz
+                [entries[index] for index in members],
+                [inertias[index] for index in members],
+                1 / robot.servo_hz,
             )
         self._each = each = [families[entry.family.name] for entry in entries]
         self.kp, self.kd, self.torque_nm, self.ratio, self.speed_rad_s = np.array(
@@ -85,13 +87,15 @@ class Limits:
         )
 
     def wiggle_rad(self, hz: float) -> Floats:
-        return np.minimum(WIGGLE_RAD * self.ratio, 0.5 * self.speed_rad_s / (math.tau * hz))
+        return np.array(np.minimum(WIGGLE_RAD * self.ratio, 0.5 * self.speed_rad_s / (math.tau * hz)))
 
     def view(self, start_rad: Floats) -> Robot:
         """The motors, each in a window around where it is."""
         half = self.reach_rad + SLACK_RAD * self.ratio
         motors, changes = as_motors(self._robot, start_rad - half, start_rad + half), {}
-        for (name, entry), one, far in zip(motors.joints.items(), self._each, abs(start_rad) + half, strict=True):
+        for (name, entry), one, far in zip(
+            motors.joints.items(), self._each, abs(start_rad) + half, strict=True
+        ):
             drive = entry if entry.family.reads_ranges else one.widest
             changes[name] = {
                 "drive": drive.drive,

@@ -12,7 +12,7 @@ from spinal.runtime.robot_file import Robot
 
 SIGNS = np.array([1, -1])
 POSE_ERROR_RAD = 0.1  # of the reference
-LOST_TURN_COST = 2.0
+LOST_TURN_COST, MOST_TURNS = 2.0, 4
 
 
 class Layout(NamedTuple):
@@ -54,10 +54,21 @@ class Geometry:
     def strain(self, outputs: Floats, turns: Integers) -> Floats:
         """The cost of each joint's angles: none lies far outside its range."""
         beyond = (np.maximum(self.body.low - outputs, outputs - self.body.high) - POSE_ERROR_RAD).clip(0)
-        return np.array(4 * np.log1p((beyond.max(axis=0) / POSE_ERROR_RAD) ** 2) + LOST_TURN_COST * (turns != 0))
+        return np.array(
+            4 * np.log1p((beyond.max(axis=0) / POSE_ERROR_RAD) ** 2) + LOST_TURN_COST * (turns != 0)
+        )
+
+    def other_turns(self, layout: Layout, joint: int) -> list[int]:
+        """That keep a joint near its range; the nearest few, if there are many."""
+        if not (turn_rad := self.turn_rad[joint]):
+            return []
+        steps = np.array([step for step in range(-MOST_TURNS, MOST_TURNS + 1) if step])
+        angles = self.outputs(layout)[:, joint].mean() + steps * turn_rad
+        near = abs(angles - angles.clip(self.body.low[joint], self.body.high[joint])) < POSE_ERROR_RAD
+        return [int(layout.turns[joint] + step) for step in steps[near]]
 
     def choices(self, expected: Floats | None = None) -> tuple[Integers, Floats, Floats]:
-        """The turns that bring each choice nearest to these outputs or its range, its strain, and how far it is."""
+        """For each choice: the turns that bring it nearest to these or its range, its strain, its miss."""
         outputs = self.body.reference + np.multiply.outer(self._moved, np.outer(SIGNS, 1 / self.ratios))
         middle = outputs.mean(axis=0)
         missed = (middle.clip(self.body.low, self.body.high) if expected is None else expected) - middle

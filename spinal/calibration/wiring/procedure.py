@@ -28,7 +28,8 @@ OF_THE_DRIVE = ("bus", "id", "reply_id", "identity")
 REDO_IMU = "run `spinal calibrate imu`, then this step again"
 MISFIT = (
     "The robot does not react as its model would on a rope. Does it touch the floor, is it held rigidly, "
-    "or are the model, the reference pose or the IMU's mounting not its own? Every motor has to be asked about."
+    "or are the model, the reference pose or the IMU's mounting not its own? "
+    "Every motor has to be asked about."
 )
 
 
@@ -97,9 +98,15 @@ class _Step:
             wiggle_rad = np.array([self._limits.wiggle_rad(each.hz) for each in poses])
             if stuck := self._addresses[~reactions.stirred(wiggle_rad)].tolist():
                 raise Interrupted(f"Drive {', '.join(stuck)} {STUCK}")
-            jury = Jury(self._geometry(reactions.angles), reactions, self._limits.torque_shares, self._possible, yaws)
+            jury = Jury(
+                self._geometry(reactions.angles), reactions, self._limits.torque_shares, self._possible, yaws
+            )
             verdict = jury.verdict(self._possible)
-            self.details |= {"poses": len(poses), "misfit": round(verdict.misfit, 2), "imu_lag_s": round(lag_s, 4)}
+            self.details |= {
+                "poses": len(poses),
+                "misfit": round(verdict.misfit, 2),
+                "imu_lag_s": round(lag_s, 4),
+            }
             if verdict.misfit > WORST_MISFIT:
                 self._bench.person.tell(MISFIT)
                 self.notes.append(MISFIT)
@@ -124,7 +131,9 @@ class _Step:
         margins = dict(zip(self._addresses[first.layout.motors], first.margins.tolist(), strict=True))
         drives = list(self._robot.joints.values())
         changes, joints = {}, {}
-        for name, motor, sign in zip(self._robot.joints, *(each.tolist() for each in verdict.layout[:2]), strict=True):
+        for name, motor, sign in zip(
+            self._robot.joints, *(each.tolist() for each in verdict.layout[:2]), strict=True
+        ):
             changes[name] = {key: getattr(drives[motor], key) for key in OF_THE_DRIVE} | {"sign": sign}
             margin = margins[self._addresses[motor]]
             joints[name] = {"aided": margin < SURE, "margin": round(margin, 1)}
@@ -164,7 +173,7 @@ def _require_upright(felt: Floats) -> None:
 
 def _require_facing_front(verdict: Verdict) -> None:
     if verdict.yaw_deg:
+        off_deg = min(verdict.yaw_deg, 360 - verdict.yaw_deg)
         raise Interrupted(
-            f"The robot reacts as if imu.mount_rpy_deg were off by {min(verdict.yaw_deg, 360 - verdict.yaw_deg)}° "
-            f"about the vertical; {REDO_IMU}"
+            f"The robot reacts as if imu.mount_rpy_deg were off by {off_deg}° about the vertical; {REDO_IMU}"
         )

@@ -33,7 +33,7 @@ class Reactions:
     @property
     def own(self) -> Phasors:
         """Each motor's acceleration in its own wiggle."""
-        return np.einsum("pmm->pm", self.accelerations[:, 6:, :-1])
+        return np.asarray(np.einsum("pmm->pm", self.accelerations[:, 6:, :-1]))
 
     @property
     def loads(self) -> Phasors:
@@ -49,7 +49,9 @@ class Reactions:
         """Whether each motor was free in any pose: it followed its wiggle, or only inertia held it back."""
         follows = abs(self.own) > FOLLOWS * wiggle_rad * self.rad_s[:, None] ** 2
         heavy = self.loads.real > INERTIAL * abs(self.loads)
-        return np.array(((follows | heavy) & (abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:])).any(axis=0))
+        return np.array(
+            ((follows | heavy) & (abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:])).any(axis=0)
+        )
 
     @property
     def up(self) -> Floats:
@@ -80,7 +82,11 @@ def _amplitudes(ticks: Rows, rad_s: float) -> tuple[Phasors, Phasors]:
         signal = ticks[name].astype(float)
         return np.array(weights * steps @ (signal - signal.mean(axis=0)))
 
-    parts = amplitude(probe, "acceleration"), amplitude(once, "angular_velocity"), amplitude(twice, "position")
+    parts = (
+        amplitude(probe, "acceleration"),
+        amplitude(once, "angular_velocity"),
+        amplitude(twice, "position"),
+    )
     return np.concatenate(parts), amplitude(probe, "torque")
 
 

@@ -78,10 +78,24 @@ class Search:
                 layout = min(layout, other, key=self.cost)
         return layout
 
+    def _with_best_turns(self, layout: Layout, joints: Sequence[int]) -> Layout:
+        """A drive that wakes within a small turn leaves its joint several angles, for either sign."""
+        for joint in joints:
+            own = np.arange(len(layout.turns)) == joint
+            for signed in (layout, self._flipped(layout, [joint])):
+                for turns in self._geometry.other_turns(signed, joint):
+                    layout = min(
+                        layout, signed._replace(turns=np.where(own, turns, signed.turns)), key=self.cost
+                    )
+        return layout
+
     def _reassigned(self, joints: list[int], motors: Integers) -> Iterator[Layout]:
         layout = self._changed(self.best, joints, motors, SIGNS[self._rough[joints, motors].argmin(axis=1)])
         if self._rough_cost(layout) < self._rough_cost(self.best) + HOPELESS:
-            yield self._with_best_signs(layout, joints)
+            layout = self._with_best_signs(layout, joints)
+            yield (
+                self._with_best_turns(layout, joints) if self.cost(layout) < self.least + HOPELESS else layout
+            )
 
     def _neighbours(self) -> Iterator[Layout]:
         """Each is made from the best at that moment."""
@@ -91,9 +105,7 @@ class Search:
             yield self._flipped(self.best, [joint])
             yield self._flipped(self.best, limb)
             yield from (self._flipped(self.best, [joint, other]) for other in limb[1:])
-            for layout in (self.best, self._flipped(self.best, [joint])):
-                for step in (-1, 1, -layout.turns[joint]) if self._geometry.turn_rad[joint] else ():
-                    yield layout._replace(turns=layout.turns + step * (np.arange(count) == joint))
+            yield self._with_best_turns(self.best, [joint])
         for one, other in itertools.combinations(range(count), 2):
             yield from self._reassigned([one, other], self.best.motors[[other, one]])
             first, second = self._limbs[one], self._limbs[other]

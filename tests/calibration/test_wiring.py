@@ -1,0 +1,195 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import spinal
+from spinal.api.connection import Simulation
+from spinal.calibration.bench import Bench
+from spinal.calibration.reference import default_pose, take_reference
+from spinal.calibration.step import Reference
+from spinal.calibration.views import with_joints
+from spinal.calibration.wiring import wiring
+from spinal.calibration.wiring.body import Body
+from spinal.calibration.wiring.gentleness import Limits
+from spinal.calibration.wiring.words import describe
+from spinal.common.errors import Refused
+from spinal.runtime.linkage_file import LinkageEntry
+from spinal.runtime.robot_parts import RangesEntry
+from spinal.runtime.stability import is_stable
+from spinal.sim_harness import robots
+from spinal.sim_harness.emulators.motor import wake
+from spinal.sim_harness.miswiring import miswire
+
+FOLDER = Path(robots.__file__).parent
+slow = pytest.mark.slow
+
+
+def quadruped(**fields):
+    return spinal.load_robot(FOLDER / "quadruped/robot.yaml").model_copy(update={"servo_hz": 500.0} | fields)
+
+
+def arm():
+    return spinal.load_robot(FOLDER / "arm/robot.yaml")
+
+
+def hang(robot, seed=1, turn=None, **told):
+    """A miswired robot whose file has the IMU right, unless `turn` spoils that."""
+    truth = miswire(robot, seed)
+    imu = truth.imu
+    if turn:
+        mount = Rotation.from_euler(*turn, degrees=True) * Rotation.from_euler("xyz", imu.mount_rpy_deg, True)
+        imu = imu.model_copy(update={"mount_rpy_deg": tuple(mount.as_euler("xyz", degrees=True))})
+    variation = spinal.Variation(mass_scatter=0.2, sensor_noise=1)
+    sim = Simulation(wiring=truth, rope=1, seed=seed, variation=variation)
+    bench = Bench.simulated(robot.model_copy(update={"imu": imu, **told}), sim)
+    return bench, take_reference(bench, error_rad=0.1)
+
+
+def assert_right(bench, findings):
+    assert findings.problems == []
+    for name, entry in bench.simulator.wiring.joints.items():
+        for key in ("bus", "id", "sign"):
+            assert findings.values["joints", name, key] == getattr(entry, key)
+        assert (
+            abs(math.remainder(findings.rough["joints", name, "zero_rad"] - entry.zero_rad, entry.turn_rad))
+            < 0.21
+        )
+
+
+def assert_fails(findings, text):
+    assert text in findings.problems[0]
+    assert not findings.values and not findings.rough
+
+
+def aided(findings):
+    return sum(each["aided"] for each in findings.details["joints"].values())
+
+
+@slow
+def test_a_quadruped_is_found_unaided_and_gently_by_a_late_imu_far_from_the_origin():
+    bench, reference = hang(quadruped())
+    move = bench.move
+
+    def displaced(*arguments, **options):
+        trace = move(*arguments, **options)
+        turning = np.gradient(trace.ticks["angular_velocity"], axis=0) * bench.robot.servo_hz
+        trace.ticks["acceleration"] += np.cross(turning, [0.1, -0.05, 0.08])
+        for name in ("acceleration", "angular_velocity"):
+            trace.ticks[name] = np.roll(trace.ticks[name], 10, axis=0)
+        return trace
+
+    bench.move = displaced
+    findings = wiring(bench, reference)
+    assert_right(bench, findings)
+    assert aided(findings) == 0 and bench.person.asked == []
+    assert findings.details["imu_lag_s"] == pytest.approx(0.02, abs=0.003)
+    assert sum("e-stop" in text for text in bench.person.told) == 1
+    assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) < 10
+
+
+@slow
+def test_linkages_ratios_and_lost_turns_give_no_wrong_answer():
+    belt = LinkageEntry(joints=("FL_thigh", "FL_knee"), matrix=((1, 0), (1, 1)))
+    changes = {"RR_knee": {"ratio": 1.5}, "RL_knee": {"drive_ranges": RangesEntry(turn_rad=0.7)}}
+    bench, reference = hang(with_joints(quadruped(linkages={"belt": belt}), changes), 2)
+    for motor in bench.simulator.world.motors:
+        wake(motor)
+    findings = wiring(bench, reference)
+    assert_right(bench, findings)
+    assert aided(findings) == 0
+
+
+@slow
+def test_an_imu_that_faces_backwards_is_noticed():
+    assert_fails(wiring(*hang(quadruped(), turn=("z", 180))), "off by 180°")
+
+
+def test_an_imu_on_its_side_is_noticed_before_anything_moves():
+    bench, reference = hang(quadruped(), turn=("x", 90))
+    assert_fails(wiring(bench, reference), "imu.mount_rpy_deg")
+    assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) == 0
+
+
+@slow
+@pytest.mark.parametrize("fault", ["blocked", "dead"])
+def test_a_motor_that_cannot_move_is_named(fault):
+    bench, reference = hang(quadruped())
+    motor = bench.simulator.world.motors[0]
+    if fault == "dead":
+        motor.strength = 1e-6
+    else:
+        bench.simulator.plant.model.dof_frictionloss[motor.dof] = 1000
+    assert_fails(wiring(bench, reference), f"Drive front_left/{motor.drive.can_id} hardly moved")
+
+
+@slow
+@pytest.mark.parametrize("fault", ["clamped", "other model"])
+def test_a_robot_that_does_not_react_as_its_model_is_left_to_the_operator(fault, tmp_path):
+    other = tmp_path / "other.xml"
+    other.write_text(quadruped().model_path.read_text().replace('axis="1 0 0"', 'axis="0 0 1"'))
+    bench, reference = hang(quadruped(), **({"model": str(other)} if fault == "other model" else {}))
+    if fault == "clamped":
+        bench.simulator.plant.model.dof_armature[:6] = 50
+    bench.person.choose = lambda *_: None
+    findings = wiring(bench, reference)
+    assert_fails(findings, "Nobody could tell")
+    assert "does not react as its model" in findings.notes[0]
+
+
+def test_on_a_fixed_base_every_motor_is_asked_about():
+    bench, reference = hang(arm())
+    findings = wiring(bench, reference)
+    assert_right(bench, findings)
+    assert aided(findings) == len(bench.robot.joints)
+
+
+def test_nothing_moves_without_the_operators_word():
+    bench, reference = hang(arm())
+    bench.person.confirm = lambda _: False
+    assert_fails(wiring(bench, reference), "Nothing was moved")
+    assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) == 0
+
+
+def test_a_reference_of_other_drives_is_refused():
+    with pytest.raises(Refused, match="calibrate rough"):
+        wiring(hang(arm())[0], Reference(pose_rad={}, motors_rad={}))
+
+
+@pytest.mark.parametrize(
+    ("joint", "sign", "words"),
+    [
+        (0, 1, "FL_hip turns anticlockwise, seen from the robot's front"),
+        (1, 1, "FL_thigh turns anticlockwise, seen from the robot's left"),
+        (2, -1, "FL_knee turns clockwise, seen from the robot's left, and so swings forward"),
+    ],
+)
+def test_a_motion_is_put_in_the_words_of_a_bystander(joint, sign, words):
+    robot = quadruped()
+    body = Body(robot, default_pose(robot))
+    assert words in describe(body, np.array([0, 0.5, -0.5] * 4), joint, sign, False)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_motor_may_be_on_the_weakest_and_lightest_joint(seed):
+    random, robot = np.random.default_rng(seed), quadruped(servo_hz=100.0 * (seed + 1))
+    changes = {
+        name: {
+            "drive": str(random.choice(["mit/AK10-9", "mit/AK70-10"])),
+            "ratio": random.uniform(0.5, 4),
+            "max_torque_nm": random.uniform(2, 12),
+            "inertia_kg_m2": random.uniform(0.002, 0.1),
+        }
+        for name in robot.joints
+    }
+    robot = with_joints(robot, changes)
+    limits = Limits(robot, Body(robot, default_pose(robot)))
+    for sent in limits.view(np.zeros(12)).joints.values():
+        for entry in robot.joints.values():
+            torque_nm = sent.max_torque_nm / sent.ranges.torque_nm * entry.ranges.torque_nm * entry.ratio
+            assert torque_nm <= entry.max_torque_nm / 2 + 1e-9
+    for entry in robot.joints.values():
+        inertia = entry.inertia_kg_m2 / entry.ratio**2
+        assert is_stable(inertia, 1 / robot.servo_hz, (0, 0), (limits.kp.max(), limits.kd.max()))
