@@ -98,6 +98,13 @@ class Evidence:
         residuals, variances, _ = self._residuals(layout)
         return np.array((abs(residuals) ** 2 / variances)[:, :BALANCE, :-1].mean(axis=(0, 1)))
 
+    def burdens(self, layout: Layout) -> Floats:
+        """For each motor, the least inertia that it felt, over the most that its joint could put up."""
+        gears, reactions = self.geometry.ratios, self.reactions
+        felt = abs(reactions.loads / reactions.own)[:, layout.motors] * gears**2 * self._shares
+        locked = np.einsum("pjj->pj", self._laws(self.geometry.outputs(layout))[0][:, BALANCE:, 6:])
+        return np.array((felt / locked).min(axis=0)[np.argsort(layout.motors)])
+
     def locate_imu(self, layout: Layout) -> None:
         """An accelerometer away from the origin also feels the body's turning."""
         residuals, variances, laws = self._residuals(layout)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spinal.calibration.bench import Bench
 from spinal.calibration.person import Interrupted
@@ -23,6 +24,7 @@ from spinal.runtime.robot_file import Robot
 
 MOST_JOINTS, MOST_ROUNDS = 64, 3
 SETTLE_S = 3.0
+FOLLOWS, MOST_BURDEN = 0.25, 4.0  # a motor that makes less of its wiggle, and not for its load, is blocked
 SLOWEST_IMU_HZ, MOST_TILT_DEG = 50.0, 35.0
 OF_THE_DRIVE = ("bus", "id", "reply_id", "identity")
 REDO_IMU = "run `spinal calibrate imu`, then this step again"
@@ -95,9 +97,7 @@ class _Step:
             self._bench.person.tell(f"Wiggling each motor in two poses, round {number + 1}.")
             poses += explore(self._bench, self._limits, directions)
             reactions, lag_s = reactions_of(poses)
-            wiggle_rad = np.array([self._limits.wiggle_rad(each.hz) for each in poses])
-            if stuck := self._addresses[~reactions.stirred(wiggle_rad)].tolist():
-                raise Interrupted(f"Drive {', '.join(stuck)} {STUCK}")
+            self._require_free(~reactions.stirred)
             jury = Jury(
                 self._geometry(reactions.angles), reactions, self._limits.torque_shares, self._possible, yaws
             )
@@ -112,10 +112,18 @@ class _Step:
                 self.notes.append(MISFIT)
                 return None, None
             _require_facing_front(verdict)
+            burdened = jury.searches[0].evidence.burdens(verdict.layout) > MOST_BURDEN
+            self._require_free(
+                burdened & (reactions.swing_rad < FOLLOWS * self._limits.wiggle_rad(poses[0].hz))
+            )
             if (verdict.margins >= SURE).all():
                 break
             directions, yaws = _apart(verdict, number), list(jury.searches)
         return jury, verdict
+
+    def _require_free(self, stuck: NDArray[np.bool_]) -> None:
+        if stuck.any():
+            raise Interrupted(f"Drive {', '.join(self._addresses[stuck])} {STUCK}")
 
     def _conclude(self, geometry: Geometry, jury: Jury | None, first: Verdict) -> Findings:
         interview, verdict = Interview(self._bench, self._limits, geometry, self._possible), first

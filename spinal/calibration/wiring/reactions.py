@@ -13,7 +13,7 @@ from spinal.runtime.recording.format import Rows
 
 Phasors = NDArray[np.complex128]
 BETWEEN_HARMONICS = 1.5  # of the wiggle's frequency: only noise is there
-CLEAR_OF_NOISE, FOLLOWS, INERTIAL = 10.0, 0.15, 0.3
+CLEAR_OF_NOISE = 10.0
 LAGS_S = np.arange(-0.015, 0.12, 0.0005)  # of the IMU behind the encoders
 
 
@@ -45,13 +45,14 @@ class Reactions:
         """Too high for a heavy joint, which also feeds its neighbours' damping."""
         return np.array(abs(self.loads.imag).min(axis=0))
 
-    def stirred(self, wiggle_rad: Floats) -> NDArray[np.bool_]:
-        """Whether each motor was free in any pose: it followed its wiggle, or only inertia held it back."""
-        follows = abs(self.own) > FOLLOWS * wiggle_rad * self.rad_s[:, None] ** 2
-        heavy = self.loads.real > INERTIAL * abs(self.loads)
-        return np.array(
-            ((follows | heavy) & (abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:])).any(axis=0)
-        )
+    @property
+    def stirred(self) -> NDArray[np.bool_]:
+        """Whether each motor moved at all."""
+        return np.array((abs(self.own) > CLEAR_OF_NOISE * self.noise[:, 6:]).any(axis=0))
+
+    @property
+    def swing_rad(self) -> Floats:
+        return np.array((abs(self.own) / self.rad_s[:, None] ** 2).max(axis=0))
 
     @property
     def up(self) -> Floats:
