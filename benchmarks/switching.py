@@ -69,7 +69,7 @@ def switches(folder, count=100):
     }
 
 
-def loads(folder, count=20):
+def loads(folder, count=200):
     """`walk-delta` is the slower to load: it needs the robot's model, for the state estimator."""
     times_s = []
 
@@ -95,7 +95,7 @@ def loads(folder, count=20):
 
 def slow_network(folder, seconds=10):
     """`walk`, with a loop that takes about half of its period."""
-    slow = networks.looping(QUADRUPED / "walk.onnx", folder / "slow.onnx", 4000)
+    slow = networks.looping(QUADRUPED / "walk.onnx", folder / "slow.onnx", 14_000)
     with _walking(folder / "slow.mcap", slow) as link:
         without = _counted(link, lambda: link.wait(seconds))
         link.switch("slow")

@@ -105,6 +105,7 @@ def test_a_guarded_arm_switches_only_while_it_is_disabled():
         assert link.state == "running" and link.servo.link.policy == 1
 
 
+@pytest.mark.slow
 def test_a_bad_file_is_refused_and_changes_nothing(folder, swaying, monkeypatch):
     monkeypatch.setattr(loader, "MAX_CPU_S", 0.3)
     (folder / "cut.onnx").write_bytes(swaying.read_bytes()[:200])
@@ -152,6 +153,7 @@ def test_a_load_replaces_any_but_the_active_policy_up_to_a_limit(folder, swaying
         assert (list(link.policies), link.state) == (["other", "third"], "running")
 
 
+@pytest.mark.slow
 def test_switches_loads_and_stops_make_one_recording(folder, tmp_path):
     with connect(folder, loadable=True, record=tmp_path / "run.mcap") as link:
         for _ in range(2):
