@@ -64,7 +64,11 @@ class Course:
         self.outcomes: list[Outcome] = []
         truth = bench.simulator.wiring if bench.simulator else bench.robot
         self._as_filed = bench.simulator is not None and truth is bench.robot
-        subject = digest([inputs.zeros(truth), inputs.imu(truth)]) if truth is not bench.robot else ""
+        subject = (
+            digest([inputs.zeros(truth), inputs.imu(truth)])
+            if truth is not bench.robot and not bench.is_real
+            else ""
+        )
         progress = load_progress(document.path)
         track = progress.hardware if bench.is_real else progress.simulation
         self._track = track if track.subject == subject else Track(subject=subject)

@@ -52,7 +52,7 @@ def imu(bench: Bench) -> Findings:
     else:
         level = hold(LEVEL, (0, 0, 0), None)
         poses = [level, hold(NOSE_DOWN, (0, 1, 0), level), hold(LEFT_DOWN, (-1, 0, 0), level)]
-        findings = _mounting(*poses)
+        findings = mounting(*poses)
     bench.person.let_go("That is read. Put the robot back, upright.")
     rates = np.array([pose.rate_rad_s for pose in poses])
     if (spread := np.ptp(rates, axis=0).max()) > SAME_BIAS_RAD_S or abs(rates).max() > LARGEST_BIAS_RAD_S:
@@ -67,7 +67,7 @@ def imu(bench: Bench) -> Findings:
     return findings
 
 
-def _mounting(level: Still, nose_down: Still, left_down: Still) -> Findings:
+def mounting(level: Still, nose_down: Still, left_down: Still) -> Findings:
     # The side that is lowered points away from up.
     forward, left = (_unit(level.up * (each.up @ level.up) - each.up) for each in (nose_down, left_down))
     checked = np.cross(left, level.up)

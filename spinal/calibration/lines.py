@@ -58,8 +58,9 @@ class _Wires:
     def __init__(self, simulator: "Simulator") -> None:
         from spinal.sim_harness import mechanics, wire  # MuJoCo is slow to import
 
-        self._wire, self._world, self._buses = wire, simulator.world, list(simulator.buses)
-        mechanics.measure(simulator.world)
+        self._wire, self._measure = wire, mechanics.measure
+        self._world, self._buses = simulator.world, list(simulator.buses)
+        self._seen = b""
         self.wait()  # answers to an earlier connection
 
     def send(self, bus: str, frame: Frame) -> None:
@@ -69,6 +70,9 @@ class _Wires:
     def wait(self) -> list[tuple[str, Frame]]:
         course = self._world.course
         course.now_ns += round(STEP_S * SECOND)
+        if self._seen != (pose := self._world.physics.qpos.tobytes()):
+            self._measure(self._world)
+            self._seen = pose
         self._wire.carry(self._world, course.now_ns)
         passed, course.passed = as_array(self._world.passed)[: course.passed], 0
         replies = passed["frame"][passed["origin"] != 0]

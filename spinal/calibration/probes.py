@@ -152,9 +152,11 @@ def _candidates(family: Family, robot: Robot, bus: str, census: Census) -> Itera
     any_one = {"bus": bus, "drive": drive, "id": family.ids[0], "continuous": True, **slight}
     blank = sighting_of(next(iter(filed.values()), None) or JointEntry.model_validate(any_one)).drive
     for number in SETTABLE_IDS.get(family.name, family.ids):
+        if number in taken:  # a Damiao drive answers MIT's frames too
+            continue
         if number in filed:
             yield sighting_of(filed[number])
-        elif number not in taken:
+        else:
             fill(other := blank.copy(), can_id=number, reply_id=family.default_reply_id(number))
             yield Sighting(family, other)
 

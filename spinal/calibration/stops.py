@@ -10,12 +10,14 @@ import numpy as np
 
 from spinal.calibration.bench import Bench, Trace
 from spinal.calibration.motion import Motion, Step
+from spinal.calibration.person import Interrupted
 from spinal.calibration.reference import nearest_zero, raw_zeros
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.views import with_joints
 from spinal.common.records import Floats
 from spinal.policies.user_terms import TermInputs
 from spinal.runtime.linkage_layout import joint_entries, linked_names
+from spinal.runtime.preflight import NEAR_TURNS
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import TargetLimits
 
@@ -27,6 +29,8 @@ DOUBT_RAD = 0.15  # the most that a rough zero may be off, and so how far past i
 PRESS_SHARE, GRAVITY_TIMES = 0.08, 1.5  # of the joint's torque, for one press; of the model's gravity
 PRESSES = 4  # the torque limit leaves room for this many, above gravity
 STALLED = 0.4  # of the target's advance, below which a joint has met something
+WHEEL_KP = 1e-3  # a policy must have some
+STILL_RAD, SWING_S, TRIES = 0.15, 1.0, 4
 BLOCKED_RAD = 0.25  # behind the target while travelling
 SAME_SPAN_RAD, SOFTEST_RAD = 0.015, 0.015
 TRAVEL, CREEP, LIGHT, FIRM, BLOCKED, MARKS = range(6)  # the second stop's marks are `MARKS` higher
@@ -42,10 +46,7 @@ def zero_from_stops(bench: Bench, reference: Reference, joints: Sequence[str] = 
     robot, findings = bench.robot, Findings(details={"stops_rad": {}})
     planner, view = Planner(robot), _roughly_zeroed(robot, reference)
     bench.person.let_go("Hang the robot up, with room for every limb to go through its whole range.")
-    bench.allow(
-        f"Each joint in turn will go to both ends of its range_rad and up to {DOUBT_RAD} rad further, and "
-        "press lightly on its hard stop. Go on only if there are stops there, and cables allow it."
-    )
+    _allow(bench, view)
     for index, (name, entry) in enumerate(robot.joints.items()):
         if joints and name not in joints:
             continue
@@ -55,7 +56,7 @@ def zero_from_stops(bench: Bench, reference: Reference, joints: Sequence[str] = 
         try:
             if name in linked_names(robot):
                 raise _Doubt("its motor is in a linkage, whose stops depend on the other joints")
-            hanging = bench.read(0.1, view)["position"].mean(axis=0, dtype=float)
+            hanging = _settled(bench, view)
             if (sweep := planner.plan(hanging, index)) is None:
                 raise _Doubt("in the model, links meet before it reaches its stops")
             bench.person.tell(f"{name} moves.")
@@ -72,6 +73,37 @@ def zero_from_stops(bench: Bench, reference: Reference, joints: Sequence[str] = 
 def _roughly_zeroed(robot: Robot, reference: Reference) -> Robot:
     """Zeros are on the turn that each drive is on now, so that angles are right even before arming."""
     return with_joints(robot, {name: {"zero_rad": rad} for name, rad in raw_zeros(robot, reference).items()})
+
+
+def _hanging_pose(bench: Bench, view: Robot) -> tuple[Floats, bool]:
+    """The middle of any swing, and whether that is slight enough for arming to tell each motor's turn."""
+    angles = bench.read(SWING_S, view)["position"].astype(float)
+    allowed = [min(STILL_RAD, NEAR_TURNS * entry.turn_rad / 2) for entry in view.joints.values()]
+    return angles.mean(axis=0), bool((np.ptp(angles, axis=0) < allowed).all())
+
+
+def _allow(bench: Bench, view: Robot) -> Floats:
+    for _ in range(TRIES):
+        hanging, still = _hanging_pose(bench, view)
+        if still:
+            break
+        steady = dict(zip(view.joints, hanging.tolist(), strict=True))
+        bench.person.pose("Steady the limbs where they hang, and take your hands away.", steady)
+    else:
+        raise Interrupted("The robot keeps swinging")
+    bench.allow(
+        f"Each joint in turn will go to both ends of its range_rad and up to {DOUBT_RAD} rad further, and "
+        "press lightly on its hard stop. Go on only if there are stops there, and cables allow it."
+    )
+    return hanging
+
+
+def _settled(bench: Bench, view: Robot) -> Floats:
+    for _ in range(TRIES):
+        hanging, still = _hanging_pose(bench, view)
+        if still:
+            return hanging
+    return _allow(bench, view)
 
 
 def _offset(ends: tuple[float, float], *stated: tuple[float, ...] | None) -> float:
@@ -108,7 +140,9 @@ def _touch_stops(
     changes[name]["range_rad"] = (span[0] - DOUBT_RAD / 2, span[1] + DOUBT_RAD / 2)
     script = _Script(index, span, press_rad, hanging, sweep.pose_rad)
     longest_s = 30 + 4 * (span[1] - span[0]) / TRAVEL_RAD_S
-    motion = Motion(script.play, hanging, kp, kd, np.minimum(needed_nm, most_nm), longest_s, RATE_HZ)
+    motion = Motion(
+        script.play, hanging, np.maximum(kp, WHEEL_KP), kd, np.minimum(needed_nm, most_nm), longest_s, RATE_HZ
+    )
     trace = bench.move(with_joints(view, changes), motion, at_rest=True)
     return _contact(trace, index, -1, press_rad), _contact(trace, index, 1, press_rad)
 

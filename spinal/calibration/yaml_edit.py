@@ -29,6 +29,10 @@ class _Node:
     def is_block(self) -> bool:
         return isinstance(self.event, events.CollectionStartEvent) and not self.event.flow_style
 
+    @property
+    def is_empty(self) -> bool:
+        return isinstance(self.event, events.ScalarEvent) and not (self.event.value or self.event.style)
+
     def pair(self, key: object) -> tuple["_Node", "_Node"] | None:
         pairs = zip(self.children[::2], self.children[1::2], strict=True)
         return next((pair for pair in pairs if getattr(pair[0].event, "value", None) == str(key)), None)
@@ -74,6 +78,9 @@ def _outline(text: str) -> _Node:
             opened[-1].children.append(node := _Node(event, event.end_mark.index))
             if isinstance(event, events.CollectionStartEvent):
                 opened.append(node)
+            elif node.is_empty and (siblings := opened[-1].children[:-1]):  # its own marks lie further on
+                colon = _COLON.match(text, siblings[-1].end)
+                node.end = colon.end() if colon and not event.anchor else node.end
             elif getattr(event, "style", None) in ("|", ">"):
                 node.end = len(text[: node.end].rstrip())
     return opened[0].children[0]
@@ -94,7 +101,7 @@ def _edit(text: str, node: _Node, wanted: Any, keys: Keys) -> tuple[int, int, in
     if keys[1:] and isinstance(value.event, events.MappingStartEvent):
         return _edit(text, value, wanted, keys[1:])
     start, lead = value.start, ""
-    if (value.is_block or value.start == value.end) and (colon := _COLON.match(text, name.end)):
+    if (value.is_block or value.is_empty) and (colon := _COLON.match(text, name.end)):
         start, lead = colon.end(), " "
     if value.event.anchor and not isinstance(value.event, events.AliasEvent):
         lead += f"&{value.event.anchor} "

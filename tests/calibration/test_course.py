@@ -1,0 +1,117 @@
+"""What `spinal calibrate` runs, writes and remembers."""
+
+import json
+
+import pytest
+
+from spinal import Refused, Simulation, calibrate, load_robot
+from spinal.calibration.bench import Bench
+from spinal.calibration.course import Course
+from spinal.calibration.document import Document
+from spinal.calibration.pose_file import read_pose
+from spinal.calibration.progress import progress_path
+from spinal.calibration.zero import Zeroing
+from spinal.runtime.compatibility import guesses
+from tests.calibration.workshop import bench_of, joints, robot_of
+from tests.processes import spinal
+from tests.turntable import write_robot
+
+TRUTH = robot_of(joints(wrist={"zero_rad": 0.7}))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return write_robot(tmp_path / "robot.yaml", **joints(wrist={"guessed": ["zero_rad"]}))
+
+
+def rehearse(step, path, truth=TRUTH, **options):
+    return calibrate(step, path, Simulation(wiring=truth), echo=lambda _: None, **options)
+
+
+class RealBench(Bench):
+    is_real = True
+
+
+def on_hardware(step, path, accept=True):
+    """The simulator stands in for a real robot, whose wiring its owner has confirmed."""
+
+    simulated = bench_of(load_robot(path), TRUTH)
+    bench = RealBench(simulated.robot, simulated.person, simulated.sim)
+    course = Course(Document(path), bench, lambda: accept, lambda _: None, Zeroing())
+    course.is_met = lambda name: name == "wiring" or Course.is_met(course, name)
+    course.follow(step)
+    return course
+
+
+def test_a_step_runs_what_it_needs_once_and_a_rehearsal_leaves_guesses(path):
+    assert [each.step for each in rehearse("zero", path, yes=True).steps] == ["scan", "zero"]
+    robot = load_robot(path)
+    assert robot.joints["wrist"].zero_rad == pytest.approx(0.7, abs=0.005)
+    assert "run `spinal calibrate zero`" in guesses(robot)[0] and "wrist" in guesses(robot)[0]
+    assert [each.step for each in rehearse("rough", path, yes=True).steps] == ["rough"]
+    assert set(calibrate("status", path, echo=lambda _: None).standing.values()) == {"open"}
+    assert rehearse("status", path, robot_of()).standing["scan"] == "open"  # another simulated robot
+
+
+def test_without_yes_or_a_terminal_changes_are_shown_and_nothing_is_written(path):
+    before, said = path.read_bytes(), []
+    result = calibrate("zero", path, Simulation(wiring=TRUTH), echo=said.append)
+    assert result.ok and any("joints.wrist  zero_rad: -0.2 -> " in line for line in said)
+    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
+
+
+def test_hardware_confirms_and_a_step_is_undone_when_its_inputs_change(path):
+    assert on_hardware("zero", path).standing()["zero"] == "done"
+    assert guesses(load_robot(path)) == []
+    path.write_text(path.read_text().replace("sign: 1", "sign: -1"))
+    standing = calibrate("status", path, echo=lambda _: None).standing
+    assert (standing["scan"], standing["rough"], standing["zero"]) == ("done", "done", "changed")
+
+
+def test_declined_changes_are_neither_written_nor_remembered(path):
+    before = path.read_bytes()
+    on_hardware("zero", path, accept=False)
+    assert path.read_bytes() == before
+    assert calibrate("status", path, echo=lambda _: None).standing["zero"] == "open"
+
+
+def test_a_rehearsal_never_overwrites_a_real_calibration(path):
+    on_hardware("zero", path)
+    with pytest.raises(Refused, match="rehearse on a copy"):
+        rehearse("zero", path, yes=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "message"),
+    [
+        ("zeor", {}, "did you mean 'zero'"),
+        ("zero", {"pose": {"wirst": 0}}, "did you mean 'wrist'"),
+        ("zero", {"pose": {"wrist": 45}}, "give radians"),
+        ("zero", {"pose": {"wrist": float("nan")}}, "finite"),
+        ("imu", {"stops": True}, "--stops"),
+        ("zero", {"joints": ["knee"]}, "no joint 'knee'"),
+        ("zero", {"yes": True}, "needs a person at a terminal"),
+    ],
+)
+def test_bad_input_is_refused_before_any_device_is_opened(path, step, options, message):
+    with pytest.raises(Refused, match=message):
+        calibrate(step, path, **options)
+
+
+def test_a_damaged_progress_file_is_named(path):
+    progress_path(path).write_text("format: 2")
+    with pytest.raises(Refused, match=r"(?s)robot\.calibration\.yaml.*delete it"):
+        rehearse("scan", path)
+
+
+def test_a_pose_comes_from_files_and_pairs(tmp_path):
+    (file := tmp_path / "jig.yaml").write_bytes(b"\xef\xbb\xbfwrist: 1e-1\r\nelbow: 1\r\n")
+    assert read_pose([str(file), "elbow = -0.5"]) == {"wrist": 0.1, "elbow": -0.5}
+
+
+@pytest.mark.slow
+def test_the_command_prints_one_object_and_repairs_the_file(path):
+    truth = write_robot(path.with_name("true.yaml"), imu={"mount_rpy_deg": [0, 20, -90]})
+    ended = spinal("calibrate", "imu", path, "--sim", "--wiring", truth, "--yes", "--json")
+    assert ended.returncode == 0 and json.loads(ended.stdout)["written"] and "nose down" in ended.stderr
+    assert load_robot(path).imu.mount_rpy_deg == pytest.approx([0, 20, -90], abs=1)
