@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 RATE_HZ, TRAVEL_RAD_S, CREEP_RAD_S, DWELL_S, SHORTEST_S = 50.0, 0.8, 0.2, 0.3, 0.6
 DOUBT_RAD = 0.15  # the most that a rough zero may be off, and so how far past its range a joint may go
-PRESS_SHARE, GRAVITY_TIMES = 0.08, 1.5  # of the joint's torque, for one press; of the model's gravity
+PRESS_SHARE, GRAVITY_TIMES = 0.05, 1.5  # of the joint's torque, for one press; of the model's gravity
 PRESSES = 4  # the torque limit leaves room for this many, above gravity
 STALLED = 0.4  # of the target's advance, below which a joint has met something
 WHEEL_KP = 1e-3  # a policy must have some
 STILL_RAD, SWING_S, TRIES = 0.15, 1.0, 4
-BLOCKED_RAD = 0.25  # behind the target while travelling
+BLOCKED_RAD = 0.15  # behind the target while travelling
 SAME_SPAN_RAD, SOFTEST_RAD = 0.015, 0.015
 TRAVEL, CREEP, LIGHT, FIRM, BLOCKED, MARKS = range(6)  # the second stop's marks are `MARKS` higher
 
@@ -78,7 +78,10 @@ def _roughly_zeroed(robot: Robot, reference: Reference) -> Robot:
 def _hanging_pose(bench: Bench, view: Robot) -> tuple[Floats, bool]:
     """The middle of any swing, and whether that is slight enough for arming to tell each motor's turn."""
     angles = bench.read(SWING_S, view)["position"].astype(float)
-    allowed = [min(STILL_RAD, NEAR_TURNS * entry.turn_rad / 2) for entry in view.joints.values()]
+    allowed = [
+        math.inf if entry.continuous else min(STILL_RAD, NEAR_TURNS * entry.turn_rad / 2)
+        for entry in view.joints.values()
+    ]
     return angles.mean(axis=0), bool((np.ptp(angles, axis=0) < allowed).all())
 
 
@@ -138,7 +141,7 @@ def _touch_stops(
         for each, angle in zip(view.joints, hanging, strict=True)
     }
     changes[name]["range_rad"] = (span[0] - DOUBT_RAD / 2, span[1] + DOUBT_RAD / 2)
-    script = _Script(index, span, press_rad, hanging, sweep.pose_rad)
+    script = _Script(index, span, press_rad, sweep.gravity_nm[index] / kp[index], hanging, sweep.pose_rad)
     longest_s = 30 + 4 * (span[1] - span[0]) / TRAVEL_RAD_S
     motion = Motion(
         script.play, hanging, np.maximum(kp, WHEEL_KP), kd, np.minimum(needed_nm, most_nm), longest_s, RATE_HZ
@@ -152,6 +155,7 @@ class _Script:
     index: int
     span: tuple[float, float]
     press_rad: float  # that the target advances for one press
+    sag_rad: float  # under gravity, at most
     hanging: Floats
     pose: Floats
 
@@ -173,7 +177,7 @@ class _Script:
         seconds = max(SHORTEST_S, abs(goal - start).max() / TRAVEL_RAD_S)
         for phase in np.linspace(0, math.pi, round(seconds * RATE_HZ)):
             self._target = start + (goal - start) * (1 - math.cos(phase)) / 2
-            if heed and abs(self._target - self._angles)[self.index] > BLOCKED_RAD + 2 * self.press_rad:
+            if heed and abs(self._target - self._angles)[self.index] > BLOCKED_RAD + self.sag_rad:
                 yield self._target, BLOCKED
                 return False
             yield self._target, TRAVEL

@@ -12,7 +12,8 @@ from spinal.runtime.linkage_layout import linked_names
 from spinal.runtime.model import base_body, compile_model, read_model, require_joints
 from spinal.runtime.robot_file import Robot
 
-CLEARANCE_M, STRIDE_RAD = 0.005, 0.08
+CLEARANCES_M = (0.03, 0.005)  # the wider if it can be had, since zeros are still rough
+LEAN_M, STRIDE_RAD = 0.01, 0.08
 ASIDE_RAD = (0.4, -0.4, 0.8, -0.8, 1.5, -1.5)  # that one other joint may be moved to make room
 INSIDE_RAD = 0.15  # held joints keep this far from their stops
 
@@ -28,7 +29,7 @@ class Planner:
         spec = read_model(robot.model_path)
         for geom in spec.geoms:  # training often turns self-collision off, but real links still meet
             if geom.contype or geom.conaffinity:
-                geom.contype, geom.conaffinity, geom.margin = 1, 1, CLEARANCE_M / 2
+                geom.contype, geom.conaffinity, geom.margin = 1, 1, CLEARANCES_M[0]
         self._model = model = compile_model(spec, robot.model_path)
         require_joints(model, robot)
         self._data, hinges = mujoco.MjData(model), [model.joint(name) for name in robot.joints]
@@ -48,28 +49,45 @@ class Planner:
 
     def plan(self, hanging: Floats, index: int) -> Sweep | None:
         """None if every pose that was tried lets links meet."""
-        start = self.inside(hanging)
-        touching = self._touching(hanging) | self._touching(start)  # such as hulls that overlap at a joint
-        for pose in self._poses(start, index):
-            ends = [np.where(np.arange(len(pose)) == index, end, pose) for end in (self._low, self._high)]
-            way = [*_between(*ends), *_between(start, pose)]
-            if all(self._touching(each) <= touching for each in way):
-                return Sweep(pose, np.max([self._gravity(each) for each in way], axis=0))
+        starts = [self.inside(np.zeros(len(hanging))), self.inside(hanging)]
+        neutral, at_first = self._gaps(starts[0]), self._gaps(hanging)
+        overlapping = {
+            pair for pair, gap in neutral.items() if max(gap, at_first.get(pair, 1.0)) < 0
+        }  # hulls
+        # Limp legs may lean on each other, and by rough zeros they then seem to overlap.
+        leaning_m = min([0.0, *(gap for pair, gap in at_first.items() if pair not in overlapping)]) - LEAN_M
+
+        def is_clear(way: Floats, least_m: float) -> bool:
+            return all(
+                pair in overlapping or gap >= (min(0.0, least_m) if pair in neutral else least_m)
+                for each in way
+                for pair, gap in self._gaps(each).items()
+            )
+
+        for clearance_m in CLEARANCES_M:
+            for pose in self._poses(starts, index):
+                ends = [np.where(np.arange(len(pose)) == index, end, pose) for end in (self._low, self._high)]
+                sweep, way = _between(*ends), _between(hanging, pose)
+                if is_clear(sweep, clearance_m) and is_clear(way, leaning_m):
+                    return Sweep(pose, np.max([self._gravity(each) for each in (*sweep, *way)], axis=0))
         return None
 
-    def _poses(self, start: Floats, index: int) -> Iterator[Floats]:
-        yield start
-        for aside_rad, other in itertools.product(ASIDE_RAD, self._movable):
+    def _poses(self, starts: list[Floats], index: int) -> Iterator[Floats]:
+        yield from starts
+        for aside_rad, start, other in itertools.product(ASIDE_RAD, starts, self._movable):
             if other != index:
                 yield self.inside(start + aside_rad * (np.arange(len(start)) == other))
 
-    def _touching(self, pose: Floats) -> set[tuple[int, ...]]:
+    def _gaps(self, pose: Floats) -> dict[tuple[int, ...], float]:
+        """Between each two bodies that are near each other."""
         model, data = self._model, self._data
         data.qpos[self._qpos] = pose
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
-        bodies = np.sort(model.geom_bodyid[data.contact.geom], axis=1)
-        return set(map(tuple, bodies[self._counts[bodies].all(axis=1)].tolist()))
+        pairs, gaps = np.sort(model.geom_bodyid[data.contact.geom], axis=1), data.contact.dist
+        kept = self._counts[pairs].all(axis=1) & (gaps < CLEARANCES_M[0])
+        widest_first = sorted(zip(gaps[kept].tolist(), map(tuple, pairs[kept].tolist()), strict=True))[::-1]
+        return {pair: gap for gap, pair in widest_first}
 
     def _gravity(self, pose: Floats) -> Floats:
         model, data, forces = self._model, self._data, np.zeros(self._model.nv)

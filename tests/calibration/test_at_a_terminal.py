@@ -11,9 +11,10 @@ import pytest
 from spinal import load_robot
 from spinal.calibration.terminal import was_stop_typed
 from tests.processes import PATIENT, Process
-from tests.turntable import write_robot
+from tests.turntable import MODEL, write_robot
 
 ENABLE = "FFFFFFFFFFFFFFFC"
+GEARED = 'damping="0.1" frictionloss="0.1"'  # so that limp joints keep still
 REST = {"wrist": {"rest_rad": -0.5}, "shoulder": {"rest_rad": 0.1}, "elbow": {"rest_rad": 1.0}}
 
 
@@ -36,7 +37,8 @@ def test_a_space_between_two_motions_is_not_lost(terminal):
 @pytest.mark.live
 def test_only_a_fresh_yes_moves_the_robot_and_space_stops_it(tmp_path, terminal):
     (keyboard, line), frames = terminal, tmp_path / "frames.log"
-    true = write_robot(tmp_path / "true.yaml", safety=PATIENT, servo_hz=250, joints=REST)
+    (model := tmp_path / "geared.xml").write_text(MODEL.read_text().replace('damping="0.02"', GEARED))
+    true = write_robot(tmp_path / "true.yaml", model=str(model), safety=PATIENT, servo_hz=250, joints=REST)
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory())  # a socket's path has to be short
         sim = stack.enter_context(Process("sim", true, "--rope", 1, "--folder", folder, "--frames", frames))
@@ -49,7 +51,7 @@ def test_only_a_fresh_yes_moves_the_robot_and_space_stops_it(tmp_path, terminal)
             for prompt in (*prompts, "Hang the robot up"):
                 run.expect(prompt).expect("Enter")
                 os.write(keyboard, b"\n" + ahead)
-            return run.expect("[y/N]")
+            return run.expect("[y/N]", 30)
 
         run = start("Put the joints", "That is read", ahead=b"y\n")
         time.sleep(1)
