@@ -8,6 +8,7 @@ from typing import Any
 from spinal.api.connection import Simulation
 from spinal.calibration.course import Course, Outcome
 from spinal.calibration.document import Document
+from spinal.calibration.person import Interrupted
 from spinal.calibration.pose_file import checked_pose
 from spinal.calibration.setting import open_bench
 from spinal.calibration.steps import STEPS
@@ -75,7 +76,10 @@ def calibrate(
         raise Refused(f"`{step}` needs a person at a terminal; use one, or rehearse with --sim")
 
     def accept() -> bool:
-        return yes or terminal.confirm(f"Write these changes to {robot}?")
+        try:
+            return yes or terminal.confirm(f"Write these changes to {robot}?")
+        except Interrupted:
+            return False
 
     may_write = step != "status" and (yes or terminal.keys is not None)
     bench = open_bench(document.robot, sim and replace(sim, rope=1.0), echo)

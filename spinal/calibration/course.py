@@ -87,14 +87,17 @@ class Course:
         robot, state = self.bench.robot, self.standing().get(name, "open")
         if state == "done" or self._as_filed:
             return True
-        if name not in STEPS or not STEPS[name].fields or self.bench.sim or state == "changed":
+        fields = set(STEPS[name].fields if name in STEPS else ("bus", "id", "sign"))
+        if not fields or self.bench.sim or state == "changed":
             return False
         entries = [*robot.joints.values(), *filter(None, [robot.imu])]
-        return not any(set(each.guessed) & set(STEPS[name].fields) for each in entries)
+        return not any(set(each.guessed) & fields for each in entries)
 
     def require(self, *names: str) -> None:
         for name in names:
             if not self.is_met(name):
+                if name not in STEPS:
+                    raise Refused(f"{self._document.path}: confirm each joint's bus, id and sign first")
                 self._take(name)
         self.bench.allowed = False
 
