@@ -26,6 +26,7 @@ def found(findings, bus="left"):
     return [(each["family"], each["id"]) for each in findings.details["buses"][bus]["drives"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filed", DRIVES)
 @pytest.mark.parametrize("true", DRIVES)
 def test_no_drive_is_changed_or_mistaken_whatever_family_the_file_expects(filed, true):
