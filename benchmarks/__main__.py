@@ -7,7 +7,18 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import estimator, families, linkages, loop, service, stops, validation, walking
+from benchmarks import (
+    estimator,
+    families,
+    linkages,
+    loop,
+    scaling,
+    service,
+    stops,
+    switching,
+    validation,
+    walking,
+)
 from benchmarks import report as reports
 from benchmarks.timing import speedup
 from spinal.common.files import write_atomically
@@ -35,6 +46,13 @@ BENCHMARKS = {
     "validation_fragile": validation.fragile_run,
     "validation_scaling": validation.scaling,
     "validation_spoiled": validation.spoiled,
+    "switching": switching.switches,
+    "loading": switching.loads,
+    "slow_network": switching.slow_network,
+    "joints": scaling.joints,
+    "networks": scaling.networks,
+    "recordings": scaling.recordings,
+    "sweeps": scaling.sweeps,
     "soak": walking.soak,
 }
 NAMES = list(BENCHMARKS)
