@@ -84,10 +84,10 @@ class Course:
 
     def is_met(self, name: str) -> bool:
         """Whether later steps may rely on what this one finds."""
-        robot, state = self.bench.robot, self.standing().get(name, "open")
+        robot, state = self.bench.robot, self.standing()[name]
         if state == "done" or self._as_filed:
             return True
-        fields = set(STEPS[name].fields if name in STEPS else ("bus", "id", "sign"))
+        fields = set(STEPS[name].fields)
         if not fields or self.bench.sim or state == "changed":
             return False
         entries = [*robot.joints.values(), *filter(None, [robot.imu])]
@@ -96,8 +96,6 @@ class Course:
     def require(self, *names: str) -> None:
         for name in names:
             if not self.is_met(name):
-                if name not in STEPS:
-                    raise Refused(f"{self._document.path}: confirm each joint's bus, id and sign first")
                 self._take(name)
         self.bench.allowed = False
 
@@ -129,7 +127,7 @@ class Course:
             pass
 
     def _is_past_rough(self) -> bool:
-        return self.standing().get("wiring") == "done"
+        return self.standing()["wiring"] == "done"
 
     def _take(self, name: str) -> None:
         step = STEPS[name]
