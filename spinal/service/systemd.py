@@ -30,6 +30,7 @@ WatchdogSignal=SIGTERM
 TimeoutStartSec=120
 TimeoutStopSec=30
 LimitRTPRIO=49
+LimitNICE=-10
 LimitMEMLOCK=infinity
 # An uploaded file that takes too much memory costs only the process that tries it.
 OOMPolicy=continue

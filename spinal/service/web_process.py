@@ -10,7 +10,7 @@ import os
 import select
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -30,6 +30,7 @@ BEAT_S = 0.1
 HANG_NS = 2 * SECOND
 START_NS = 60 * SECOND
 RESPAWN_NS = 500 * MILLISECOND
+NICE = -10  # ahead of other programs; with real-time priority, a flood could starve the computer
 KEEP_ALIVE_S = 600
 SWITCH_INTERVAL_S = 0.0005  # how long the loop waits for a thread that reads the disk
 
@@ -65,6 +66,9 @@ class Gate:
 
     async def _serve(self, app: ASGIApp, link: Link) -> None:
         sys.setswitchinterval(SWITCH_INTERVAL_S)
+        with suppress(PermissionError):  # its threads and children do not inherit this
+            os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, 0, NICE)
         link.open()
         async with asyncio.TaskGroup() as tasks:
             doors = [tasks.create_task(each) for each in admissions(app, self._doors)]
