@@ -27,7 +27,7 @@ RestartSec=2
 # Fed only while the servo ticks. Every process gets the signal, and SIGABRT would end the servo as it damps.
 WatchdogSec=10
 WatchdogSignal=SIGTERM
-TimeoutStartSec=120
+TimeoutStartSec=600
 TimeoutStopSec=30
 LimitRTPRIO=49
 LimitNICE=-10
