@@ -1,0 +1,265 @@
+"""The dashboard in a real browser, on a live simulation."""
+
+import contextlib
+import json
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from xml.sax.saxutils import quoteattr
+
+import numpy as np
+import pytest
+
+import spinal
+from benchmarks import fixtures
+from spinal.api.demo import DEMOS
+from spinal.common.files import read_yaml, yaml_text
+from tests.browser import browser  # noqa: F401
+from tests.processes import BRISK, PATIENT
+from tests.report.recordings import HOSTILE
+from tests.service.dashboard_rig import Network, Operator, serving
+
+pytestmark = [pytest.mark.slow, pytest.mark.live]
+QUADRUPED = DEMOS["quadruped"]
+PHONE = {"width": 390, "height": 750}
+HIDE = """hidden => {
+  Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
+}"""
+
+
+def still(status):
+    return not any(status.command)
+
+
+def moving(status):
+    return status.command[0] > 0
+
+
+def changed(robot, path, **changes):
+    own = {"safety": PATIENT | BRISK | {"ramp_s": 0.5}, "recording": {"folder": "recordings"}}
+    path.write_text(yaml_text(read_yaml(robot) | own | changes))
+    return path
+
+
+@pytest.fixture(scope="class")
+def quadruped(tmp_path_factory):
+    folder, model = tmp_path_factory.mktemp("dashboard"), str(QUADRUPED.folder / "quadruped.xml")
+    robot = changed(QUADRUPED.robot, folder / "robot.yaml", model=model, servo_hz=500)
+    with serving(folder, robot, *map(QUADRUPED.policy, QUADRUPED.policies)) as service:
+        yield service
+
+
+@pytest.fixture
+def visit(browser):  # noqa: F811
+    """Fails the test on any problem in the page, and leaves the robot idle."""
+    with contextlib.ExitStack() as stack:
+
+        def go(service, stack=stack):
+            stack.callback(rest, service)
+            network = stack.enter_context(contextlib.closing(Network(service.port)))
+            context = stack.enter_context(browser.new_context(viewport=PHONE, has_touch=True))
+            operators.append(Operator(context.new_page(), service, network))
+            return operators[-1]
+
+        def rest(service):
+            service.stop()
+            if service.wait_while("arming", "ready", "running", "stopping", "damping").state == "stopped":
+                service.reset()
+            assert service.wait_for("idle")
+
+        operators = []
+        yield go
+        assert [each for operator in operators for each in operator.problems] == []
+
+
+class TestQuadruped:
+    def test_only_a_held_button_arms_and_only_what_applies_is_enabled(self, visit, quadruped):
+        operator = visit(quadruped)
+        tab = operator.tab
+        assert operator.enabled() == ["Take control"]
+        tab.click("#take")
+        tab.click("#arm", delay=300), tab.keyboard.press("Enter")
+        tab.mouse.down(), tab.mouse.move(5, 5), tab.wait_for_timeout(1200), tab.mouse.up()
+        assert operator.enabled() == ["Hold to arm"] and not any('"arm"' in each for each in operator.sent)
+        operator.hold("#arm")
+        operator.sees("ready")
+        assert operator.enabled() == ["Start", "Stop"]
+        tab.focus("#start"), tab.keyboard.press("Space")
+        operator.sees("stopped")
+        assert quadruped.status().stop_cause == "estop" and not any(
+            '"start"' in each for each in operator.sent
+        )
+        assert operator.enabled() == ["Reset"] and "e-stop was pressed" in tab.inner_text("#cause")
+        tab.click("#reset")
+        operator.sees("idle")
+
+    def test_two_thumbs_walk_and_turn_it_and_letting_go_in_any_way_is_zero(self, visit, quadruped):
+        operator = visit(quadruped)
+        tab = operator.tab
+        operator.run()
+        fingers, (x, y), (u, v) = tab.context.new_cdp_session(tab), *map(operator.middle, ("#walk", "#turn"))
+
+        def touch(kind, *points):
+            points = [{"id": number, "x": x, "y": y} for number, (x, y) in enumerate(points)]
+            fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+        touch("touchStart", (x, y), (u, v)), touch("touchMove", (x, y - 90), (u - 20, v))
+        top = quadruped.status().command_ranges[0][1]
+        status = operator.until(lambda now: now.command[0] == pytest.approx(top) and now.command[2] > 0)
+        assert status.command[1] == 0
+        tab.wait_for_timeout(2000), touch("touchEnd")
+        operator.until(still)
+        assert json.loads([each for each in operator.sent if "velocity" in each][-1])["velocity"] == [0, 0, 0]
+        for let_go in (
+            partial(tab.keyboard.up, "w"),
+            partial(tab.evaluate, "dispatchEvent(new Event('blur'))"),
+            partial(tab.evaluate, HIDE, True),
+        ):
+            tab.keyboard.down("w"), operator.until(moving)
+            let_go(), operator.until(still)
+            tab.keyboard.up("w")
+        operator.until(lambda now: now.commander is None and now.state == "running")
+        tab.evaluate(HIDE, False), tab.click("#recordings summary")
+        with tab.expect_download() as download:
+            tab.locator("#files button").first.click()
+        truth = spinal.load_recording(download.value.path()).truth
+        assert np.ptp(truth["position"][:, 0]) > 0.5
+
+    def test_the_estop_acts_as_it_is_pressed_though_the_stream_and_all_else_hang(self, visit, quadruped):
+        operator = visit(quadruped)
+        tab = operator.tab
+        operator.run()
+        operator.network.holds = b"GET /api/"
+        tab.evaluate("""() => {
+          WebSocket.prototype.send = () => {};
+          for (let each = 0; each < 8; each++) fetch(`api/recordings/${each}`);
+        }""")
+        tab.wait_for_selector("[data-link=lost]")
+        tab.mouse.wheel(0, 2000), tab.mouse.move(*operator.middle("#estop")), tab.mouse.down()
+        operator.until(lambda now: now.stop_cause == "estop")
+        tab.get_by_text("E-stop acknowledged").wait_for()
+
+    @pytest.mark.parametrize("stalls", [{"up", "down"}, {"up"}], ids=["both ways", "towards the robot"])
+    def test_a_stalled_link_is_shown_and_its_return_resumes_nothing(self, visit, quadruped, stalls):
+        operator = visit(quadruped)
+        tab = operator.tab
+        operator.run()
+        tab.keyboard.down("w"), operator.until(moving)
+        operator.network.stalls = stalls
+        tab.get_by_text("Connection lost").wait_for()
+        assert "grayscale" in tab.eval_on_selector("#joint-card", "card => getComputedStyle(card).filter")
+        assert operator.enabled() == ["Stop"]
+        operator.until(still)
+        operator.sent.clear()
+        operator.network.stalls = set()
+        operator.sees("running")
+        tab.wait_for_selector("#take:enabled")
+        assert {json.loads(each)["action"] for each in operator.sent} <= {"release"}
+        tab.click("#take"), tab.wait_for_selector("#release")
+        tab.keyboard.down("w"), tab.wait_for_timeout(200)  # it repeats, as it was never let go
+        assert still(quadruped.status()) and not any("velocity" in each for each in operator.sent)
+
+    def test_an_estop_that_is_not_heard_says_so_until_it_is(self, visit, quadruped):
+        operator = visit(quadruped)
+        operator.network.holds, operator.network.stalls = b"POST /api/estop", {"up"}
+        operator.tab.wait_for_selector("[data-link=lost]")
+        operator.tab.keyboard.press("Space")
+        operator.tab.get_by_text("NOT ACKNOWLEDGED").wait_for()
+        assert quadruped.status().stop_cause is None
+        operator.network.stalls = set()
+        operator.tab.get_by_text("E-stop acknowledged").wait_for()
+        operator.until(lambda now: now.stop_cause == "estop")
+
+    def test_a_policy_is_picked_and_uploaded_while_running_and_a_bad_one_is_named(self, visit, quadruped):
+        operator = visit(quadruped)
+        tab = operator.tab
+        operator.run()
+        tab.get_by_role("radio", name="walk-delta").click()
+        tab.get_by_role("radio", name="walk-delta", checked=True).wait_for()
+        for name, content in (
+            ("bad.onnx", b"no network"),
+            ("new walk (2).onnx", QUADRUPED.policy().read_bytes()),
+        ):
+            with tab.expect_file_chooser() as chooser:
+                tab.click("#upload")
+            chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
+            tab.locator(
+                "#toast", has_text="bad.onnx was refused" if "bad" in name else "is loaded"
+            ).wait_for()
+        assert "422" in operator.problems.pop()
+        status = quadruped.status()
+        assert (status.state, status.policy) == ("running", "walk-delta")
+        assert status.policies == ["walk", "walk-delta", "new_walk_2_"]
+
+    def test_another_origins_page_can_do_nothing(self, visit, quadruped, tmp_path):
+        operator = visit(quadruped)
+        with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+            other = operator.tab.context.new_page()
+            other.goto(f"http://127.0.0.1:{server.server_port}/")
+            server.shutdown()
+        attempts = """async ([url, token]) => {
+          const load = (tag) => new Promise((done) => document.body.append(Object.assign(document.createElement(tag),
+            { src: tag === "iframe" ? url : `${url}/assets/dom.js`, onload: () => done(true), onerror: () => done(false) })));
+          const stream = new WebSocket(`${url.replace("http", "ws")}/api/stream`, ["spinal", `token.${token}`]);
+          const opened = new Promise((done) => (stream.onopen = stream.onerror = ({ type }) => done(type === "open")));
+          const post = (options) => fetch(`${url}/api/estop`, { method: "POST", credentials: "include", ...options });
+          await Promise.allSettled([load("iframe"), post({ mode: "no-cors" }), post({ headers: { Authorization: `Bearer ${token}` } })]);
+          const read = fetch(`${url}/api/dashboard/robot`, { credentials: "include" }).then(() => true, () => false);
+          return Promise.all([opened, read, load("script")]);
+        }"""  # noqa: E501
+        assert other.evaluate(attempts, [operator.network.url, quadruped.token]) == [False] * 3
+        assert other.frames[1].url.startswith("chrome-error:")
+        assert quadruped.status().stop_cause is None
+
+    def test_the_estop_is_in_view_at_any_size_and_mujoco_stays_out_of_its_process(self, visit, quadruped):
+        tab = visit(quadruped).tab
+        tab.wait_for_selector("#scene-note", state="hidden")
+        for width, height in ((320, 520), (667, 330), (800, 1100), (1440, 900)):
+            tab.set_viewport_size({"width": width, "height": height})
+            tab.evaluate("scrollTo(0, 1e5)")
+            box = tab.locator("#estop").bounding_box()
+            assert (
+                0 <= box["y"] < 20
+                and box["height"] > 50
+                and 0 < box["x"] < width - box["width"] < width - 120
+            )
+            assert tab.evaluate("document.documentElement.scrollWidth") == width
+        count = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+          .filter((red, at, all) => at % 4 === 0 && all[at + 2] - red > 70).length"""
+        tab.wait_for_timeout(300)
+        assert tab.eval_on_selector("#scene", count) > 3000  # the blue trunk
+        maps = quadruped.process.find_family().family["spinal-api"].memory_maps()
+        assert not [each.path for each in maps if "mujoco" in each.path]
+
+
+def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmations(
+    visit, tmp_path, monkeypatch
+):
+    plain, names = fixtures.joint_names(120), [HOSTILE, "__proto__", "7", *fixtures.joint_names(117)]
+    robot, model = fixtures.make_robot(tmp_path, 120, 10, {}).path, tmp_path / "model.xml"
+    first, *arms = model.read_text().split("<joint name=")
+    arms = [
+        quoteattr(new) + arm.removeprefix(f'"{old}"')
+        for old, new, arm in zip(plain, names, arms, strict=True)
+    ]
+    model.write_text("<joint name=".join([first, *arms]))
+    joints = dict(zip(names, read_yaml(robot)["joints"].values(), strict=True))
+    changed(robot, robot, name=HOSTILE, joints=joints, servo_hz=100, needs_support=True)
+    monkeypatch.setattr(fixtures, "joint_names", lambda _: names)
+    policy = fixtures.make_policy(tmp_path, 120, hidden=(8,)).path.rename(tmp_path / "<img src=x>.onnx")
+    with serving(tmp_path, robot, policy) as service, contextlib.ExitStack() as stack:
+        operator = visit(service, stack)
+        tab = operator.tab
+        assert tab.locator("#joints [data-part=name]").all_text_contents() == names
+        assert tab.text_content("#name") == HOSTILE and tab.locator("img, main a").count() == 0
+        assert tab.text_content("#policies") == service.status().policy
+        assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+        operator.network.swaps = {b'"simulated":true': b'"simulated":null'}  # only hardware is asked its pose
+        tab.click("#take"), tab.check("#at-rest")
+        operator.hold("#arm"), tab.click("#start"), operator.sees("running")
+        assert any('"at_rest":true' in each for each in operator.sent) and not tab.is_checked("#at-rest")
+        tab.click("#stop")
+        operator.hold("#support")
+        operator.sees("idle")
