@@ -2,19 +2,27 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
 FLAGS = "gpu quic background-networking component-update sync"
+PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("SPINAL_REQUIRE_SHARED") else pytest.skip)("needs chromium")
+@contextmanager
+def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=program, args=[f"--disable-{each}" for each in FLAGS.split()]
+            executable_path=PROGRAM, args=[f"--disable-{each}" for each in FLAGS.split()]
         )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not PROGRAM:
+        (pytest.fail if os.environ.get("SPINAL_REQUIRE_SHARED") else pytest.skip)("needs chromium")
+    with chromium() as launched:
+        yield launched

@@ -58,7 +58,7 @@ def test_a_fixed_base_with_a_mesh_comes_whole_from_the_other_process(tmp_path):
 
 
 def test_a_robot_of_many_parts_is_drawn_with_fewer_sides(tmp_path):
-    balls = "".join(f'<geom size="0.1" pos="{index} 0 0"/>' for index in range(120))
+    balls = "".join(f'<geom type="sphere" size="0.1" pos="{index} 0 0"/>' for index in range(120))
     shapes = trace(robot_with(tmp_path, XML.replace('<joint name="elbow"', f'{balls}<joint name="elbow"')))
     assert len(shapes["solids"]) > 120 and sum(len(each["faces"]) for each in shapes["solids"]) <= MAX_FACES
 

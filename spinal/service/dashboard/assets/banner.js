@@ -34,10 +34,13 @@ export function showStatus(status) {
   write(byId("name"), status.robot);
   say(byId("simulated"), status.simulated ? "Simulated" : null);
   write(byId("state"), capital(state));
-  const reason = status.awaits_support ? "Support the robot, then confirm" : cause && `Cause: ${inWords(cause)}`;
+  const reason = status.awaits_support ? "Support it, then confirm" : cause && `Cause: ${inWords(cause)}`;
   write(byId("detail"), reason ?? DETAILS[state] ?? `Policy: ${status.policy ?? "active"}`);
   if (!byId("lost").hidden) byId("lost").hidden = true;
   say(byId("cause"), status.stop_message);
+  // The service recovers from some faults by itself, and the operator must still learn of them.
+  const earlier = ["waiting", "idle"].includes(state) && !cause && status.last_stop;
+  say(byId("earlier"), earlier && earlier.cause !== "estop" ? `Last stop: ${earlier.message}` : null);
   const lines = [...(status.waiting_for ? [`Waiting for ${status.waiting_for}`] : []), ...status.warnings];
   list(byId("warnings"), lines.slice(0, MAX_WARNINGS), warning);
   list(byId("other-warnings"), lines.slice(MAX_WARNINGS), warning);

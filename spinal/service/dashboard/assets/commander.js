@@ -15,6 +15,8 @@ export class Commander {
   lease = null;
   ranges = null;
   #former = null;
+  #taking = null;
+  #awake = null;
   #shares = [0, 0, 0];
 
   constructor(link, changed) {
@@ -27,13 +29,17 @@ export class Commander {
   }
 
   async take() {
-    this.lease ??= (await this.link.ask({ action: "lease", holder: HOLDER })).lease;
+    if (this.lease) return;
+    this.#taking ??= this.link.ask({ action: "lease", holder: HOLDER }).finally(() => (this.#taking = null));
+    this.lease = (await this.#taking).lease;
+    this.#awake ??= navigator.wakeLock?.request().catch(() => null); // a dark screen has no e-stop
     document.hidden ? this.release() : this.changed();
   }
 
   release() {
     this.#former = this.lease ?? this.#former;
-    this.lease = null;
+    this.#awake?.then((lock) => lock?.release());
+    this.lease = this.#awake = null;
     this.#shares = [0, 0, 0];
     this.#pulse();
     this.changed();

@@ -19,8 +19,8 @@ export class Figures {
     const plot = (options) => new Plot(byId("plots"), options);
     this.command = plot({ title: "Command", unit: "", names: ["vx", "vy", "yaw"], least: 1, axis: "signed" });
     this.tilt = plot({ title: "Attitude", unit: "°", names: ["roll", "pitch"], least: 10, axis: "signed", digits: 1 });
-    this.motion = plot({ title: "", unit: "rad", names: ["measured", "target"], least: 0.2, axis: "free" });
-    this.torque = plot({ title: "Torque", unit: "% of limit", names: ["this joint", "highest"], least: 50, digits: 0 });
+    this.motion = plot({ title: "", unit: "rad", names: ["now", "target"], least: 0.2, axis: "free" });
+    this.torque = plot({ title: "Torque", unit: "% of limit", names: ["joint", "max"], least: 50, digits: 0 });
     this.tick = new Plot(byId("tick-plot"), { title: "Tick", unit: "µs", names: ["mean", "worst"], least: 100, digits: 0 });
     this.cells = ["Rate", "Missed ticks", "Late steps"].map((text) => {
       const { root, name, value } = copy("figure");

@@ -15,9 +15,11 @@ export class Joints {
 
   load(robot) {
     this.robot = robot;
+    write(byId("joint-count"), `Joints (${robot.joints.length})`);
+    const suffix = robot.joints.every((id) => /._joint$/.test(id)) ? /_joint$/ : ""; // it says nothing, and takes room
     this.#rows = robot.joints.map((id) => {
       const row = { ...copy("joint"), id };
-      write(row.name, id);
+      write(row.name, id.replace(suffix, ""));
       row.root.title = `Plot ${id}`;
       row.root.addEventListener("click", () => this.#pick(row));
       return row;

@@ -38,7 +38,7 @@ export class Stage {
     byId("stage").classList.toggle("bare", !shapes.solids);
     this.scene = this.#last = this.#heading = this.#height = null;
     if (!shapes.bodies) return void (this.canvas.width = 0);
-    this.scene = new Scene(this.canvas, shapes, { ...shapes.style });
+    this.scene = new Scene(this.canvas, shapes, { ...shapes.style, zoom: shapes.floating ? 0.86 : shapes.style.zoom });
     this.camera = { azimuth: shapes.floating ? -2.2 : shapes.style.azimuth, elevation: shapes.style.elevation };
     orbit(this.canvas, this.camera, this.redraw);
     this.#dress();
