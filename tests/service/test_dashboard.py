@@ -213,7 +213,7 @@ class TestQuadruped:
         assert other.frames[1].url.startswith("chrome-error:")
         assert quadruped.status().stop_cause is None
 
-    def test_the_estop_is_in_view_at_any_size_and_mujoco_stays_out_of_its_process(self, visit, quadruped):
+    def test_the_estop_is_in_view_at_any_size_and_the_robot_is_drawn(self, visit, quadruped):
         tab = visit(quadruped).tab
         tab.wait_for_selector("#scene-note", state="hidden")
         for width, height in ((320, 520), (667, 330), (800, 1100), (1440, 900)):
@@ -230,8 +230,6 @@ class TestQuadruped:
           .filter((red, at, all) => at % 4 === 0 && all[at + 2] - red > 70).length"""
         tab.wait_for_timeout(300)
         assert tab.eval_on_selector("#scene", count) > 3000  # the blue trunk
-        maps = quadruped.process.find_family().family["spinal-api"].memory_maps()
-        assert not [each.path for each in maps if "mujoco" in each.path]
 
 
 def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmations(

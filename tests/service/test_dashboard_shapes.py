@@ -45,11 +45,17 @@ def test_without_its_meshes_a_robot_is_a_skeleton(tmp_path, model):
     assert "skeleton" in shapes["note"] and len(shapes["solids"]) >= len(JOINTS)
 
 
-def test_a_fixed_base_with_a_mesh_comes_whole_from_the_other_process(tmp_path):
+def test_a_fixed_base_with_a_mesh_comes_whole_and_the_caller_loads_no_mujoco(tmp_path):
     (tmp_path / "arm.obj").write_text(
         "v 0 0 0\nv .3 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
     )
-    shapes = json.loads(shapes_of(robot_with(tmp_path, MESHED, fixed_base=True)))
+    code = (
+        "import sys; from spinal.service.app import make_app; from spinal.service.dashboard import routes; "
+        "from spinal.runtime.robot_file import load_robot; "
+        "print(routes.shapes_of(load_robot(sys.argv[1])).decode()); sys.exit('mujoco' in sys.modules)"
+    )
+    robot = robot_with(tmp_path, MESHED, fixed_base=True)
+    shapes = json.loads(subprocess.check_output([sys.executable, "-c", code, robot.path]))
     assert (
         not shapes["floating"]
         and not shapes["note"]

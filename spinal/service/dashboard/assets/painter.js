@@ -1,5 +1,6 @@
 // Decides when a part of the page is redrawn, so that drawing leaves a phone's processor free for the e-stop.
 const BUSY_SHARE = 0.1; // of the time, for each part
+const LONGEST_MS = 500; // so that one slow frame does not leave an old picture standing
 
 /** Returns a function that asks for a redraw. It comes at most `hz` times a second, and only in view. */
 export function painter(element, hz, paint) {
@@ -11,7 +12,7 @@ export function painter(element, hz, paint) {
     try {
       paint();
     } finally {
-      earliest = began + Math.max(1000 / hz - 10, (performance.now() - began) / BUSY_SHARE);
+      earliest = began + Math.max(1000 / hz - 10, Math.min((performance.now() - began) / BUSY_SHARE, LONGEST_MS));
     }
   }
 
@@ -25,7 +26,7 @@ export function painter(element, hz, paint) {
   new IntersectionObserver((entries) => {
     inView = entries.at(-1).isIntersecting;
     if (due) ask();
-  }).observe(element);
+  }, { rootMargin: "100px" }).observe(element);
   new ResizeObserver(ask).observe(element);
   return ask;
 }

@@ -26,7 +26,7 @@ export class Plot {
       return value;
     });
     parent.append(root);
-    this.redraw = painter(canvas, 8, () => this.#paint());
+    this.redraw = painter(root, 8, () => this.#paint());
     onTheme(() => {
       this.inks = null;
       this.redraw();

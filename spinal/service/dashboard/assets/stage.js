@@ -6,7 +6,7 @@ import { Scene, orbit, plus, pose, rotate, within } from "./scene.js";
 
 const LEVEL = [1, 0, 0, 0];
 const STILL_RAD = 0.003; // less than this moves no pixel
-const FOLLOWING = 0.15; // of the way, in each frame
+const FOLLOWING_MS = 250; // the camera's lag
 const heightsOf = (body, corners) => {
   const up = within(body, [0, 0, 1]);
   return corners.map(([x, y, z]) => body.place[2] + x * up[0] + y * up[1] + z * up[2]);
@@ -16,8 +16,10 @@ export class Stage {
   #seen = null;
   #last = null;
   #path = [0, 0, 0];
-  #heading = null;
-  #height = null;
+  #heading = 0;
+  #height = 0;
+  #catchUp = 1;
+  #paintedAt = -Infinity;
 
   constructor() {
     this.canvas = byId("scene");
@@ -36,7 +38,8 @@ export class Stage {
   #load(shapes) {
     say(byId("scene-note"), shapes.note);
     byId("stage").classList.toggle("bare", !shapes.solids);
-    this.scene = this.#last = this.#heading = this.#height = null;
+    this.scene = this.#last = null;
+    this.#paintedAt = -Infinity;
     if (!shapes.bodies) return void (this.canvas.width = 0);
     this.scene = new Scene(this.canvas, shapes, { ...shapes.style, zoom: shapes.floating ? 0.86 : shapes.style.zoom });
     this.camera = { azimuth: shapes.floating ? -2.2 : shapes.style.azimuth, elevation: shapes.style.elevation };
@@ -62,6 +65,9 @@ export class Stage {
 
   #paint() {
     const { outline } = this.scene, { angles, turn, target } = this.#seen, { floating } = outline;
+    const now = performance.now();
+    this.#catchUp = 1 - Math.exp((this.#paintedAt - now) / FOLLOWING_MS);
+    this.#paintedAt = now;
     const poses = pose(outline, { place: [0, 0, 0], turn: floating ? turn : LEVEL }, angles);
     const aim = floating ? this.#setDown(poses) : outline.centre;
     const camera = { ...this.camera, azimuth: this.camera.azimuth + (floating ? this.#follow(turn) : 0), aim };
@@ -89,13 +95,13 @@ export class Stage {
     this.#path[2] = -low;
     this.#last = { poses: [...poses], heights };
     poses.forEach(({ place, turn }, body) => (poses[body] = { place: plus(place, this.#path), turn }));
-    this.#height += (this.#height === null ? 1 : FOLLOWING) * ((high - low) / 2 - this.#height);
+    this.#height += this.#catchUp * ((high - low) / 2 - this.#height);
     return this.#path.with(2, this.#height);
   }
 
   /** The camera stays behind the robot, so that the sticks and the picture agree. */
   #follow(turn) {
     const [x, y] = rotate(turn, [1, 0, 0]), off = Math.atan2(y, x) - this.#heading;
-    return (this.#heading += (this.#heading === null ? 1 : FOLLOWING) * Math.atan2(Math.sin(off), Math.cos(off)));
+    return (this.#heading += this.#catchUp * Math.atan2(Math.sin(off), Math.cos(off)));
   }
 }
