@@ -19,6 +19,7 @@ from spinal.sim_harness.validation.host_gains import host_gain_notes
 from spinal.sim_harness.validation.job import Job, Shipment
 from spinal.sim_harness.validation.journal import journal
 from spinal.sim_harness.validation.judging import judge
+from spinal.sim_harness.validation.measurements import centred, without_delays
 from spinal.sim_harness.validation.outcome import Outcome
 from spinal.sim_harness.validation.report import report_page
 from spinal.sim_harness.validation.rollout import Rollout
@@ -80,7 +81,7 @@ def validate(
         finish(name for delay_ms in fine_delays(plan, outcomes) for name in plan.names(DELAY, delay_ms))
         if SCENARIO in outputs:  # the commands that reproduce episodes need it as a file
             source = Path(output or "", SCENARIO)
-        validation = conclude(plan, outcomes, partial(job.command, source, folder or Path()))
+        validation = conclude(plan, outcomes, job.robot, partial(job.command, source, folder or Path()))
         if folder:
             validation = replace(validation, report=str(folder / REPORT))
             title = f"Validation of {job.policy.path.name} on {job.robot.name}"
@@ -133,7 +134,7 @@ def _job(
     true_robot = as_robot(wiring or robot)
     task = task_of(true_robot, policy.spec, chosen.commands, source)
     task = replace(task, notes=task.notes + host_gain_notes(robot, policy.spec))
-    plan = Plan(chosen, task, not true_robot.fixed_base)
+    plan = Plan(centred(chosen, true_robot), task, not true_robot.fixed_base)
     return Job(robot, true_robot, policy, plan, truth, tuple(terms) if isinstance(terms, Sequence) else terms)
 
 
@@ -149,7 +150,8 @@ def _inputs(job: Job) -> list[Path]:
 
 def _run(job: Job, name: str, record: Path | str | None = None) -> Outcome:
     episode = job.plan.episode(name)
-    sim = Simulation(True, job.wiring, truth=job.truth, seed=episode.seed, variation=episode.conditions)
+    wiring = without_delays(job.wiring)
+    sim = Simulation(True, wiring, truth=job.truth, seed=episode.seed, variation=episode.conditions)
     with connect(job.robot, job.policy, sim, job.load_terms(), record or False) as connection:
         assert connection.simulator
         rollout = Rollout(connection, connection.wait, connection.simulator, episode)

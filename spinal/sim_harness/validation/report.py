@@ -9,6 +9,7 @@ from spinal.sim_harness import pages
 from spinal.sim_harness.pages import Band, Block, Limit, Marked, Series
 from spinal.sim_harness.validation import wording
 from spinal.sim_harness.validation.episodes import DELAY, NOMINAL, RANDOM, Plan
+from spinal.sim_harness.validation.measurements import QUANTITIES
 from spinal.sim_harness.validation.outcome import KINDS, Outcome, Trace
 from spinal.sim_harness.validation.scenario import VARIABLES, scenario_text
 from spinal.sim_harness.validation.verdict import ADVICE, Outcomes, Sweep, Validation
@@ -27,6 +28,8 @@ def report_page(title: str, plan: Plan, outcomes: Outcomes, validation: Validati
     drawn, limits = validation.randomised, plan.scenario.thresholds
     tiles["randomised success"] = _marked(drawn.rate >= limits.success_rate, f"{drawn.rate:.1%}")
     tiles["delay margin"] = wording.margin(validation)
+    if (delay_ms := validation.measured_delay_ms) is not None:
+        tiles["measured delay"] = _marked(delay_ms <= validation.delay_margin_ms, f"{delay_ms:g} ms")
     return pages.page(
         title,
         pages.verdict("pass" if validation.passed else "fail", headline, *validation.problems),
@@ -34,6 +37,7 @@ def report_page(title: str, plan: Plan, outcomes: Outcomes, validation: Validati
         *map(pages.note, validation.notes),
         pages.section("Scores", *_scores(validation, nominal)),
         pages.section("Delay margin", *_delay(plan, validation)),
+        pages.section("Next training", *_training(validation)) if validation.training_ranges else None,
         pages.section("Randomised", *_randomised(plan, outcomes, validation)),
         pages.section("Sweeps", *_sweeps(plan, validation)) if plan.swept() else None,
         pages.section("Nominal episodes", *_nominal(plan, nominal)),
@@ -77,7 +81,23 @@ def _delay(plan: Plan, validation: Validation) -> Iterator[Block]:
         "The delay holds back every command frame, on top of the time that frames and the tick take. "
         "So it also delays the torque bound, and any PD that runs on the host."
     )
-    yield pages.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY]))
+    marks = []
+    if (delay_ms := validation.measured_delay_ms) is not None:
+        yield pages.text(f"The robot's measured delay is {wording.measured_delay(validation, delay_ms)}.")
+        marks.append(Limit(delay_ms, "measured", "x", "plain"))
+    yield pages.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY], *marks))
+
+
+def _training(validation: Validation) -> Iterator[Block]:
+    ranges = validation.training_ranges
+    yield pages.note("Ranges to randomise in: each measurement, widened by its uncertainty and for drift.")
+    header = ["Joint", *(QUANTITIES[key].heading for key in ranges)]
+    yield pages.table(header, [["All", *(wording.span(each.low, each.high) for each in ranges.values())]])
+    rows = [
+        [name, *(wording.span(*each.joints[name]) if name in each.joints else "" for each in ranges.values())]
+        for name in dict.fromkeys(name for each in ranges.values() for name in each.joints)
+    ]
+    yield pages.folded("By joint", pages.table(header, rows))
 
 
 def _sweeps(plan: Plan, validation: Validation) -> Iterator[Block]:
@@ -90,7 +110,7 @@ def _sweeps(plan: Plan, validation: Validation) -> Iterator[Block]:
     )
 
 
-def _sweep_plots(plan: Plan, variable: str, sweep: Sweep) -> Iterator[Block]:
+def _sweep_plots(plan: Plan, variable: str, sweep: Sweep, *marks: Limit) -> Iterator[Block]:
     values, limits = np.array([point.value for point in sweep.points]), plan.scenario.thresholds
     failed = np.array([point.survived < point.episodes for point in sweep.points])
     span = getattr(plan.scenario.randomised, variable)
@@ -109,7 +129,7 @@ def _sweep_plots(plan: Plan, variable: str, sweep: Sweep) -> Iterator[Block]:
             ],
             _label(variable),
             unit,
-            limits=[Limit(limit, "limit")] if limit else [],
+            limits=[Limit(limit, "limit"), *marks] if limit else marks,
             bands=[Band(*span)] if span and span[0] < span[1] else [],
             x_range=(values[0] - margin, values[-1] + margin),
             y_range=(0, 1.1 * top),

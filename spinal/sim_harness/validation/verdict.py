@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.validation.episodes import DELAY, FINE_MS, NOMINAL, RANDOM, Plan
 from spinal.sim_harness.validation.judging import worst_of_each
+from spinal.sim_harness.validation.measurements import TrainingRange, longest_delay_ms, training_ranges
 from spinal.sim_harness.validation.outcome import KINDS, Measure, Outcome
 
 Outcomes = Mapping[str, Outcome]
@@ -77,6 +79,8 @@ class Validation:
     failures: list[Failure]
     notes: list[str]
     report: str | None = None
+    measured_delay_ms: float | None = None  # the longest in the robot file
+    training_ranges: dict[str, TrainingRange] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         advised = [asdict(finding) | {"advice": ADVICE[finding.name]} for finding in self.findings]
@@ -98,7 +102,7 @@ def fine_delays(plan: Plan, outcomes: Outcomes) -> list[int]:
     return []
 
 
-def conclude(plan: Plan, outcomes: Outcomes, reproduce: Callable[[str], str]) -> Validation:
+def conclude(plan: Plan, outcomes: Outcomes, robot: Robot, reproduce: Callable[[str], str]) -> Validation:
     swept = {DELAY: sorted([*plan.coarse_delays(), *fine_delays(plan, outcomes)]), **plan.swept()}
     names = [*plan.names(NOMINAL), *plan.names(RANDOM)]
     names += [
@@ -132,6 +136,8 @@ def conclude(plan: Plan, outcomes: Outcomes, reproduce: Callable[[str], str]) ->
             if (cause := outcomes[name].failure)
         ],
         notes=list(plan.task.notes),
+        measured_delay_ms=longest_delay_ms(robot),
+        training_ranges=training_ranges(robot),
     )
     problems = list(_problems(plan, validation, nominal))
     return replace(validation, passed=not problems, problems=problems)
@@ -181,3 +187,8 @@ def _problems(plan: Plan, validation: Validation, nominal: Sequence[Outcome]) ->
         yield f"{drawn.rate:.1%} of the randomised episodes succeeded, below {limits.success_rate:.1%}"
     if validation.delay_margin_ms < limits.delay_margin_ms:
         yield f"the delay margin is {validation.delay_margin_ms:g} ms, below {limits.delay_margin_ms:g} ms"
+    if (measured_ms := validation.measured_delay_ms or 0.0) > validation.delay_margin_ms:
+        found = validation.sweeps[DELAY].breaks_above is not None
+        advice = "train with more delay, or shorten it" if found else "raise delay_search.up_to_ms"
+        margin = f"the margin of {validation.delay_margin_ms:g} ms"
+        yield f"the measured delay of {measured_ms:g} ms exceeds {margin}; {advice}"

@@ -22,6 +22,15 @@ def margin(validation: Validation) -> str:
     return f"{validation.delay_margin_ms:g} ms{'' if first_failure else ' or more'}"
 
 
+def measured_delay(validation: Validation, delay_ms: float) -> str:
+    spare_ms = validation.delay_margin_ms - delay_ms
+    return f"{delay_ms:g} ms, {abs(spare_ms):.3g} ms {'within' if spare_ms >= 0 else 'beyond'} the margin"
+
+
+def span(low: float, high: float) -> str:
+    return f"{low:g} to {high:g}"
+
+
 def breaks(variable: str, sweep: Sweep) -> str:
     unit = f" {VARIABLES[variable].unit}".rstrip()
     if not any(point.survived == point.episodes for point in sweep.points):
