@@ -8,6 +8,7 @@ from typing import Any
 from spinal.api.connection import Simulation
 from spinal.calibration.course import Course, Outcome
 from spinal.calibration.document import Document
+from spinal.calibration.identify import Masses
 from spinal.calibration.person import Interrupted
 from spinal.calibration.pose_file import checked_pose
 from spinal.calibration.setting import open_bench
@@ -54,6 +55,8 @@ def calibrate(
     pose: Mapping[str, float] | None = None,
     stops: bool = False,
     joints: Sequence[str] = (),
+    mass_kg: float | None = None,
+    mass_tolerance: float | None = None,
     echo: Callable[[str], None] = say,
 ) -> Calibration:
     """Run one step with those that it needs, or the `next`, or `all` that are left; `status` runs none.
@@ -65,6 +68,9 @@ def calibrate(
         raise Refused(f"unknown step '{step}'; {suggest(step, NAMES)}")
     if stops and step not in ("zero", "all", "next"):
         raise Refused(f"--stops: is a way to find zeros, which `{step}` does not; leave it out")
+    masses = Masses(mass_kg) if mass_tolerance is None else Masses(mass_kg, mass_tolerance)
+    if masses != Masses() and step not in ("identify", "all", "next"):
+        raise Refused(f"--mass-kg and --mass-tolerance: go with the step `identify`, not `{step}`")
     document, terminal = Document(Path(robot)), TerminalPerson()
     if joints and step != "zero":
         raise Refused(f"--joint: goes with the step `zero`, not `{step}`; leave it out")
@@ -83,7 +89,7 @@ def calibrate(
 
     may_write = step != "status" and (yes or terminal.keys is not None)
     bench = open_bench(document.robot, sim and replace(sim, rope=1.0), echo)
-    course = Course(document, bench, accept if may_write else None, echo, zeroing)
+    course = Course(document, bench, accept if may_write else None, echo, zeroing, masses)
     if step in TOURS:
         echo(f"{robot}, {'on hardware' if bench.is_real else 'in simulation'}:")
         for name, state in course.standing().items():

@@ -9,6 +9,7 @@ from typing import Any
 from spinal.calibration import inputs
 from spinal.calibration.bench import Bench
 from spinal.calibration.document import Change, Document, changes_for, plain
+from spinal.calibration.identify import Masses
 from spinal.calibration.person import Interrupted
 from spinal.calibration.progress import Done, Track, digest, load_progress, save_track
 from spinal.calibration.reference import carried_over
@@ -56,10 +57,12 @@ class Course:
         accept: Callable[[], bool] | None,
         echo: Callable[[str], None],
         zeroing: Zeroing,
+        masses: Masses | None = None,
     ) -> None:
         """Without `accept` nothing is written, and each step builds on the changes that were shown."""
         self.bench: Bench = bench
         self.zeroing: Zeroing = zeroing
+        self.masses: Masses | None = masses
         self._document, self._accept, self._echo = document, accept, echo
         self.outcomes: list[Outcome] = []
         truth = bench.simulator.wiring if bench.simulator else bench.robot

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spinal.calibration import inputs
+from spinal.calibration.identify import identify
 from spinal.calibration.imu import imu
 from spinal.calibration.scan import scan
 from spinal.calibration.step import Findings
@@ -49,5 +50,10 @@ STEPS = {
         "each drive's joint and sign", _wiring, inputs.wiring, ("scan", "imu"), ("bus", "id", "sign")
     ),
     "zero": Step("the fine zero", _zero, inputs.zeros, ("scan",), ("zero_rad",)),
-    # "identify": Step("delay, friction and inertia", lambda c: identify(c.bench), inputs.dynamics, ("wiring", "zero")),  # noqa: E501
+    "identify": Step(
+        "delay, friction and inertia",
+        lambda c: identify(c.bench, c.masses),
+        inputs.dynamics,
+        ("wiring", "zero"),
+    ),
 }

@@ -42,6 +42,15 @@ def calibrate(
     joint: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Zero only this joint. Repeatable.")
     ] = None,
+    mass_kg: Annotated[
+        float | None, typer.Option(metavar="KG", help="For identify: the whole robot's weighed mass.")
+    ] = None,
+    mass_tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="For identify: how far each link's mass may be off. Default: 0.2."
+        ),
+    ] = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="With scan: show joints as you move them by hand.")
     ] = False,
@@ -78,6 +87,8 @@ def calibrate(
         pose=read_pose(pose or []),
         stops=stops,
         joints=joint or (),
+        mass_kg=mass_kg,
+        mass_tolerance=mass_tolerance,
         echo=say if as_json else lambda text: print(text, flush=True),
     )
     if as_json:

@@ -8,10 +8,12 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    SerializerFunctionWrapHandler,
     StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -141,6 +143,10 @@ class Dynamics(Schema):
     damping_nm_s_rad: Annotated[NonNegative, Field(le=1000)] | None = None
     rotor_inertia_kg_m2: Annotated[NonNegative, Field(le=1000)] | None = None
     torque_gain: Annotated[NonNegative, Field(le=10)] | None = None
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_known(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value not in (None, {})}
 
 
 class Measured(Dynamics):

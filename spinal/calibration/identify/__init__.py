@@ -1,0 +1,83 @@
+"""`calibrate identify`: each joint's delay, friction, damping, rotor inertia and torque gain, from chirps."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from spinal.calibration.bench import Bench
+from spinal.calibration.identify.masses import Masses
+from spinal.calibration.step import Findings
+from spinal.calibration.views import with_joints
+from spinal.common.errors import Refused
+
+__all__ = ["Masses", "identify"]
+CHIRPS_S = 90.0
+MAX_JOINTS = 64  # the fit grows with the cube of their number
+SLOWEST_HZ = 100.0
+MODEL_MASS_TIMES = 1.5
+
+
+def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS_S) -> Findings:
+    """The robot hangs by its trunk, or its base is fixed. Its wiring, IMU and zeros must be right."""
+    # MuJoCo and scipy are slow to import.
+    from spinal.calibration.identify import wording
+    from spinal.calibration.identify.analysis import Analysis
+    from spinal.calibration.identify.body import Body
+    from spinal.calibration.identify.excitation import CHIRP, Excitation
+    from spinal.calibration.identify.page import identification_page
+    from spinal.calibration.identify.whereabouts import Whereabouts
+
+    robot, masses = bench.robot, masses or Masses()
+    if len(robot.joints) > MAX_JOINTS:
+        raise Refused(f"{robot.path}: joints: identification takes {MAX_JOINTS}; do a part at a time")
+    if robot.servo_hz < SLOWEST_HZ:
+        raise Refused(f"{robot.path}: servo_hz: identification needs {SLOWEST_HZ:g} or more; add a bus")
+    body = Body(robot)
+    _check_weight(masses, body.masses_kg.sum() if body.floating else None, robot.model)
+    excitation = Excitation(robot, body, seconds)
+    passes, whereabouts = excitation.passes(), Whereabouts(bench, body.home_rad)
+    bench.allow(
+        f"All joints will move at once, up to {excitation.reach_rad:.1f} rad from the model's home pose, "
+        f"twice for about {seconds / len(passes) + 5:.0f} s."
+    )
+    # Each pass ends where it began, which is where the robot comes to rest by itself.
+    moving, traces = with_joints(robot, {name: {"rest_rad": None} for name in robot.joints}), []
+    for each in passes:
+        start_rad = np.clip(whereabouts.now_rad(), excitation.low_rad, excitation.high_rad)
+        traces.append(bench.move(moving, each.motion(start_rad), at_rest=True).marked(CHIRP))
+    analysis = Analysis(robot, body, passes, traces, masses)
+    found = {
+        name: {key: asdict(each) for key, each in own.items()} for name, own in analysis.estimates.items()
+    }
+    return Findings(
+        values={
+            ("joints", name, "measured"): _entry(own) for name, own in found.items() if not analysis.problems
+        },
+        notes=[wording.headline(analysis), *wording.notes(analysis)],
+        problems=analysis.problems,
+        details={"joints": found},
+        page=identification_page(analysis),
+    )
+
+
+def _check_weight(masses: Masses, model_kg: float | None, model: str | None) -> None:
+    if masses.whole_kg and model_kg is None:
+        raise Refused(
+            "--mass-kg: tells nothing of a fixed robot's links; weigh those, and give --mass-tolerance"
+        )
+    if (
+        masses.whole_kg
+        and model_kg
+        and not 1 / MODEL_MASS_TIMES < masses.whole_kg / model_kg < MODEL_MASS_TIMES
+    ):
+        raise Refused(
+            f"--mass-kg: {masses.whole_kg:g} is far from the {model_kg:.3g} kg of {model}; correct one"
+        )
+
+
+def _entry(found: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    known = {key: each for key, each in found.items() if not each["withheld"]}
+    values = {key: float(f"{each['value']:.3g}") for key, each in known.items()}
+    errors = {key: float(f"{each['plus_minus']:.2g}") for key, each in known.items()}
+    return values | {"plus_minus": errors} if known else {}

@@ -1,0 +1,137 @@
+"""The fits against the measurements, as a page."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spinal.calibration.identify import wording
+from spinal.calibration.identify.analysis import DELAY, Analysis, Estimate
+from spinal.calibration.identify.delay import IDEAL_TICKS
+from spinal.calibration.identify.fit import Fit
+from spinal.calibration.identify.signals import COARSE_HZ, FITTED_HZ, TAPER_S, Spectra
+from spinal.common.records import Floats
+from spinal.sim_harness import pages
+from spinal.sim_harness.pages import Block, Limit, Marked, Series
+from spinal.sim_harness.validation.measurements import QUANTITIES
+
+FRICTION_KINDS = ("friction", "damping", "sticking", "turning", "friction_lag", "friction_bend")
+MEASURED, FITTED = "#1f6fd0", "#e07b00"
+SHOWN_S, SPEED_BINS, ROW_PX = 8.0, 40, 18
+
+
+def identification_page(analysis: Analysis) -> str:
+    count, found = len(analysis.names), wording.counts(analysis)
+    status: pages.Status = "fail" if analysis.problems else "pass" if min(found.values()) == count else "warn"
+    headline = f"Measured {sum(found.values())} of {len(found) * count} values"
+    return pages.page(
+        f"Identification of {analysis.robot.name}",
+        pages.verdict(status, "Failed" if analysis.problems else headline, *analysis.problems),
+        pages.figures({label: f"{each} of {count}" for label, each in found.items()}),
+        *map(pages.note, wording.notes(analysis)),
+        pages.section("Values", *_values(analysis)),
+        pages.section("Fits", *_fits(analysis)),
+        pages.section("Link masses", *_masses(analysis, analysis.fit)) if analysis.fit else None,
+    )
+
+
+def _cell(each: Estimate) -> str | Marked:
+    if each.value is None or not each.plus_minus:
+        return Marked("not measured", "warn")
+    places = max(0, 1 - int(np.floor(np.log10(each.plus_minus))))
+    text = f"{each.value:.{places}f} ± {each.plus_minus:.{places}f}"
+    return Marked(f"({text})", "warn") if each.withheld else text
+
+
+def _values(analysis: Analysis) -> Iterator[Block]:
+    yield pages.note(
+        "With 95 % intervals. A value in brackets is not known to 15 %, and is left out of the file."
+    )
+    rows = [[name, *map(_cell, own.values())] for name, own in analysis.estimates.items()]
+    yield pages.table(["Joint", *(each.heading for each in QUANTITIES.values())], rows)
+    plots = []
+    for key, quantity in QUANTITIES.items():
+        estimates = [own[key] for own in analysis.estimates.values()]
+        spans = np.array(
+            [(np.nan,) * 2 if each.withheld else (each.value, each.plus_minus) for each in estimates]
+        )
+        if not np.isnan(spans).all():
+            plots.append(_intervals(quantity.heading, analysis.names, spans[:, 0], spans[:, 1]))
+    yield pages.grid(*plots)
+
+
+def _intervals(title: str, names: list[str], values: Floats, errors: Floats, *limits: Limit) -> Block:
+    rows = np.arange(len(names))
+    ends = np.column_stack([values - errors, values + errors, np.full(len(rows), np.nan)]).ravel()
+    series = [Series("", ends, rows.repeat(3), colour=MEASURED), Series("", values, rows, "points", MEASURED)]
+    return pages.plot(title, series, rows=names, limits=limits, height_px=70 + ROW_PX * len(names))
+
+
+def _fits(analysis: Analysis) -> Iterator[Block]:
+    yield pages.note(
+        f"Torque is as the drive reports it, from {FITTED_HZ[0]:g} to {FITTED_HZ[1]:g} Hz. "
+        "Drag across a plot of it to zoom, and double-click to go back."
+    )
+    curves = _Curves(analysis, analysis.fit) if analysis.fit else None
+    if curves:
+        yield pages.zoom_buttons({f"{SHOWN_S:g} s": None, "The whole first pass": curves.span_s})
+    for joint, name in enumerate(analysis.names):
+        plots, summary = [_echo(analysis, joint)], name
+        if curves and joint in curves.joints:
+            row = curves.joints.index(joint)
+            plots = [curves.torque(row), pages.grid(curves.friction(row), *plots)]
+            summary += f": {curves.unexplained[row]:.1%} of its torque is neither fitted nor noise"
+        yield from [pages.folded(summary, *plots)] if joint else [pages.text(summary), *plots]
+
+
+def _echo(analysis: Analysis, joint: int) -> Block:
+    match, delay_ms = analysis.echoes[joint].match, analysis.estimates[analysis.names[joint]][DELAY].value
+    series = Series("match", (np.arange(len(match)) - IDEAL_TICKS) * analysis.tick_ms, match, "line+points")
+    limits = [] if delay_ms is None else [Limit(delay_ms, f"{delay_ms:.1f} ms", "x", FITTED)]
+    return pages.plot("How well the torque matches the commands", [series], "delay (ms)", limits=limits)
+
+
+class _Curves:
+    """Of the first pass, where it is not tapered."""
+
+    def __init__(self, analysis: Analysis, fit: Fit) -> None:
+        recording, self.joints, self.unexplained = analysis.recordings[0], fit.joints, fit.unexplained()
+        kept = slice(round(TAPER_S * COARSE_HZ), -round(TAPER_S * COARSE_HZ))
+
+        def samples(spectra: Spectra) -> Floats:
+            return recording.samples(spectra.mean(axis=0)[: len(recording.frequency_hz)], COARSE_HZ)[kept]
+
+        self._observed, self._left = samples(fit.equations.observed), samples(fit.residuals())
+        self._friction = samples(fit.term_part(*FRICTION_KINDS))
+        self._speed = recording.angles(0).at(COARSE_HZ, 1)[kept, fit.joints]
+        self._time_s = TAPER_S + np.arange(len(self._left)) / COARSE_HZ
+        self.span_s = float(self._time_s[0]), float(self._time_s[-1])
+
+    def torque(self, row: int) -> Block:
+        observed, left, start_s = self._observed[:, row], self._left[:, row], self.span_s[0]
+        series = [
+            Series("measured", self._time_s, observed, colour=MEASURED),
+            Series("fit", self._time_s, observed - left, "dashed", FITTED),
+            Series("difference", self._time_s, left, colour="plain"),
+        ]
+        return pages.plot(
+            "Torque", series, "time (s)", "N·m", x_range=(start_s, start_s + SHOWN_S), timed=True
+        )
+
+    def friction(self, row: int) -> Block:
+        bins = np.array_split(np.argsort(self._speed[:, row]), SPEED_BINS)
+        speed, fitted, left = (
+            np.array([column[each, row].mean() for each in bins])
+            for column in (self._speed, self._friction, self._left)
+        )
+        series = [
+            Series("measured", speed, fitted + left, "points", MEASURED),
+            Series("fit", speed, fitted, colour=FITTED),
+        ]
+        return pages.plot("Torque that the links and rotor leave", series, "speed (rad/s)", "N·m")
+
+
+def _masses(analysis: Analysis, fit: Fit) -> Iterator[Block]:
+    names, factors = analysis.body.link_names, fit.mass_factors
+    errors = 2 * factors * [fit.sigma({("link", link): 1.0}) for link in range(len(names))]
+    yield pages.note("The fit finds these on the way. They are not written anywhere.")
+    yield _intervals("Mass over the model's", names, factors, errors, Limit(1.0, "", "x", "plain"))
