@@ -36,7 +36,9 @@ def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | No
             (-reach, reach) if low_rad is None or high_rad is None else (low_rad[index], high_rad[index])
         )
         changes[name] = {
-            **dict.fromkeys(("rest_rad", "hold_rad", "identity", "damping_kd")),
+            **dict.fromkeys(("rest_rad", "hold_rad", "identity")),
+            # The default is too much where it acts on the host.
+            "damping_kd": None if entry.ranges.kd else entry.damping_kd and entry.damping_kd / entry.ratio**2,
             "sign": 1,
             "zero_rad": 0.0,
             "ratio": 1.0,
