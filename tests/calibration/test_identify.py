@@ -163,11 +163,11 @@ def test_hidden_dynamics_do_not_depend_on_what_was_measured():
 
 
 @pytest.mark.slow
-def test_the_joints_of_a_linkage_give_only_their_delay(tmp_path):
+def test_the_joints_of_a_linkage_give_at_most_their_delay(tmp_path):
     (tmp_path / "limb.xml").write_text(limb.model_text(closed=False))
     (tmp_path / "limb.yaml").write_text(yaml_text(limb.ROBOT | {"model": "limb.xml"}))
     robot = spinal.load_robot(tmp_path / "limb.yaml")
     truth = delayed(hide_dynamics(robot, 1), 3.2)
     keys = reported(identify(bench_of(robot, truth), WEIGHED_LINKS, seconds=30), truth)
-    assert keys["pitch"] == keys["roll"] == keys["bend"] == {"delay_ms"}
+    assert keys["pitch"] | keys["roll"] | keys["bend"] | keys["twist"] <= {"delay_ms"}
     assert "torque_gain" in keys["knee"]

@@ -167,4 +167,5 @@ class Excitation:
 
 
 def _ease(share: Floats) -> Floats:
-    return (1 - np.cos(np.pi * np.minimum(share, 1.0))) / 2
+    eased: Floats = (1 - np.cos(np.pi * np.minimum(share, 1.0))) / 2
+    return eased

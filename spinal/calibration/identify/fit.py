@@ -50,13 +50,15 @@ class Fit:
 
     @property
     def mass_factors(self) -> Floats:
-        return np.exp(self.values[: self._links])
+        factors: Floats = np.exp(self.values[: self._links])
+        return factors
 
     def _factors(self) -> Floats:
         """Of the loads, by equation and link. No residual changes if all masses and gains grow alike."""
         divisors = np.full(len(self._rows), np.average(self.mass_factors, weights=self._body.masses_kg))
         divisors[self._joint_rows] = np.exp(self.values[self._links + self._joint_rows])
-        return self.mass_factors / divisors[:, None]
+        factors: Floats = self.mass_factors / divisors[:, None]
+        return factors
 
     def link_part(self) -> Spectra:
         part: Spectra = np.einsum("cfel,el->cfe", self.equations.loads, self._factors())

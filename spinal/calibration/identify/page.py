@@ -44,7 +44,7 @@ def _cell(each: Estimate) -> str | Marked:
 
 def _values(analysis: Analysis) -> Iterator[Block]:
     yield pages.note(
-        "With 95 % intervals. A value in brackets is not known to 15 %, and is left out of the file."
+        "With 95 % intervals. A value in brackets is not surely within 15 %, and is left out of the file."
     )
     rows = [[name, *map(_cell, own.values())] for name, own in analysis.estimates.items()]
     yield pages.table(["Joint", *(each.heading for each in QUANTITIES.values())], rows)
@@ -63,7 +63,8 @@ def _intervals(title: str, names: list[str], values: Floats, errors: Floats, *li
     rows = np.arange(len(names))
     ends = np.column_stack([values - errors, values + errors, np.full(len(rows), np.nan)]).ravel()
     series = [Series("", ends, rows.repeat(3), colour=MEASURED), Series("", values, rows, "points", MEASURED)]
-    return pages.plot(title, series, rows=names, limits=limits, height_px=70 + ROW_PX * len(names))
+    span, height_px = (0.0, 1.05 * float(np.nanmax(ends))), 70 + ROW_PX * len(names)
+    return pages.plot(title, series, rows=names, limits=limits, x_range=span, height_px=height_px)
 
 
 def _fits(analysis: Analysis) -> Iterator[Block]:

@@ -38,4 +38,5 @@ class Whereabouts:
         bench.person.let_go(hang)
 
     def now_rad(self) -> Floats:
-        return self._bench.read(SETTLE_S, self._counted)["position"][-10:].mean(axis=0, dtype=float)
+        angles: Floats = self._bench.read(SETTLE_S, self._counted)["position"][-10:].mean(axis=0, dtype=float)
+        return angles
