@@ -62,7 +62,10 @@ class Reactions:
     def per_motor(self) -> Phasors:
         """The IMU's accelerations for a unit of each motor's, had the others kept still."""
         moved = self.accelerations[..., :-1]
-        return np.array(moved[:, :6] @ np.linalg.pinv(moved[:, 6:]))
+        back = moved[:, 6:].conj().transpose(0, 2, 1)
+        # In some poses a motor is pinned against a stop, and its noise must not be blown up.
+        floor = (CLEAR_OF_NOISE * self.noise[:, 6:, None]) ** 2 * np.eye(back.shape[1])
+        return np.array(moved[:, :6] @ back @ np.linalg.inv(moved[:, 6:] @ back + floor))
 
     def turned(self, rotation: Floats) -> "Reactions":
         """Had the IMU been mounted otherwise."""
