@@ -12,6 +12,7 @@ from benchmarks import (
     families,
     linkages,
     loop,
+    plot,
     scaling,
     service,
     stops,
@@ -56,7 +57,8 @@ BENCHMARKS = {
     "soak": walking.soak,
 }
 NAMES = list(BENCHMARKS)
-NEED_CORPUS = set(NAMES[NAMES.index("lockstep") :]) - {"stops", "service"}
+NEED_CORPUS = {"lockstep", "footprint", "report", "estimates", "soak"}
+NEED_CORPUS |= {name for name in NAMES if name.startswith(("estimator", "validation"))}
 BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 
 
@@ -118,6 +120,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; by default those up to stops")
     parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--plot", type=Path, help="draw the loop beside its peers here, as SVG")
     options = parser.parse_args()
     machine = {"processor": platform.machine(), "cores": os.cpu_count(), "realtime": may_be_realtime()}
     results = {"machine": machine, "speedup": {}, "missed": []}
@@ -131,6 +134,8 @@ def main():
             report(name, BENCHMARKS[name](Path(folder)), results)
         if options.json:
             write_atomically(options.json, json.dumps(results, indent=2).encode())
+    if options.plot:
+        write_atomically(options.plot, plot.beside_peers(results).encode())
 
 
 main()

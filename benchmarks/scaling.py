@@ -1,5 +1,7 @@
-"""Each feature on small and large inputs, through the command line and through Python."""
+"""Each feature on small and large inputs, through the command line, Python and the service."""
 
+import contextlib
+import os
 import time
 
 import numpy as np
@@ -9,6 +11,8 @@ from benchmarks.fixtures import make_policy, make_robot
 from benchmarks.timing import command
 from spinal.api.demo import DEMOS
 from spinal.common.files import yaml_text
+from spinal.runtime.recording.folder import folder_of
+from tests.processes import Process
 
 JOINTS = (2, 12, 29, 120)
 NETWORKS = {
@@ -20,20 +24,18 @@ NETWORKS = {
 }
 QUADRUPED = DEMOS["quadruped"]
 LIVE_S = 3
+UNITS = ("s", "seconds"), ("mb", "memory_mb")
 
 
-def _seconds(call, *arguments, **options):
+def _seconds(call, *arguments, digits=3, **options):
     began = time.perf_counter()
     call(*arguments, **options)
-    return round(time.perf_counter() - began, 3)
+    return round(time.perf_counter() - began, digits)
 
 
 def _commands(**lines):
     costs = {name: command(*line)[0] for name, line in lines.items()}
-    return {f"{name}_{unit}": cost[key] for name, cost in costs.items() for unit, key in _UNITS}
-
-
-_UNITS = ("s", "seconds"), ("mb", "memory_mb")
+    return {f"{name}_{unit}": cost[key] for name, cost in costs.items() for unit, key in UNITS}
 
 
 def _live(robot, policy):
@@ -48,6 +50,38 @@ def _live(robot, policy):
         "late_steps": result["late_policy_steps"],
         "stop_cause": result["stop_cause"],
     }
+
+
+@contextlib.contextmanager
+def _serving(robot, policy):
+    """A client of a simulated robot's service, and how long that took to become idle."""
+    began = time.perf_counter()
+    with Process("serve", robot, policy, "--sim", "--no-network") as service:
+        service.expect("idle")
+        with spinal.Client() as client:
+            yield client, round(time.perf_counter() - began, 2)
+        service.popen.terminate()
+        service.popen.wait()
+
+
+def _served(robot, policy):
+    with _serving(robot, policy) as (client, start_s):
+        status_s = np.median([_seconds(client.status, digits=6) for _ in range(200)])
+        with client.commanding():
+            load_s = _seconds(client.load, policy, "again")
+        return {
+            "serve_start_s": start_s,
+            "serve_status_ms": round(1000 * status_s, 2),
+            "serve_load_s": load_s,
+            **_commands(ctl_status=("ctl", "status"), ctl_estop=("ctl", "estop")),
+        }
+
+
+def _fetch_s(recording):
+    listed = folder_of(spinal.load_robot(QUADRUPED.robot))
+    with _serving(QUADRUPED.robot, QUADRUPED.policy()) as (client, _):
+        os.link(recording, listed / recording.name)
+        return _seconds(client.fetch, recording.name, recording.with_suffix(".fetched"))
 
 
 def joints(folder):
@@ -66,6 +100,7 @@ def joints(folder):
             ),
             "python_lockstep_s": _seconds(spinal.run, robot, policy, lockstep),
             **_live(robot, policy),
+            **_served(robot, policy),
         }
     return found
 
@@ -83,6 +118,7 @@ def networks(folder):
             ),
             "python_step_us": round(_seconds(lambda step=policy.step: [step() for _ in range(1000)]) * 1000),
             **_live(robot, file.path),
+            **_served(robot, file.path),
         }
     return found
 
@@ -100,6 +136,7 @@ def recordings(folder, durations_s=(10, 3600)):
                 report=("report", path, "-o", folder / "run.html"),
             ),
             "python_load_s": _seconds(spinal.load_recording, path),
+            "serve_fetch_s": _fetch_s(path),
             "file_mb": round(path.stat().st_size / 1e6),
         }
     return found
