@@ -68,6 +68,13 @@ def name_process(name: str) -> None:
     Path("/proc/self/comm").write_text(name)
 
 
+def is_readable(descriptor: int, wait_s: float = 0.0) -> bool:
+    """A pidfd is, once its process has ended."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(wait_s * 1000))
+
+
 def _open_pidfd(pid: int) -> int:
     """The Pythons of conda and uv have no `os.pidfd_open`, and glibc has none before 2.36."""
     descriptor = int(
@@ -101,11 +108,7 @@ class Child:
         self.pidfd = _open_pidfd(self.pid)
 
     def has_ended(self, wait_s: float = 0.0) -> bool:
-        if self._reaped:
-            return True
-        poller = select.poll()
-        poller.register(self.pidfd, select.POLLIN)
-        return bool(poller.poll(wait_s * 1000))
+        return self._reaped or is_readable(self.pidfd, wait_s)
 
     def end(self, grace_s: float) -> None:
         """Give the process time to leave by itself, then kill it."""

@@ -119,7 +119,6 @@ class Controls:
         self._mailbox.command[:] = vx, vy, yaw_rate
         lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
         self._mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
-        self._mailbox.commands += 1
 
     def limit_duration(self, seconds: float | None) -> None:
         """Stop normally once the policy has run this long."""

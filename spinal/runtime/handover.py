@@ -35,12 +35,8 @@ def restart_policy(servo: Servo, due_ns: int) -> None:
 @inner
 def write_question(servo: Servo) -> bool:
     """Fill the policy's inputs if a step is due and the last is over. The caller raises `link.asked`."""
-    status, link, policy, period_ns = (
-        servo.status,
-        servo.link,
-        servo.status.policy,
-        servo.settings.policy_period_ns,
-    )
+    status, link = servo.status, servo.link
+    policy, period_ns = status.policy, servo.settings.policy_period_ns
     if not follows_policy(status.phase) or status.now_ns < link.due_ns:
         return False
     if policy.taken != link.asked:
@@ -89,7 +85,7 @@ def write_state(servo: Servo) -> None:
 def _update_command(status: Status, ranges: Ranges, easing_ns: int) -> None:
     """A stop eases the command out: a step from full speed to zero can topple a robot."""
     requests, left = status.requests, max(0.0, 1.0 - (status.now_ns - status.entered_ns) / easing_ns)
-    commanded = status.now_ns <= requests.command_until_ns and requests.commands != status.spent_commands
+    commanded = status.now_ns <= requests.command_until_ns
     for axis in range(3):
         if status.phase == Phase.RUNNING:
             asked = _within_range(requests.command[axis], ranges.low[axis], ranges.high[axis])

@@ -64,8 +64,7 @@ class Requests(Record):
     start: int
     policy: int  # no counter: the number of the policy that is wanted
     abandoned: int  # a question that will get no answer, because its policy hung and was ended
-    commands: int
-    command: Vector
+    command: Vector  # the servo erases it as a run ends, so that it never steers the next
     command_until_ns: int
     switch_openings: int
     switches_closed_until_ns: int
@@ -285,7 +284,6 @@ class Status(Record):
     earlier: Requests
     command: Vector
     last_command: Vector  # before a stop
-    spent_commands: int  # those of an earlier run never steer this one
     arm_requested_ns: int
     hurried_ns: int
     supported: bool

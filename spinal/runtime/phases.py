@@ -4,6 +4,7 @@ import math
 
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.rotations import store
 from spinal.drivers.drive import Order
 from spinal.runtime import handover, linkage, preflight, switching, targets, torque
 from spinal.runtime.faults import Cause, damps, report
@@ -97,7 +98,7 @@ def _enter(servo: Servo, phase: int) -> None:
     if status.phase == Phase.RUNNING:
         status.policy.ended_ns = status.now_ns
     if phase == Phase.DISABLING:
-        status.spent_commands = status.requests.commands
+        store(servo.mailbox.command, (0.0, 0.0, 0.0))
     status.phase, status.entered_ns, status.moving_ns = phase, status.now_ns, status.now_ns
     if phase == Phase.LISTENING:
         status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns
