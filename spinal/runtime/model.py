@@ -76,6 +76,22 @@ def base_body(model: Any, joint: str) -> int:
     return int(model.body_rootid[model.joint(joint).bodyid[0]])
 
 
+def lineage(model: Any, body: int) -> list[int]:
+    """The body, its parent, and so on, short of the world."""
+    bodies = [int(body)]
+    while parent := int(model.body_parentid[bodies[-1]]):
+        bodies.append(parent)
+    return bodies
+
+
+def upright_data(model: Any) -> Any:
+    """An `MjData` in which each free body is upright at the origin."""
+    data = mujoco.MjData(model)
+    for address in model.jnt_qposadr[model.jnt_type == FREE]:
+        data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
+    return data
+
+
 def passive_terms(model: Any, joint: int) -> tuple[float, float]:
     """The armature and damping that remain at a joint once a drive has replaced the model's actuators."""
     kinds = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
@@ -100,15 +116,19 @@ def find_part(model: Any, name: str, kinds: tuple[str, ...], path: Path) -> tupl
     return known[name]
 
 
+def find_foot(model: Any, name: str, path: Path) -> tuple[str, int]:
+    """The kind of part that a policy names as a foot, and the body that has it."""
+    kind, number = find_part(model, name, ("geom", "body", "site"), path)
+    return kind, number if kind == "body" else int(getattr(model, f"{kind}_bodyid")[number])
+
+
 class TipLocator:
     """Where the policy's tip is in the base's frame (the world's, for a fixed base), from joint angles."""
 
     def __init__(self, robot: Robot, joints: list[str], tip: str, held: dict[str, float]) -> None:
         self._model = model = compile_model(read_model(robot.model_path), robot.model_path)
         require_joints(model, robot)
-        self._data = mujoco.MjData(model)
-        for address in model.jnt_qposadr[model.jnt_type == FREE]:
-            self._data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
+        self._data = upright_data(model)
         for name, angle in held.items():
             self._data.joint(name).qpos = angle
         self._addresses = np.array([model.joint(name).qposadr[0] for name in joints])

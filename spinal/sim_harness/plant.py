@@ -15,7 +15,7 @@ from spinal.runtime.model import (
     HINGE,
     base_body,
     compile_model,
-    find_part,
+    find_foot,
     passive_terms,
     read_model,
     read_xml,
@@ -200,10 +200,9 @@ def _add_tendons(spec: Any, fitting: Fitting) -> None:
 
 def _add_foot_sensors(spec: Any, original: Any, fitting: Fitting) -> None:
     for foot in fitting.feet:
-        kind, number = find_part(original, foot, ("geom", "body", "site"), fitting.path)
+        kind, body = find_foot(original, foot, fitting.path)
         target, name = mujoco.mjtObj.mjOBJ_GEOM, foot
         if kind != "geom":
-            body = number if kind == "body" else original.site_bodyid[number]
             while body and not original.body_geomnum[body]:  # a foot is often an empty marker
                 body = original.body_parentid[body]
             target, name = mujoco.mjtObj.mjOBJ_BODY, original.body(body).name

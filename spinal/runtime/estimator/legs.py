@@ -16,10 +16,11 @@ from spinal.runtime.estimator.memory import BASE, Foot, Legs, Link, Pad, Scale
 from spinal.runtime.model import (
     base_body,
     compile_model,
-    find_part,
+    find_foot,
     passive_terms,
     read_model,
     require_joints,
+    upright_data,
 )
 from spinal.runtime.robot_file import Robot
 
@@ -60,15 +61,13 @@ class _Posed:
     """The model in its standing pose, with the base upright at the origin."""
 
     def __init__(self, model: Any, robot: Robot, standing: Mapping[str, float]) -> None:
-        self.model, self.robot, self.data = model, robot, mujoco.MjData(model)
+        self.model, self.robot, self.data = model, robot, upright_data(model)
         self.base = base = base_body(model, next(iter(robot.joints)))
         model.body_pos[base], model.body_quat[base] = 0.0, (1, 0, 0, 0)
         self.chains: dict[int, tuple[int, ...]] = {}
         for body in np.flatnonzero(model.body_rootid == base).tolist():
             own = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
             self.chains[body] = () if body == base else (*self.chains[model.body_parentid[body]], *own)
-        for address in model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value]:
-            self.data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
         for name, angle in standing.items():
             self.data.joint(name).qpos = angle
         mujoco.mj_kinematics(model, self.data)
@@ -89,8 +88,7 @@ class _Posed:
         return float(self.data.subtree_com[self.base, 2]) - soles.lowest_m(sole.balls)
 
     def named_sole(self, name: str) -> _Sole:
-        kind, number = find_part(self.model, name, ("geom", "body", "site"), self.robot.model_path)
-        body = number if kind == "body" else getattr(self.model, f"{kind}_bodyid")[number]
+        _, body = find_foot(self.model, name, self.robot.model_path)
         if (chain := self.chains.get(body)) not in self.geoms:
             raise Refused(
                 f"the foot '{name}' has no collision shape on the robot in {self.robot.model}; add one"
@@ -160,9 +158,8 @@ class _Posed:
         """With the axle, which is zero unless the foot is a wheel."""
         last = sole.chain[-1]
         if self.robot.joints[self.model.joint(last).name].continuous:
-            return soles.rim_of(sole.balls, self.data.xanchor[last], self.data.xaxis[last]), self.data.xaxis[
-                last
-            ]
+            axle = self.data.xaxis[last]
+            return soles.rim_of(sole.balls, self.data.xanchor[last], axle), axle
         return soles.underside(sole.balls), np.zeros(3)
 
     def _fill_joint(self, link: Link, number: int) -> None:

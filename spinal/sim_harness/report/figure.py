@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from spinal.common.records import Floats
-from spinal.runtime.model import FREE, base_body
+from spinal.runtime.model import FREE, base_body, lineage, upright_data
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.report import shapes
 from spinal.sim_harness.report.model_source import Source
@@ -33,18 +33,14 @@ class Figure:
         self, source: Source, robot: Robot, defaults: Mapping[str, float], sides: int = shapes.SIDES
     ) -> None:
         self.model = model = source.model
-        self.joints, self._data = list(robot.joints), mujoco.MjData(model)
+        self.joints = list(robot.joints)
         self._addresses = [model.joint(name).qposadr[0] for name in self.joints]
         roots = [base_body(model, name) for name in self.joints]
-        self.base, free = (
-            roots[0],
-            model.jnt_qposadr[(model.jnt_type == FREE) & (model.jnt_bodyid == roots[0])],
-        )
-        self.floating = not robot.fixed_base and (len(free) > 0 or source.is_urdf)
+        self.base, is_free = roots[0], roots[0] in model.jnt_bodyid[model.jnt_type == FREE]
+        self.floating = not robot.fixed_base and (is_free or source.is_urdf)
+        self._data = upright_data(model) if self.floating else mujoco.MjData(model)
         if self.floating:
             model.body_pos[self.base], model.body_quat[self.base] = 0, (1, 0, 0, 0)
-            for address in free:
-                self._data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
         self.bodies = [body for body in range(1, model.nbody) if model.body_rootid[body] in roots]
         neutral = model.qpos0[self._addresses]
         self.standing = np.array([defaults.get(*each) for each in zip(self.joints, neutral, strict=True)])
@@ -127,9 +123,7 @@ class Figure:
         return rods + [shapes.solid(body, each, colour) for each in geoms]
 
     def _leg(self, body: int) -> list[int]:
-        chain = [body]
-        while chain[-1]:
-            chain.append(self.model.body_parentid[chain[-1]])
+        chain = lineage(self.model, body)
         return [index for index, name in enumerate(self.joints) if self.model.joint(name).bodyid[0] in chain]
 
     def _find_feet(self, robot: Robot) -> list[Foot]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from spinal.common import rotations
 from spinal.common.records import Floats
 from spinal.policies.spec import PolicySpec
-from spinal.runtime.model import find_part
+from spinal.runtime.model import find_foot, lineage
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.plant import Plant
 
@@ -29,7 +29,7 @@ class Feet:
         if spec.feet:
             links = list(dict.fromkeys(self._named_link(name, robot) for name in spec.feet))
         else:
-            above = {ancestor for link in lowest for ancestor in self._ancestors(link)}
+            above = {ancestor for link in lowest for ancestor in lineage(model, link)[1:]}
             links = sorted(lowest.keys() - above - {plant.base})
         wheels = {model.joint(name).bodyid[0] for name, joint in robot.joints.items() if joint.continuous}
         self.links = [] if wheels & set(links) else links
@@ -69,13 +69,8 @@ class Feet:
             if model.body_rootid[model.geom_bodyid[geom]] == self._plant.base
         }
 
-    def _ancestors(self, body: int) -> list[int]:
-        parent = int(self._plant.model.body_parentid[body])
-        return [parent, *self._ancestors(parent)] if parent else []
-
     def _named_link(self, name: str, robot: Robot) -> int:
         model = self._plant.model
-        kind, number = find_part(model, name, ("geom", "body", "site"), robot.model_path)
-        body = number if kind == "body" else getattr(model, f"{kind}_bodyid")[number]
-        links = model.body_weldid[[body, *self._ancestors(body)]]
+        _, body = find_foot(model, name, robot.model_path)
+        links = model.body_weldid[lineage(model, body)]
         return int(next((link for link in links if link in self._link_of), links[0]))  # a marker has no geom
