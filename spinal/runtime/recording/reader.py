@@ -152,8 +152,8 @@ def _is_ours(recording: Recording) -> bool:
 
 class _Decoder:
     def __init__(self, recording: Recording) -> None:
-        self._recording, self._events = recording, recording.events
-        self._steps: dict[str, int] = {}  # channels, by topic
+        self._recording = recording
+        self._channel_of_topic: dict[str, int] = {}
         self._schemas: dict[int, bytes] = {}
         self._channels: dict[int, tuple[str, bytes]] = {}
 
@@ -169,19 +169,19 @@ class _Decoder:
                 self._schemas[record.id] = record.data
             elif isinstance(record, records.Channel):
                 self._channels[record.id] = record.topic, self._schemas[record.schema_id]
-                self._steps[record.topic] = record.id
+                self._channel_of_topic[record.topic] = record.id
         rows, wires = {}, {}
         for number, (topic, schema) in self._channels.items():
             contents = messages.get(number, [])
             if topic == layout.EVENTS:
-                self._events += map(json.loads, contents)
+                self._recording.events += map(json.loads, contents)
             elif topic == layout.WIRE:
                 wires[topic] = layout.unpack_columns(schema, b"".join(contents))
             elif topic in (layout.TICKS, layout.TRUTH):
                 rows[topic] = np.frombuffer(b"".join(contents), layout.row_layout(schema))
         policy = int(rows[layout.TICKS]["policy"][0])
         first = self._recording.policies[policy].about is self._recording.about
-        number = self._steps[layout.STEPS if first else f"{layout.STEPS}/{policy}"]
+        number = self._channel_of_topic[layout.STEPS if first else f"{layout.STEPS}/{policy}"]
         content, schema = b"".join(messages.get(number, [])), self._channels[number][1]
         rows[layout.STEPS] = np.frombuffer(content, layout.row_layout(schema))
         return Chunk(rows, wires[layout.WIRE], policy)

@@ -177,9 +177,7 @@ def _frames(batch: Batch) -> Rows:
     count, wire = len(batch.ticks), batch.wire
     columns = {name: wire[f"sent_{name}"].reshape(count, -1) for name in ("can_id", "length")}
     words = wire["sent_payload"].view(">u8").reshape(*columns["length"].shape, -1)
-    payloads = (words * np.arange(1, 2 * words.shape[2], 2, dtype=np.uint64)).sum(
-        axis=2
-    )  # of FD frames, a digest
+    payloads = words @ np.arange(1, 2 * words.shape[2], 2, dtype=np.uint64)  # of FD frames, a digest
     return as_rows({"time_ns": wire["time_ns"], "sent": wire["sent"], **columns, "payload": payloads})
 
 
