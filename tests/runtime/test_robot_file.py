@@ -85,6 +85,11 @@ def test_a_file_that_is_no_robot_file_is_refused(tmp_path, content, words):
     assert words in refusal(tmp_path / "robot.yaml")
 
 
+def test_a_channel_may_be_a_bare_number(tmp_path):
+    path = write_robot(tmp_path / "robot.yaml", buses={"left": {"interface": "gs_usb", "channel": 0}})
+    assert load_robot(path).buses["left"].channel == "0"
+
+
 def test_a_truncated_file_never_reads_as_other_values(tmp_path):
     path = write_robot(tmp_path / "robot.yaml")
     text = path.read_text()
