@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import read_bytes
 from spinal.common.libc import SECOND, now_ns
 from spinal.common.processes import may_be_realtime
 from spinal.policies.file import PolicyFile, load_policy
@@ -23,7 +22,7 @@ from spinal.runtime.assembly import room_for
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import Devices, open_devices, refuse_guesses
-from spinal.runtime.loader import MAX_FILE_BYTES, Loader
+from spinal.runtime.loader import Loader
 from spinal.runtime.pilot import SignalSource
 from spinal.runtime.recording.recorder import LOST, Extras, Recorder
 from spinal.runtime.robot_file import Robot, as_robot
@@ -103,10 +102,8 @@ class Connection(Controls):
 
     def load(self, policy: PolicyFile | Path | str, name: str | None = None) -> None:
         """Check a file, warm it up and offer it, while the robot carries on. If refused, nothing changes."""
-        path = policy.path if isinstance(policy, PolicyFile) else Path(policy)
-        read = (lambda: policy.content) if isinstance(policy, PolicyFile) else None
-        name = path.stem if name is None else name
-        self._roster.load(path, read or (lambda: read_bytes(path, MAX_FILE_BYTES)), name)
+        path, content = (policy.path, policy.content) if isinstance(policy, PolicyFile) else (policy, None)
+        self._roster.load(Path(path), content, Path(path).stem if name is None else name)
 
     def unload(self, name: str) -> None:
         self._roster.unload(name)
@@ -128,6 +125,10 @@ class Connection(Controls):
             raise Refused("arm: this connection only reads; connect again without read_only")
         with self._roster.arming():
             super().arm()
+
+    def start(self) -> None:
+        with self._roster.starting():
+            super().start()
 
     def confirm_at_rest(self, default_pose: bool = False) -> None:
         super().confirm_at_rest(default_pose or self.simulator is not None)  # that is how it is set down

@@ -71,14 +71,14 @@ def running(deployment: Deployment, devices: Devices, loadable: bool = False) ->
             "spinal-servo", lambda: servo_process.serve(servo, wires, supervisor), bells + devices.descriptors
         )
         stack.callback(child.end, grace_s=1)
-        watcher = threading.Thread(
-            target=watchdog.watch, args=(servo, wires, child.pid, child.pidfd), daemon=True
-        )
-        watcher.start()
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         stack.enter_context(_watching_switches(devices, controls))
         stack.enter_context(_surviving_signals())
+        # Last, as only `_shut_down` ends it: left behind, it would tick on descriptors that are closed.
+        watch = partial(watchdog.watch, servo, wires, child.pid, child.pidfd)
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
         stack.callback(_shut_down, controls, wires, watcher)
         try:
             yield controls

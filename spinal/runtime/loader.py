@@ -8,7 +8,6 @@ import ctypes
 import json
 import os
 import resource
-import select
 import signal
 import socket
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.files import content_of, in_memory
-from spinal.common.processes import Child, name_process
+from spinal.common.processes import Child, is_readable, name_process
 from spinal.policies.file import parse_policy
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.deployment import Deployment
@@ -43,6 +42,7 @@ class Loader:
     ) -> None:
         """`serve` runs a policy that has passed, with the descriptors in `kept`. Lockstep has none."""
         self._deployment, self._serve, self._kept = deployment, serve, kept
+        self._reply_is_owed = False
         self._socket, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with far:
             self._child = Child("spinal-load", lambda: self._attend(far), [far.fileno(), *kept])
@@ -56,17 +56,17 @@ class Loader:
 
     def load(self, path: Path, content: bytes, number: int) -> tuple[PolicySpec, int]:
         """The spec, and a pidfd of the policy's process. If that serves, the servo can now switch to it."""
+        if self._reply_is_owed:  # and it must not pass for this file's
+            raise Refused(f"{path}: an earlier load was interrupted; connect again")
         job = json.dumps([str(path)[-1000:], number]).encode()
         with in_memory(content) as file, in_memory(b"") as verdict:
+            self._reply_is_owed = True
             try:
                 socket.send_fds(self._socket, [job], [file, verdict])
                 ending, pidfds, _, _ = socket.recv_fds(self._socket, MESSAGE_BYTES, 1)
             except OSError:
                 ending = b""
-            except BaseException:  # its reply must not pass for the next file's
-                self._socket.shutdown(socket.SHUT_RD)
-                raise
-            text = content_of(verdict)
+            self._reply_is_owed, text = False, content_of(verdict)
         if ending == _PASSED:
             return PolicySpec.model_validate_json(text[1:]), pidfds[0]
         if not ending:
@@ -79,7 +79,7 @@ class Loader:
             for child in [each for each in children if each.has_ended()]:
                 child.end(grace_s=0)
                 children.remove(child)
-            if not _is_readable(far.fileno(), REAP_S):
+            if not is_readable(far.fileno(), REAP_S):
                 continue
             job, descriptors, _, _ = socket.recv_fds(far, MESSAGE_BYTES, 2)
             if not job:
@@ -95,7 +95,7 @@ class Loader:
         kept = [file, verdict, done, *self._kept]
         child = Child("spinal-trial", lambda: self._work(path, number, file, verdict, done), kept)
         os.close(done)
-        ending = os.read(waiting, 1) if _is_readable(waiting, MAX_WAIT_S) else b"did not finish loading"
+        ending = os.read(waiting, 1) if is_readable(waiting, MAX_WAIT_S) else b"did not finish loading"
         if not ending:
             ending = _death(os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)).encode()
         if ending != _PASSED:
@@ -144,12 +144,6 @@ def _give_way() -> None:
     with contextlib.suppress(OSError):  # the whole program may have been started at real-time priority
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.nice(NICE)
-
-
-def _is_readable(descriptor: int, wait_s: float) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(wait_s * 1000))
 
 
 def _death(end: os.waitid_result | None) -> str:

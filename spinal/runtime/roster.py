@@ -3,16 +3,17 @@
 import contextlib
 import math
 import os
-import select
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from spinal.common.errors import Refused, suggest
+from spinal.common.files import read_bytes
 from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.processes import is_readable
 from spinal.policies.file import PolicyFile, parse_policy
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import stances_of
@@ -21,7 +22,7 @@ from spinal.runtime.loader import MAX_FILE_BYTES, Loader
 from spinal.runtime.memory import Joint
 from spinal.runtime.profiles import MAX_POLICIES, Stance
 from spinal.runtime.recording.recorder import Recorder
-from spinal.runtime.states import Phase, may_be_enabled, state_of
+from spinal.runtime.states import Phase, state_of
 
 MAX_NAME = 100
 HANDOVER_S = 0.5
@@ -35,11 +36,7 @@ class Offer:
     pidfd: int = -1  # of its process; in lockstep it has none
 
     def has_ended(self) -> bool:
-        if self.pidfd < 0:
-            return False
-        poller = select.poll()
-        poller.register(self.pidfd, select.POLLIN)
-        return bool(poller.poll(0))
+        return self.pidfd >= 0 and is_readable(self.pidfd)
 
 
 def name_policies(policies: list[PolicyFile]) -> dict[str, PolicyFile]:
@@ -88,8 +85,9 @@ class Roster:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            for offer in self._offers.values():
+            offers, self._closed = self._offers, True
+            self._offers = {name: Offer(offer.number, offer.spec) for name, offer in offers.items()}
+            for offer in offers.values():
                 if offer.pidfd >= 0:
                     os.close(offer.pidfd)
 
@@ -99,12 +97,20 @@ class Roster:
 
     @property
     def lost_processes(self) -> list[str]:
-        lost = ["spinal-policy"] if any(offer.has_ended() for offer in self._offers.values()) else []
+        ended = [offer for offer in self._offers.values() if offer.has_ended()]
+        # Another thread may have unloaded it meanwhile, or closed its descriptor.
+        lost = ["spinal-policy"] if any(offer in self._offers.values() for offer in ended) else []
         return lost + (["spinal-load"] if self._loader and self._loader.has_ended() else [])
 
     @property
+    def _in_play(self) -> set[int]:
+        """The numbers that the servo has or may yet take, read in the order that a request travels."""
+        servo = self._servo
+        return {servo.mailbox.policy, servo.status.requests.policy, servo.status.policy.form.number}
+
+    @property
     def is_switching(self) -> bool:
-        return bool(self._servo.mailbox.policy != self._servo.status.policy.form.number)
+        return len(self._in_play) > 1
 
     def switch(self, name: str) -> None:
         with self._lock:
@@ -114,6 +120,7 @@ class Roster:
             if reason := self._objection(offer):
                 raise Refused(f"switch to {name}: {reason}")
             self._end_hung(spared=offer)
+            self._servo.mailbox.rests_at_default = False  # the operator vouched for another policy's pose
             self._servo.mailbox.policy, self.active = offer.number, (name, offer.spec)
 
     @contextlib.contextmanager
@@ -126,16 +133,25 @@ class Roster:
                     raise Refused(f"arm: the switch to {self.active[0]} takes a tick or two; arm again")
             yield
 
-    def _find(self, name: str) -> Offer:
+    def starting(self) -> contextlib.AbstractContextManager[object]:
+        """No start comes between the check of a switch and its request."""
+        return self._lock
+
+    def _refuse_if_closed(self) -> None:
         if self._closed:
             raise Refused("the connection has ended; connect again")
+
+    def _find(self, name: str) -> Offer:
+        self._refuse_if_closed()
         if name not in self._offers:
             raise Refused(f"unknown policy '{name}'; {suggest(name, self._offers)}")
         return self._offers[name]
 
     def _objection(self, offer: Offer) -> str | None:
         servo, robot = self._servo, self._deployment.robot
+        # Requests before the phase: the servo may be turning one into the other.
         arming = servo.mailbox.arm != servo.status.earlier.arm
+        starting = servo.mailbox.start != servo.status.earlier.start or servo.status.start_held
         phase = Phase(servo.status.phase)
         if offer.has_ended():
             return "its process has ended; load its file again"
@@ -145,8 +161,8 @@ class Roster:
             return f"the robot is {state_of(phase)}; wait until it is idle"
         if robot.workspace:
             return "the workspace guard has not checked the way from one policy to another; stop first"
-        running = phase >= Phase.SOFTENING or servo.mailbox.start != servo.status.earlier.start
-        for number in {servo.mailbox.policy, servo.status.policy.form.number}:
+        running = starting or phase >= Phase.SOFTENING
+        for number in self._in_play:
             pairs = zip(stances_of(servo, number), stances_of(servo, offer.number), strict=True)
             for name, joint, (old, new) in zip(robot.joints, servo.joints, pairs, strict=False):
                 if reason := _joint_objection(name, joint, old, new, running):
@@ -162,15 +178,17 @@ class Roster:
     def _end_hung(self, spared: Offer) -> None:
         """A policy that still owes an answer after a stop could write over its successor's."""
         link = self._servo.link
-        if not self._live or may_be_enabled(self._servo.status.phase) or link.asked == link.answered:
+        asked = link.asked  # before the phase, so that it is no question of a run that begins meanwhile
+        if not self._live or Phase.READY < self._servo.status.phase < Phase.LATCHED or link.answered >= asked:
             return
         for name, offer in self._offers.items():
             if offer.number == link.policy and offer is not spared:
                 self._remove(name)
         if link.policy != spared.number:
-            self._servo.mailbox.abandoned = link.asked
+            self._servo.mailbox.abandoned = asked
 
-    def load(self, path: Path, read: Callable[[], bytes], name: str) -> None:
+    def load(self, path: Path, content: bytes | None, name: str) -> None:
+        """Without `content`, the file is read."""
         if self._loader is None:
             raise Refused(f"{path}: this connection loads no policies; connect with loadable=True")
         if not 0 < len(name) <= MAX_NAME or not name.isprintable():
@@ -181,7 +199,8 @@ class Roster:
             with self._lock:
                 self._make_sure_of_place(name)
                 number = self._free_number()
-            if len(content := read()) > MAX_FILE_BYTES:
+            content = content or read_bytes(path, MAX_FILE_BYTES)
+            if len(content) > MAX_FILE_BYTES:
                 raise Refused(f"{path}: is above {MAX_FILE_BYTES:,} bytes; give it at the start")
             spec, pidfd = self._loader.load(path, content, number)
             offer = Offer(number, spec, pidfd)
@@ -196,7 +215,7 @@ class Roster:
                 raise
 
     def _make_sure_of_place(self, name: str) -> None:
-        self._find(self.active[0])
+        self._refuse_if_closed()
         if name in self._offers:
             self._refuse_if_active(name)
         elif len(self._offers) >= MAX_POLICIES:
@@ -214,8 +233,8 @@ class Roster:
         if self._recorder:
             self._recorder.cast.add(offer.number, name, path, content, offer.spec)
         with self._lock:
+            self._make_sure_of_place(name)  # again: a load takes long
             if name in self._offers:
-                self._make_sure_of_place(name)  # it may have become active meanwhile
                 self._remove(name)
             self._offers = self._offers | {name: offer}
 
@@ -228,10 +247,10 @@ class Roster:
             self._remove(name)
 
     def _refuse_if_active(self, name: str) -> None:
-        number, status = self._find(name).number, self._servo.status
+        number = self._find(name).number
         if name == self.active[0]:
             raise Refused(f"{name}: is the active policy; switch to another first, or use another name")
-        if number in (status.requests.policy, status.policy.form.number):
+        if number in self._in_play:
             raise Refused(f"{name}: has not yet handed over to {self.active[0]}; try again in a moment")
 
     def _remove(self, name: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 import spinal
+from spinal.runtime import live, roster
 from spinal.runtime.recording.reader import load_recording
 from tests import networks
 from tests.processes import BRISK, PATIENT
@@ -93,6 +95,50 @@ def test_a_policy_that_hangs_or_dies_leaves_the_others_usable(robot, swaying, tm
         link.switch("spare"), link.reset(), walk(link), link.wait(0.3)
         assert link.state == "running" and "swaying" not in link.policies
     assert spinal.replay(link.result().recording).identical
+
+
+def test_a_policy_that_hung_can_be_left_after_the_next_arming_too(robot, swaying, tmp_path):
+    policies = [swaying, shutil.copy(swaying, tmp_path / "spare.onnx")]
+    with spinal.connect(robot, policies, spinal.Simulation()) as link:
+        walk(link)
+        min(family("spinal-policy"), key=lambda each: each.pid).suspend()
+        assert link.wait_for("stopped")
+        link.reset(), link.wait_for("idle"), link.wait(0.7), link.arm(), link.wait_for("ready")
+        link.switch("spare"), link.start()
+        assert link.wait_for("running", timeout_s=5)
+    assert spinal.replay(link.result().recording).identical
+
+
+def test_a_policy_that_is_being_unloaded_is_not_lost_and_a_late_load_leaves_nothing(
+    robot, swaying, tmp_path, monkeypatch
+):
+    policies, has_ended = [swaying, shutil.copy(swaying, tmp_path / "spare.onnx")], roster.Offer.has_ended
+    descriptors = psutil.Process().num_fds
+    with spinal.connect(robot, policies, spinal.Simulation(), record=False, loadable=True) as link:
+
+        def overtaken(offer):
+            if offer.number:
+                link.unload("spare")
+            return has_ended(offer)
+
+        monkeypatch.setattr(roster.Offer, "has_ended", overtaken)
+        assert link.lost_processes == []
+        load, before = link._roster._loader.load, descriptors()
+        monkeypatch.setattr(link._roster._loader, "load", lambda *job: (load(*job), link._roster.close())[0])
+        with pytest.raises(spinal.Refused, match="connection has ended"):
+            link.load(swaying, "late")
+        assert descriptors() == before - 1  # the first policy's
+
+
+def test_a_connection_that_is_interrupted_as_it_begins_leaves_no_watchdog(robot, swaying, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(live, "_surviving_signals", interrupt)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt), spinal.connect(robot, swaying, spinal.Simulation(), record=False):
+        pass
+    assert not family() and set(threading.enumerate()) <= before
 
 
 def test_hardware_refuses_a_new_policy_whose_limits_are_unknown(tmp_path):

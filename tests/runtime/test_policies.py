@@ -1,6 +1,8 @@
 """Several policies in one connection, on virtual time."""
 
 import shutil
+import socket
+import threading
 
 import numpy as np
 import pytest
@@ -90,6 +92,57 @@ def test_a_switch_that_is_not_safe_is_refused_with_its_reason(folder):
         assert link.policy == "swaying" and link.wait_for("idle")
         link.switch("far"), walk(link)
         assert link.joints["shoulder"].position_rad == pytest.approx(1.0, abs=0.3)
+
+
+def test_a_start_cannot_slip_between_the_check_of_a_switch_and_its_request(folder, monkeypatch):
+    swaying_policy(folder / "far.onnx", joints=[SHOULDER | {"default_rad": 1.0}, ELBOW, WRIST, WHEEL])
+    with connect(folder, "swaying", "other", "far") as link:
+        link.wait_for("idle"), link.arm(), link.wait_for("ready")
+        starter, objection = threading.Thread(target=link.start), link._roster._objection
+
+        def overtaken(offer):
+            reason = objection(offer)
+            starter.start(), starter.join(0.05), link.wait(0.01)
+            return reason
+
+        with monkeypatch.context() as patch:
+            patch.setattr(link._roster, "_objection", overtaken)
+            link.switch("far"), starter.join(), link.wait(0.05)
+        with pytest.raises(spinal.Refused, match=r"0\.80 rad from"):  # the start may be let go at any tick
+            link.switch("other")
+        assert link.wait_for("running") and link.joints["shoulder"].position_rad > 0.8
+
+
+def test_the_word_that_the_robot_is_in_one_default_pose_settles_no_turn_for_another(folder, tmp_path):
+    geared = {"drive": "robstride/RS03", "id": 9}
+    robot = write_robot(tmp_path / "robot.yaml", safety=BRISK, joints={"shoulder": geared})
+    turned = SHOULDER | {"default_rad": SHOULDER["default_rad"] + 0.7}  # by a turn of the rotor
+    far = swaying_policy(tmp_path / "far.onnx", joints=[turned, ELBOW, WRIST, WHEEL])
+    with spinal.connect(robot, [folder / "swaying.onnx", far], LOCKSTEP) as link:
+        link.wait_for("idle"), link.confirm_at_rest(), link.switch("far"), link.arm()
+        assert not link.wait_for("ready") and link.stop_cause == "turn_unknown"
+
+
+def test_a_policy_that_is_dropped_while_the_servo_still_has_it_is_recorded_on(folder, tmp_path):
+    with connect(folder, record=tmp_path / "run.mcap") as link:
+        link.recorder.cast.drop(0)  # as one that hung is
+        for name in ("swaying", "other", "other", "other"):
+            link.wait(0.01), link.recorder.flush(), link.switch(name)
+        assert link.recorder.problem is None and list(link.recorder.cast.roles) == [1]
+
+
+@pytest.mark.slow
+def test_the_reply_to_an_interrupted_load_never_passes_for_the_next(folder, swaying, monkeypatch):
+    def interrupt(connection, *_):
+        connection.recv(1, socket.MSG_PEEK)
+        raise KeyboardInterrupt
+
+    with connect(folder, loadable=True) as link:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(socket, "recv_fds", interrupt)
+            link.load(swaying, "first")
+        with pytest.raises(spinal.Refused, match="an earlier load was interrupted"):
+            link.load(swaying, "second")
 
 
 def test_a_guarded_arm_switches_only_while_it_is_disabled():

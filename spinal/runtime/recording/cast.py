@@ -13,6 +13,7 @@ from spinal.common.files import content_of, in_memory
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import stances_of
 from spinal.runtime.memory import Servo
+from spinal.runtime.telemetry import sample_of
 
 MESSAGE_BYTES = 1 << 17
 MAX_NEWS = 1000
@@ -28,20 +29,19 @@ class Cast:
         self._servo = servo
         self.roles: dict[int, Role] = {}
         self.news: deque[str] = deque(maxlen=MAX_NEWS)
-        self._dropped: deque[int] = deque()
+        self._dropped: set[int] = set()
         self._near: socket.socket | None = None
         self._far: socket.socket | None = None
 
     def add(self, number: int, name: str, path: Path, content: bytes, spec: PolicySpec) -> None:
         """Before the servo can be asked to switch to it."""
+        stances = stances_of(self._servo, number)[: len(self._servo.joints)]
         about = {
             "policy": number,
             "policy_name": name,
             "policy_path": str(path.absolute()),
             "policy_joints": spec.joint_names(),
-            "torque_limits_nm": stances_of(self._servo, number)["torque_nm"][
-                : len(self._servo.joints)
-            ].tolist(),
+            "torque_limits_nm": stances["torque_nm"].tolist(),
         }
         if self._near is None:
             self._take(about, content)
@@ -67,7 +67,7 @@ class Cast:
             self.roles[number] = Role(about, content)
         elif number in self.roles:
             self.news.append(f"unloaded {self.roles[number].about['policy_name']}")
-            self._dropped.append(number)
+            self._dropped.add(number)
 
     def receive(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -79,12 +79,18 @@ class Cast:
 
     @contextlib.contextmanager
     def catching_up(self) -> Iterator[None]:
-        """Around the recording of all ticks so far. Files that were dropped before are needed no longer."""
+        """Around the recording of all ticks so far. Files that were dropped before are needed no longer.
+
+        But a policy that hung is dropped before the servo leaves it, and the newest tick is recorded later.
+        """
         self.receive()
-        count = len(self._dropped)
+        status = self._servo.status
+        in_use = {status.policy.form.number, sample_of(self._servo, status.counters.ticks - 1).policy.number}
+        spent = self._dropped - in_use
         yield
-        for _ in range(count):
-            del self.roles[self._dropped.popleft()]
+        self._dropped.difference_update(spent)
+        for number in spent:
+            del self.roles[number]
 
     @contextlib.contextmanager
     def across_fork(self) -> Iterator[list[int]]:
