@@ -95,6 +95,7 @@ class Pilot:
             if run != self._run:
                 self._run = run
                 self.policy.reset()
+                self.servo.link.problem[:] = 0
             for source in self.before_step:
                 source(self.servo.io)
             if self.policy.step():
