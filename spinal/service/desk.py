@@ -73,9 +73,9 @@ class Desk:
     def stop(self, emergency: bool, lease: str | None = None) -> None:
         if emergency:
             self.latched = self.latched or ESTOP  # first, for a connection that is just being attached
+        self._void_earlier_orders(lease)  # before the servo hears, so that an arm under way sees either
         if connection := self.connection:
             connection.estop() if emergency else connection.stop()
-        self._void_earlier_orders(lease)
 
     def lose_api(self) -> None:
         """Nobody could stop the robot through the API, so it stops."""
@@ -149,10 +149,13 @@ class Desk:
             )
         if order.at_rest or connection.simulator:
             connection.confirm_at_rest()
-        stopped_s = self._stopped_s
         connection.arm()
-        if self._stopped_s != stopped_s:  # it came while the way was checked, and found the robot idle
+        try:
+            self.lease.renew(order.lease, self.now_s())
+            self._check_fresh(order, math.inf)
+        except Denied:  # a stop came from another thread meanwhile, and found the robot idle
             connection.stop()
+            raise
 
     def _command(self, order: Order) -> None:
         connection = self._connection_in(order, "running")

@@ -11,13 +11,13 @@ class Lease:
     """It is never taken over, and one that has ended never comes back."""
 
     def __init__(self) -> None:
-        self._id, self._holder, self._until_s = "", "", 0.0
+        self._id, self._holder, self._until_s = "", "", 0.0  # without an id, nobody holds it
 
     def holder(self, now_s: float) -> str | None:
-        return self._holder if now_s < self._until_s else None
+        return self._holder if self._id and now_s < self._until_s else None
 
     def is_held_by(self, lease: str | None, now_s: float) -> bool:
-        return now_s < self._until_s and lease == self._id
+        return self.holder(now_s) is not None and lease == self._id
 
     def take(self, holder: str, now_s: float) -> str:
         if other := self.holder(now_s):
@@ -34,4 +34,5 @@ class Lease:
         return self._id
 
     def end(self) -> None:
-        self._until_s = 0.0
+        """From any thread. It clears what a renewal never writes, so none that is under way undoes it."""
+        self._id = ""

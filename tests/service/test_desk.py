@@ -7,6 +7,7 @@ import pytest
 
 import spinal
 from spinal.service.desk import Desk
+from spinal.service.lease import Lease
 from spinal.service.models import Order
 from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
@@ -186,3 +187,27 @@ def test_whatever_is_asked_only_a_fresh_arm_with_the_lease_arms(office):
             granted += 1
         office.link.wait(rng.choice([0.002, 0.15]))
         assert office.link.times_armed <= granted
+
+
+@pytest.mark.parametrize("step", ["confirm_at_rest", "arm"])
+@pytest.mark.parametrize("own", [False, True], ids=["another's", "the commander's"])
+def test_a_stop_that_comes_while_an_arm_is_under_way_wins(office, monkeypatch, step, own):
+    def interrupted():
+        office.link.wait(0.002), office.desk.stop(False, lease if own else None), office.link.wait(0.002)
+        carry_on()
+
+    lease, carry_on = office.take(), getattr(office.link, step)
+    monkeypatch.setattr(office.link, step, interrupted)
+    assert office.ask("arm", lease) == ("stale" if own else "lease")
+    office.link.wait(0.1)
+    assert not office.bench.tap().ever("enable")
+
+
+def test_a_renewal_that_is_under_way_does_not_undo_the_end_of_a_lease():
+    class Interrupted(Lease):
+        def is_held_by(self, *arguments):
+            return (super().is_held_by(*arguments), self.end())[0]
+
+    lease = Interrupted()
+    lease.renew(lease.take("one", 0.0), 1.0)
+    assert lease.holder(1.0) is None
