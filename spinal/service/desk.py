@@ -162,14 +162,16 @@ class Desk:
         if order.velocity is None:
             raise Denied("invalid", "command: needs velocity, as three numbers")
         check_command(order.velocity, connection.spec)
-        life_s = connection.robot.safety.command_timeout_ms * MILLISECOND / SECOND
+        timeout_s = connection.robot.safety.command_timeout_ms * MILLISECOND / SECOND
+        life_s = min(timeout_s, LEASE_S)
         age_s = self._check_fresh(order, life_s)
         assert order.sent_s is not None
         if order.sent_s < self._commanded_s and any(order.velocity):
             raise Denied("stale", "command: a newer one has overtaken it")
         self._commanded_s = max(self._commanded_s, order.sent_s)
         connection.command(*order.velocity)
-        connection.servo.mailbox.command_until_ns -= round(age_s * SECOND)  # its life began at the sender
+        # Its life began at the sender, and never outlasts the lease.
+        connection.servo.mailbox.command_until_ns -= round((age_s + timeout_s - life_s) * SECOND)
 
     def _check_fresh(self, order: Order, limit_s: float = FRESH_S) -> float:
         """The order's age. One that waited in a socket says what its sender wanted then, not now."""

@@ -18,7 +18,7 @@ from tests.turntable import write_robot
 
 class Office:
     def __init__(self, folder, policy, stack, **changes):
-        robot = write_robot(folder / "robot.yaml", safety=BRISK, **changes)
+        robot = write_robot(folder / "robot.yaml", **{"safety": BRISK} | changes)
         sim = spinal.Simulation(lockstep=True, frames=folder / "frames.log")
         self.link = stack.enter_context(spinal.connect(robot, policy, sim))
         self.bench = Bench(self.link, sim.frames)
@@ -211,3 +211,12 @@ def test_a_renewal_that_is_under_way_does_not_undo_the_end_of_a_lease():
     lease = Interrupted()
     lease.renew(lease.take("one", 0.0), 1.0)
     assert lease.holder(1.0) is None
+
+
+@pytest.mark.parametrize("office", [{"safety": BRISK | {"command_timeout_ms": 3000}}], indirect=True)
+def test_no_timeout_lets_a_command_outlast_the_lease(office):
+    assert office.ask("command", office.walk(), velocity=(0.5, 0, 0)) is None
+    office.link.wait(1.9)
+    assert office.wheel_speed() == 5
+    office.link.wait(0.15)
+    assert (office.status().commander, office.wheel_speed()) == (None, 0)
