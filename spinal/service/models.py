@@ -115,6 +115,12 @@ class Order(Body):
     policy: Name | None = None
 
 
+class AnyStop(BaseModel):
+    """A stop counts whatever else its message holds."""
+
+    action: Literal["estop", "stop"]
+
+
 class Reply(BaseModel):
     type: Literal["reply"] = "reply"
     id: int | None = None

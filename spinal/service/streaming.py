@@ -14,7 +14,7 @@ from spinal.service.guard import SUBPROTOCOL
 from spinal.service.limits import Allowance
 from spinal.service.lines import STATUS_HZ
 from spinal.service.link import Link
-from spinal.service.models import STOPS, Code, Order, Problem, Reply, in_words
+from spinal.service.models import STOPS, AnyStop, Code, Order, Problem, Reply, in_words
 
 MAX_UNSENT_REPLIES = 256
 TRY_LATER = 1013
@@ -63,7 +63,10 @@ class _Stream:
         try:
             order = Order.model_validate_json(message)
         except ValidationError as error:
-            return self._refuse(None, "invalid", in_words(error.errors()))
+            try:
+                order = Order(action=AnyStop.model_validate_json(message).action)
+            except ValidationError:
+                return self._refuse(None, "invalid", in_words(error.errors()))
         if order.action == "load":
             return self._refuse(order.id, "invalid", "load: upload with PUT /api/policies/NAME")
         if order.action not in STOPS and not (self._own.grants() and self._shared.grants()):

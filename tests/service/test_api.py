@@ -153,6 +153,15 @@ def test_the_stream_answers_orders_and_refuses_large_ones(service):
             line.recv(5)
 
 
+@pytest.mark.parametrize("rest", ['"why": "smoke"', '"id": "a1"', '"lease": 7', '"sent_s": NaN'])
+def test_a_streamed_estop_counts_whatever_else_it_holds(service, rest):
+    before = estops(service)
+    with stream(service) as line:
+        line.send(f'{{"action": "estop", {rest}}}')
+        assert json.loads(line.recv(5))["problem"] is None
+    assert estops(service) == before + 1
+
+
 def test_a_client_past_its_rate_can_still_estop(service, monkeypatch):
     monkeypatch.setattr(limits, "ORDERS_HZ", 20), monkeypatch.setattr(limits, "ORDERS_BURST", 2)
     before = estops(service)
