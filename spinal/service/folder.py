@@ -10,7 +10,8 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 
-API_SOCKET, STOP_SOCKET, TOKEN, URL, UPLOADS = "api.sock", "stop.sock", "token", "url", "uploads"
+API_SOCKET, STOP_SOCKET, TOKEN = "api.sock", "stop.sock", "token"
+URL, UPLOADS = "spinal-url", "spinal-uploads"  # a start deletes them, and --folder may hold a user's files
 TOKEN_PATTERN = r"[A-Za-z0-9_-]{32,256}"
 STOP_TIMEOUT_S = 2.0
 

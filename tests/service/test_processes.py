@@ -133,11 +133,16 @@ def test_it_waits_for_a_late_bus_and_for_one_that_was_unplugged(stand, tmp_path)
     assert client.wait_for("idle")
 
 
-def test_systemd_is_told_of_each_beat_and_the_documented_program_runs(stand, tmp_path):
+def test_it_spares_a_users_files_tells_systemd_of_each_beat_and_runs_the_documented_program(stand):
     systemd = stand.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     systemd.bind(""), systemd.settimeout(240)
     address = "@" + systemd.getsockname()[1:].decode()
+    (folder := Path(os.environ["XDG_STATE_HOME"]) / "spinal/service").mkdir(0o700, parents=True)
+    (folder / "uploads").mkdir()
+    for path in (own := [folder / "uploads/notes.txt", folder / "url"]):
+        path.write_text("mine")
     _, client = serve(stand, stand.robot, "--sim", env=os.environ | {"NOTIFY_SOCKET": address})
+    assert [path.read_text() for path in own] == ["mine"] * 2
     heard = ""
     while "STATUS=idle\nWATCHDOG=1" not in heard or "READY=1" not in heard:
         heard += systemd.recv(4096).decode()
