@@ -156,6 +156,8 @@ class Desk:
         except Denied:  # a stop came from another thread meanwhile, and found the robot idle
             connection.stop()
             raise
+        finally:
+            self.shelf.follow(connection)
 
     def _command(self, order: Order) -> None:
         connection = self._connection_in(order, "running")

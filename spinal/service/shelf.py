@@ -1,6 +1,8 @@
 """The service's policies. They outlast a connection, so that a recovery brings back the same ones."""
 
 import shutil
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from spinal.api.connection import Connection
@@ -15,6 +17,7 @@ class Shelf:
         self._files: dict[str, PolicyFile | Path] = dict(name_policies(policies))
         self.active = next(iter(self._files))
         self._uploads, self._kept = uploads, uploads / "loaded"
+        self._changing = threading.Lock()  # loads have a thread of their own
         shutil.rmtree(uploads, ignore_errors=True)
         self._kept.mkdir(parents=True, exist_ok=True)
 
@@ -28,21 +31,30 @@ class Shelf:
     def switch(self, connection: Connection, name: str) -> None:
         connection.switch(name)
         self.active = name
+        self.follow(connection)
 
     def load(self, connection: Connection, name: str) -> None:
         path = self._uploads / f"{name}.onnx"
         try:
             connection.load(path, name)
-            self._files = self._files | {name: path.replace(self._kept / path.name)}
+            with self._changing:
+                self._files = self._files | {name: path.replace(self._kept / path.name)}
         except OSError as error:
-            connection.unload(name)
+            self.unload(connection, name)
             raise Refused(f"{self._kept}: cannot be written ({error.strerror}); free some space") from None
         except Refused as refusal:
             raise Refused(str(refusal).replace(f"{self._uploads}/", "")) from None
 
     def unload(self, connection: Connection, name: str) -> None:
         connection.unload(name)
-        files = dict(self._files)
-        if isinstance(file := files.pop(name, None), Path):
-            file.unlink(missing_ok=True)
-        self._files = files
+        self.follow(connection)
+
+    def follow(self, connection: Connection) -> None:
+        """Forget what the runtime has unloaded. A switch or an arm unloads a policy that hangs."""
+        with self._changing:
+            files, offered = self._files, connection.policies
+            self._files = {name: file for name, file in files.items() if name in offered}
+            for name, file in files.items():
+                if name not in offered and isinstance(file, Path):
+                    with suppress(OSError):
+                        file.unlink()

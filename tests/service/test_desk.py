@@ -13,7 +13,7 @@ from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
 from tests.bench import Bench
 from tests.processes import BRISK
-from tests.turntable import write_robot
+from tests.turntable import swaying_policy, write_robot
 
 
 class Office:
@@ -220,3 +220,13 @@ def test_no_timeout_lets_a_command_outlast_the_lease(office):
     assert office.wheel_speed() == 5
     office.link.wait(0.15)
     assert (office.status().commander, office.wheel_speed()) == (None, 0)
+
+
+def test_a_policy_that_the_runtime_has_unloaded_is_no_longer_listed(tmp_path, swaying):
+    files = [spinal.load_policy(each) for each in (swaying, swaying_policy(tmp_path / "hung.onnx"))]
+    shelf, robot = Shelf(files, tmp_path / "uploads"), write_robot(tmp_path / "robot.yaml")
+    with spinal.connect(robot, files, spinal.Simulation(lockstep=True)) as link:
+        link.unload("hung")  # as a switch does with one that owes an answer
+        shelf.switch(link, "swaying")
+    assert (shelf.names, shelf.active_first()) == (["swaying"], files[:1])
+    assert files[1].path.exists()
