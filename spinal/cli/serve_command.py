@@ -1,7 +1,6 @@
 """`spinal serve`."""
 
 import gc
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,13 +66,12 @@ def serve(
     from spinal.runtime.robot_file import load_robot
     from spinal.service import serving
     from spinal.service.addresses import Listen
+    from spinal.service.supervisor import log, log_to_stderr
 
     name_process("spinal")
     gc.freeze()
     gc.enable()
-    log = logging.getLogger("spinal.service")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    log_to_stderr()
 
     def announce(served: "Served") -> None:
         if as_json:

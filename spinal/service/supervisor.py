@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import select
 import signal
 import time
 from collections.abc import Callable
@@ -21,6 +22,14 @@ UNUSED_S = 600.0  # then a new recording begins, or hours of standing by would p
 log = logging.getLogger("spinal.service")
 
 
+def log_to_stderr() -> None:
+    """A line that a paused terminal or a full pipe cannot take is dropped: no recovery waits for it."""
+    handler = logging.StreamHandler()
+    handler.addFilter(lambda _: bool(select.select([], [2], [], 0)[1]))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
 class Supervisor:
     def __init__(
         self, desk: Desk, connect: Callable[[], AbstractContextManager[Connection]], probe: Callable[[], None]
@@ -33,8 +42,7 @@ class Supervisor:
         """The first signal stops normally, and a second one is an e-stop."""
         self._signals += number != signal.SIGHUP or not self._signals  # a closing terminal sends it twice
         self._desk.closing = True
-        if self._signals > 1:
-            self._desk.stop(emergency=True)
+        self._desk.stop(emergency=self._signals > 1)  # here, whatever the main thread was waiting for
 
     def run(self) -> None:
         unexplained = 0

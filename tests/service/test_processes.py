@@ -43,6 +43,15 @@ def until(client, condition, timeout_s=30):
     pytest.fail(str(status))
 
 
+def clog(service):
+    """Its log takes no more, as in a terminal after Ctrl-S."""
+    pipe = os.open(f"/proc/{service.popen.pid}/fd/2", os.O_WRONLY | os.O_NONBLOCK)
+    with suppress(BlockingIOError):
+        while os.write(pipe, b" " * 4096):
+            pass
+    os.close(pipe)
+
+
 def walk(service, client):
     assert client.wait_for("idle", timeout_s=240)
     with client.commanding():
@@ -78,9 +87,10 @@ def test_a_killed_service_leaves_the_robot_damped_and_restarts_idle_with_its_rec
     assert token.encode() not in (tmp_path / name).read_bytes()
 
 
-def test_it_recovers_from_each_lost_process_with_its_policies_and_never_arms(stand, tmp_path):
+def test_it_recovers_from_each_lost_process_with_its_policies_and_a_full_log_and_never_arms(stand, tmp_path):
     service, client = serve(stand, stand.serve().endpoints["robot"])
     assert client.wait_for("idle", timeout_s=240)
+    clog(service)
     with client.commanding():
         client.switch(client.load(swaying_policy(tmp_path / "other.onnx")))
     for name, number, cause in [
