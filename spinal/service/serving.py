@@ -62,11 +62,9 @@ def serve(
     `announce` is called once the API answers, which is before the robot is idle.
     """
     robot, listen = as_robot(robot), listen or Listen()
-    files = check_files(robot, policies, sim, terms)
     with ExitStack() as stack:
         doors, (near, far) = open_doors(listen, stack), line_ends(stack)
         uploads = doors.served.folder / UPLOADS
-        desk = Desk(Shelf(files, uploads))
 
         def make(link: Link) -> ASGIApp:
             from spinal.service.app import make_app  # the supervisor needs none of FastAPI
@@ -82,6 +80,8 @@ def serve(
 
         gate = Gate(make, doors, far, stack)
         stack.callback(near.stops.shutdown, socket.SHUT_RDWR)  # which ends the gate
+        # After the fork: the web process needs neither the networks nor the MuJoCo that a check may load.
+        desk = Desk(Shelf(check_files(robot, policies, sim, terms), uploads))
         pads = stack.enter_context(reading_gamepads()) if gamepad else None
         switchboard = Switchboard(desk, Snapshots(desk, robot.name, sim is not None), near)
         vigil = Vigil(desk, gate, switchboard, lambda: announce(doors.served))
