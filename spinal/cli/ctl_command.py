@@ -154,7 +154,8 @@ def stop(context: typer.Context, as_json: JsonOption = False) -> None:
     with _client(context, as_json) as client:
         client.stop()
         status = client.wait_while("stopping", "damping")
-        _show(status, as_json, status.state in ("idle", "stopped", "waiting") or status.awaits_support)
+        is_disabled = status.state in ("starting", "idle", "stopped", "waiting")
+        _show(status, as_json, is_disabled or status.awaits_support)
 
 
 @app.command()

@@ -126,9 +126,12 @@ class Client:
 
     def estop(self) -> None:
         """Damp now, then disable. It latches until `reset`, and needs no lease."""
-        if self._url is None:
-            local.stop_directly(self._folder, "estop", self._lease)
-        self._stop("estop")
+        if self._url:
+            return self._stop("estop")
+        local.stop_directly(self._folder, "estop", self._lease)
+        with suppress(local.Unreachable):  # the servo has it; this only waits until the status shows it
+            self._stop("estop")
+        return None
 
     def stop(self) -> None:
         """Come to rest under control, then disable. It needs no lease, and ends anyone else's."""

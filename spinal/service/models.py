@@ -215,7 +215,7 @@ class Status(BaseModel):
                 self.waiting_for or (self.awaits_support and "you: hold it, then `spinal ctl support`"),
             ),
             ("stop", self.stop_message),
-            ("last stop", earlier and earlier.message),
+            ("last stop", earlier and f"(cleared) {earlier.message}"),
             *(("warning", warning) for warning in self.warnings),
             (
                 "policies",

@@ -79,7 +79,7 @@ def recording_routes(folder: Path) -> APIRouter:
         async with listing:
             return await asyncio.to_thread(_entries, folder)
 
-    @router.get("/{name}", response_class=StreamingResponse, responses={200: BINARY})
+    @router.get("/{name:path}", response_class=StreamingResponse, responses={200: BINARY})
     async def recording(name: str) -> StreamingResponse:
         """An MCAP file. One that is still being written comes as far as it goes, and is readable."""
         file = await asyncio.to_thread(_open_recording, folder, name)

@@ -118,12 +118,13 @@ def test_a_token_lasts_and_may_be_saved_by_any_editor(tmp_path):
     [
         (b'{"lease": "x", "sent_s": 1, "velocity": [NaN, 0, 0]}', 422),
         (b'{"lease": "x", "sent_s": 1, "velocity": [0, 0, 0], "hold": true}', 422),
+        (rb'{"lease": "\ud800", "sent_s": 1, "velocity": [0, 0, 0], "\ud800": 1}', 422),
         (b"[" * 4000, 400),
         (b"\xff", 400),
         (b" " * 5000, 413),
         (iter([b"{}"]), 413),
     ],
-    ids=["nan", "unknown", "deep", "binary", "large", "chunked"],
+    ids=["nan", "unknown", "surrogate", "deep", "binary", "large", "chunked"],
 )
 def test_a_bad_body_is_refused_with_a_reason(service, body, status):
     headers = service.bearer | {"Content-Type": "application/json"}
@@ -136,6 +137,14 @@ def test_an_estop_needs_nothing_but_the_token(service):
     assert service.stranger.post("/api/estop", content=b"{" * 5000, headers=headers).status_code == 200
     assert ctl(service, "status")["stop_cause"] == "estop"
     assert service.stranger.get("/health", headers=service.bearer).status_code == 503
+
+
+def test_a_local_estop_succeeds_without_the_web_process(service, tmp_path):
+    (tmp_path / "stop.sock").symlink_to(service.folder / "stop.sock")
+    before = estops(service)
+    with spinal.Client(folder=tmp_path) as client:
+        client.estop()
+    assert estops(service) == before + 1
 
 
 def test_the_stream_answers_orders_and_refuses_large_ones(service):
@@ -230,7 +239,7 @@ def test_only_recordings_can_be_fetched_and_nothing_is_overwritten(service, tmp_
     assert ctl(service, "fetch", "-o", tmp_path)["recording"] == str(tmp_path / "a run?.mcap")
     with spinal.Client(service.url, service.token) as client:
         for name in ("link.mcap", "notes.txt", "../service/token", "\0.mcap", "a run?.mcap"):
-            with pytest.raises(spinal.Refused):
+            with pytest.raises(spinal.Refused, match=r"no recording|exists already"):
                 client.fetch(name, tmp_path)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
 
