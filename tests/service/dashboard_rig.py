@@ -15,11 +15,14 @@ class Network:
     """Relays a port of loopback. While it stalls in a direction, bytes wait and nothing closes."""
 
     def __init__(self, port):
-        self.stalls, self.swaps, self.holds = set(), {}, b"\0never"
+        self.mend()
         self._port, self._open = port, True
         self._door = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._door.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def mend(self):
+        self.stalls, self.swaps, self.holds = set(), {}, b"\0never"
 
     def close(self):
         self._open = False
@@ -39,11 +42,13 @@ class Network:
             while self._open:
                 free = [each for each in ways if ways[each][0] not in self.stalls]
                 for source in select.select(free, [], [], 0.05)[0]:
-                    if not (data := source.recv(1 << 16)):
+                    if source not in ways or not (data := source.recv(1 << 16)):
                         return
                     for old, new in self.swaps.items():
                         data = data.replace(old, new)
-                    if self.holds not in data:
+                    if self.holds in data:
+                        ways.pop(far, None)  # nor is it told when the service gives up on the connection
+                    else:
                         ways[source][1].sendall(data)
 
 
@@ -60,6 +65,13 @@ def serving(folder, robot, *policies):
             )
             assert client.wait_for("idle", timeout_s=START_S)
             yield client
+
+
+def rest(service):
+    service.stop()
+    if service.wait_while("arming", "ready", "running", "stopping", "damping").state == "stopped":
+        service.reset()
+    assert service.wait_for("idle")
 
 
 class Operator:
@@ -98,10 +110,19 @@ class Operator:
         self.tab.mouse.up()
 
     def run(self):
-        self.tab.click("#take")
-        self.hold("#arm")
-        self.tab.click("#start")
+        """Takes control of a running robot. If need be, a program starts it, which is quicker."""
+        if self.service.status().state == "idle":
+            with self.service.commanding() as robot:
+                robot.arm(), robot.wait_for("ready"), robot.start()
         self.sees("running")
+        self.tab.click("#take"), self.tab.wait_for_selector("#release")
+
+    def let_go(self):
+        """Of the keys, the mouse and the lease, on a network that works again."""
+        self.network.mend()
+        self.tab.keyboard.up("w"), self.tab.mouse.up()
+        self.tab.dispatch_event("#release", "click")
+        self.until(lambda now: now.commander is None)
 
     def middle(self, selector):
         box = self.tab.locator(selector).bounding_box()

@@ -17,7 +17,7 @@ from spinal.common.files import read_yaml, yaml_text
 from tests.browser import browser  # noqa: F401
 from tests.processes import BRISK, PATIENT
 from tests.report.recordings import HOSTILE
-from tests.service.dashboard_rig import Network, Operator, serving
+from tests.service.dashboard_rig import Network, Operator, rest, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.live]
 QUADRUPED = DEMOS["quadruped"]
@@ -42,6 +42,15 @@ def changed(robot, path, **changes):
     return path
 
 
+@contextlib.contextmanager
+def visiting(browser, service):  # noqa: F811
+    with (
+        contextlib.closing(Network(service.port)) as network,
+        browser.new_context(viewport=PHONE, has_touch=True) as context,
+    ):
+        yield Operator(context.new_page(), service, network)
+
+
 @pytest.fixture(scope="class")
 def quadruped(tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("dashboard"), str(QUADRUPED.folder / "quadruped.xml")
@@ -50,32 +59,35 @@ def quadruped(tmp_path_factory):
         yield service
 
 
+@pytest.fixture(scope="class")
+def visitor(browser, quadruped):  # noqa: F811
+    with visiting(browser, quadruped) as operator:
+        yield operator
+
+
 @pytest.fixture
-def visit(browser):  # noqa: F811
-    """Fails the test on any problem in the page, and leaves the robot idle."""
-    with contextlib.ExitStack() as stack:
+def visit(visitor, quadruped):
+    """All share one page, and the robot stays as it is for a test that wants it so. Any problem fails."""
 
-        def go(service, stack=stack):
-            stack.callback(rest, service)
-            network = stack.enter_context(contextlib.closing(Network(service.port)))
-            context = stack.enter_context(browser.new_context(viewport=PHONE, has_touch=True))
-            operators.append(Operator(context.new_page(), service, network))
-            return operators[-1]
+    def go(state):
+        if quadruped.status().state != state:
+            rest(quadruped)
+        visitor.run() if state == "running" else visitor.sees(state)
+        visitor.sent.clear()
+        return visitor
 
-        def rest(service):
-            service.stop()
-            if service.wait_while("arming", "ready", "running", "stopping", "damping").state == "stopped":
-                service.reset()
-            assert service.wait_for("idle")
-
-        operators = []
-        yield go
-        assert [each for operator in operators for each in operator.problems] == []
+    yield go
+    visitor.let_go()
+    visitor.tab.set_viewport_size(PHONE)
+    problems, visitor.problems = visitor.problems, []
+    assert problems == []
 
 
 class TestQuadruped:
+    """In an order that lets the last five share one run."""
+
     def test_only_a_held_button_arms_and_only_what_applies_is_enabled(self, visit, quadruped):
-        operator = visit(quadruped)
+        operator = visit("idle")
         tab = operator.tab
         assert operator.enabled() == ["Take control"]
         tab.click("#take")
@@ -94,10 +106,60 @@ class TestQuadruped:
         tab.click("#reset")
         operator.sees("idle")
 
+    def test_an_estop_that_is_not_heard_says_so_until_it_is(self, visit, quadruped):
+        operator = visit("idle")
+        operator.network.holds, operator.network.stalls = b"POST /api/estop", {"up"}
+        operator.tab.wait_for_selector("[data-link=lost]")
+        operator.tab.keyboard.press("Space")
+        operator.tab.get_by_text("NOT ACKNOWLEDGED").wait_for()
+        assert quadruped.status().stop_cause is None
+        operator.network.stalls = set()
+        operator.tab.get_by_text("E-stop acknowledged").wait_for()
+        operator.until(lambda now: now.stop_cause == "estop")
+
+    def test_another_origins_page_can_do_nothing(self, visit, quadruped, tmp_path):
+        operator = visit("idle")
+        with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+            other = operator.tab.context.new_page()
+            other.goto(f"http://127.0.0.1:{server.server_port}/")
+            server.shutdown()
+        attempts = """async ([url, token]) => {
+          const load = (tag) => new Promise((done) => document.body.append(Object.assign(document.createElement(tag),
+            { src: tag === "iframe" ? url : `${url}/assets/dom.js`, onload: () => done(true), onerror: () => done(false) })));
+          const stream = new WebSocket(`${url.replace("http", "ws")}/api/stream`, ["spinal", `token.${token}`]);
+          const opened = new Promise((done) => (stream.onopen = stream.onerror = ({ type }) => done(type === "open")));
+          const post = (options) => fetch(`${url}/api/estop`, { method: "POST", credentials: "include", ...options });
+          await Promise.allSettled([load("iframe"), post({ mode: "no-cors" }), post({ headers: { Authorization: `Bearer ${token}` } })]);
+          const read = fetch(`${url}/api/dashboard/robot`, { credentials: "include" }).then(() => true, () => false);
+          return Promise.all([opened, read, load("script")]);
+        }"""  # noqa: E501
+        assert other.evaluate(attempts, [operator.network.url, quadruped.token]) == [False] * 3
+        assert other.frames[1].url.startswith("chrome-error:")
+        other.close()
+        assert quadruped.status().stop_cause is None
+
+    def test_the_estop_is_in_view_at_any_size_and_the_robot_is_drawn(self, visit):
+        tab = visit("idle").tab
+        tab.wait_for_selector("#scene-note", state="hidden")
+        for width, height in ((320, 520), (667, 330), (800, 1100), (1440, 900)):
+            tab.set_viewport_size({"width": width, "height": height})
+            tab.evaluate("scrollTo(0, 1e5)")
+            box = tab.locator("#estop").bounding_box()
+            assert (
+                0 <= box["y"] < 20
+                and box["height"] > 50
+                and 0 < box["x"] < width - box["width"] < width - 120
+            )
+            assert tab.evaluate("document.documentElement.scrollWidth") == width
+        count = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+          .filter((red, at, all) => at % 4 === 0 && all[at + 2] - red > 70).length"""
+        tab.wait_for_timeout(300)
+        assert tab.eval_on_selector("#scene", count) > 3000  # the blue trunk
+
     def test_two_thumbs_walk_and_turn_it_and_letting_go_in_any_way_is_zero(self, visit, quadruped):
-        operator = visit(quadruped)
+        operator = visit("running")
         tab = operator.tab
-        operator.run()
         fingers, (x, y), (u, v) = tab.context.new_cdp_session(tab), *map(operator.middle, ("#walk", "#turn"))
 
         def touch(kind, *points):
@@ -126,25 +188,10 @@ class TestQuadruped:
         truth = spinal.load_recording(download.value.path()).truth
         assert np.ptp(truth["position"][:, 0]) > 0.5
 
-    def test_the_estop_acts_as_it_is_pressed_though_the_stream_and_all_else_hang(self, visit, quadruped):
-        operator = visit(quadruped)
-        tab = operator.tab
-        operator.run()
-        operator.network.holds = b"GET /api/"
-        tab.evaluate("""() => {
-          WebSocket.prototype.send = () => {};
-          for (let each = 0; each < 8; each++) fetch(`api/recordings/${each}`);
-        }""")
-        tab.wait_for_selector("[data-link=lost]")
-        tab.mouse.wheel(0, 2000), tab.mouse.move(*operator.middle("#estop")), tab.mouse.down()
-        operator.until(lambda now: now.stop_cause == "estop")
-        tab.get_by_text("E-stop acknowledged").wait_for()
-
     @pytest.mark.parametrize("stalls", [{"up", "down"}, {"up"}], ids=["both ways", "towards the robot"])
     def test_a_stalled_link_is_shown_and_its_return_resumes_nothing(self, visit, quadruped, stalls):
-        operator = visit(quadruped)
+        operator = visit("running")
         tab = operator.tab
-        operator.run()
         tab.keyboard.down("w"), operator.until(moving)
         operator.network.stalls = stalls
         tab.get_by_text("Connection lost").wait_for()
@@ -160,21 +207,9 @@ class TestQuadruped:
         tab.keyboard.down("w"), tab.wait_for_timeout(200)  # it repeats, as it was never let go
         assert still(quadruped.status()) and not any("velocity" in each for each in operator.sent)
 
-    def test_an_estop_that_is_not_heard_says_so_until_it_is(self, visit, quadruped):
-        operator = visit(quadruped)
-        operator.network.holds, operator.network.stalls = b"POST /api/estop", {"up"}
-        operator.tab.wait_for_selector("[data-link=lost]")
-        operator.tab.keyboard.press("Space")
-        operator.tab.get_by_text("NOT ACKNOWLEDGED").wait_for()
-        assert quadruped.status().stop_cause is None
-        operator.network.stalls = set()
-        operator.tab.get_by_text("E-stop acknowledged").wait_for()
-        operator.until(lambda now: now.stop_cause == "estop")
-
     def test_a_policy_is_picked_and_uploaded_while_running_and_a_bad_one_is_named(self, visit, quadruped):
-        operator = visit(quadruped)
+        operator = visit("running")
         tab = operator.tab
-        operator.run()
         tab.get_by_role("radio", name="walk-delta").click()
         tab.get_by_role("radio", name="walk-delta", checked=True).wait_for()
         for name, content in (
@@ -192,48 +227,27 @@ class TestQuadruped:
         assert (status.state, status.policy) == ("running", "walk-delta")
         assert status.policies == ["walk", "walk-delta", "new_walk_2_"]
 
-    def test_another_origins_page_can_do_nothing(self, visit, quadruped, tmp_path):
-        operator = visit(quadruped)
-        with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-            other = operator.tab.context.new_page()
-            other.goto(f"http://127.0.0.1:{server.server_port}/")
-            server.shutdown()
-        attempts = """async ([url, token]) => {
-          const load = (tag) => new Promise((done) => document.body.append(Object.assign(document.createElement(tag),
-            { src: tag === "iframe" ? url : `${url}/assets/dom.js`, onload: () => done(true), onerror: () => done(false) })));
-          const stream = new WebSocket(`${url.replace("http", "ws")}/api/stream`, ["spinal", `token.${token}`]);
-          const opened = new Promise((done) => (stream.onopen = stream.onerror = ({ type }) => done(type === "open")));
-          const post = (options) => fetch(`${url}/api/estop`, { method: "POST", credentials: "include", ...options });
-          await Promise.allSettled([load("iframe"), post({ mode: "no-cors" }), post({ headers: { Authorization: `Bearer ${token}` } })]);
-          const read = fetch(`${url}/api/dashboard/robot`, { credentials: "include" }).then(() => true, () => false);
-          return Promise.all([opened, read, load("script")]);
-        }"""  # noqa: E501
-        assert other.evaluate(attempts, [operator.network.url, quadruped.token]) == [False] * 3
-        assert other.frames[1].url.startswith("chrome-error:")
-        assert quadruped.status().stop_cause is None
-
-    def test_the_estop_is_in_view_at_any_size_and_the_robot_is_drawn(self, visit, quadruped):
-        tab = visit(quadruped).tab
-        tab.wait_for_selector("#scene-note", state="hidden")
-        for width, height in ((320, 520), (667, 330), (800, 1100), (1440, 900)):
-            tab.set_viewport_size({"width": width, "height": height})
-            tab.evaluate("scrollTo(0, 1e5)")
-            box = tab.locator("#estop").bounding_box()
-            assert (
-                0 <= box["y"] < 20
-                and box["height"] > 50
-                and 0 < box["x"] < width - box["width"] < width - 120
-            )
-            assert tab.evaluate("document.documentElement.scrollWidth") == width
-        count = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
-          .filter((red, at, all) => at % 4 === 0 && all[at + 2] - red > 70).length"""
-        tab.wait_for_timeout(300)
-        assert tab.eval_on_selector("#scene", count) > 3000  # the blue trunk
+    def test_the_estop_acts_as_it_is_pressed_though_the_stream_and_all_else_hang(self, visit, quadruped):
+        operator = visit("running")
+        tab = operator.tab
+        operator.network.holds = b"GET /api/"
+        tab.evaluate("""() => {
+          const { send } = WebSocket.prototype, { signal } = (window.hanging = new AbortController());
+          WebSocket.prototype.send = () => {};
+          signal.onabort = () => (WebSocket.prototype.send = send);
+          for (let each = 0; each < 8; each++) fetch(`api/recordings/${each}`, { signal }).catch(() => {});
+        }""")
+        tab.wait_for_selector("[data-link=lost]")
+        tab.mouse.wheel(0, 2000), tab.mouse.move(*operator.middle("#estop")), tab.mouse.down()
+        operator.until(lambda now: now.stop_cause == "estop")
+        tab.get_by_text("E-stop acknowledged").wait_for()
+        tab.evaluate("hanging.abort()")
 
 
 def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmations(
-    visit, tmp_path, monkeypatch
+    browser,  # noqa: F811
+    tmp_path,
+    monkeypatch,
 ):
     plain, names = fixtures.joint_names(120), [HOSTILE, "__proto__", "7", *fixtures.joint_names(117)]
     robot, model = fixtures.make_robot(tmp_path, 120, 10, {}).path, tmp_path / "model.xml"
@@ -247,8 +261,7 @@ def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmati
     changed(robot, robot, name=HOSTILE, joints=joints, servo_hz=100, needs_support=True)
     monkeypatch.setattr(fixtures, "joint_names", lambda _: names)
     policy = fixtures.make_policy(tmp_path, 120, hidden=(8,)).path.rename(tmp_path / "<img src=x>.onnx")
-    with serving(tmp_path, robot, policy) as service, contextlib.ExitStack() as stack:
-        operator = visit(service, stack)
+    with serving(tmp_path, robot, policy) as service, visiting(browser, service) as operator:
         tab = operator.tab
         assert tab.locator("#joints [data-part=name]").all_text_contents() == names
         assert tab.text_content("#name") == HOSTILE and tab.locator("img, main a").count() == 0
@@ -261,3 +274,4 @@ def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmati
         tab.click("#stop")
         operator.hold("#support")
         operator.sees("idle")
+        assert operator.problems == []
