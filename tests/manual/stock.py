@@ -1,0 +1,110 @@
+"""The files and variables that the manual's reader is taken to have."""
+
+import re
+import shutil
+
+import spinal
+from spinal.common.files import yaml_text
+from tests.corpus import CORPUS, facts
+from tests.manual.pages import ROOT
+from tests.processes import PATIENT
+
+QUADRUPED = ROOT / "spinal/sim_harness/robots/quadruped"
+RECORD = "spinal run robot.yaml walk.onnx --command 0.5,0,0 --duration 6.5 --record"
+# A file's name, and the command that it completes. A page gets those that it reads before it writes them.
+RECIPES = {
+    r"(?:policy|new)\.onnx": "cp walk.onnx",
+    r"trot\.onnx": "cp walk-delta.onnx",
+    r"runs/42/policy\.onnx": "mkdir -p runs/42; cp walk.onnx",
+    r"robot\.xml": "cp quadruped.xml",
+    r"(?:true|truth)\.yaml": "cp robot.yaml",
+    r"jig\.yaml": "echo 'FL_knee: -1.571' >",
+    r"\w+\.mcap": RECORD,
+}
+SERVE = "spinal serve robot.yaml walk.onnx"
+
+
+def _isaac(run):
+    h1 = facts("isaac_lab_h1")
+    return {f"{run}/params/env.yaml": h1["configs"][0], f"{run}/exported/policy.pt": h1["policy"]}
+
+
+def corpus_files(page):
+    """A case of the corpus, and the page's name for each of its files."""
+    match page:
+        case "README.md":
+            return "isaac_lab_h1", _isaac("logs/run") | {"robot.xml": "robot.xml"}
+        case "docs/policies.md":
+            own = {
+                "robot.xml": "robot.xml",
+                "trace.npz": "trace.npz",
+                "actor.pt": facts("isaac_lab_h1")["policy"],
+            }
+            return "isaac_lab_h1", _isaac("logs/run") | own
+        case "docs/import/isaac_lab.md":
+            return "isaac_lab_h1", _isaac("logs/rsl_rl/h1_flat/RUN")
+        case "docs/import/mjlab.md":
+            return "mjlab_anymal_c", {"logs/RUN/RUN.onnx": facts("mjlab_anymal_c")["policy"]}
+        case "docs/import/mujoco_playground.md":
+            xmls = (CORPUS / "playground_go1").glob("upstream/**/*.xml")
+            return "playground_go1", {"go1_policy.onnx": facts("playground_go1")["policy"]} | {
+                path.name: path for path in xmls
+            }
+        case "docs/import/rl_sar.md":
+            return "rl_sar_go2_robot_lab", {"policy": "upstream/policy"}
+        case "docs/import/unitree_rl_gym.md":
+            return "unitree_rl_gym_g1", {"deploy": "upstream/deploy", "scene.xml": "robot.xml"}
+        case "docs/import/unitree_rl_lab.md":
+            return "unitree_rl_lab_g1", {"policy": "upstream/deploy/robots/g1/config/policy"}
+    raise AssertionError(f"{page} imports a policy; give it a case here")
+
+
+def stock_corpus(page, folder):
+    """Returns the commands that make the rest."""
+    case, links = corpus_files(page)
+    for name, source in links.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(CORPUS / case / source)
+    unstated = facts(case)["not_in_upstream_files"]
+    joints = unstated.get("sdk_joint_order") or unstated.get("policy_joint_order") or []
+    (folder / "joints.txt").write_text(str(joints))
+    if page != "docs/policies.md":
+        return ""
+    return """spinal init robot.xml --drive damiao
+        spinal import logs/run/params/env.yaml --joints "$(cat joints.txt)" -o first.onnx
+        spinal check first.onnx --write-spec spec.yaml"""
+
+
+def stock_quadruped(code, folder):
+    """Returns the commands that make the rest."""
+    shutil.copytree(QUADRUPED, folder, dirs_exist_ok=True)
+    with (folder / "robot.yaml").open("a") as file:
+        file.write(yaml_text({"safety": PATIENT}))  # the service and some examples run on the wall clock
+    commands = []
+    for pattern, recipe in RECIPES.items():
+        first = {name: option for option, name in reversed(re.findall(rf"(\S*)[\s\"]({pattern})\b", code))}
+        commands += [f"{recipe} {name}" for name, option in first.items() if option not in ("-o", "--record")]
+    needs_service = re.search(r"spinal ctl|spinal\.Client", code) and not re.search("(?m)^spinal serve", code)
+    return "\n".join(commands + [SERVE] * bool(needs_service))
+
+
+def variables(page):
+    """Those of the reader's own trainer."""
+    if page != "docs/policies.md":
+        return {}
+    import numpy as np
+    import torch
+
+    names, model = spinal.load_policy("first.onnx").spec.joint_names(), torch.jit.load("actor.pt")
+    state = dict.fromkeys(("q", "dq", "default_pose", "kp", "kd"), np.ones(len(names)))
+    base = {"quat": np.eye(4)[0], "gyro": np.zeros(3), "command": np.zeros(3), "obs": torch.zeros(69)}
+    return (
+        {
+            "model": model,
+            "policy": lambda obs: model(obs).detach().numpy(),
+            "names": names,
+            "joint_names": names,
+        }
+        | state
+        | base
+    )
