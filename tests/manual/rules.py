@@ -31,6 +31,7 @@ RULES = (
     Rule("spinal run .*--fault", "--lockstep", statuses=VERDICT),
     Rule("spinal (run|demo)", "--lockstep"),
     Rule("spinal sim ", "--duration 0.5"),
+    Rule(r"spinal calibrate robot\.yaml$", how="parse"),  # the page's rehearsal takes the same steps
     Rule("spinal calibrate ", "--sim --yes"),
     Rule("spinal rig ", "--sim"),
     Rule("spinal doctor", "--seconds 0.1", statuses=VERDICT),
