@@ -5,7 +5,8 @@ import os
 import runpy
 import sys
 
-import torch  # noqa: F401
+import stable_baselines3  # noqa: F401
+import torch._dynamo  # noqa: F401  (which each optimiser imports)
 
 import spinal
 from spinal.cli.main import main
