@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spinal.api.connection import Connection, Simulation, connect
+from spinal.calibration.attendant import Attendant
 from spinal.calibration.motion import TERM, Motion, Performer, as_policy
-from spinal.calibration.person import Interrupted as Interrupted
-from spinal.calibration.person import Person, SimulatedPerson
-from spinal.calibration.terminal import was_stop_typed
+from spinal.calibration.person import Interrupted, Person, SimulatedPerson
 from spinal.calibration.views import address, as_motors, fitted_to
 from spinal.common.errors import Refused
-from spinal.common.processes import handling_stop_signals
 from spinal.common.records import Integers
 from spinal.drivers.buses import UNIX
 from spinal.runtime.linkage import motor_of
-from spinal.runtime.operator import Operator
 from spinal.runtime.recording.format import Batch, Rows
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.robot_file import Robot, as_robot
@@ -100,29 +97,23 @@ class Bench:
         """Arm, play the motion and disable. `at_rest` vouches for the pose, as `--at-rest` does."""
         if self.sim is None and self.person.keys is None:
             raise Refused("hardware moves only while an operator can press space; use a terminal")
-        if self.sim is None and not self.allowed:
+        if not self.allowed:
             self.allow("The robot will move.")
-        performer, batches, signals, self.allowed = Performer(motion), [], [], False
+        performer, batches, self.allowed = Performer(motion), [], False
         with ExitStack() as stack:
             connection = stack.enter_context(
                 connect(fitted_to(robot, motion), as_policy(robot, motion), self.sim, {TERM: performer})
             )
             connection.limit_duration(motion.longest_s)
-            reader, operator = TapeReader(connection.servo), Operator(connection, (0, 0, 0), False, False)
-
-            def obey(number: int) -> None:
-                signals.append(number)
-                operator.obey_signal(number)
-
-            stack.enter_context(handling_stop_signals(obey))
-            if self.sim is None and self.person.keys is not None:
-                if was_stop_typed(self.person.keys):
-                    raise Interrupted("The e-stop was pressed before the motion began")
-                stack.enter_context(operator.listening(self.person.keys))
-            if connection.wait_for("idle"):
+            reader, operator = TapeReader(connection.servo), Attendant(connection, (0, 0, 0), False, False)
+            stack.enter_context(operator.beside(None if self.sim else self.person.keys))
+            if connection.wait_for("idle") and operator.attend():
                 if at_rest:
                     connection.confirm_at_rest(default_pose=True)
-                operator.press("a")
+                try:
+                    connection.arm()
+                except Refused as refusal:  # by the workspace guard
+                    raise Interrupted(str(refusal)) from None
             while operator.attend():
                 if connection.phase == Phase.READY:
                     connection.start()
@@ -130,20 +121,29 @@ class Bench:
                     operator.leave(hurry=False)
                 connection.wait(POLL_S)
                 batches.append(reader.read())
-        if connection.stop_cause or signals or not performer.progress.finished:
+        # A stop that is asked for as one motion winds down must keep the next from starting.
+        stopped = connection.stop_cause or operator.signalled or operator.pressed_stop
+        if stopped or not performer.progress.finished:
             raise Interrupted(connection.stop_message or "The motion was stopped before its end")
         self.allowed = True
         return _trace([batch for batch in batches if batch])
 
 
-def _require_heard(connection: Connection) -> None:
+def silent_joint(connection: Connection) -> str | None:
     """While idle, a drive that falls silent stops nothing, and its last angle would pass for a steady one."""
     servo = connection.servo
+    for name, joint in zip(connection.robot.joints, servo.joints, strict=True):
+        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
+            return name
+    return None
+
+
+def _require_heard(connection: Connection) -> None:
     if connection.stop_cause:
         raise Interrupted(connection.stop_message)
-    for entry, joint in zip(connection.robot.joints.values(), servo.joints, strict=True):
-        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
-            raise Interrupted(f"The drive {address(entry)} fell silent; check its power and cable")
+    if name := silent_joint(connection):
+        drive = address(connection.robot.joints[name])
+        raise Interrupted(f"The drive {drive} fell silent; check its power and cable")
 
 
 def _trace(batches: list[Batch]) -> Trace:

@@ -11,6 +11,7 @@ from spinal.common.errors import Refused
 from spinal.drivers.keyboard import CLOSED, in_foreground, read_keys
 
 LONGEST_LINE = 4096
+STOP_KEYS = (" ", "x", "q")
 
 
 def say(text: str) -> None:
@@ -25,7 +26,7 @@ def was_stop_typed(descriptor: int) -> bool:
             return True
         tty.setcbreak(descriptor, termios.TCSANOW)  # which lets an unfinished line through
         try:
-            return bool({" ", "x", "q", CLOSED} & set(read_keys(descriptor, 0.0)))
+            return bool({*STOP_KEYS, CLOSED} & set(read_keys(descriptor, 0.0)))
         finally:
             termios.tcsetattr(descriptor, termios.TCSANOW, before)
     except termios.error:

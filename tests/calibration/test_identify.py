@@ -7,10 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 import spinal
-from spinal.calibration.bench import Bench, Interrupted
+from spinal.calibration.bench import Bench
 from spinal.calibration.identify import Masses, analysis, identify
 from spinal.calibration.identify.body import Body
 from spinal.calibration.identify.excitation import Excitation
+from spinal.calibration.person import Interrupted
 from spinal.calibration.views import with_joints
 from spinal.cli.main import app
 from spinal.common.errors import Refused

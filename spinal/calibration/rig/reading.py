@@ -6,12 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from spinal.api.connection import Connection
+from spinal.calibration.bench import silent_joint
 from spinal.calibration.rig.session import Session
 from spinal.common.libc import MILLISECOND
-from spinal.runtime.linkage import motor_of
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.tape import TapeReader
-from spinal.runtime.sensing import is_silent
 
 LOOK_S = 0.05
 
@@ -60,8 +59,7 @@ def _check(connection: Connection, imu: bool) -> None:
     servo = connection.servo
     if connection.stop_cause:
         raise Unreadable(f"{connection.stop_message} `spinal calibrate scan` lists the drives that answer.")
-    for name, joint in zip(connection.robot.joints, servo.joints, strict=True):
-        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
-            raise Unreadable(f"{name} does not answer. Check its power, and run `spinal calibrate scan`.")
+    if name := silent_joint(connection):
+        raise Unreadable(f"{name} does not answer. Check its power, and run `spinal calibrate scan`.")
     if imu and servo.status.now_ns - servo.imu.valid_ns > servo.settings.imu_silence_ns:
         raise Unreadable("The IMU sends nothing usable. Check its cable, imu.port and imu.baud.")

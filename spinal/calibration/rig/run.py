@@ -1,18 +1,16 @@
 """One run of a stage, from arming to disabled drives, watched all the way."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 
 import numpy as np
 
 from spinal.api.connection import Connection
+from spinal.calibration.attendant import Attendant
 from spinal.calibration.person import Person
 from spinal.calibration.rig.gauges import Gauges, Limits
 from spinal.calibration.rig.outcome import worst
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
-from spinal.common.processes import handling_stop_signals
-from spinal.runtime.operator import Operator
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.states import Phase, follows_policy
@@ -28,15 +26,13 @@ NEXT = "n"
 Program = Callable[["Run"], Iterator[None]]
 
 
-class _Operator(Operator):
-    """Can stop the robot, but neither arm nor steer it: the limits hold for the stage's own commands."""
-
+class _Operator(Attendant):
     asked_for_next = False
 
     def press(self, key: str) -> None:
         if key == NEXT:
             self.asked_for_next = True
-        elif key in (" ", "x", "q", "y") or self.automatic:
+        else:
             super().press(key)
 
 
@@ -60,11 +56,9 @@ class Run:
     def conduct(self, program: Program, at_rest: bool) -> None:
         connection, operator, steps = self.connection, self._operator, program(self)
         connection.limit_duration(LONGEST_S)
-        with ExitStack() as stack:
-            stack.enter_context(handling_stop_signals(operator.obey_signal))
-            if not self._simulated:
-                assert self.person and self.person.keys is not None
-                stack.enter_context(operator.listening(self.person.keys))
+        keys = self.person.keys if self.person and not self._simulated else None
+        assert self._simulated or keys is not None
+        with operator.beside(keys):
             connection.wait_for("idle")
             armed = asked_for_support = False
             while self._attend(arm=not armed, at_rest=at_rest):
@@ -80,6 +74,7 @@ class Run:
                     if not asked_for_support:
                         self.tell("Take its weight with the rope, or hold it. Then press y.")
                     asked_for_support = True
+        self.finished &= not operator.signalled
         if connection.stop_cause and not (self.stopped_at_a_limit and connection.stop_cause == "estop"):
             self.problem = connection.stop_message
         elif not (self.finished or self.stopped_at_a_limit or self.problem):

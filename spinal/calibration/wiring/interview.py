@@ -87,6 +87,7 @@ class Interview:
             if answer is None:
                 break
             if answer != AGAIN:
+                self._bench.allowed = False  # they may have gone up to the robot for a closer look
                 return answer
             self._shown = -1
         raise Interrupted(

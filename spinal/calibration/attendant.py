@@ -1,0 +1,35 @@
+"""Hands a person's stop keys and the process's signals to a motion that they have allowed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from spinal.calibration.person import Interrupted
+from spinal.calibration.terminal import STOP_KEYS, was_stop_typed
+from spinal.common.processes import handling_stop_signals
+from spinal.runtime.operator import Operator
+
+
+class Attendant(Operator):
+    """Can stop the robot, but neither arm nor steer it: the limits hold for the planned motion."""
+
+    signalled = pressed_stop = False
+
+    def press(self, key: str) -> None:
+        self.pressed_stop |= key in STOP_KEYS
+        if key in STOP_KEYS or key == "y" or self.automatic:
+            super().press(key)
+
+    def obey_signal(self, number: int) -> None:
+        self.signalled = True
+        super().obey_signal(number)
+
+    @contextmanager
+    def beside(self, keys: int | None) -> Iterator[None]:
+        """Without `keys` the robot is simulated, and a signal ends the program as it does anywhere else."""
+        if keys is None:
+            yield
+            return
+        if was_stop_typed(keys):  # listening would drop it
+            raise Interrupted("The e-stop was pressed before the motion began")
+        with handling_stop_signals(self.obey_signal), self.listening(keys):
+            yield
