@@ -13,7 +13,7 @@ from spinal.calibration.step import Findings, Place
 from spinal.calibration.views import address
 from spinal.calibration.yaml_edit import differences, edited, flow
 from spinal.common.errors import Refused
-from spinal.common.files import MAX_YAML_BYTES, parse_yaml, read_bytes, write_keeping_backup
+from spinal.common.files import MAX_YAML_BYTES, parse_yaml, read_bytes, write_atomically, write_keeping_backup
 from spinal.runtime.robot_file import Robot, load_robot, parse_robot
 
 PASSES = 6  # each undoes what the last one changed through an anchor
@@ -36,6 +36,7 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path, self.content = path, read_bytes(path, MAX_YAML_BYTES)
         self.robot, self._on_disk = load_robot(path), self.content
+        self._backup: Path | None = None
 
     def apply(self, changes: list[Change]) -> None:
         """In memory only. Refuses a result that is no valid robot file, or that differs in anything else."""
@@ -78,11 +79,16 @@ class Document:
             raise Refused(f"{self.path}: was edited meanwhile, so it is left as it is; run the step again")
 
     def save(self) -> Path | None:
-        """Returns the backup, if anything changed."""
+        """If anything changed, returns the one backup: of the file as it was first read."""
         self.refuse_if_edited()
-        backup = write_keeping_backup(self.path, self.content) if self.content != self._on_disk else None
+        if self.content == self._on_disk:
+            return None
+        if self._backup:
+            write_atomically(self.path, self.content)
+        else:
+            self._backup = write_keeping_backup(self.path, self.content)
         self._on_disk = self.content
-        return backup
+        return self._backup
 
 
 def changes_for(robot: Robot, findings: Findings, real: bool) -> list[Change]:

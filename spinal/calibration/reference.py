@@ -15,7 +15,9 @@ from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
 
 BY_EYE_RAD = 0.05  # how far a simulated person misses a pose
+ROUGH_RAD = 0.15  # the most that a rough zero may be off
 HOLD_S, SLICES, STILL_RAD, TRIES = 0.5, 5, 0.02, 3
+AGAIN = "Move each joint well away, then take the same pose once more."
 
 
 def default_pose(robot: Robot) -> dict[str, float]:
@@ -36,6 +38,7 @@ def take_reference(
     how: str = "by eye",
     error_rad: float = BY_EYE_RAD,
     only: Collection[str] = (),
+    again: bool = False,
 ) -> Reference:
     """Nothing is enabled. The robot is let go afterwards. With `only`, the other joints are not asked for."""
     robot = bench.robot
@@ -46,9 +49,8 @@ def take_reference(
         for name, angle in pose.items()
         if not robot.joints[name].continuous and name in (only or pose)
     ]
-    instruction = "\n".join(
-        [f"The motors stay off. Put the joints at the model's angles below, {how}:", *lines]
-    )
+    first_time = [f"The motors stay off. Put the joints at the model's angles below, {how}:", *lines]
+    instruction = AGAIN if again else "\n".join(first_time)
     for _ in range(TRIES):
         bench.person.pose(instruction, pose, error_rad=error_rad)
         angles, moved = read_motors(bench)

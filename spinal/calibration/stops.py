@@ -11,7 +11,7 @@ import numpy as np
 from spinal.calibration.bench import Bench, Trace
 from spinal.calibration.motion import Motion, Step
 from spinal.calibration.person import Interrupted
-from spinal.calibration.reference import nearest_zero, raw_zeros
+from spinal.calibration.reference import ROUGH_RAD, nearest_zero, raw_zeros
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.views import with_joints
 from spinal.common.records import Floats
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from spinal.calibration.sweeps import Sweep
 
 RATE_HZ, TRAVEL_RAD_S, CREEP_RAD_S, DWELL_S, SHORTEST_S = 50.0, 0.8, 0.2, 0.3, 0.6
-DOUBT_RAD = 0.15  # the most that a rough zero may be off, and so how far past its range a joint may go
+DOUBT_RAD = ROUGH_RAD  # how far past its range a joint may go
 PRESS_SHARE, GRAVITY_TIMES = 0.05, 1.5  # of the joint's torque, for one press; of the model's gravity
 PRESSES = 4  # the torque limit leaves room for this many, above gravity
 STALLED = 0.4  # of the target's advance, below which a joint has met something

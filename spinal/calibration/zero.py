@@ -42,8 +42,7 @@ def zero_from_pose(bench: Bench, asked: Zeroing, wired: bool) -> Findings:
     linked = (each.joints for each in robot.linkages.values() if set(each.joints) & set(asked.joints))
     posed = set(asked.joints).union(*linked)
     first = take_reference(bench, asked.pose, how, JIG_RAD, posed)
-    bench.person.tell("Move each joint well away, then take the pose once more.")
-    second = take_reference(bench, asked.pose, how, JIG_RAD, posed)
+    second = take_reference(bench, asked.pose, how, JIG_RAD, posed, again=True)
     pairs = {key: (rad, second.motors_rad[key]) for key, rad in first.motors_rad.items()}
     mean = Reference(pose_rad=first.pose_rad, motors_rad={key: sum(pair) / 2 for key, pair in pairs.items()})
     findings, zeros_rad = (

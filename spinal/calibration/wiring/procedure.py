@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from spinal.calibration.bench import Bench
 from spinal.calibration.person import Interrupted
-from spinal.calibration.reference import zeros_from
+from spinal.calibration.reference import ROUGH_RAD, zeros_from
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.views import address, with_joints
 from spinal.calibration.wiring.body import GRAVITY, Body
@@ -145,7 +145,7 @@ class _Step:
             changes[name] = {key: getattr(drives[motor], key) for key in OF_THE_DRIVE} | {"sign": sign}
             margin = margins[self._addresses[motor]]
             joints[name] = {"aided": margin < SURE, "margin": round(margin, 1)}
-        zeros = zeros_from(with_joints(self._robot, changes), self._reference)
+        zeros = self._rough_zeros(with_joints(self._robot, changes))
         unaided = sum(not each["aided"] for each in joints.values())
         return Findings(
             {("joints", name, key): value for name, each in changes.items() for key, value in each.items()},
@@ -153,6 +153,17 @@ class _Step:
             [*self.notes, f"{unaided} of {len(joints)} joints were found unaided."],
             details=self.details | {"joints": joints},
         )
+
+    def _rough_zeros(self, rewired: Robot) -> dict[str, float]:
+        """A confirmed zero is finer than the pose's, so it stays unless the pose contradicts it."""
+        zeros = {}
+        for name, rough_rad in zeros_from(rewired, self._reference).items():
+            was, now = self._robot.joints[name], rewired.joints[name]
+            if "zero_rad" in was.guessed or abs(rough_rad - was.zero_rad) > ROUGH_RAD:
+                zeros[name] = rough_rad
+            elif (address(was), was.sign) != (address(now), now.sign):
+                zeros[name] = was.zero_rad  # a guess again, as it may fit this drive only by chance
+        return zeros
 
 
 def _unknown(geometry: Geometry, allowed: Allowed) -> Verdict:
