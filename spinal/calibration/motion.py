@@ -16,6 +16,7 @@ from spinal.policies.user_terms import TermInputs
 from spinal.runtime.robot_file import Robot
 
 TERM = "script"
+WHEEL_KP = 1e-3  # a wheel is only damped, but a policy must have some kp
 Step = tuple[ArrayLike, int]  # a target for each joint, and a mark that the trace shows beside it
 
 
@@ -34,6 +35,12 @@ class Motion:
     torque_nm: Floats
     longest_s: float
     rate_hz: float = 100.0
+
+
+def glide(start: Floats, end: Floats, seconds: float, rate_hz: float) -> Floats:
+    """Targets from rest to rest."""
+    progress = (1 - np.cos(np.linspace(0, np.pi, max(2, round(seconds * rate_hz))))) / 2
+    return np.asarray(start + progress[:, None] * (end - start))
 
 
 class Progress(Record):

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spinal.calibration import inputs
+from spinal.calibration.bench import Bench
 from spinal.calibration.identify import identify
 from spinal.calibration.imu import imu
+from spinal.calibration.person import Interrupted
 from spinal.calibration.scan import scan
 from spinal.calibration.step import Findings
 from spinal.calibration.stops import zero_from_stops
@@ -26,8 +28,25 @@ class Step:
     fields: tuple[str, ...] = ()  # if none is a guess, the owner has done the step by other means
 
 
+def _require_scales(bench: Bench) -> None:
+    """No step finds these, and a wrong one multiplies every torque or angle.
+
+    A drive that cannot say its model makes of a frame whatever its own ranges mean.
+    """
+    for name, entry in bench.robot.joints.items() if bench.is_real else ():
+        scales = {"ratio", "max_torque_nm", "range_rad", *["drive"] * (not entry.family.reads_ranges)}
+        if guessed := sorted(scales & set(entry.guessed)):
+            raise Interrupted(
+                f"{bench.robot.path}: joints.{name}.guessed: holds {', '.join(guessed)}, which this step's "
+                "torques and angles depend on; check each joint against its label and drawings, and take "
+                "these out of `guessed`"
+            )
+
+
 def _zero(course: "Course") -> Findings:
     bench, asked = course.bench, course.zeroing
+    if asked.stops or course.is_met("wiring"):
+        _require_scales(bench)
     if not asked.stops:
         return zero_from_pose(bench, asked, course.is_met("wiring"))
     course.require("imu", "wiring")
@@ -37,7 +56,13 @@ def _zero(course: "Course") -> Findings:
 def _wiring(course: "Course") -> Findings:
     from spinal.calibration.wiring import wiring  # MuJoCo is slow to import
 
+    _require_scales(course.bench)
     return wiring(course.bench, course.reference())
+
+
+def _identify(course: "Course") -> Findings:
+    _require_scales(course.bench)
+    return identify(course.bench, course.masses)
 
 
 STEPS = {
@@ -52,8 +77,8 @@ STEPS = {
     "zero": Step("the fine zero", _zero, inputs.zeros, ("scan",), ("zero_rad",)),
     "identify": Step(
         "delay, friction and inertia",
-        lambda c: identify(c.bench, c.masses),
+        _identify,
         inputs.dynamics,
-        ("wiring", "zero"),
+        ("imu", "wiring", "zero"),
     ),
 }

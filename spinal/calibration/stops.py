@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spinal.calibration.bench import Bench, Trace
-from spinal.calibration.motion import Motion, Step
+from spinal.calibration.motion import WHEEL_KP, Motion, Step, glide
 from spinal.calibration.person import Interrupted
 from spinal.calibration.reference import ROUGH_RAD, nearest_zero, raw_zeros
 from spinal.calibration.step import Findings, Reference
@@ -29,7 +29,6 @@ DOUBT_RAD = ROUGH_RAD  # how far past its range a joint may go
 PRESS_SHARE, GRAVITY_TIMES = 0.05, 1.5  # of the joint's torque, for one press; of the model's gravity
 PRESSES = 4  # the torque limit leaves room for this many, above gravity
 STALLED = 0.4  # of the target's advance, below which a joint has met something
-WHEEL_KP = 1e-3  # a policy must have some
 STILL_RAD, SWING_S, TRIES = 0.15, 1.0, 4
 BLOCKED_RAD = 0.15  # behind the target while travelling
 SAME_SPAN_RAD, SOFTEST_RAD = 0.015, 0.015
@@ -173,10 +172,9 @@ class _Script:
         yield from self._travel(self.hanging, heed=False)
 
     def _travel(self, goal: Floats, heed: bool = True) -> Generator[Step, None, bool]:
-        start = self._target
-        seconds = max(SHORTEST_S, abs(goal - start).max() / TRAVEL_RAD_S)
-        for phase in np.linspace(0, math.pi, round(seconds * RATE_HZ)):
-            self._target = start + (goal - start) * (1 - math.cos(phase)) / 2
+        seconds = max(SHORTEST_S, abs(goal - self._target).max() / TRAVEL_RAD_S)
+        for target in glide(self._target, goal, seconds, RATE_HZ):
+            self._target = target
             if heed and abs(self._target - self._angles)[self.index] > BLOCKED_RAD + self.sag_rad:
                 yield self._target, BLOCKED
                 return False

@@ -7,6 +7,7 @@ import numpy as np
 
 from spinal.calibration.bench import Bench
 from spinal.calibration.identify.masses import Masses
+from spinal.calibration.person import Interrupted
 from spinal.calibration.step import Findings
 from spinal.calibration.views import with_joints
 from spinal.common.errors import Refused
@@ -45,6 +46,8 @@ def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS
     moving, traces = with_joints(robot, {name: {"rest_rad": None} for name in robot.joints}), []
     for each in passes:
         start_rad = np.clip(whereabouts.now_rad(), excitation.low_rad, excitation.high_rad)
+        if obstruction := excitation.clearance.obstruction(start_rad):
+            raise Interrupted(f"On the way to the home pose, {obstruction}; bring the limbs nearer to it")
         traces.append(bench.move(moving, each.motion(start_rad), at_rest=True).marked(CHIRP))
     analysis = Analysis(robot, body, passes, traces, masses)
     found = {

@@ -1,16 +1,20 @@
 """Narrows a planned motion until the links keep clear of each other and of the workspace's boxes."""
 
+from collections import Counter
+
 import numpy as np
 
-from spinal.common.records import Floats
+from spinal.common.records import Floats, Integers
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.workspace_file import Workspace
 from spinal.runtime.workspace_model import with_skeleton
+from spinal.runtime.workspace_scene import Scene
 from spinal.runtime.workspace_ways import Geometry
 
 CLEARANCE_M = 0.04  # soft gains let a limb stray from its plan
 KEPT_SHARE = 0.5  # of a gap that is narrower than that at home
 SHRINK, NARROWEST_RAD = 0.8, 0.01
+LEAN_M, STRIDE_RAD = 0.02, 0.02
 
 
 class Clearance:
@@ -22,11 +26,22 @@ class Clearance:
             own = tuple(shape for shape in skeleton.shapes if not shape.scenery)
             workspace = workspace.model_copy(update={"skeleton": skeleton.model_copy(update={"shapes": own})})
             robot = robot.model_copy(update={"workspace": workspace})
-        self._geometry, self._home = Geometry(robot), home_rad
+        assert robot.workspace
+        self._geometry, self._home, self._workspace = Geometry(robot), home_rad, robot.workspace
+        self._limbs = _limbs_of_pairs(Scene(robot))
         gaps_m, margin_m = self._geometry.gaps_m(home_rad), workspace.margin_m
         # Shapes that overlap at home are only the model's simplification.
         self._needs_m = np.where(gaps_m > margin_m, 0.75 * margin_m, KEPT_SHARE * gaps_m)
         self._needs_m[gaps_m <= 0] = -np.inf
+
+    def obstruction(self, start_rad: Floats) -> str | None:
+        """What meets on the straight way to the home. Limp limbs that lean on each other may slide apart."""
+        way = np.linspace(start_rad, self._home, 2 + int(abs(self._home - start_rad).max() / STRIDE_RAD))
+        gaps_m = np.array([self._geometry.gaps_m(pose) for pose in way])
+        built_close = gaps_m[-1] < LEAN_M
+        leaning = np.isin(self._limbs, self._limbs[(gaps_m[0] < LEAN_M) & ~built_close])
+        found = self._geometry.closer_than(np.where(leaning | built_close, 0.0, gaps_m.min(axis=0)), 0.0)
+        return self._workspace.describe(*found) if found else None
 
     def narrowed(self, offsets_rad: Floats) -> Floats:
         """`offsets_rad` are poses less the home. Returns what to scale each joint's by: below, and above."""
@@ -51,3 +66,19 @@ class Clearance:
 
     def _lacks_m(self, offset: Floats) -> Floats:
         return np.maximum(self._needs_m - self._geometry.gaps_m(self._home + offset), 0.0)
+
+
+def _limbs_of_pairs(scene: Scene) -> Integers:
+    """The same number for all pairs of shapes on the same two limbs. A limb begins where the tree forks."""
+    assert scene.workspace.skeleton
+    parents = {name: hinge.parent for name, hinge in scene.workspace.skeleton.hinges.items()}
+    children = Counter(parents.values())
+    names = [
+        next(
+            (joint for joint in scene.chain(shape) if not parents[joint] or children[parents[joint]] > 1),
+            f"scenery {number}" if shape.scenery else "",
+        )
+        for number, shape in enumerate(scene.shapes)
+    ]
+    limbs = np.sort(np.unique(names, return_inverse=True)[1][scene.watched_pairs()], axis=1)
+    return np.asarray(limbs @ (len(names), 1))

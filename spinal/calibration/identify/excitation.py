@@ -9,7 +9,7 @@ import numpy as np
 
 from spinal.calibration.identify.body import BASE_DOFS, Body
 from spinal.calibration.identify.clearance import Clearance
-from spinal.calibration.motion import Motion, Step
+from spinal.calibration.motion import WHEEL_KP, Motion, Step, glide
 from spinal.common.records import Floats
 from spinal.policies.user_terms import TermInputs
 from spinal.runtime.compatibility import drive_gains
@@ -27,7 +27,6 @@ TORQUE_SHARE = 0.1  # of the joint's most: to accelerate it, and again to lift i
 LEAST_LIMIT_SHARE, HEADROOM = 0.25, 2.5  # the torque bound fades the gains from half of its limit
 DRIVE_RAD_S, HOST_RAD_S = 50.0, 25.0  # natural frequencies of the PD loop
 SAG_RAD = 0.08
-LOOSE_KP = 1e-3  # a wheel is only damped, but a policy must have some kp
 DAMPING_RATIOS = (0.55, 0.3)  # a pass for each, which shows how late the drives report their kd term
 DITHER_RAD = 0.003  # its edges show the delay
 FADE_S, GLIDE_RAD_S, SHORTEST_GLIDE_S = 2.0, 0.5, 1.0
@@ -57,7 +56,7 @@ class Pass:
 
     def _glide(self, start: Floats, end: Floats) -> Floats:
         seconds = max(abs(end - start).max() / GLIDE_RAD_S, SHORTEST_GLIDE_S)
-        return start + (end - start) * _ease(np.linspace(0, 1, round(seconds * self.rate_hz)))[:, None]
+        return glide(start, end, seconds, self.rate_hz)
 
 
 def is_on_host(robot: Robot, name: str) -> bool:
@@ -89,19 +88,17 @@ class Excitation:
         held = np.isin(list(robot.joints), linked_names(robot))
         reach = np.minimum(REACH_RAD, TORQUE_SHARE * self._most_nm / (self._stiffness + 1e-9)) * ~held
         self._below, self._above = np.minimum(reach, home - low), np.minimum(reach, high - home)
+        self.clearance = Clearance(robot, home, body.floating)
 
     @property
     def reach_rad(self) -> float:
         return float(max(self._below.max(), self._above.max()))
 
     def passes(self) -> list[Pass]:
-        clearance, every = (
-            Clearance(self._robot, self._home, self._body.floating),
-            round(self._rate_hz / CHECKED_HZ),
-        )
+        every = round(self._rate_hz / CHECKED_HZ)
         while True:
             paths = [self._path(number) for number in range(len(DAMPING_RATIOS))]
-            scales = clearance.narrowed(np.vstack(paths)[::every])
+            scales = self.clearance.narrowed(np.vstack(paths)[::every])
             if (scales == 1).all():
                 return [self._pass(number, path) for number, path in enumerate(paths)]
             self._below = np.minimum(self._below, -np.vstack(paths).min(axis=0)) * scales[0]
@@ -154,7 +151,7 @@ class Excitation:
         damped = np.where(on_host, least, np.sqrt(least * self._inertia))
         critical = 2 * np.sqrt(np.where(self._wheels, least * HOST_RAD_S**2, kp) * damped)
         kd = DAMPING_RATIOS[number] * np.minimum(critical, widest[:, 1] / max(DAMPING_RATIOS))
-        kp[self._wheels] = LOOSE_KP
+        kp[self._wheels] = WHEEL_KP
 
         speed = np.gradient(path, axis=0) * self._rate_hz
         acceleration = np.gradient(speed, axis=0) * self._rate_hz

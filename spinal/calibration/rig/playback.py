@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinal.api.connection import Terms
-from spinal.calibration.motion import TERM, Performer
+from spinal.calibration.motion import TERM, Performer, glide
 from spinal.calibration.rig import scripts, shaking
 from spinal.calibration.rig.limits import DELAY_MORE_MS, ON_THE_FLOOR, SCRIPTED
 from spinal.calibration.rig.outcome import Figure, worst
@@ -26,7 +26,7 @@ def playback(session: Session) -> None:
     start, rate_hz, wave = motion.start_rad, motion.rate_hz, shaking.wave(motion.rate_hz)
     centre, stride = scripts.off_the_stops(session, start, SHAKE_RAD), _stride(session, rate_hz)
     # The delay comes first, from a mere tremble: with much of it, a drive near its torque limit is unstable.
-    tremble = [start + TREMBLE_RAD * wave * jointed, scripts.glide(start, start, PAUSE_S, rate_hz)]
+    tremble = [start + TREMBLE_RAD * wave * jointed, glide(start, start, PAUSE_S, rate_hz)]
     lead = np.vstack([*tremble, _way(start, centre, rate_hz)])
     shakes = [centre + SHAKE_RAD * wave * alone * jointed for alone in np.eye(len(start))]
     targets = np.vstack([lead, *shakes, _way(centre, stride[0], rate_hz), stride])
@@ -72,7 +72,7 @@ def _judge_shakes(session: Session, run: Run, twin: Run, starts_s: Floats) -> No
 
 
 def _way(start: Floats, end: Floats, rate_hz: float) -> Floats:
-    return scripts.glide(start, end, 0.2 + np.abs(end - start).max() / GLIDE_RAD_S, rate_hz)
+    return glide(start, end, 0.2 + np.abs(end - start).max() / GLIDE_RAD_S, rate_hz)
 
 
 def _stride(session: Session, rate_hz: float) -> Floats:

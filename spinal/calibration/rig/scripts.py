@@ -40,12 +40,6 @@ def off_the_stops(session: Session, targets: Floats, more_rad: float = 0.0) -> F
     return np.asarray(np.clip(targets, low + margin, high - margin))
 
 
-def glide(start: Floats, end: Floats, seconds: float, rate_hz: float) -> Floats:
-    """Targets from rest to rest."""
-    progress = (1 - np.cos(np.linspace(0, np.pi, max(2, round(seconds * rate_hz))))) / 2
-    return np.asarray(start + progress[:, None] * (end - start))
-
-
 def hang_up(session: Session) -> str:
     return (
         "Clear the arm's whole reach." if session.robot.fixed_base else "Hang the robot clear of the floor."
