@@ -10,12 +10,14 @@ import pytest
 
 from spinal import load_robot
 from spinal.calibration.terminal import was_stop_typed
-from tests.processes import PATIENT, Process
+from tests.calibration.workshop import PATIENT
+from tests.processes import Process
 from tests.turntable import MODEL, write_robot
 
 ENABLE = "FFFFFFFFFFFFFFFC"
 GEARED = 'damping="0.1" frictionloss="0.1"'  # so that limp joints keep still
-REST = {"wrist": {"rest_rad": -0.5}, "shoulder": {"rest_rad": 0.1}, "elbow": {"rest_rad": 1.0}}
+SHORT = {"rest_rad": -0.1, "range_rad": [-0.3, 0.3]}  # this test runs on the wall clock
+REST = {"wrist": SHORT, "shoulder": {"rest_rad": 0.1}, "elbow": {"rest_rad": 1.0}}
 
 
 @pytest.fixture
@@ -37,7 +39,8 @@ def test_a_space_between_two_motions_is_not_lost(terminal):
 @pytest.mark.live
 def test_only_a_fresh_yes_moves_the_robot_and_space_stops_it(tmp_path, terminal):
     (keyboard, line), frames = terminal, tmp_path / "frames.log"
-    (model := tmp_path / "geared.xml").write_text(MODEL.read_text().replace('damping="0.02"', GEARED))
+    geared = MODEL.read_text().replace('damping="0.02"', GEARED).replace("-1.5 1.5", "-0.3 0.3")
+    (model := tmp_path / "geared.xml").write_text(geared)
     true = write_robot(tmp_path / "true.yaml", model=str(model), safety=PATIENT, servo_hz=250, joints=REST)
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory())  # a socket's path has to be short

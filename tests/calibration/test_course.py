@@ -13,8 +13,9 @@ from spinal.calibration.progress import progress_path
 from spinal.calibration.zero import Zeroing
 from spinal.runtime.compatibility import guesses
 from tests.calibration.workshop import bench_of, joints, robot_of
+from tests.families import fitted
 from tests.processes import spinal
-from tests.turntable import write_robot
+from tests.turntable import merged, write_robot
 
 TRUTH = robot_of(joints(wrist={"zero_rad": 0.7}))
 
@@ -32,10 +33,10 @@ class RealBench(Bench):
     is_real = True
 
 
-def on_hardware(step, path, accept=True):
+def on_hardware(step, path, accept=True, truth=TRUTH):
     """The simulator stands in for a real robot, whose wiring its owner has confirmed."""
 
-    simulated = bench_of(load_robot(path), TRUTH)
+    simulated = bench_of(load_robot(path), truth)
     bench = RealBench(simulated.robot, simulated.person, simulated.sim)
     course = Course(Document(path), bench, lambda: accept, lambda _: None, Zeroing())
     course.is_met = lambda name: name == "wiring" or Course.is_met(course, name)
@@ -53,6 +54,16 @@ def test_a_step_runs_what_it_needs_once_and_a_rehearsal_leaves_guesses(path):
     assert rehearse("status", path, robot_of()).standing["scan"] == "open"  # another simulated robot
 
 
+def test_a_command_of_several_steps_keeps_one_backup_of_the_file_as_it_was(path):
+    before = write_robot(path, imu={"gyro_bias_rad_s": [0.1, 0, 0]}).read_bytes()
+    course = on_hardware("imu", path)
+    course.follow("zero")
+    (backup,) = path.parent.glob("*.bak*")
+    assert [each.backup for each in course.outcomes] == [None, backup, backup]
+    assert backup.read_bytes() == before
+    assert sum("rad" in text and "wrist" in text for text in course.bench.person.told) == 1  # the pose
+
+
 def test_without_yes_or_a_terminal_changes_are_shown_and_nothing_is_written(path):
     before, said = path.read_bytes(), []
     result = calibrate("zero", path, Simulation(wiring=TRUTH), echo=said.append)
@@ -66,6 +77,20 @@ def test_hardware_confirms_and_a_step_is_undone_when_its_inputs_change(path):
     path.write_text(path.read_text().replace("sign: 1", "sign: -1"))
     standing = calibrate("status", path, echo=lambda _: None).standing
     assert (standing["scan"], standing["rough"], standing["zero"]) == ("done", "done", "changed")
+
+
+@pytest.mark.parametrize("step", ["zero", "wiring", "identify"])
+def test_hardware_is_neither_moved_nor_zeroed_on_a_guessed_ratio(path, step):
+    course = on_hardware(step, write_robot(path, imu=None, **joints(wrist={"guessed": ["ratio"]})))
+    assert "joints.wrist.guessed: holds ratio" in course.outcomes[-1].problems[0]
+    assert not any(motor.peak_torque_nm for motor in course.bench.simulator.world.motors)
+
+
+@pytest.mark.parametrize(("drive", "refused"), [("damiao/DM8009", False), ("robstride/RS02", True)])
+def test_a_guessed_model_counts_only_where_the_drive_cannot_say_its_own(path, drive, refused):
+    write_robot(path, **merged(fitted(drive), joints(wrist={"guessed": ["drive"]})))
+    problems = on_hardware("zero", path, truth=load_robot(path)).outcomes[-1].problems
+    assert ["holds drive" in each for each in problems] == [True] * refused
 
 
 def test_declined_changes_are_neither_written_nor_remembered(path):

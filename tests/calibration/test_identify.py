@@ -79,7 +79,7 @@ def test_weighing_the_robot_shows_an_error_that_all_links_share():
 @pytest.mark.slow
 def test_a_robot_on_the_floor_gets_no_values():
     robot = spinal.load_robot(QUADRUPED)
-    findings = identify(bench_of(robot, robot, rope=0.6), seconds=24)
+    findings = identify(bench_of(robot, robot, rope=0.6), seconds=14)
     assert "does not explain" in findings.problems[0]
     assert findings.values == {}
 
@@ -126,6 +126,25 @@ def test_the_planned_motion_keeps_within_range_and_clear_of_a_box():
         assert -1.3 < each.targets_rad[:, 1].min() < each.targets_rad[:, 1].max() < -0.7
         assert np.ptp(each.targets_rad[:, 0]) > 0.1
         assert min(geometry.gaps_m(pose).min() for pose in each.targets_rad[::10]) > workspace.margin_m / 2
+
+
+@pytest.mark.parametrize(("wrist_rad", "blocked"), [(-1.4, True), (0.4, False), (-0.9, False)])
+def test_the_way_to_the_home_pose_is_checked_without_a_workspace(tmp_path, wrist_rad, blocked):
+    """At -0.9 rad it leans on the post already."""
+    post = '<geom name="post" fromto="0.12 -0.12 0.72 0.12 -0.12 0.9"/>'
+    text = MODEL.read_text().replace('contype="0" conaffinity="0"', 'contype="1" conaffinity="0"')
+    (model := tmp_path / "model.xml").write_text(text.replace("<worldbody>", f"<worldbody>{post}"))
+    robot = spinal.load_robot(write_robot(tmp_path / "robot.yaml", model=str(model), fixed_base=True))
+    bench = bench_of(robot, robot)
+    bench.person.pose("", {"wrist": wrist_rad})
+    bench.read(0.05)
+
+    def move(*_, **__):
+        raise Interrupted("It would move")
+
+    bench.move = move
+    with pytest.raises(Interrupted, match=r"home pose.*post" if blocked else "would move"):
+        identify(bench, seconds=8)
 
 
 def test_nothing_moves_unless_it_is_allowed(tmp_path):

@@ -144,6 +144,21 @@ def test_on_a_fixed_base_every_motor_is_asked_about():
     findings = wiring(bench, reference)
     assert_right(bench, findings)
     assert aided(findings) == len(bench.robot.joints)
+    showings = [at for at, text in enumerate(bench.person.told) if text.startswith("Watch")]
+    assert len(showings) > 1 and all("e-stop" in bench.person.told[at + 1] for at in showings[1:])
+
+
+@slow
+@pytest.mark.parametrize(
+    ("truly", "guessed", "rough_rad"),
+    [({}, (), None), ({"sign": -1}, (), 0.0), ({"zero_rad": 0.5}, (), 0.5), ({}, ("zero_rad",), 0.0)],
+)
+def test_a_confirmed_zero_stays_unless_the_pose_or_the_wiring_casts_doubt_on_it(truly, guessed, rough_rad):
+    robot = with_joints(arm(), {"elbow": {"guessed": guessed}})
+    bench = Bench.simulated(robot, Simulation(wiring=with_joints(robot, {"elbow": truly}), rope=1))
+    found = wiring(bench, take_reference(bench)).rough.get(("joints", "elbow", "zero_rad"))
+    assert found == pytest.approx(rough_rad, abs=0.05)
+    assert (found == 0) == ("sign" in truly)
 
 
 def test_nothing_moves_without_the_operators_word():

@@ -8,6 +8,16 @@ from spinal.runtime.robot_file import parse_robot
 from tests.turntable import MODEL, ROBOT, merged
 
 NOISY = Variation(sensor_noise=1.0, mass_scatter=0.2)
+# Live tests share their machine, and a stall of it must not stop the robot.
+PATIENT = {
+    **dict.fromkeys(("servo_silence_ms", "drive_silence_ms", "imu_silence_ms"), 1000),
+    **dict.fromkeys(("supervisor_silence_ms", "drive_timeout_ms"), 2000),
+    **dict.fromkeys(("overrun_ms", "setup_timeout_ms"), 5000),
+    "policy_timeout_periods": 100,
+    "ramp_s": 0.3,
+    "settle_s": 0.1,
+    "damping_s": 0.3,
+}
 
 
 def robot_of(*changes, base=ROBOT):

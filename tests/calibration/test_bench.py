@@ -1,0 +1,47 @@
+"""What starts a calibration's motion, and what ends it."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from spinal.calibration.attendant import Attendant
+from spinal.calibration.motion import Motion
+from spinal.calibration.person import Interrupted
+from spinal.calibration.views import as_motors
+from spinal.common.processes import handling_stop_signals
+from tests.calibration.workshop import bench_of, robot_of
+
+
+def hold(bench, meanwhile=lambda: None):
+    start, ones = bench.read(0.05)["position"][-1].astype(float), np.ones(4)
+
+    def script(_):
+        meanwhile()
+        yield start, 0
+
+    motors = as_motors(bench.robot, start - 0.5, start + 0.5)
+    return bench.move(motors, Motion(script, start, ones, ones / 10, ones, 1.0), at_rest=True)
+
+
+def test_a_simulated_motion_leaves_signals_to_the_program():
+    caught = []
+    with handling_stop_signals(caught.append):
+        hold(bench_of(robot_of()), lambda: signal.raise_signal(signal.SIGTERM))
+    assert caught == [signal.SIGTERM]
+
+
+def test_a_stop_key_as_one_motion_winds_down_ends_the_permission(monkeypatch):
+    bench, leave = bench_of(robot_of()), Attendant.leave
+    hold(bench)
+    assert bench.allowed
+
+    def leave_and_press(self, hurry):
+        leave(self, hurry)
+        if not self.pressed_stop:
+            self.press("x")
+
+    monkeypatch.setattr(Attendant, "leave", leave_and_press)
+    with pytest.raises(Interrupted):
+        hold(bench)
+    assert not bench.allowed
