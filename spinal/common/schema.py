@@ -67,6 +67,8 @@ def explain(problem: Mapping[str, Any]) -> str:
         text = "is missing; add it"
     elif problem["type"] == "value_error":
         text = str(problem["ctx"]["error"])
+    elif problem["type"] == "tuple_type":
+        text = f"should be a list, written [a, b], not {problem['input']!r:.60}"
     elif problem["type"] == "model_type":
         text = f"should be a set of 'key: value' pairs, not {problem['input']!r:.60}"
     else:

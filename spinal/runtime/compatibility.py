@@ -49,6 +49,8 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
         *_signal_problems(robot, spec, provided),
     ]
     notes = guesses(robot) + unacknowledged(robot) + _loosened(robot)
+    if trained.keys() - robot.joints.keys():  # all else about the joints would blame the wrong ones
+        return Review([f"{robot.path}: {text}" for text in problems], notes, None)
     if robot.safety.supply_v:
         notes.append(
             "safety.supply_v: acts only through drives that report their voltage, such as ODrive and moteus"
@@ -59,10 +61,15 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
         notes.append("workspace: there is none, so nothing keeps the links from colliding")
     servo = lay_out(robot, spec)
     joints = dict(zip(robot.joints, servo.joints, strict=True))
+    noted: dict[str, list[str]] = {}
     for (name, entry), joint in zip(robot.joints.items(), joints.values(), strict=True):
         found = _joint_problems(entry, joint, motor_of(servo, joint), robot)
         problems += [f"joints.{name}.{text}" for text in found]
-        notes += [f"joints.{name}.{text}" for text in _joint_notes(entry, joint, trained.get(name))]
+        for text in _joint_notes(entry, joint, trained.get(name)):
+            noted.setdefault(text, []).append(name)
+    for text, names in noted.items():
+        some = names[0] if len(names) == 1 else f"{{{', '.join(names)}}}"
+        notes.append(f"joints.{'*' if len(names) == len(joints) > 1 else some}.{text}")
     problems += gain_problems(robot, servo)
     if robot.workspace and not problems:
         problems += _workspace_problems(robot, spec, servo)
@@ -222,8 +229,15 @@ def _gain_problem(
 
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
-    if "ambiguous_turn" in entry.gaps:
-        yield f"rest_rad: to arm, it must be within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of this"
+    near = f"within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of"
+    if "ambiguous_turn" in entry.gaps and entry.rest_rad is None:
+        yield f"rest_rad: is missing, and hardware arms only {near} it; state a pose that hard stops hold"
+    elif "ambiguous_turn" in entry.gaps:
+        yield f"rest_rad: to arm, it must be {near} this"
+    if "zero_rad" not in entry.model_fields_set and not entry.continuous:
+        yield "zero_rad: is not stated, so hardware takes 0 on trust; `spinal calibrate` finds it"
+    if (seen_rad_s := entry.ranges.speed_rad_s / entry.ratio) < entry.max_speed_rad_s:
+        yield f"max_speed_rad_s: {entry.drive} reports up to {seen_rad_s:.3g}, which lowers the limit"
     if joint.member >= 0:
         if trained and (trained.torque_limit_nm or 0.0) > joint.limits.torque_nm:
             yield (

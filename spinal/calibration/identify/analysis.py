@@ -30,7 +30,7 @@ WITHIN, SURE_SIGMAS = 0.15, 3.4  # a value is reported if so many standard devia
 # inertia that the joint turns, since errors in that pass for the rotor's and, a little late, for damping.
 INEXACT_SHARE, INEXACT_INERTIA = 0.013, {"rotor": 0.003, "damping": 0.015}
 UNEXPLAINED_SHARE, UNEXPLAINED_BASE_SHARE = 0.15, 0.4
-IMPLAUSIBLE_SIGMAS = 4.0
+IMPLAUSIBLE_SIGMAS = 6.0  # a small link that barely loads any joint soaks up errors of zero and mounting
 LEAST_TRAVEL_RAD = 0.05
 
 WHEEL = "wheels are not driven"

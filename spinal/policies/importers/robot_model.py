@@ -50,9 +50,12 @@ class RobotModel:
         model = self._model
         names = [model.key(index).name for index in range(model.nkey)]
         if keyframe not in names:
-            raise Refused(
-                f"{self.path}: has no keyframe '{keyframe}'; pass --keyframe ({suggest(keyframe, names)})"
+            fix = (
+                f"pass --keyframe ({suggest(keyframe, names)})"
+                if names
+                else "give the scene that includes it"
             )
+            raise Refused(f"{self.path}: has no keyframe '{keyframe}'; {fix}")
         return [float(model.key(keyframe).qpos[model.joint(name).qposadr[0]]) for name in self.joints]
 
     def servos(self) -> list[Servo]:

@@ -184,7 +184,10 @@ def _problems(plan: Plan, validation: Validation, nominal: Sequence[Outcome]) ->
                 figures = f"{each.figure}, limit {each.bound}"
                 yield f"{name}: {KINDS[each.name].label}: {figures} ({each.where})"
     if drawn.rate < limits.success_rate:
-        yield f"{drawn.rate:.1%} of the randomised episodes succeeded, below {limits.success_rate:.1%}"
+        longest_ms, margin_ms = max(plan.scenario.randomised.delay_ms or [0]), validation.delay_margin_ms
+        why = f"; they draw up to {longest_ms:g} ms of delay, and the margin is {margin_ms:g} ms"
+        rates = f"{drawn.rate:.1%} of the randomised episodes succeeded, below {limits.success_rate:.1%}"
+        yield rates + why * (longest_ms > margin_ms)
     if validation.delay_margin_ms < limits.delay_margin_ms:
         yield f"the delay margin is {validation.delay_margin_ms:g} ms, below {limits.delay_margin_ms:g} ms"
     if (measured_ms := validation.measured_delay_ms or 0.0) > validation.delay_margin_ms:
