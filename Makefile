@@ -14,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check

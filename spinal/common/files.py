@@ -102,6 +102,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise Refused(f"{path}: is not a regular file; give another path")
+    if target.exists() and not target.stat().st_mode & 0o222:  # a rename would not ask
+        raise Refused(f"{path}: is read-only; give another path, or make it writable")
     draft = target.with_name(f".spinal-{secrets.token_hex(6)}")
     try:
         try:

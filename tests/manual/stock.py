@@ -59,12 +59,22 @@ def corpus_files(page):
     raise AssertionError(f"{page} imports a policy; give it a case here")
 
 
+def _copy(source, target):
+    """Never a link: an example may write to the same name, and the corpus belongs to others."""
+    if source.is_dir():
+        target.mkdir()
+        for each in source.iterdir():
+            _copy(each, target / each.name)
+    else:
+        shutil.copyfile(source, target)
+
+
 def stock_corpus(page, folder):
     """Returns the commands that make the rest."""
-    case, links = corpus_files(page)
-    for name, source in links.items():
+    case, names = corpus_files(page)
+    for name, source in names.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(CORPUS / case / source)
+        _copy(CORPUS / case / source, folder / name)
     unstated = facts(case)["not_in_upstream_files"]
     joints = unstated.get("sdk_joint_order") or unstated.get("policy_joint_order") or []
     (folder / "joints.txt").write_text(str(joints))
