@@ -46,6 +46,7 @@ def test_the_oldest_go_first_faults_last_and_nothing_that_a_user_named(record, r
     assert {str(path) for path in recordings.iterdir()} == {*map(str, kept), open_one.path}
 
 
+@pytest.mark.slow
 def test_a_long_run_comes_in_parts_that_open_alone_and_replay_together(record, recordings):
     last = record(seconds=6, recording={"max_gb": 0.001}).path
     parts = sorted(map(spinal.load_recording, recordings.iterdir()), key=lambda part: part.ticks["tick"][0])

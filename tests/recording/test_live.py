@@ -51,6 +51,7 @@ def test_the_stop_is_recorded_when_the_supervisor_is_killed(stand, recordings):
     assert spinal.load_recording(*recordings.iterdir()).result["stop_cause"] == "supervisor_lost"
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_recording_and_not_the_robot(stand, recordings):
     run = stand.simulate("--duration", 1.5).expect("running")
     time.sleep(0.3)
@@ -63,6 +64,7 @@ def test_a_full_disk_stops_the_recording_and_not_the_robot(stand, recordings):
     assert last_stamp_s(path) and not spinal.load_recording(path).damage and spinal.replay(path).identical
 
 
+@pytest.mark.slow
 def test_a_blocked_recorder_loses_ticks_and_counts_them(stand):
     run = stand.simulate("--duration", 2.5).expect("running")
     run.send(signal.SIGSTOP, "spinal-record")
@@ -74,6 +76,7 @@ def test_a_blocked_recorder_loses_ticks_and_counts_them(stand):
     assert result["dropped_ticks"] == ticks["tick"][-1] + 1 - len(ticks) > 0
 
 
+@pytest.mark.slow
 def test_a_lost_recorder_is_reported(stand):
     run = stand.simulate("--duration", 1).expect("running")
     run.send(signal.SIGKILL, "spinal-record")
