@@ -261,7 +261,10 @@ def test_a_shell_user_can_do_a_whole_run_in_separate_commands(service, tmp_path)
         with pytest.raises(spinal.Denied, match="lease"):
             client.arm()
     assert ctl(service, "unload", "other")["policies"] == ["swaying"]
-    assert ctl(service, "estop")["ok"] and ctl(service, "reset")["state"] == "idle"
+    assert ctl(service, "estop")["ok"]
+    with spinal.Client(folder=service.folder) as client:  # a new process would take longer than a status does
+        assert client.wait_for("stopped")
+    assert ctl(service, "reset")["state"] == "idle"
 
 
 def test_a_bad_policy_file_changes_nothing(service, tmp_path, scripted, monkeypatch):
