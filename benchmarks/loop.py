@@ -60,7 +60,7 @@ def servo_tick(folder, joints, buses):
 
 def policy_step(folder):
     """State to targets. Spinal rehearses just before the state is due, as its policy process does."""
-    deployment = Deployment(make_robot(folder, 12, 4, {}), make_policy(folder, 12))
+    pilot = Deployment(make_robot(folder, 12, 4, {}), make_policy(folder, 12)).pilots[0]
     network = folder / "network.onnx"
     bare, efferent = peers.bare_onnxruntime(network), peers.Efferent(network, 12)
 
@@ -69,10 +69,10 @@ def policy_step(folder):
         for _ in range(25):
             due += STEP_NS
             sleep_until(due - LEAD_NS)
-            deployment.policy.rehearse()
+            pilot.policy.rehearse()
             while (start := now_ns()) < due:
                 pass
-            assert deployment.answer(1)
+            assert pilot.answer(1)
             durations.append(now_ns() - start)
         return durations
 
