@@ -10,6 +10,7 @@ import spinal
 from spinal.calibration import progress
 from spinal.calibration.rig import progress as rig_progress
 from spinal.common.files import read_yaml
+from spinal.policies.spec_yaml import read_spec
 
 STORED = Path(__file__).with_name("format1")
 
@@ -37,6 +38,12 @@ def test_a_robot_file_opens_whole():
     assert_holds_all_of(read_yaml(STORED / "everything.yaml"), robot)
     shoulder = robot.joints["shoulder"]
     assert (shoulder.reply_id, shoulder.sign, shoulder.measured.plus_minus.friction_nm) == (0x21, -1, 0.014)
+
+
+def test_a_spec_opens_whole():
+    stored, built = read_spec(STORED / "spec.yaml"), spinal.load_policy(STORED / "sway.onnx").spec
+    assert stored.resolved_joints() == built.resolved_joints() and stored.observations == built.observations
+    assert stored.rate_hz == built.rate_hz
 
 
 def test_what_a_robot_file_left_out_keeps_its_meaning():
