@@ -201,6 +201,13 @@ def test_a_sample_that_the_imu_itself_doubts_is_not_used():
     assert rig.cause == "imu_invalid"
 
 
+def test_the_gyros_bias_is_taken_off_on_its_own_axes():
+    rig = at(Phase.IDLE, imu=IMU | {"gyro_bias_rad_s": [0.2, -0.1, 0.3], "mount_rpy_deg": [0, 0, 90]})
+    rig.imu.rate = np.array([1.2, -0.1, 0.3])
+    rig.run(15)
+    assert list(rig.servo.imu.angular_velocity) == approx([0, 1, 0], abs=0.02)
+
+
 def test_an_imu_behind_two_joints_gives_the_motion_of_the_base():
     behind = {"hip": [0, 0, 1], "knee": [0.6, 0.8, 0]}
     rig = at(Phase.IDLE, imu=IMU | {"behind": behind, "mount_rpy_deg": [90, 0, 30]})
