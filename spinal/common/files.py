@@ -120,6 +120,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
 
 
+def make_folder(folder: Path, fix: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"{folder}: cannot be made ({error.strerror}); {fix}") from None
+
+
 def refuse_input_as_output(output: Path, inputs: Iterable[Path]) -> None:
     if output.resolve() in [each.resolve() for each in inputs]:
         raise Refused(f"{output}: is an input of this command; give the output a file of its own")

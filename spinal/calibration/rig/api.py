@@ -29,7 +29,7 @@ from spinal.calibration.rig.session import Session, Unfit
 from spinal.calibration.rig.stages import STAGES, ladder_of
 from spinal.calibration.setting import open_bench
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import refuse_input_as_output
+from spinal.common.files import make_folder, refuse_input_as_output
 from spinal.policies.file import PolicyFile
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.devices import refuse_guesses
@@ -124,7 +124,7 @@ class _Climb:
         _refuse_unattended(session.bench)
         if self._path and self.prefix:  # before anything moves, so that no verdict is lost to a full disk
             save_progress(self._path, self._progress)
-            _make_folder(self.prefix.parent)
+            make_folder(self.prefix.parent, "set recording.folder to another")
         for line in change_lines(self._changes):
             self._echo(line)
         while name := self.due(stage):
@@ -179,12 +179,3 @@ class _Climb:
 def _refuse_unattended(bench: Bench) -> None:
     if bench.sim is None and bench.person.keys is None:
         raise Refused("on hardware the ladder needs a person at a terminal; use one, or rehearse with --sim")
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refused(
-            f"{folder}: cannot be made ({error.strerror}); set recording.folder to another"
-        ) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from spinal.common.errors import Refused
-from spinal.common.files import refuse_input_as_output
+from spinal.common.files import make_folder, refuse_input_as_output
 from spinal.policies.export import refuse_replacing
 from spinal.training.quadruped.learner import ROBOTS, Learner
 
@@ -33,12 +33,7 @@ class Training:
         self._output, self._log = output, folder / f"{name}.jsonl"
         self.learner = learner = Learner(name, seed, folder / f"{name}.pt", robots)
         refuse_input_as_output(output, [learner.checkpoint, self._log])
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refused(
-                f"{folder}: cannot be made ({error.strerror}); give another --checkpoints"
-            ) from None
+        make_folder(folder, "give another --checkpoints")
         # Export would refuse these too, but only after the training.
         refuse_replacing(output)
         if output.is_dir() or not os.access(output.resolve().parent, os.W_OK):
