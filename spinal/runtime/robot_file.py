@@ -37,7 +37,7 @@ from spinal.runtime.robot_parts import (
 )
 from spinal.runtime.workspace_file import Workspace
 
-FORMAT = 1
+FORMAT = 2
 MAX_JOINTS = 256
 MAX_BUSES = 128
 FD_BITRATE = 5_000_000
@@ -82,7 +82,7 @@ class RecordingEntry(Schema):
 
 
 class Robot(Guessable):
-    format: Literal[1]
+    format: Literal[1, 2]
     name: Name = "robot"
     model: str | None = None
     servo_hz: Annotated[Number, Field(ge=10, le=5000)] = 1000.0

@@ -94,4 +94,4 @@ def test_each_python_name_in_the_prose_exists():
 @pytest.mark.parametrize("page", WHOLE_FILES)
 def test_a_whole_file_that_a_page_shows_is_valid(page):
     (text,) = [block.text for block in blocks(page) if block.text.startswith("format: ")]
-    assert WHOLE_FILES[page].model_validate(parse_yaml(text, page)).format == 1
+    assert WHOLE_FILES[page].model_validate(parse_yaml(text, page)).format >= 1

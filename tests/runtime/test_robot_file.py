@@ -20,7 +20,7 @@ def wrist(**changes):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"format": 2}, "upgrade Spinal"),
+        ({"format": 3}, "upgrade Spinal"),
         ({"format": None}, "format: is missing"),
         ({"servo_hertz": 1}, "did you mean 'servo_hz'"),
         ({"servo_hz": 1e6}, "servo_hz: .*5000"),
