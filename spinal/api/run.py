@@ -9,10 +9,11 @@ from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
 from spinal.drivers.gamepad import reading_gamepads
 from spinal.policies.file import PolicyFile
-from spinal.runtime.controls import check_command, check_duration
+from spinal.runtime.controls import check_duration
 from spinal.runtime.gamepad import DEAD_ZONE, check_dead_zone
-from spinal.runtime.operator import Operator, sticks_can_steer
+from spinal.runtime.operator import Operator
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.steering import speed_places
 
 LOCKSTEP_DURATION_S = 10.0
 LOCKSTEP_POLL_S = 0.05
@@ -23,7 +24,7 @@ def run(
     policy: PolicyFile | Path | str,
     sim: Simulation | None = None,
     *,
-    command: Sequence[float] = (0.0, 0.0, 0.0),
+    command: Sequence[float] | None = None,
     duration_s: float | None = None,
     terms: Terms | None = None,
     record: Path | str | bool = True,
@@ -34,9 +35,13 @@ def run(
     dead_zone: float = DEAD_ZONE,
     display: Callable[[Connection, Operator], AbstractContextManager[object]] | None = None,
 ) -> Result:
-    """A simulated robot arms itself. Hardware waits for a gamepad, or for keys from descriptor `keys`."""
+    """A simulated robot arms itself. Hardware waits for a gamepad, or for keys from descriptor `keys`.
+
+    Without a `command`, a velocity is zero, and a position or a pose is where the tip starts.
+    """
     policy, lockstep = as_policy(policy), sim is not None and sim.lockstep
-    check_command(command, policy.spec)
+    declared = policy.spec.resolved_command()
+    command = None if command is None else declared.checked(command)
     check_duration(duration_s)
     check_dead_zone(dead_zone)
     if sim is None and keys is None and not gamepad:
@@ -48,7 +53,7 @@ def run(
         raise Refused("read-only: is for hardware, whose joints can be moved by hand; do not simulate")
     if gamepad and lockstep:
         raise Refused("gamepad: lockstep runs on virtual time, which no hand can follow; simulate live")
-    if gamepad and any(command) and sticks_can_steer(policy.spec):
+    if gamepad and command and any(command[place] for place in speed_places(declared) if place is not None):
         raise Refused("command: the sticks steer when there is a gamepad; leave out one of the two")
     with ExitStack() as stack:
         # First, because a fork would hold up a supervisor that is already watching.

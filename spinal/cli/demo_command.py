@@ -47,7 +47,7 @@ def demo(
         raise Refused(f"--command: the {robot} has a fixed target; leave the option out")
     if not options["gamepad"]:
         command, duration = command or shown.command, shown.duration_s if duration is None else duration
-    options |= {"sim": True, "command": command or "0,0,0", "duration": duration}
+    options |= {"sim": True, "command": command, "duration": duration}
     named = options["record"]
     with tempfile.TemporaryDirectory() as folder:
         if passing := options["lockstep"] and not named and not options["no_record"]:

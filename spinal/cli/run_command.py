@@ -36,7 +36,13 @@ def perform(
     lockstep: Annotated[
         bool, typer.Option("--lockstep", help="Simulate on virtual time: fast, and the same on every run.")
     ] = False,
-    command: Annotated[str, typer.Option(metavar="VX,VY,YAW", help="Velocity, in m/s and rad/s.")] = "0,0,0",
+    command: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B,C",
+            help="The policy's command, such as vx,vy,yaw_rate or x,y,z. By default it stays in place.",
+        ),
+    ] = None,
     gamepad: Annotated[
         bool, typer.Option("--gamepad", help="Arm, steer and stop from a gamepad. Needs no terminal.")
     ] = False,
@@ -83,7 +89,7 @@ def perform(
         raise Refused("--no-record: contradicts --record; give one of them")
     if dead_zone is not None and not gamepad:
         raise Refused("--dead-zone: applies to a gamepad only; add --gamepad")
-    velocity = numbers(command, "--command")
+    values = None if command is None else numbers(command, "--command")
     gc.disable()  # imports make a great deal to collect, and none of it is garbage
     from spinal.api import run as api
     from spinal.api.connection import Simulation
@@ -100,7 +106,7 @@ def perform(
         robot,
         policy,
         simulation if simulated else None,
-        command=velocity,
+        command=values,
         duration_s=duration,
         terms=load_terms(term or []),
         record=record or not no_record,
@@ -157,4 +163,4 @@ def numbers(text: str, option: str) -> list[float]:
     try:
         return [float(part) for part in text.strip("[]() ").replace(",", " ").replace(";", " ").split()]
     except ValueError:
-        raise Refused(f"{option} {text}: should be three numbers, such as 0.5,0,0") from None
+        raise Refused(f"{option} {text}: should be numbers, such as 0.5,0,0") from None

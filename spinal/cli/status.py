@@ -13,8 +13,10 @@ from rich.live import Live
 from rich.text import Text
 
 from spinal.api.connection import Connection, Result
+from spinal.policies.command import Command
 from spinal.runtime.operator import Operator
 from spinal.runtime.states import Phase
+from spinal.runtime.steering import stick_ranges
 
 REFRESH_S = 0.2
 BAR = 10
@@ -102,17 +104,25 @@ def _gamepad_lines(operator: Operator) -> list[str]:
     return [f"gamepad: {', '.join(names)}", *(["let go of the sticks to steer"] * pads.needs_centring)]
 
 
+def _steering_keys(command: Command, operator: Operator) -> str:
+    if command.is_of_tip:
+        return "   arrows , . move the target"
+    if stick_ranges(command) is None:
+        return "   0 to rest"
+    return "   0 stand still" if operator.sticks_steer else "   arrows , . steer   0 stand still"
+
+
 def _panel(connection: Connection, operator: Operator) -> Text:
     state, counters = connection.state, connection.servo.status.counters
-    text = Text(no_wrap=True, overflow="crop")
+    text, command = Text(no_wrap=True, overflow="crop"), connection.spec.resolved_command()
     text.append(f" {state.upper()} ", f"bold reverse {COLOURS.get(state, 'yellow')}")
     text.append(f"{_prompt(connection, operator).removeprefix(':')}\n", "bold")
     text.append("SPACE or right button (B) e-stop" if operator.pads else "SPACE e-stop", "bold red")
     text.append("   x or left button (X) stop" if operator.pads else "   x stop")
-    text.append("   0 stand still\n" if operator.sticks_steer else "   arrows , . steer   0 stand still\n")
+    text.append(f"{_steering_keys(command, operator)}\n")
     for line in _gamepad_lines(operator):
         text.append(f"{line}\n", "" if line.startswith("gamepad") else "yellow")
-    text.append("command {:+.2f} m/s, {:+.2f} m/s, {:+.2f} rad/s".format(*operator.command))
+    text.append(f"command {command.show(operator.command or connection.present_command)}")
     text.append(f"   tilt {connection.tilt_rad:.2f} rad\n" if connection.robot.imu else "\n")
     text.append(
         f"policy {connection.policy_time_s:.1f} s, {counters.late_policy_steps} late steps   "

@@ -8,12 +8,14 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 
 from spinal.common.errors import suggest
 from spinal.common.schema import Integer, Number, Positive, Schema
+from spinal.policies.command import Command, resolve_command
+from spinal.policies.command_spec import MAX_COMMAND, CommandEntry
 from spinal.policies.joint_spec import JointEntry, JointValues, ResolvedJoint, resolve
 from spinal.policies.term_spec import MAX_OBSERVATION, NO_HISTORY, History, Name, Range, Term
 
 __all__ = ["FORMAT", "PolicySpec", "ResolvedJoint", "StatePair"]
 
-FORMAT = 1
+FORMAT = 2
 MAX_JOINTS = 256
 MAX_TERMS = 256
 _FIXED_SIZES = {"orientation_matrix": 9, "orientation_quaternion": 4}
@@ -42,9 +44,10 @@ class PolicySpec(Schema):
     ]
     history: History = NO_HISTORY
     action_table: tuple[tuple[Number, ...], ...] = ()
-    command_ranges: tuple[Range, Range, Range] | None = None  # None: unknown
+    command: Annotated[CommandEntry, BeforeValidator(_bare("kind"))] | None = None  # None: by the terms
+    command_ranges: Annotated[tuple[Range, ...], Field(max_length=MAX_COMMAND)] | None = None  # None: unknown
     clamp_command: bool = False
-    max_command_change: tuple[Positive, Positive, Positive] | None = None  # in one policy step
+    max_command_change: Annotated[tuple[Positive, ...], Field(max_length=MAX_COMMAND)] | None = None  # a step
     feet: tuple[Name, ...] = ()
     tip: Name | None = None
     imu_yaw_joint: Name | None = None
@@ -64,15 +67,43 @@ class PolicySpec(Schema):
         """The joints that the network drives, in the order of its outputs."""
         return [entry.name for entry in self.joints if (entry.mode or self.joint_defaults.mode) != "hold"]
 
-    def signals(self) -> frozenset[str]:
+    def resolved_command(self) -> Command:
+        entry = self.command or CommandEntry(kind="position" if self._aims_tip() else "velocity")
+        return resolve_command(entry, self.command_ranges, self.tip)
+
+    def _aims_tip(self) -> bool:
+        """Whether the terms show that the command is the tip's target."""
+        return self._observes_way_to_command() or (self._may_aim_tip() and not self._observes("command"))
+
+    def _observes_way_to_command(self) -> bool:
+        return any(term.term == "tip_to_target" and not term.target_m for term in self.observations)
+
+    def _may_aim_tip(self) -> bool:
+        """A user's term can read any input, so an arm's may be the way from its tip to the command."""
+        reads_tip = any("tip_position" in term.signals for term in self.observations)
+        return reads_tip and not self.observed_signals() & {"imu", "linear_velocity", "foot_contacts"}
+
+    def _observes(self, kind: str) -> bool:
+        return any(term.term == kind for term in self.observations)
+
+    def observed_signals(self) -> frozenset[str]:
         """What the terms need beyond the joints' own feedback."""
         return frozenset(signal for term in self.observations for signal in term.needs())
+
+    def signals(self) -> frozenset[str]:
+        """Those that are observed, and those from which the command starts."""
+        starts = {"position": {"tip_position"}, "pose": {"tip_position", "tip_orientation"}}
+        signals = self.observed_signals().union(starts.get(self.resolved_command().kind, ()))
+        return signals | {"tip_position"} if "tip_orientation" in signals else signals
 
     def unknowns(self) -> list[str]:
         """A line for each value that the spec does not state, and that should be settled before hardware."""
         fix = "add {} to the spec (`spinal check --write-spec`), and export again"
         lines = []
-        if self.command_ranges is None and any(term.term == "command" for term in self.observations):
+        if self.command is None and self._may_aim_tip() and not self._aims_tip():
+            kinds = fix.format("command: velocity or command: position")
+            lines.append(f"command: the terms do not show whether it is a velocity or a position; {kinds}")
+        if self.command_ranges is None and self._observes("command"):
             lines.append(f"command_ranges: are unknown; {fix.format('those of training')}")
         driven = [joint for joint in self.resolved_joints() if joint.mode != "hold"]
         if count := sum(joint.torque_limit_nm is None for joint in driven):
@@ -109,26 +140,28 @@ class PolicySpec(Schema):
     def _full_size(self, term: Term) -> int:
         if term.term.startswith("joint_") or term.term == "last_action":
             return len(self.joints_of(term)) * (2 if term.term == "joint_sin_cos" else 1)
+        if term.term == "command":
+            return self.resolved_command().size
         sizes = {"foot_contacts": len(self.feet), "gait_clock": 2 * len(term.phases), **_FIXED_SIZES}
         return term.size or sizes.get(term.term, 3)
 
     @field_validator("format")
     @classmethod
     def _readable(cls, version: int) -> int:
-        if version != FORMAT:
-            raise ValueError(f"is {version}, but this Spinal reads format {FORMAT}; upgrade Spinal")
-        return version
+        """Format 2 only adds keys, so an older spec is also one of format 2."""
+        if not 1 <= version <= FORMAT:
+            raise ValueError(f"is {version}, but this Spinal reads formats 1 to {FORMAT}; upgrade Spinal")
+        return FORMAT
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_joints()
+        self._check_command()
         if "foot_contacts" in self.signals() and not self.feet:
             raise ValueError("feet: is missing; list the geoms, bodies or sites whose contacts are observed")
         for index, term in enumerate(self.observations):
             self._check_term(f"observations.{index} ({term.label})", term)
         self._check_sizes()
-        if self.clamp_command and self.command_ranges is None:
-            raise ValueError("clamp_command: needs command_ranges; add them")
         if "tip_position" in self.signals() and not self.tip:
             raise ValueError("tip: is missing; name the site or body")
         return self
@@ -151,6 +184,23 @@ class PolicySpec(Schema):
         if any(len(row) != len(driven) for row in self.action_table):
             raise ValueError(f"action_table: each row needs {len(driven)} values, one per driven joint")
         _known("imu_yaw_joint", filter(None, [self.imu_yaw_joint]), names)
+
+    def _check_command(self) -> None:
+        command = self.resolved_command()
+        ranged = command.names[: command.ranged_size]
+        for key in ("command_ranges", "max_command_change"):
+            if (values := getattr(self, key)) is not None and len(values) != len(ranged):
+                raise ValueError(f"{key}: has {len(values)} entries; give one each for {', '.join(ranged)}")
+        if self.clamp_command and self.command_ranges is None:
+            raise ValueError("clamp_command: needs command_ranges; add them")
+        if self._observes_way_to_command() and not command.is_of_tip:
+            raise ValueError(
+                f"command: is {command.in_words()}, but tip_to_target takes it as a target; "
+                "write command: position, or give that term a target_m"
+            )
+        for axis in command.axes:
+            if axis.rest and axis.span and not axis.span[0] <= axis.rest <= axis.span[1]:
+                raise ValueError(f"command: {axis.name}: rest is outside its range; put it inside, or at 0")
 
     def _check_sizes(self) -> None:
         if not 0 < self.observation_size() <= MAX_OBSERVATION:

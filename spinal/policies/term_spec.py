@@ -46,7 +46,9 @@ OpenRange = Annotated[
 Clip = Annotated[OpenRange, BeforeValidator(_symmetric)]
 Numbers = Annotated[tuple[Number, ...], BeforeValidator(_listed), Field(min_length=1)]
 Index = Annotated[Integer, Field(ge=0)]
-Signal = Annotated[Literal["imu", "linear_velocity", "foot_contacts", "tip_position"], ANY_CASE]
+Signal = Annotated[
+    Literal["imu", "linear_velocity", "foot_contacts", "tip_position", "tip_orientation"], ANY_CASE
+]
 
 # Each kind of term, with the keys that only some kinds take.
 OPTIONS: dict[str, tuple[str, ...]] = {

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,19 +22,7 @@ from spinal.runtime.states import Phase, state_of
 if TYPE_CHECKING:
     from spinal.runtime.workspace import Guard
 
-AXES = ("vx", "vy", "yaw rate")
-LARGEST_COMMAND = 100.0
 SUPPLY_MARGIN = 1.03
-
-
-def check_command(command: Sequence[float], spec: PolicySpec) -> None:
-    if len(command) != len(AXES) or not all(abs(value) <= LARGEST_COMMAND for value in command):
-        raise Refused(f"command: give three numbers within ±{LARGEST_COMMAND:g}: vx, vy and yaw rate")
-    for axis, value, (low, high) in zip(AXES, command, spec.command_ranges or (), strict=False):
-        if value != 0 and not low <= value <= high:
-            raise Refused(
-                f"command: {axis} {value:g} is outside the policy's range; use {low:g} to {high:g}, or 0"
-            )
 
 
 def check_duration(seconds: float | None) -> None:
@@ -113,12 +101,21 @@ class Controls:
         """From ready: run the policy."""
         self._mailbox.start += 1
 
-    def command(self, vx: float, vy: float, yaw_rate: float, *, hold: bool = False) -> None:
-        """Set the velocity. It returns to zero when the calls stop coming or, if held, at the next stop."""
-        check_command((vx, vy, yaw_rate), self.spec)
-        self._mailbox.command[:] = vx, vy, yaw_rate
+    def command(self, *values: float, hold: bool = False, **named: float) -> None:
+        """Set the active policy's command, in order or by name: vx, vy and yaw_rate for a velocity.
+
+        It lapses when the calls stop coming or, if held, at the next stop. A velocity is then zero, and a
+        position or a pose stays.
+        """
+        command, mailbox = self.spec.resolved_command(), self._mailbox
+        mailbox.command[:] = command.checked(command.completed(values, named, command.rest))
         lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
-        self._mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
+        mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
+
+    @property
+    def present_command(self) -> list[float] | None:
+        """As the policy gets it. None for a position or a pose, until the policy has taken a step."""
+        return list(self.servo.status.command.tolist())
 
     def limit_duration(self, seconds: float | None) -> None:
         """Stop normally once the policy has run this long."""

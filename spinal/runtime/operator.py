@@ -10,34 +10,31 @@ from spinal.common.libc import MILLISECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.drivers import keyboard
 from spinal.drivers.gamepad import Report, Reports
-from spinal.policies.spec import PolicySpec
+from spinal.runtime import steering
 from spinal.runtime.controls import Controls
 from spinal.runtime.gamepad import DEAD_ZONE, LOST_NS, Gamepads
 from spinal.runtime.states import Phase
 
-STEP = 0.1  # m/s or rad/s for each key press
-UNKNOWN_RANGE = (-1.0, 1.0)  # what keys and sticks reach where the policy states no range
 STEERING = {"up": (0, 1), "down": (0, -1), ",": (1, 1), ".": (1, -1), "left": (2, 1), "right": (2, -1)}
 LISTEN_S = 0.05
 PAD_LISTEN_S = 0.025
 
 
-def sticks_can_steer(spec: PolicySpec) -> bool:
-    """An arm's command is a place to reach, and a stick that springs back would send it to the origin."""
-    return not any(term.term == "tip_to_target" and not term.target_m for term in spec.observations)
-
-
 class Operator:
     """Sees one run through. An `automatic` one, for simulation, arms, starts and confirms support itself."""
 
-    def __init__(self, controls: Controls, command: Sequence[float], automatic: bool, at_rest: bool) -> None:
-        self.controls, self.command, self.automatic = controls, list(command), automatic
+    def __init__(
+        self, controls: Controls, command: Sequence[float] | None, automatic: bool, at_rest: bool
+    ) -> None:
+        self.controls, self.automatic, self._declared = controls, automatic, controls.spec.resolved_command()
+        self.command = self._declared.rest if command is None else list(command)  # None: where the tip is
         self._at_rest = at_rest or automatic
         self._asked_to_arm = self._leaving = self._hurried = False
         self._signals = 0
         self.pads: Gamepads | None = None
         self._stand_still = threading.Event()
-        controls.command(*self.command, hold=True)
+        if self.command:
+            self._steer(self.command)
 
     def attend(self) -> bool:
         """Call this often. False once the run is over, with the drives disabled."""
@@ -74,18 +71,14 @@ class Operator:
         elif self.sticks_steer:
             if key == "0":
                 self._stand_still.set()
-        elif key == "0":
-            self._steer([0.0, 0.0, 0.0])
-        elif key in STEERING:
-            axis, direction = STEERING[key]
-            self._steer(
-                [self._nudged(axis, direction) if each == axis else self.command[each] for each in range(3)]
-            )
+        elif key == "0" and self.command:
+            self._steer(self._declared.after_lapse(self.command))
+        elif key in STEERING and (command := self.command or controls.present_command):
+            self._steer(steering.nudged(self._declared, command, *STEERING[key]))
 
     def use_gamepads(self, dead_zone: float = DEAD_ZONE) -> None:
         """From now on the sticks alone steer, so no command outlasts the pad."""
-        spec = self.controls.spec
-        ranges = (spec.command_ranges or [UNKNOWN_RANGE] * 3) if sticks_can_steer(spec) else None
+        ranges = steering.stick_ranges(self._declared)
         lease_ns = round(self.controls.robot.safety.command_timeout_ms * MILLISECOND)
         self.pads = Gamepads(ranges, dead_zone, min(LOST_NS, lease_ns))
 
@@ -101,22 +94,14 @@ class Operator:
             self.press(key)
         if halted := self._stand_still.is_set():
             self._stand_still.clear()
-        command = self.pads.command(now_ns, self.controls.phase == Phase.RUNNING and not halted)
-        if self.sticks_steer:
-            self.command = list(command)
-            self.controls.command(*command)  # never held: it runs out if this thread stalls
+        speeds = self.pads.command(now_ns, self.controls.phase == Phase.RUNNING and not halted)
+        if self.sticks_steer and self.command:
+            self.command = steering.with_speeds(self._declared, self.command, speeds)
+            self.controls.command(*self.command)  # never held: it runs out if this thread stalls
 
     def leave(self, hurry: bool) -> None:
         self._leaving, self._hurried = True, self._hurried or hurry
         self.controls.stop(self._hurried)
-
-    def _nudged(self, axis: int, direction: int) -> float:
-        ranges, now = self.controls.spec.command_ranges, self.command[axis]
-        low, high = ranges[axis] if ranges else (min(now, UNKNOWN_RANGE[0]), max(now, UNKNOWN_RANGE[1]))
-        wanted = round(now + direction * STEP, 6)
-        within = min(max(wanted, low), high)
-        # Zero is always allowed, also where the range leaves it out.
-        return within if (within - now) * direction > 0 else 0.0 if now * direction < 0 else now
 
     def _steer(self, command: list[float]) -> None:
         self.command = command

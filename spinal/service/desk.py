@@ -6,7 +6,6 @@ from collections.abc import Callable
 from spinal.api.connection import Connection
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND, now_ns
-from spinal.runtime.controls import check_command
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.states import Phase
 from spinal.service.lease import LEASE_S, Lease
@@ -163,7 +162,7 @@ class Desk:
         connection = self._connection_in(order, "running")
         if order.velocity is None:
             raise Denied("invalid", "command: needs velocity, as three numbers")
-        check_command(order.velocity, connection.spec)
+        connection.spec.resolved_command().checked(order.velocity)
         timeout_s = connection.robot.safety.command_timeout_ms * MILLISECOND / SECOND
         life_s = min(timeout_s, LEASE_S)
         age_s = self._check_fresh(order, life_s)

@@ -7,8 +7,8 @@ import numpy as np
 from spinal.api.connection import Connection
 from spinal.common.records import as_array
 from spinal.policies.spec import PolicySpec
-from spinal.runtime.operator import sticks_can_steer
 from spinal.runtime.states import Phase, follows_policy
+from spinal.runtime.steering import stick_ranges
 from spinal.service.desk import Desk
 from spinal.service.models import Loop, Status
 
@@ -57,7 +57,7 @@ class Snapshots:
             "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
             "command": tuple(servo.status.command.tolist()) if follows_policy(phase) else (0.0, 0.0, 0.0),
             "command_ranges": list(spec.command_ranges) if spec.command_ranges else None,
-            "steerable": sticks_can_steer(spec),
+            "steerable": stick_ranges(spec.resolved_command()) is not None,
             "target_m": _target_m(spec, phase, servo.status.command.tolist()),
             "joints": _joints(connection),
             "orientation": tuple(servo.imu.orientation.tolist()),
@@ -67,7 +67,7 @@ class Snapshots:
 
 
 def _target_m(spec: PolicySpec, phase: Phase, command: list[float]) -> tuple[float, ...] | None:
-    if sticks_can_steer(spec):
+    if not spec.resolved_command().is_of_tip:
         return next((term.target_m for term in spec.observations if term.target_m), None)
     return tuple(command) if follows_policy(phase) else None
 

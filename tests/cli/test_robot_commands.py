@@ -42,7 +42,7 @@ def test_a_fault_ends_with_status_1_and_says_what_to_check(tmp_path, swaying):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--sim", "--command", "fast"], "three numbers"),
+        (["--sim", "--command", "fast"], "should be numbers"),
         (["--sim", "--command", "3,0,0"], "outside the policy's range"),
         (["--sim", "--duration", "-1"], "positive"),
         (["--fault", "loss"], "add --sim"),

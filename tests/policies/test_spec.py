@@ -18,7 +18,7 @@ DEFAULTS = spec_values()["joint_defaults"]
     ("changes", "message"),
     [
         ({"rate": 50}, "did you mean 'rate_hz'"),
-        ({"format": 2}, "upgrade Spinal"),
+        ({"format": 3}, "upgrade Spinal"),
         ({"observations": ["joint_velocty"]}, "did you mean 'joint_velocity'"),
         ({"observations": [{"term": "command", "scale": 2, "clip": 1}]}, "add clip_first"),
         ({"observations": [{"term": "command", "scale": [1, 2]}]}, "give 1 or 3"),

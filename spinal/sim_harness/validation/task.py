@@ -9,10 +9,10 @@ import numpy as np
 
 from spinal.common.errors import Refused
 from spinal.common.rotations import Triple
+from spinal.policies.command import LARGEST_COMMAND
 from spinal.policies.io import allocate_io
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import standing_angle
-from spinal.runtime.controls import LARGEST_COMMAND
 from spinal.runtime.model import TipLocator
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.validation.scenario import Commands
