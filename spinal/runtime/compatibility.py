@@ -15,9 +15,10 @@ from spinal.runtime.linkage import motor_of
 from spinal.runtime.linkage_gains import gain_problems
 from spinal.runtime.memory import Joint, Servo
 from spinal.runtime.preflight import NEAR_TURNS
-from spinal.runtime.robot_file import Robot, SafetyEntry
+from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import Guessable, JointEntry
 from spinal.runtime.stability import is_outweighed, is_stable
+from spinal.runtime.thresholds import loosened
 
 HOW_TO_CONFIRM = {
     **dict.fromkeys(("bus", "id", "sign"), "run `spinal calibrate wiring`"),
@@ -57,6 +58,11 @@ def review(robot: Robot, spec: PolicySpec, provided: frozenset[str] = frozenset(
         )
     if robot.imu is None and not robot.fixed_base:
         notes.append("imu: there is none, so a fall cannot be detected")
+    if mismatch := _waist_mismatch(robot, spec):
+        if spec.signals() & SIGNALS - provided:  # the estimate or the observation would be wrong
+            problems.append(mismatch)
+        else:
+            notes.append(mismatch)
     if robot.fixed_base and robot.workspace is None:
         notes.append("workspace: there is none, so nothing keeps the links from colliding")
     servo = lay_out(robot, spec)
@@ -138,12 +144,22 @@ def unacknowledged(robot: Robot) -> list[str]:
 
 
 def _loosened(robot: Robot) -> list[str]:
-    usual = SafetyEntry()
-    return [
-        f"safety.{name}: is {value:g}, where the default is {getattr(usual, name):g}"
-        for name, value in robot.safety
-        if isinstance(value, float) and value > getattr(usual, name) and not name.endswith("_s")
-    ]
+    lines = loosened(robot.safety, "safety")
+    if robot.workspace:
+        lines += loosened(robot.workspace, "workspace")
+    return lines
+
+
+def _waist_mismatch(robot: Robot, spec: PolicySpec) -> str | None:
+    """The policy corrects its own observations for this joint, and nothing else knows of it."""
+    waist = spec.imu_yaw_joint
+    if waist is None or robot.imu is None or robot.is_imu_behind(waist):
+        return None
+    return (
+        f"imu.behind: lacks {waist}, which the policy's imu_yaw_joint names, so the simulator, the estimator "
+        f"and your own terms take the IMU to be below that joint. If it is above, add {waist}: [0, 0, 1] "
+        "here; if not, remove imu_yaw_joint from the spec"
+    )
 
 
 def _name_problems(robot: Robot, trained: dict[str, ResolvedJoint]) -> Iterator[str]:

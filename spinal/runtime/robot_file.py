@@ -35,6 +35,7 @@ from spinal.runtime.robot_parts import (
     PdPlace,
     SwitchEntry,
 )
+from spinal.runtime.thresholds import Looser
 from spinal.runtime.workspace_file import Workspace
 
 FORMAT = 2
@@ -42,7 +43,7 @@ MAX_JOINTS = 256
 MAX_BUSES = 128
 FD_BITRATE = 5_000_000
 MAX_MODEL_BYTES = 32 * 1024 * 1024
-Milliseconds = Annotated[Positive, Field(ge=1, le=60_000)]
+Milliseconds = Annotated[Positive, Field(ge=1, le=60_000), Looser.LARGER]
 Seconds = Annotated[Positive, Field(ge=0.01, le=60)]
 
 
@@ -61,19 +62,20 @@ class SafetyEntry(Schema):
     overrun_ms: Milliseconds = 100.0
     setup_timeout_ms: Milliseconds = 1000.0
     command_timeout_ms: Milliseconds = 250.0
-    policy_timeout_periods: Annotated[Number, Field(ge=1.25, le=1000)] = 2.25
-    max_tilt_rad: Annotated[Positive, Field(le=3.15)] = 1.0
-    range_margin_rad: Annotated[NonNegative, Field(le=1)] = 0.15
-    encoder_jump_rad: Annotated[Positive, Field(le=7)] = 0.2
+    policy_timeout_periods: Annotated[Number, Field(ge=1.25, le=1000), Looser.LARGER] = 2.25
+    max_tilt_rad: Annotated[Positive, Field(le=3.15), Looser.LARGER] = 1.0
+    range_margin_rad: Annotated[NonNegative, Field(le=1), Looser.LARGER] = 0.15
+    encoder_jump_rad: Annotated[Positive, Field(le=7), Looser.LARGER] = 0.2
     overspeed_ms: Milliseconds = 50.0
-    warn_temperature_c: Annotated[Positive, Field(le=150)] = 75.0
-    stop_temperature_c: Annotated[Positive, Field(le=150)] = 90.0
+    warn_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 75.0
+    stop_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 90.0
     supply_v: Interval | None = None
-    overload_time_s: Annotated[Number, Field(ge=1, le=3600)] = 30.0
-    ramp_s: Seconds = 1.5
-    settle_s: Seconds = 1.5
-    support_wait_s: Seconds = 3.0
-    damping_s: Seconds = 3.0
+    overload_time_s: Annotated[Number, Field(ge=1, le=3600), Looser.LARGER] = 30.0
+    ramp_s: Annotated[Seconds, Looser.SMALLER] = 1.5
+    # If these are shorter, the robot is let go sooner. If they are longer, it stays powered after a stop.
+    settle_s: Annotated[Seconds, Looser.EITHER] = 1.5
+    support_wait_s: Annotated[Seconds, Looser.EITHER] = 3.0
+    damping_s: Annotated[Seconds, Looser.EITHER] = 3.0
 
 
 class RecordingEntry(Schema):
@@ -158,6 +160,10 @@ class Robot(Guessable):
         if self.model is None:
             raise Refused(f"{self.path}: model: is missing; name the robot's MJCF or URDF file")
         return self.path.parent / Path(self.model).expanduser()
+
+    def is_imu_behind(self, joint: str | None) -> bool:
+        """Whether the servo takes this joint's motion out of the IMU's readings."""
+        return self.imu is not None and joint in self.imu.behind
 
     def joints_by_bus(self) -> dict[str, list[str]]:
         """Buses that have drives, each with its joints in the order that their frames are sent."""

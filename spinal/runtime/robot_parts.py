@@ -65,6 +65,7 @@ Interval = Annotated[tuple[Angle, Angle], AfterValidator(_ordered)]
 Amount = Annotated[Positive, Field(ge=1e-3, le=1e5)]
 Bias = Annotated[Number, Field(ge=-0.5, le=0.5)]
 Gain = Annotated[NonNegative, Field(le=1e6)]
+Sign = Annotated[Literal[1, -1], BeforeValidator(_as_sign), NOT_BOOLEAN]
 PdPlace = Annotated[Literal["drive", "host"], ANY_CASE]
 
 
@@ -156,6 +157,17 @@ class Measured(Dynamics):
     plus_minus: Dynamics = Dynamics()
 
 
+class ZeroRecord(Schema):
+    """What a joint's entry said when its zero was taken or confirmed. The zero holds only with these."""
+
+    bus: Name
+    drive: Annotated[Name, AfterValidator(_known_drive)]
+    id: Integer
+    sign: Sign
+    ratio: Positive
+    linkage: Name | None = None  # a digest of how a linkage ties this motor to its joints
+
+
 class JointEntry(Guessable):
     bus: Name
     drive: Annotated[str, AfterValidator(_known_drive)]
@@ -164,8 +176,9 @@ class JointEntry(Guessable):
     identity: Annotated[Integer, Field(gt=0, lt=1 << 63)] | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     drive_ranges: RangesEntry = RangesEntry()
-    sign: Annotated[Literal[1, -1], BeforeValidator(_as_sign), NOT_BOOLEAN] = 1
+    sign: Sign = 1
     zero_rad: Angle = 0.0
+    zeroed_with: ZeroRecord | None = None
     ratio: Annotated[Positive, Field(ge=0.01, le=1000)] = 1.0
     continuous: bool = False
     range_rad: Interval | None = None

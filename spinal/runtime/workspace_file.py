@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from spinal.common.schema import NonNegative, Number, Positive, Schema
 from spinal.policies.term_spec import Name
+from spinal.runtime.thresholds import Looser
 
 MAX_BOXES = 64
 MAX_SHAPES = 160
@@ -64,7 +65,7 @@ class Skeleton(Schema):
 
 
 class Workspace(Schema):
-    margin_m: Annotated[Positive, Field(ge=1e-3, le=1)] = 0.02
+    margin_m: Annotated[Positive, Field(ge=1e-3, le=1), Looser.SMALLER] = 0.02
     keep_out: Annotated[dict[Name, Box], Field(max_length=MAX_BOXES)] = Field(default_factory=dict)
     may_touch: Pairs = ()
     # Made from the model for each run. A recording keeps it, and so replays without the model's files.
