@@ -11,6 +11,10 @@ from spinal.common.kernels import inner
 from spinal.common.records import Floats, Record
 from spinal.drivers.frames import Frame
 
+NO_TURN_RAD = 1e-3  # the turn of a drive that wakes knowing nothing of its angle
+# Firmware that is too old answers a probe, but never the first question of the set-up.
+FIRST_PROBE_TICK, PROBE_EVERY_TICKS, CONVINCING_PROBES = 16, 4, 12
+
 
 class Order(IntEnum):
     """What a drive's next frame is for."""
@@ -69,6 +73,14 @@ class Setpoint(Record):
     kd: float
 
 
+class Probing(Record):
+    """Of a drive that leaves the first step of its set-up unanswered."""
+
+    ticks: int  # spent on that step
+    answered_tick: int
+    answers: int
+
+
 class Drive(Record):
     encoder: int  # addresses of the family's functions
     decoder: int
@@ -96,6 +108,7 @@ class Drive(Record):
     configured: bool
     objection: int
     objection_value: float
+    probing: Probing
     identity: int  # 0 unless the family has one
 
     count: int  # these two are the family's own
@@ -130,6 +143,29 @@ def next_step(drive: Drive, steps: int) -> Heard:
 def object_to(drive: Drive, objection: Objection, value: float) -> Heard:
     drive.objection, drive.objection_value = objection, value
     return Heard.SETTING
+
+
+@inner
+def should_probe(drive: Drive) -> bool:
+    """Call this once a tick. True if the frame should ask something that any firmware answers."""
+    probing = drive.probing
+    if not is_setting_up(drive) or drive.setup_step != 0:
+        probing.ticks, probing.answered_tick, probing.answers = 0, 0, 0
+        return False
+    probing.ticks += 1
+    return probing.ticks >= FIRST_PROBE_TICK and probing.ticks % PROBE_EVERY_TICKS == 0
+
+
+@inner
+def answers_only_probes(drive: Drive) -> bool:
+    """Call this for each reply of the kind that a probe asks for. True once the firmware must be too old."""
+    probing = drive.probing
+    # Late replies to earlier polls come at every tick, and prove nothing.
+    spaced = probing.ticks - probing.answered_tick >= PROBE_EVERY_TICKS - 1
+    if spaced and probing.ticks >= FIRST_PROBE_TICK:
+        probing.answers += 1
+    probing.answered_tick = probing.ticks
+    return probing.answers >= CONVINCING_PROBES
 
 
 @inner

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spinal.common.schema import Schema
-from spinal.drivers.drive import Drive, set_float_scale, set_scale
+from spinal.drivers.drive import NO_TURN_RAD, Drive, set_float_scale, set_scale
 from spinal.drivers.frames import Frame, wire_time_ns
 
 # What a drive may be unable to guarantee. Hardware arms only once the robot file acknowledges each.
@@ -18,6 +18,8 @@ GAPS = {
     "starts_on_any_command": "any position frame starts it, even one that waited through a power cut",
     "ambiguous_turn": "it wakes knowing its angle only within a small turn, and a joint that is armed more "
     "than 0.7 of that from its rest pose goes unnoticed; rest the robot against hard stops or in a jig",
+    "forgets_zero": "it forgets its zero at power-off, so arming takes each joint to be exactly at its "
+    "rest_rad, and any error in that pose stays; rest the robot against hard stops or in a jig",
     "damps_on_host": "it takes torque alone, so a drive that is not heard goes limp instead of damping",
 }
 
@@ -38,6 +40,10 @@ class Model:
     def __post_init__(self) -> None:
         if unknown := set(self.gaps) - GAPS.keys():
             raise ValueError(f"unknown gaps {sorted(unknown)}; choose from {', '.join(GAPS)}")
+
+    @property
+    def forgets_zero(self) -> bool:
+        return self.turn_rad <= NO_TURN_RAD
 
 
 class NoOptions(Schema):
@@ -69,6 +75,7 @@ class Family:
     reads_ranges: bool = False
     options: type[Schema] = NoOptions
     objections: Mapping[int, str] = field(default_factory=dict)
+    firmware: str = ""  # the oldest that can be driven, if older ones exist
     verified: str = ""
 
     def exchange_ns(self, drive_id: int, bitrate: int, data_bitrate: int) -> int:

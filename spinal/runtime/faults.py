@@ -44,6 +44,7 @@ class Cause(IntEnum):
     SPEED_SCALE = 33
     SUPPLY = 34
     LINKAGE_LOST = 35
+    ZERO_FORGOTTEN = 36
 
 
 class Entry(NamedTuple):
@@ -102,6 +103,10 @@ FAULTS = {
     Cause.TURN_UNKNOWN: Entry(
         "{joint} reads {value:.3f} rad, and {limit:.0f} turns of the motor fit its range",
         "State its rest_rad, put it within {detail}° of that, and confirm it with --at-rest.",
+    ),
+    Cause.ZERO_FORGOTTEN: Entry(
+        "{drive} forgets its zero at power-off, so the angle of {joint} is not known",
+        "State its rest_rad, put it exactly there, and confirm it with --at-rest.",
     ),
     Cause.JOINT_RANGE: Entry(
         "{joint} is at {value:.3f} rad, past the end of its range at {limit:.3f}", _ZERO

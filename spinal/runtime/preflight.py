@@ -4,7 +4,7 @@ import math
 
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND
-from spinal.drivers.drive import Drive, Objection, Order
+from spinal.drivers.drive import NO_TURN_RAD, Drive, Objection, Order
 from spinal.runtime import edge
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.linkage import locate, motor_of
@@ -144,11 +144,17 @@ def _find_turn(servo: Servo, index: int) -> None:
     if math.isnan(rest_rad) and status.requests.rests_at_default:
         rest_rad = joint.standing.position
     to_rest = (rest_rad - joint.position) / turn  # NaN without a rest pose
-    if lowest > highest:
+    is_vouched_for = status.at_rest and not math.isnan(rest_rad)
+    if servo.drives[joint.drive].turn_rad <= NO_TURN_RAD:
+        if is_vouched_for:
+            edge.shift(joint, rest_rad - joint.position)
+        else:
+            report(status.found, Cause.ZERO_FORGOTTEN, index, 0.0, 0.0)
+    elif lowest > highest:
         report(status.found, Cause.ZERO_LOST, index, joint.position, 0.0)
     elif lowest == highest:
         edge.shift(joint, lowest * turn)
-    elif status.at_rest and not math.isnan(to_rest) and abs(to_rest - round(to_rest)) < NEAR_TURNS:
+    elif is_vouched_for and abs(to_rest - round(to_rest)) < NEAR_TURNS:
         edge.shift(joint, round(to_rest) * turn)
     else:
         report(status.found, Cause.TURN_UNKNOWN, index, joint.position, highest - lowest + 1)

@@ -48,6 +48,8 @@ class Motor(Record):
     powered: bool
     silent: bool
     heat_to_c: float
+    old_firmware: bool  # each emulator says which release that is
+    bad_encoder: bool  # it fails the firmware's check at power-up
 
 
 class Coupling(Record):

@@ -293,6 +293,33 @@ def test_a_rest_pose_that_is_unstated_or_far_from_any_turn_in_the_range_picks_no
     assert rig.try_arming()[:2] == ("turn_unknown", KNEE)
 
 
+def forgetful(turn_rad=0.001, **knee):
+    rig = at(Phase.IDLE, knee={"drive_ranges": {"turn_rad": turn_rad}} | knee)
+    rig.knee.position = -0.3
+    rig.run(5)
+    return rig
+
+
+@pytest.mark.parametrize("rest_rad", [-0.9005, 0.2])
+def test_a_drive_that_forgets_its_zero_is_taken_to_be_exactly_at_the_confirmed_rest_pose(rest_rad):
+    rig = forgetful(rest_rad=rest_rad)
+    rig.controls.confirm_at_rest()
+    assert rig.try_arming() is None
+    assert rig.joint(KNEE).position == approx(rest_rad, abs=1e-9)
+
+
+@pytest.mark.parametrize(("rest_rad", "confirmed"), [(0.2, False), (None, True)])
+def test_a_drive_that_forgets_its_zero_is_refused_without_a_confirmed_rest_pose(rest_rad, confirmed):
+    rig = forgetful(rest_rad=rest_rad)
+    if confirmed:
+        rig.controls.confirm_at_rest()
+    assert rig.try_arming() == ("zero_forgotten", KNEE, 0, 0)
+
+
+def test_a_drive_with_any_longer_turn_keeps_its_zero():
+    assert forgetful(0.00101).try_arming()[:2] == ("turn_unknown", KNEE)
+
+
 def armed_once():
     rig = at(Phase.IDLE, knee=GEARED)
     rig.knee.lost_turns = 1
