@@ -17,7 +17,7 @@ from spinal.policies.io import ABSURD, Singles
 from spinal.policies.networks.graph import input_operators, wrap
 from spinal.policies.networks.loading import is_torch_file, open_network
 from spinal.policies.networks.normalizer import Normalizer, as_normalizer
-from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
+from spinal.policies.networks.onnx_file import decode_onnx, metadata_of
 from spinal.policies.networks.ports import Ports, find_ports, run_original
 from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.session import Network, first_mismatch
@@ -81,7 +81,7 @@ def refuse_replacing(output: Path) -> None:
     if not output.is_file() or not (content := read_bytes(output, MAX_NETWORK_BYTES)):
         return
     try:
-        precious = SPEC_KEY not in metadata_of(parse_onnx(output, content))
+        precious = SPEC_KEY not in metadata_of(decode_onnx(output, content))
     except Refused:
         precious = output.suffix.lower() != ".onnx" or is_torch_file(content)
     if precious:

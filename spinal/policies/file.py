@@ -11,6 +11,7 @@ import numpy as np
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
 from spinal.common.schema import validated
+from spinal.policies.guards import refusing
 from spinal.policies.io import Singles
 from spinal.policies.session import STATE, open_session
 from spinal.policies.spec import PolicySpec
@@ -39,7 +40,9 @@ def load_policy(path: Path | str) -> PolicyFile:
 def parse_policy(path: Path, content: bytes) -> PolicyFile:
     # The onnx package would read it too, but takes half a second to import.
     session = open_session(content, path, "is truncated, or is not a self-contained ONNX file")
-    metadata = session.get_modelmeta().custom_metadata_map
+    with refusing(path, "its metadata is damaged; copy or export the file again"):
+        metadata = session.get_modelmeta().custom_metadata_map
+        inputs = {value.name: value.shape for value in session.get_inputs()}
     if SPEC_KEY not in metadata:
         raise Refused(
             f"{path}: has no Spinal spec; make a policy file with `spinal import` or `spinal export`"
@@ -53,7 +56,7 @@ def parse_policy(path: Path, content: bytes) -> PolicyFile:
     except (KeyError, ValueError, RecursionError):
         raise Refused(f"{path}: its spec or recorded sequence is damaged; export it again") from None
     observations, actions = np.split(rows, [spec.observation_size()], axis=1)
-    return PolicyFile(path, spec, content, _state_size(path, session), observations, actions)
+    return PolicyFile(path, spec, content, _state_size(path, inputs), observations, actions)
 
 
 def policy_metadata(spec: PolicySpec, observations: Singles, actions: Singles) -> dict[str, str]:
@@ -64,10 +67,9 @@ def policy_metadata(spec: PolicySpec, observations: Singles, actions: Singles) -
     }
 
 
-def _state_size(path: Path, session: Any) -> int:
-    for value in session.get_inputs():
-        if value.name == STATE:
-            if len(value.shape) != 2 or value.shape[1] not in range(1, MAX_STATE + 1):
-                raise Refused(f"{path}: its recurrent state must have 1 to {MAX_STATE:,} values")
-            return int(value.shape[1])
-    return 0
+def _state_size(path: Path, inputs: dict[str, Any]) -> int:
+    if STATE not in inputs:
+        return 0
+    if len(inputs[STATE]) != 2 or inputs[STATE][1] not in range(1, MAX_STATE + 1):
+        raise Refused(f"{path}: its recurrent state must have 1 to {MAX_STATE:,} values")
+    return int(inputs[STATE][1])

@@ -69,16 +69,23 @@ class _Comparison:
     def run(self) -> Parity:
         problems = list(self._constants())
         ours = replay(self.policy.pipeline, self.recorded, self.policy.network.run)
-        if ours.problem:
-            return Parity([*problems, ours.problem], None)
-        if staged := self._stages(ours.arrays):
-            problems += staged
-        else:
-            hint = _FEEDBACK if {"obs", "action"} <= self.recorded.keys() else ""
-            problems += (line + hint for line in self._targets(ours.arrays))
+        if ours.problem:  # an overflow is usually the result of an earlier difference, so that comes first
+            self._keep_steps(steps := len(ours.arrays["obs"]))
+            earlier = self._differences(ours.arrays) if steps else []
+            return Parity(list(dict.fromkeys([*problems, *earlier, ours.problem])), None)
         positions = self.recorded.get("q_target")
+        problems += self._differences(ours.arrays)
         error = None if positions is None else float(np.abs(ours.arrays["q_target"] - positions).max())
         return Parity(problems, error)
+
+    def _keep_steps(self, steps: int) -> None:
+        self.recorded = {
+            key: values if key in ("kp", "kd") else values[:steps] for key, values in self.recorded.items()
+        }
+
+    def _differences(self, closed_loop: dict[str, Floats]) -> list[str]:
+        hint = _FEEDBACK if {"obs", "action"} <= self.recorded.keys() else ""
+        return self._stages(closed_loop) or [line + hint for line in self._targets(closed_loop)]
 
     def _constants(self) -> Iterator[str]:
         """Rate and gains, which no replay of states would show to be wrong."""
@@ -110,9 +117,11 @@ class _Comparison:
                 f"the trace's actions have {size} values, but the policy's have {self.spec.action_size()}"
             ]
         ours = replay(self.policy.pipeline, self.recorded, None)
-        if ours.problem:
+        self._keep_steps(steps := len(ours.arrays["obs"]))
+        if not steps:
             return [ours.problem]
-        return [*self._observations(ours.arrays["obs"]), *self._network(), *self._targets(ours.arrays)]
+        found = [*self._observations(ours.arrays["obs"]), *self._network(), *self._targets(ours.arrays)]
+        return [*found, ours.problem] if ours.problem else found
 
     def _observations(self, ours: Floats) -> Iterator[str]:
         theirs, spec = self.recorded.get("obs", ours), self.spec
@@ -150,7 +159,8 @@ class _Comparison:
                 history = History.model_validate({"ages": ages, "layout": layout, "fill": fill})
                 terms.append(term.model_copy(update={"history": history}))
             pipeline = Pipeline(spec.model_copy(update={"observations": tuple(terms)}), terms=self.terms)
-            if not differs(replay(pipeline, self.recorded, None).arrays["obs"], theirs).any():
+            tried = replay(pipeline, self.recorded, None)
+            if not tried.problem and not differs(tried.arrays["obs"], theirs).any():
                 return f"history layout: the trace has order: {order}, layout: {layout}, fill: {fill}"
         return ""
 

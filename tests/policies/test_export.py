@@ -7,6 +7,7 @@ from onnx.helper import make_node
 
 import spinal
 from spinal import Refused
+from tests.policies import samples
 from tests.policies.samples import export, graph_model, linear_model, make_spec, save, weights, write_yaml
 
 OBSERVATIONS = np.random.default_rng(3).normal(size=(12, 9)).astype(np.float32)
@@ -155,3 +156,28 @@ def test_a_policy_file_cut_anywhere_is_refused(tmp_path):
         file.path.write_bytes(file.content[:length])
         with pytest.raises(Refused, match=r"policy\.onnx"):
             spinal.load_policy(file.path)
+
+
+@pytest.mark.parametrize("text", [b"spinal.spec", b"rate_hz", b"spinal.sequence", b"spinal_observation"])
+def test_a_damaged_byte_in_the_metadata_is_refused_by_every_reader(tmp_path, text):
+    file = samples.export(tmp_path)
+    file.path.write_bytes(file.content.replace(text, b"\xff" + text[1:]))
+    with pytest.raises(Refused, match=r"policy\.onnx: its metadata is damaged"):
+        spinal.load_policy(file.path)
+    with pytest.raises(Refused, match=r"policy\.onnx: its metadata is damaged"):
+        spinal.export_policy(file.path, file.spec, tmp_path / "again.onnx")
+    with pytest.raises(Refused, match=r"policy\.onnx: its metadata is damaged"):
+        samples.imported(file.path)
+
+
+def test_no_damaged_byte_of_a_policy_file_gives_a_traceback(tmp_path):
+    file, random, refused = samples.export(tmp_path), np.random.default_rng(5), 0
+    for at in random.integers(len(file.content), size=150):
+        content = bytearray(file.content)
+        content[at] ^= 1 << random.integers(8)
+        file.path.write_bytes(content)
+        try:
+            spinal.Policy(spinal.load_policy(file.path))
+        except Refused:
+            refused += 1
+    assert refused > 75

@@ -120,3 +120,23 @@ def test_the_recorder_copies_buffers_and_refuses_a_misspelt_key(tmp_path):
         recorder.add(q=buffer, q_targets=buffer)
     recorder.save(tmp_path / "trace.npz")
     assert np.load(tmp_path / "trace.npz")["q"][:, 0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "first"),
+    [(("obs", "action"), "step 1, obs.*last_action"), (("obs",), "step 1, obs"), ((), "step 1, position")],
+)
+def test_the_first_difference_is_reported_before_the_overflow_that_it_leads_to(tmp_path, keys, first):
+    action = np.zeros(3)
+
+    def control(_, state):
+        nonlocal action
+        observation = np.array([*state["dq"], *action])
+        action = observation @ weights(6, 3)
+        recorded = {"obs": observation, "action": action}
+        return {key: recorded[key] for key in keys} | {"q_target": POSE + 0.25 * action}
+
+    file = export(tmp_path, observations=["joint_velocity", {"term": "last_action", "scale": 50}])
+    problems = spinal.check(file, trace=record(tmp_path / "trace.npz", JOINTS, control)).problems
+    assert re.match(first, problems[0])
+    assert int(re.match(r"step (\d+): ", problems[-1])[1]) > 1

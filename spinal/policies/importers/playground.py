@@ -84,6 +84,7 @@ def _read_joints(draft: Draft, model: RobotModel, answers: Answers, preset: Pres
         ("kp", "actuator gain"),
         ("kd", "joint and actuator damping"),
         ("torque_limit_nm", "force range"),
+        ("target_clip", "ctrlrange"),
     ):
         draft.set_each(field, names, [getattr(servo, field) for servo in servos], f"{file}: {what}")
     return names

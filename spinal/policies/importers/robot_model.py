@@ -19,6 +19,7 @@ class Servo:
     kp: float
     kd: float
     torque_limit_nm: float | None
+    target_clip: tuple[float, float] | None  # MuJoCo clamps ctrl to it
 
 
 class RobotModel:
@@ -34,6 +35,7 @@ class RobotModel:
             model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in single
         ]
         self._on_joint = int(mujoco.mjtTrn.mjTRN_JOINT)
+        self._clamps_ctrl = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
 
     def breadth_first(self) -> list[str]:
         """The joints by depth in the tree, which is how PhysX tends to number them."""
@@ -69,13 +71,24 @@ class RobotModel:
                     "states no gains; pass the scene that the policy was trained on as --model"
                 )
             joint = self._model.joint(int(actuator.trnid[0]))
-            ranges = [actuator.forcerange] if actuator.forcelimited[0] else []
-            ranges += (
-                [self._model.jnt_actfrcrange[joint.id]] if self._model.jnt_actfrclimited[joint.id] else []
-            )
-            limit = min((float(abs(bounds).min()) for bounds in ranges), default=None)
-            servos.append(Servo(joint.name, kp, float(joint.damping[0] - actuator.biasprm[2]), limit))
+            limit = self.torque_limit_nm(joint.name)
+            low, high = map(float, actuator.ctrlrange)
+            clip = (low, high) if actuator.ctrllimited[0] and self._clamps_ctrl else None
+            servos.append(Servo(joint.name, kp, float(joint.damping[0] - actuator.biasprm[2]), limit, clip))
         return servos
+
+    def torque_limit_nm(self, name: str) -> float | None:
+        """The tightest of the ranges of the joint and of its actuator."""
+        model, joint = self._model, self._model.joint(name).id
+        ranges = [model.jnt_actfrcrange[joint]] if model.jnt_actfrclimited[joint] else []
+        for actuator in map(model.actuator, range(model.nu)):
+            if actuator.trntype[0] != self._on_joint or actuator.trnid[0] != joint:
+                continue
+            if actuator.forcelimited[0]:
+                ranges.append(actuator.forcerange * actuator.gear[0])
+            if actuator.ctrllimited[0] and not actuator.biasprm.any():  # a motor, whose ctrl is its torque
+                ranges.append(actuator.ctrlrange * actuator.gainprm[0] * actuator.gear[0])
+        return min((float(abs(bounds).min()) for bounds in ranges), default=None)
 
     def check_names(self, names: list[str]) -> None:
         for name in names:

@@ -15,6 +15,13 @@ from spinal.policies.guards import refusing
 
 
 def parse_onnx(path: Path, content: bytes) -> onnx.ModelProto:
+    model = decode_onnx(path, content)
+    _refuse_damaged_text(path, model)
+    return model
+
+
+def decode_onnx(path: Path, content: bytes) -> onnx.ModelProto:
+    """As `parse_onnx`, but its text may be damaged."""
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError:
@@ -26,7 +33,15 @@ def parse_onnx(path: Path, content: bytes) -> onnx.ModelProto:
 
 
 def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
-    return {entry.key: str(entry.value) for entry in model.metadata_props}
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def _refuse_damaged_text(origin: object, model: onnx.ModelProto) -> None:
+    """protobuf gives bytes in place of a string that is not UTF-8."""
+    texts = [text for entry in model.metadata_props for text in (entry.key, entry.value)]
+    texts += [value.name for value in (*model.graph.input, *model.graph.output)]
+    if not all(isinstance(text, str) for text in texts):
+        raise Refused(f"{origin}: its metadata is damaged; copy or export the file again")
 
 
 def tensors_of(message: Any) -> Iterator[onnx.TensorProto]:

@@ -54,3 +54,22 @@ def test_a_model_with_torque_motors_has_no_gains_to_give(files):
     files[1].write_text(SCENE.replace("<position", "<motor").replace('kp="35" kv="0.5"', ""))
     with pytest.raises(Refused, match="not a position servo"):
         imported(files[0], model=files[1], preset="g1")
+
+
+@pytest.mark.parametrize(("flag", "low", "high"), [("enable", -0.2, 0.3), ("disable", -99, 99)])
+def test_targets_are_clamped_to_ctrlrange_as_mujoco_did_and_the_last_action_is_not(
+    tmp_path, files, flag, low, high
+):
+    scene = SCENE.replace('kp="35"', 'kp="35" ctrlrange="-0.2 0.3"')
+    files[1].write_text(scene.replace("<asset>", f'<option><flag clampctrl="{flag}"/></option><asset>'))
+    samples.save(linear_model(21), files[0])
+    action = np.zeros(3)
+
+    def control(_, state):
+        nonlocal action
+        seen = [state[key] for key in ("base_lin_vel", "base_ang_vel", "gravity", "q", "dq")]
+        action = np.concatenate([*seen, action, state["command"]]) @ weights(21, 3)
+        return {"q_target": np.clip(0.5 * action, low, high)}
+
+    file = imported(files[0], model=files[1], preset="go1")
+    assert_matches(file, samples.record(tmp_path / "trace.npz", JOINTS, control))
