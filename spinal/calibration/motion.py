@@ -1,5 +1,7 @@
 """A scripted motion, dressed as a policy, so that it runs under the same limits and stops as any other."""
 
+import ctypes
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from spinal.common.records import Floats, Record, record
+from spinal.common.records import Floats
 from spinal.policies.file import RECORDED_STEPS, PolicyFile, parse_policy, policy_metadata
 from spinal.policies.session import ACTION, OBSERVATION
 from spinal.policies.spec import PolicySpec
@@ -43,8 +45,8 @@ def glide(start: Floats, end: Floats, seconds: float, rate_hz: float) -> Floats:
     return np.asarray(start + progress[:, None] * (end - start))
 
 
-class Progress(Record):
-    finished: bool
+class Progress(ctypes.Structure):
+    _fields_ = (("finished", ctypes.c_bool),)
 
 
 class Performer:
@@ -53,7 +55,8 @@ class Performer:
     def __init__(self, motion: Motion) -> None:
         self._motion, self._steps = motion, iter(list[Step]())
         self._values = np.append(motion.start_rad, -1.0)
-        self.progress = record(Progress)
+        # Not a record: those are read-only in the policy's process.
+        self.progress = Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(Progress)))
 
     def __call__(self, inputs: TermInputs) -> Floats:
         if inputs.step == 0:

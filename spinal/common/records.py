@@ -1,8 +1,13 @@
 """Annotated classes as numpy records, so that kernels use named fields and mypy checks them."""
 
+import ctypes
 import math
 import mmap
-from collections.abc import Iterator
+import os
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -14,6 +19,11 @@ Integers = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Vector = Annotated[Floats, np.float64, 3]
 Quaternion = Annotated[Floats, np.float64, 4]  # w, x, y, z
+Blocks = weakref.WeakSet[mmap.mmap]
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_ALL_BLOCKS = Blocks()
+_blocks: ContextVar[Blocks] = ContextVar("blocks", default=_ALL_BLOCKS)
 
 
 class Record:
@@ -56,7 +66,49 @@ def shared_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) ->
     count = shape if isinstance(shape, int) else math.prod(shape)
     # Populated now, because the first touch of a page costs more than a whole tick.
     memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), mmap.MAP_SHARED | mmap.MAP_POPULATE)
+    _ALL_BLOCKS.add(memory)
+    _blocks.get().add(memory)
     return np.frombuffer(memory, dtype, count).reshape(shape)
+
+
+@contextmanager
+def collecting(blocks: Blocks) -> Iterator[None]:
+    """Add to `blocks` all shared memory that this thread allocates meanwhile."""
+    token = _blocks.set(blocks)
+    try:
+        yield
+    finally:
+        _blocks.reset(token)
+
+
+def make_read_only(spared: Iterable[Any]) -> None:
+    """In this process, all shared memory but the `spared` buffers, each of which must begin on a page."""
+    for block in _ALL_BLOCKS:
+        _protect(block, mmap.PROT_READ)
+    for buffer in spared:
+        _protect(buffer, mmap.PROT_READ | mmap.PROT_WRITE)
+
+
+def _protect(buffer: Any, rights: int) -> None:
+    content = np.frombuffer(buffer, np.uint8)
+    start, size = ctypes.c_void_p(content.ctypes.data), ctypes.c_size_t(content.size)
+    if _LIBC.mprotect(start, size, rights):
+        raise OSError(ctypes.get_errno(), f"mprotect: {os.strerror(ctypes.get_errno())}")
+
+
+def paged_rows(count: int, length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Shared rows of at least this length. Each is whole pages, so each can be protected apart."""
+    per_page = mmap.PAGESIZE // np.dtype(dtype).itemsize
+    return shared_zeros((count, math.ceil(length / per_page) * per_page), dtype)
+
+
+def paged_table(kind: type[Row], count: int) -> Table[Row]:
+    """Each row has a page to itself."""
+    struct = _struct_of(kind)
+    names = list(struct.names or ())
+    fields = {"names": names, "formats": [struct[name] for name in names], "itemsize": mmap.PAGESIZE}
+    struct = np.dtype(cast(Any, fields), align=True)
+    return cast(Table[Row], shared_zeros(count, np.dtype((np.record, struct))))
 
 
 def table(kind: type[Row], count: int) -> Table[Row]:

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from spinal.common import hooks, rotations
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.records import as_array, fill, record, shared_zeros, table
+from spinal.common.records import as_array, fill, paged_rows, paged_table, record, shared_zeros, table
 from spinal.drivers.drive import Drive
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader
 from spinal.drivers.sockets import RECEIVE_LIMIT
 from spinal.policies.io import PolicyIO, allocate_sized
 from spinal.policies.spec import PolicySpec, ResolvedJoint
-from spinal.runtime import linkage_layout, memory, switching
+from spinal.runtime import handover, linkage_layout, memory, switching
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
 from spinal.runtime.profiles import SLOTS, Profile, Room, Stance
@@ -99,6 +99,7 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
         stances=table(Stance, room.slots * (count + len(linked))),
         link=record(memory.PolicyLink),
         io=io,
+        answers=_answers(io, room.slots),
         inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
         imu_bytes=record(Chunk),
         outbox=table(Frame, frames),
@@ -119,7 +120,7 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
         fill(servo.imu, mount=rotations.from_rpy_deg(*imu.mount_rpy_deg), gyro_bias=imu.gyro_bias_rad_s)
     fill(servo.mailbox, switches_closed_until_ns=NEVER, supervised_until_ns=NEVER)
     fill(servo.status, arm_requested_ns=-NEVER, hurried_ns=NEVER, ramp_ns=1)
-    fill(servo.link, due_ns=NEVER, waiting_on_cpu=-1)
+    fill(servo.link, due_ns=NEVER)
     _fill_profile(servo, robot, spec)
     switching.adopt(servo, 0)
     return servo
@@ -127,10 +128,8 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
 
 def _fill_profile(servo: Servo, robot: Robot, spec: PolicySpec) -> None:
     """The first slot, from the joints."""
-    profile, period_ns = servo.profiles[0], SECOND / spec.rate_hz
-    fill(
-        profile, period_ns=round(period_ns), timeout_ns=round(robot.safety.policy_timeout_periods * period_ns)
-    )
+    profile = servo.profiles[0]
+    profile.period_ns = round(SECOND / spec.rate_hz)
     fill(profile.form, joints=len(spec.joints), feet=len(spec.feet))
     fill(profile.form, observed=spec.observation_size(), actions=spec.action_size())
     low, high = np.transpose(spec.command_ranges or [(-math.inf, math.inf)] * 3)
@@ -166,6 +165,14 @@ def _seat_on_buses(servo: Servo, robot: Robot) -> None:
         bus.frame_count = frame - bus.first_frame
 
 
+def _answers(io: PolicyIO, slots: int) -> memory.Answers:
+    return memory.Answers(
+        headers=paged_table(memory.Answer, slots),
+        doubles=paged_rows(slots, sum(map(len, handover.answered_doubles(io))), np.float64),
+        singles=paged_rows(slots, len(io.action) + len(io.observation), np.float32),
+    )
+
+
 def _tape(io: PolicyIO, frames: int, steps: int) -> memory.Tape:
     fields = (getattr(io, name) for name in memory.StepArrays._fields)
     return memory.Tape(
@@ -193,6 +200,7 @@ def _settings(robot: Robot) -> Settings:
         run_for_ns=NEVER,
         needs_support=robot.needs_support,
         has_imu=robot.imu is not None,
+        has_workspace=robot.workspace is not None,
         max_tilt_rad=math.inf if robot.fixed_base else safety.max_tilt_rad,
     )
     settings.lowest_supply_v, settings.highest_supply_v = safety.supply_v or (0.0, math.inf)
@@ -240,6 +248,7 @@ def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, 
         high_rad=high,
         speed_rad_s=entry.max_speed_rad_s,
         torque_nm=torque_limit(entry, trained),
+        stated_torque_nm=entry.max_torque_nm,
         rated_torque_nm=entry.rated_torque_nm or math.inf,
         target_low_rad=target_low,
         target_high_rad=target_high,

@@ -11,7 +11,7 @@ from spinal.common.records import Integers, Record, Table, fill, record, table
 from spinal.drivers import sockets
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.drivers.sockets import Batch, Port
-from spinal.runtime import tick
+from spinal.runtime import handover, tick
 from spinal.runtime.memory import Servo
 from spinal.runtime.profiles import SLOTS
 from spinal.runtime.telemetry import sample_of
@@ -70,9 +70,8 @@ def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
     frame_count = _receive(servo, wires, now_ns)
     if tick.sense(servo, now_ns, frame_count):
         _ask_policy(servo, wires.pace, now_ns)
-    answered = servo.link.answered
-    libc.fence()
-    if tick.act(servo, answered):
+    _collect_answer(servo)
+    if tick.act(servo, servo.link.answered):
         for index, bus in enumerate(servo.buses):
             wires.backlogs[index].unsent = bus.frame_count
         _send(servo, wires)
@@ -108,13 +107,24 @@ def _receive(servo: Servo, wires: Wires, now_ns: int) -> int:
 def _ask_policy(servo: Servo, pace: Pace, now_ns: int) -> None:
     link, deadline_ns = servo.link, now_ns + pace.policy_wait_ns
     # Spinning saves a wake-up, but only if the policy is already running on another core.
-    spin = link.waiting_on_cpu >= 0 and link.waiting_on_cpu != libc.current_cpu()
+    waiting_on_cpu = handover.awaited_answer(servo).waiting_on_cpu
+    spin = waiting_on_cpu >= 0 and waiting_on_cpu != libc.current_cpu()
     libc.fence()
     link.asked += 1
     libc.ring(pace.question_bells[link.policy % len(servo.profiles)])
-    while libc.monotonic_ns() < deadline_ns and link.answered != link.asked:
+    while libc.monotonic_ns() < deadline_ns and not handover.is_answered(servo):
         if not spin:
             libc.await_ring(pace.answer_bell, deadline_ns)
+
+
+@inner
+def _collect_answer(servo: Servo) -> None:
+    link = servo.link
+    if link.answered != link.asked and handover.is_answered(servo):
+        libc.fence()
+        answer = handover.awaited_answer(servo)
+        handover.copy_answer(servo, answer.failed or answer.crashed)
+        link.answered = link.asked
 
 
 @inner

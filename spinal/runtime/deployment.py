@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
 
 from spinal.common.errors import Refused
+from spinal.common.kernels import bind, kernel
+from spinal.common.records import Blocks, collecting
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
+from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
+from spinal.runtime import handover
 from spinal.runtime.assembly import assemble, install, room_for
 from spinal.runtime.compatibility import review
 from spinal.runtime.estimator.memory import Legs
@@ -16,6 +22,7 @@ from spinal.runtime.robot_file import Robot
 
 MAX_PROBLEMS = 12
 _SIZES = {"feet": "feet", "observed": "observed values", "actions": "outputs"}
+_copy_answer = kernel(handover.copy_answer)
 
 
 def refuse(problems: list[str]) -> None:
@@ -25,12 +32,12 @@ def refuse(problems: list[str]) -> None:
 
 
 @contextmanager
-def _blaming(policy: PolicyFile) -> Iterator[None]:
+def _blaming(path: Path) -> Iterator[None]:
     """Among several policies, a refusal must say which."""
     try:
         yield
     except Refused as refusal:
-        raise Refused(f"{policy.path}: {str(refusal).removeprefix(f'{policy.path}: ')}") from None
+        raise Refused(f"{path}: {str(refusal).removeprefix(f'{path}: ')}") from None
 
 
 class Deployment:
@@ -52,16 +59,19 @@ class Deployment:
         self.robot, self.spec, self._terms, self._source = robot, policy.spec, terms, source
         self.checks: list[Callable[[PolicyFile], None]] = []  # that each further policy must pass
         self.hooks: list[Callable[[PolicyIO], None]] = []  # that each further policy calls before a step
-        legs = self._review(policy)
+        with collecting(own := Blocks()):
+            legs = self._review(policy.spec)
         self.room = room or room_for(robot, [policy.spec])
         self.servo = assemble(robot, policy.spec, self.room)
-        first = Pilot(robot, self.servo, policy, 0, terms)
-        first.equip(legs, source)
+        with collecting(own):
+            first = Pilot(robot, self.servo, policy, 0, terms)
+            first.equip(legs, source)
+        first.own_memory = own
         self.pilots = {0: first}  # by slot; those that run in this process, or in a fork of it
         self.policy, self.before_step = first.policy, first.before_step
 
-    def _review(self, policy: PolicyFile) -> Legs | None:
-        found = review(self.robot, policy.spec, self._source.signals if self._source else frozenset())
+    def _review(self, spec: PolicySpec) -> Legs | None:
+        found = review(self.robot, spec, self._source.signals if self._source else frozenset())
         refuse(found.problems)
         return found.legs
 
@@ -74,30 +84,41 @@ class Deployment:
         """A further policy. Its network is loaded and run within `confined`."""
         for check in self.checks:
             check(policy)
-        with _blaming(policy):
-            legs = self._review(policy)
-        needed = room_for(self.robot, [policy.spec])
-        for name, words in _SIZES.items():
-            if (size := getattr(needed, name)) > (most := getattr(self.room, name)):
-                raise Refused(
-                    f"{policy.path}: has {size:,} {words}, and a policy that is loaded later may have "
-                    f"{most:,}; give it at the start"
-                )
-        with _blaming(policy), confined():
-            pilot = Pilot(self.robot, self.servo, policy, number, self._terms)
-        with _blaming(policy):
-            pilot.equip(legs, self._source)
+        with collecting(own := Blocks()):
+            legs = self.admit(policy.path, policy.spec)
+            with _blaming(policy.path), confined():
+                pilot = Pilot(self.robot, self.servo, policy, number, self._terms)
+            with _blaming(policy.path):
+                pilot.equip(legs, self._source)
+        pilot.own_memory = own
         pilot.before_step += self.hooks
         return pilot
 
-    def install(self, pilot: Pilot) -> None:
-        """Let the servo switch to it. Its slot must be free."""
-        install(self.servo, self.robot, pilot.file.spec, pilot.number)
-        self.pilots[pilot.slot] = pilot
+    def admit(self, path: Path, spec: PolicySpec) -> Legs | None:
+        """Refuse a further policy that does not suit the robot, or does not fit the servo's memory."""
+        with _blaming(path):
+            legs = self._review(spec)
+        needed = room_for(self.robot, [spec])
+        for name, words in _SIZES.items():
+            if (size := getattr(needed, name)) > (most := getattr(self.room, name)):
+                raise Refused(
+                    f"{path}: has {size:,} {words}, and a policy that is loaded later may have "
+                    f"{most:,}; give it at the start"
+                )
+        return legs
 
     def add(self, policy: PolicyFile, number: int) -> None:
-        self.install(self.prepare(policy, number))
+        """Let the servo switch to a further policy. Its slot must be free."""
+        pilot = self.prepare(policy, number)
+        install(self.servo, self.robot, policy.spec, number)
+        self.pilots[pilot.slot] = pilot
 
     def answer(self, run: int) -> bool:
-        """A step of the policy that the servo has asked."""
-        return self.pilots[self.servo.link.policy % self.room.slots].answer(run)
+        """A step of the policy that the servo has asked, in this process. The servo gets its outputs."""
+        sound = self.pilots[self.servo.link.policy % self.room.slots].answer(run)
+        self._hand_over(not sound)
+        return sound
+
+    @cached_property
+    def _hand_over(self) -> Callable[[bool], None]:
+        return bind(_copy_answer, self.servo, then=(False,))

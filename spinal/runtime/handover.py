@@ -4,9 +4,11 @@ import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
+from spinal.common.records import Floats
+from spinal.policies.io import PolicyIO
 from spinal.runtime import telemetry
 from spinal.runtime.faults import Cause, report
-from spinal.runtime.memory import NEVER, Servo, Status
+from spinal.runtime.memory import NEVER, Answer, Joint, Servo, Status
 from spinal.runtime.profiles import Ranges
 from spinal.runtime.states import Phase, follows_policy
 
@@ -20,7 +22,7 @@ def begin_run(servo: Servo) -> None:
     restart_policy(servo, (now_ns // period_ns + 1) * period_ns)
     rotations.store(servo.status.last_command, (0.0, 0.0, 0.0))
     for joint in servo.joints:
-        joint.from_policy, joint.blend.span_ns = joint.target, 0
+        joint.from_policy, joint.blend.span_ns, joint.home_rad = joint.target, 0, joint.rest_rad
 
 
 @inner
@@ -102,6 +104,59 @@ def _within_range(asked: float, low: float, high: float) -> float:
 
 
 @inner
+def answered_doubles(io: PolicyIO) -> tuple[Floats, ...]:
+    """The arrays of doubles that a policy's process writes."""
+    return (
+        io.linear_velocity,
+        io.foot_contacts,
+        io.tip_position,
+        io.target_position,
+        io.target_velocity,
+        io.target_torque,
+    )
+
+
+@inner
+def awaited_answer(servo: Servo) -> Answer:
+    return servo.answers.headers[servo.link.policy % len(servo.profiles)]
+
+
+@inner
+def is_answered(servo: Servo) -> bool:
+    """Only the number of this very question counts, so no number can vouch for questions to come."""
+    answer = awaited_answer(servo)
+    return answer.answered == servo.link.asked or answer.crashed
+
+
+@inner
+def copy_answer(servo: Servo, failed: bool) -> None:
+    """Into the servo's own memory, where it cannot change once it is checked. All sizes are the servo's."""
+    link, io, answer = servo.link, servo.io, awaited_answer(servo)
+    link.failed, link.rests_at_target = failed, answer.rests_at_target
+    link.refused_target, link.refused_rest = answer.refused_target, answer.refused_rest
+    for index in range(len(link.problem)):
+        link.problem[index] = answer.problem[index]
+    slot, first = link.policy % len(servo.profiles), 0
+    doubles, singles = servo.answers.doubles[slot], servo.answers.singles[slot]
+    for values in answered_doubles(io):
+        for index in range(len(values)):
+            values[index] = doubles[first + index]
+        first += len(values)
+    for index in range(len(io.action)):
+        io.action[index] = singles[index]
+    for index in range(servo.status.policy.form.observed):  # the room for these may be far larger
+        io.observation[index] = singles[len(io.action) + index]
+
+
+@inner
+def _rest_of(joint: Joint, at_target: bool) -> float:
+    """The guard chooses between two poses that the servo allows anyway. It cannot name a third."""
+    if at_target:
+        return min(max(joint.from_policy.position, joint.limits.target_low_rad), joint.limits.target_high_rad)
+    return joint.home_rad
+
+
+@inner
 def take_answer(servo: Servo) -> None:
     status, link, io, policy = servo.status, servo.link, servo.io, servo.status.policy
     policy.taken = link.asked
@@ -120,6 +175,8 @@ def take_answer(servo: Servo) -> None:
             wanted, place = joint.from_policy, joint.policy_index
             wanted.position, wanted.velocity = io.target_position[place], io.target_velocity[place]
             wanted.torque, wanted.kp, wanted.kd = io.target_torque[place], joint.trained_kp, joint.trained_kd
+        if servo.settings.has_workspace:
+            joint.rest_rad = _rest_of(joint, link.rests_at_target)
     policy.targets_ns = policy.asked_ns
     status.counters.policy_steps += 1
     if status.phase == Phase.RUNNING:

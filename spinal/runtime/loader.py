@@ -17,10 +17,12 @@ from pathlib import Path
 from spinal.common.errors import Refused
 from spinal.common.files import content_of, in_memory
 from spinal.common.processes import Child, is_readable, name_process
+from spinal.common.records import make_read_only
 from spinal.policies.file import parse_policy
 from spinal.policies.spec import PolicySpec
+from spinal.runtime.assembly import install
 from spinal.runtime.deployment import Deployment
-from spinal.runtime.pilot import Pilot
+from spinal.runtime.pilot import Pilot, answer_rows
 
 MAX_FILE_BYTES = 128 * 1024 * 1024
 MAX_SPEC_BYTES = 128 * 1024  # the supervisor reads the spec, and its e-stop threads wait meanwhile
@@ -98,13 +100,28 @@ class Loader:
         ending = os.read(waiting, 1) if is_readable(waiting, MAX_WAIT_S) else b"did not finish loading"
         if not ending:
             ending = _death(os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)).encode()
+        if ending == _PASSED and self._serve:
+            with ThreadPoolExecutor(1, initializer=_give_way) as nice:
+                ending = nice.submit(self._install, path, number, verdict).result()
         if ending != _PASSED:
             child.end(grace_s=0)
         for descriptor in (waiting, file, verdict):
             os.close(descriptor)
         return child, ending
 
+    def _install(self, path: Path, number: int, verdict: int) -> bytes:
+        """The trial has run the file, so the spec that it reports is checked again before it fills a slot."""
+        deployment = self._deployment
+        try:
+            spec = PolicySpec.model_validate_json(os.pread(verdict, MAX_SPEC_BYTES, 1))
+            deployment.admit(path, spec)
+        except (ValueError, Refused):
+            return b"its trial reported a spec that does not suit the robot; the file is damaged"
+        install(deployment.servo, deployment.robot, spec, number)
+        return _PASSED
+
     def _work(self, path: Path, number: int, file: int, verdict: int, done: int) -> None:
+        make_read_only(spared=answer_rows(self._deployment.servo, number))
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         try:
@@ -118,7 +135,6 @@ class Loader:
             return
         os.write(verdict, _PASSED + spec)
         if self._serve:
-            self._deployment.install(pilot)
             name_process("spinal-policy")
         os.write(done, _PASSED)
         for descriptor in (file, verdict, done):

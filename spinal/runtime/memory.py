@@ -11,7 +11,7 @@ from spinal.common.records import Bytes, Floats, Integers, Quaternion, Record, T
 from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader, ImuSample
-from spinal.policies.io import PolicyIO
+from spinal.policies.io import PolicyIO, Singles
 from spinal.runtime.ankle import Ankle
 from spinal.runtime.faults import Fault
 from spinal.runtime.profiles import Form, Profile, Ranges, Stance
@@ -19,6 +19,7 @@ from spinal.runtime.states import Events
 
 NEVER = 1 << 62
 MAX_LINKED = 8  # joints in one linkage
+Problem = Annotated[Bytes, np.uint8, 512]  # why a policy failed, as text
 
 
 class Settings(Record):
@@ -28,12 +29,14 @@ class Settings(Record):
     run_for_ns: int
     needs_support: bool
     has_imu: bool
+    has_workspace: bool
     servo_silence_ns: int
     supervisor_silence_ns: int
     drive_silence_ns: int
     imu_silence_ns: int
     overrun_ns: int
     setup_timeout_ns: int
+    policy_timeout_periods: float
     policy_timeout_ns: int
     overspeed_ns: int
     overload_time_ns: int
@@ -84,6 +87,7 @@ class Limits(Record):
     high_rad: float
     speed_rad_s: float
     torque_nm: float
+    stated_torque_nm: float  # the robot file's own, which no policy changes
     rated_torque_nm: float
     target_low_rad: float
     target_high_rad: float
@@ -150,6 +154,7 @@ class Joint(Record):
     warned: bool
 
     rest_rad: float  # set on arming; while the policy runs, a workspace guard may replace it
+    home_rad: float  # `rest_rad` as it was set on arming
     ramp_from: Setpoint
     ramp_anchor_rad: float
     ramp_to: Setpoint
@@ -227,7 +232,7 @@ class Refusals(Record):
 
 
 class PolicyLink(Record):
-    """The policy's arrays belong to the policy from `asked += 1` until `answered` catches up."""
+    """The servo's own, as is `Servo.io`. The inputs stand still until `answered` reaches `asked`."""
 
     asked: int
     policy: int  # whom the question is for
@@ -235,13 +240,35 @@ class PolicyLink(Record):
     under_way: bool  # the run took over from another policy's
     tick: int  # of the question; the rings hold the sensors' readings up to and including it
     due_ns: int
-    answered: int
+    refused_arming: Refusals  # the supervisor writes this one
+
+    answered: int  # from here on, copies of the last `Answer`
     failed: bool
-    waiting_on_cpu: int  # -1 unless the policy spins for the next question
-    problem: Annotated[Bytes, np.uint8, 512]
-    refused_arming: Refusals
+    rests_at_target: bool
+    problem: Problem
     refused_target: Refusals
     refused_rest: Refusals
+
+
+class Answer(Record):
+    """What a policy's process says beside its arrays. The servo trusts none of it."""
+
+    answered: int
+    failed: bool
+    crashed: bool  # this fails every question from now on
+    waiting_on_cpu: int  # -1 unless the policy spins for the next question
+    rests_at_target: bool  # the workspace guard has found no clear way to the rest pose
+    problem: Problem
+    refused_target: Refusals
+    refused_rest: Refusals
+
+
+class Answers(NamedTuple):
+    """A row for each slot. Of all shared memory, a policy's process can write only its own rows."""
+
+    headers: Table[Answer]
+    doubles: Floats  # `handover.answered_doubles`, one after another
+    singles: Singles  # the action, and then the observation
 
 
 class PolicyClock(Record):
@@ -381,6 +408,7 @@ class Servo(NamedTuple):
     stances: Table[Stance]  # for each slot, a row for each joint and then each of `motors`
     link: PolicyLink
     io: PolicyIO  # each policy uses the start of each array
+    answers: Answers
     inbox: Table[Frame]
     imu_bytes: Chunk
     outbox: Table[Frame]

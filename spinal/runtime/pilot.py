@@ -4,17 +4,22 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.records import put_text
+from spinal.common.records import Blocks, as_array, put_text
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.runner import Policy
+from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
+from spinal.runtime import handover
 from spinal.runtime.assembly import standing_angle
 from spinal.runtime.estimator.memory import Legs
 from spinal.runtime.estimator.source import Estimator
-from spinal.runtime.memory import Servo
+from spinal.runtime.memory import Answer, Servo
 from spinal.runtime.robot_file import Robot
 
 LARGEST_SHARE = 0.75  # of its period that a network may take; the kernel throttles a real-time core at 0.95
@@ -29,6 +34,28 @@ class SignalSource(Protocol):
     def __call__(self, io: PolicyIO) -> None: ...
 
 
+def answer_rows(servo: Servo, number: int) -> list[NDArray[Any]]:
+    """The pages in which a policy answers."""
+    slot = number % len(servo.profiles)
+    return [as_array(rows)[slot : slot + 1] for rows in servo.answers]
+
+
+def _io_of(servo: Servo, spec: PolicySpec, number: int) -> PolicyIO:
+    """The servo's inputs, and outputs in the policy's own rows, which are cleared."""
+    header, doubles, singles = answer_rows(servo, number)
+    header.view(np.uint8)[:] = doubles[:] = singles[:] = 0
+    header["waiting_on_cpu"] = -1
+    names = handover.answered_doubles(PolicyIO._make(PolicyIO._fields))
+    ends = np.cumsum([len(each) for each in handover.answered_doubles(servo.io)])
+    outputs = dict(zip(map(str, names), np.split(doubles[0], ends), strict=False))
+    outputs["action"], outputs["observation"] = np.split(singles[0], [len(servo.io.action)])
+    fresh = allocate_io(spec)
+    pairs: Iterable[tuple[Any, Any]] = zip(servo.io._replace(**outputs), fresh, strict=True)
+    io = PolicyIO._make(shared[: len(own)] for shared, own in pairs)
+    io.target_position[:] = fresh.target_position
+    return io
+
+
 class Pilot:
     """Making one writes nothing that the servo or another policy reads."""
 
@@ -40,14 +67,15 @@ class Pilot:
         number: int,
         terms: Mapping[str, TermFunction] | None,
     ) -> None:
-        pairs: Iterable[tuple[Any, Any]] = zip(servo.io, allocate_io(file.spec), strict=True)
-        io = PolicyIO._make(shared[: len(own)] for shared, own in pairs)
+        io = _io_of(servo, file.spec, number)
         self.robot, self.servo, self.file = robot, servo._replace(io=io), file
         self.number, self.slot = number, number % len(servo.profiles)
+        self.header = servo.answers.headers[self.slot]
+        self.own_memory = Blocks()  # that its process may write, beside its answer
         self.policy = Policy(file, io, terms)
         self.before_step: list[Callable[[PolicyIO], None]] = []
         self.step_ns = 0  # until it is measured
-        self._screen: Callable[[int], None] | None = None
+        self._screen: Callable[[int, Answer], None] | None = None
         self._run = 0
 
     def equip(self, legs: Legs | None, source: SignalSource | None) -> None:
@@ -90,20 +118,20 @@ class Pilot:
             )
 
     def answer(self, run: int) -> bool:
-        """One policy step on the servo's question. False if it failed; the link then holds the reason."""
+        """One policy step on the servo's question. False if it failed; its header then holds the reason."""
         try:
             if run != self._run:
                 self._run = run
                 self.policy.reset()
-                self.servo.link.problem[:] = 0
+                self.header.problem[:] = 0
             for source in self.before_step:
                 source(self.servo.io)
             if self.policy.step():
                 if self._screen:
-                    self._screen(run)
+                    self._screen(run, self.header)
                 return True
             problem = self.policy.problem()
         except Exception as error:  # a user's term can raise anything
             problem = f"{type(error).__name__}: {error}"
-        put_text(self.servo.link.problem, problem)
+        put_text(self.header.problem, problem)
         return False

@@ -1,16 +1,21 @@
 """`spinal-policy`: observation, inference and the action pipeline. Each policy has its own."""
 
+import ctypes
 import os
 import resource
+import signal
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 
 from spinal.common import libc
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
 from spinal.common.processes import Priority, become_realtime, keep_in_memory
+from spinal.common.records import make_read_only, put_text
 from spinal.runtime.cycle import Pace
-from spinal.runtime.memory import PolicyLink
-from spinal.runtime.pilot import Pilot
+from spinal.runtime.memory import Answer, PolicyLink
+from spinal.runtime.pilot import Pilot, answer_rows
 
 # After 20 ms of sleep the caches are cold, and a step takes several times as long. So the policy wakes
 # early, rehearses, and spins until the question comes.
@@ -19,22 +24,23 @@ LONGEST_SPIN_NS = 1200 * MICROSECOND
 IDLE_NS = 100 * MILLISECOND
 HUNG_US = 2_000_000  # a real-time process that hangs would otherwise keep its core for ever
 REHEARSE, IDLE = -1, -2
+CALLS_SHOWN = 3  # of a crash; the innermost may be a library's
 
 
 @kernel
-def await_question(link: PolicyLink, number: int, bell: int, rehearsed: bool) -> int:
+def await_question(link: PolicyLink, answer: Answer, number: int, bell: int, rehearsed: bool) -> int:
     """The run that the next question belongs to; or `REHEARSE` just before one is due; or `IDLE`."""
     now_ns, due_ns, active = libc.monotonic_ns(), link.due_ns, link.policy == number
     if rehearsed and active:
-        link.waiting_on_cpu = libc.current_cpu()
+        answer.waiting_on_cpu = libc.current_cpu()
         while libc.monotonic_ns() < now_ns + LONGEST_SPIN_NS and link.asked == link.answered:
             pass
-        if not _is_asked(link, number):
-            link.waiting_on_cpu = -1
+        if not _is_asked(link, answer, number):
+            answer.waiting_on_cpu = -1
     rehearse_ns = due_ns - LEAD_NS
     rehearsing = active and not rehearsed and now_ns < rehearse_ns < now_ns + SECOND
     until_ns = rehearse_ns if rehearsing else now_ns + IDLE_NS
-    while not _is_asked(link, number):
+    while not _is_asked(link, answer, number):
         if libc.monotonic_ns() >= until_ns:
             return REHEARSE if rehearsing else IDLE
         libc.await_ring(bell, until_ns)
@@ -42,30 +48,50 @@ def await_question(link: PolicyLink, number: int, bell: int, rehearsed: bool) ->
 
 
 @inner
-def _is_asked(link: PolicyLink, number: int) -> bool:
+def _is_asked(link: PolicyLink, answer: Answer, number: int) -> bool:
     """A question that another policy answers meanwhile must not pass for this one's."""
     asked = link.asked
     libc.fence()
     addressed = link.policy == number
     libc.fence()
-    return addressed and link.answered < asked
+    return addressed and link.answered < asked and answer.answered != asked
 
 
 @kernel
-def publish_answer(link: PolicyLink, pace: Pace, sound: bool) -> None:
-    link.failed, link.waiting_on_cpu = not sound, -1
+def publish_answer(link: PolicyLink, answer: Answer, pace: Pace, sound: bool) -> None:
+    answer.failed, answer.waiting_on_cpu = not sound, -1
     libc.fence()
-    link.answered = link.asked
+    answer.answered = link.asked
     libc.ring(pace.answer_bell)
 
 
 def bind_kernels(pilot: Pilot, pace: Pace) -> tuple[Callable[[bool], int], Callable[[bool], None]]:
     link, bell = pilot.servo.link, int(pace.question_bells[pilot.slot])
-    wait = bind(await_question, link, pilot.number, bell, then=(False,))
-    return wait, bind(publish_answer, link, pace, then=(False,))
+    wait = bind(await_question, link, pilot.header, pilot.number, bell, then=(False,))
+    return wait, bind(publish_answer, link, pilot.header, pace, then=(False,))
+
+
+def _crash_handler(answer: Answer, bell: int) -> Callable[[int], None]:
+    """Tells the servo of a segmentation fault. Should that fail too, the policy's targets time out."""
+
+    def report(_: int) -> None:
+        try:
+            calls = reversed(traceback.extract_stack(limit=CALLS_SHOWN + 1)[:-1])
+            where = ", called from ".join(f"{Path(each.filename).name}:{each.lineno}" for each in calls)
+            put_text(answer.problem, f"its process touched memory that is not its own, in {where}")
+            answer.crashed = True
+            os.eventfd_write(bell, 1)
+        finally:
+            os._exit(1)
+
+    return report
 
 
 def serve(pilot: Pilot, pace: Pace, parent_pid: int) -> None:
+    # Not by `signal.signal`, whose handlers wait for an instruction that never completes.
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(_crash_handler(pilot.header, int(pace.answer_bell)))
+    ctypes.CDLL(None).signal(int(signal.SIGSEGV), handler)
+    make_read_only(spared=[*answer_rows(pilot.servo, pilot.number), *pilot.own_memory])
     # A rehearsal that outlasts its lead would only delay the answer.
     rehearse, answer = pilot.policy.rehearse if pilot.step_ns < LEAD_NS else lambda: None, pilot.answer
     wait, publish = bind_kernels(pilot, pace)

@@ -27,7 +27,6 @@ class Form(Record):
 class Profile(Record):
     form: Form
     period_ns: int
-    timeout_ns: int
     commands: Ranges
 
 

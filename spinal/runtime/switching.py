@@ -24,7 +24,7 @@ def attend(servo: Servo) -> None:
     if status.requests.abandoned == link.asked:
         link.answered = status.policy.taken = link.asked
     installed = servo.profiles[slot].form.number == status.requests.policy
-    # The policies share their arrays, so the last must have let go of them.
+    # The policies share their inputs, so the last must have finished with them.
     if not (is_pending(status) and installed and status.policy.taken == link.asked):
         return
     if not may_be_enabled(phase):
@@ -44,7 +44,8 @@ def adopt(servo: Servo, slot: int) -> None:
     """Make all that depends on the policy this one's. Its torque limits hold at once."""
     profile, settings, count = servo.profiles[slot], servo.settings, len(servo.joints)
     servo.status.policy.form = profile.form
-    settings.policy_period_ns, settings.policy_timeout_ns = profile.period_ns, profile.timeout_ns
+    settings.policy_period_ns = profile.period_ns
+    settings.policy_timeout_ns = round(settings.policy_timeout_periods * profile.period_ns)
     settings.commands = profile.commands
     first = slot * (count + len(servo.motors))
     for index, joint in enumerate(servo.joints):
@@ -69,7 +70,9 @@ def _clear(values: Floats) -> None:
 def _take_stance(joint: Joint, stance: Stance) -> None:
     joint.policy_index, joint.driven, joint.standing = stance.policy_index, stance.driven, stance.standing
     joint.trained_kp, joint.trained_kd = stance.trained_kp, stance.trained_kd
-    joint.damping_kd, joint.limits.torque_nm = stance.damping_kd, stance.torque_nm
+    joint.damping_kd, limits = stance.damping_kd, joint.limits
+    # In this order, so that NaN loses.
+    limits.torque_nm = min(limits.stated_torque_nm, abs(stance.torque_nm))
 
 
 @inner

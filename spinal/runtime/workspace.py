@@ -14,9 +14,8 @@ from spinal.common.records import Floats, as_array, fill, record
 from spinal.policies.spec import PolicySpec
 from spinal.runtime import preflight
 from spinal.runtime.faults import Fault
-from spinal.runtime.memory import Refusals, Servo, Status
+from spinal.runtime.memory import Answer, Refusals, Servo, Status
 from spinal.runtime.robot_file import Robot
-from spinal.runtime.states import follows_policy
 from spinal.runtime.workspace_ways import Geometry, Obstruction, Search, Way, pursue
 
 NS_PER_DISTANCE = 10 * MICROSECOND  # about three times what one takes, so a search leaves most of a step free
@@ -78,29 +77,26 @@ class Guard:
         gaps_m = np.min([self._geometry.gaps_m(pose) for pose in (start, standing, rest)], axis=0)
         return pursue(self._geometry.search(way, gaps_m), ARMING_BUDGET)
 
-    def screen(self, run: int) -> None:
+    def screen(self, run: int, answer: Answer) -> None:
         """After a policy step: let its targets pass, or put the last safe ones in their place."""
         servo, clock = self._servo, self._servo.status.policy
         position, target, halt = self._motion()
         if run != self._run:
-            self._run, self._held, self._home = run, target, self._joints["rest_rad"].copy()
+            self._run, self._held, self._home = run, target, self._joints["home_rad"].copy()
             self._homing, self._stopping, self._may_go_home = None, False, False
-            servo.link.refused_target.count = servo.link.refused_rest.count = 0
+            answer.refused_target.count = answer.refused_rest.count = 0
         if clock.ended_ns >= clock.asked_ns:
-            self._consider([position, target, halt, self._held])
+            self._consider([position, target, halt, self._held], answer.refused_target)
         else:
             if not self._stopping:  # a fixed base needs no balancing
                 self._stopping, self._held = True, self._within_limits(halt)
             # Deciding early leaves no doubt, live or in a replay, about what the servo reads as it lets go.
             if not self._may_go_home and clock.asked_ns - clock.ended_ns <= servo.settings.settle_ns // 2:
-                self._plan_rest([position, target, halt, self._held])
+                self._plan_rest([position, target, halt, self._held], answer.refused_rest)
         servo.io.target_position[self._places[self._steered]] = self._held[self._steered]
-        if run == clock.run and follows_policy(
-            servo.status.phase
-        ):  # a late answer must not touch a later run
-            self._joints["rest_rad"] = self._home if self._may_go_home else self._held
+        answer.rests_at_target = not self._may_go_home
 
-    def _consider(self, poses: list[Floats]) -> None:
+    def _consider(self, poses: list[Floats], refusals: Refusals) -> None:
         """Joints move each at its own pace, so the way to a target is the whole box between the poses."""
         geometry, asked = self._geometry, self._servo.io.target_position[self._places]
         wanted = np.where(self._steered, self._within_limits(asked), self._held)
@@ -108,11 +104,11 @@ class Guard:
         if not found:
             way = self._way([*poses, wanted], self._nowhere)
             found = pursue(geometry.search(way, geometry.gaps_m(poses[0])), self._budget)
-        _note(self._servo.link.refused_target, found)
+        _note(refusals, found)
         self._held = self._held if found else wanted
 
-    def _plan_rest(self, poses: list[Floats]) -> None:
-        geometry, refusals = self._geometry, self._servo.link.refused_rest
+    def _plan_rest(self, poses: list[Floats], refusals: Refusals) -> None:
+        geometry = self._geometry
         if self._homing is None:
             home = np.where(self._joints["continuous"], poses[0], self._home)
             gaps_m = np.minimum(geometry.gaps_m(poses[0]), geometry.gaps_m(home))

@@ -76,4 +76,8 @@ class Workspace(Schema):
         names = [f"'{shape.name}'" for shape in (self.skeleton.shapes if self.skeleton else ())]
         names += [f"the box '{name}'" for name in self.keep_out]
         verb = "would come too close to" if proven else "could not be shown in time to stay clear of"
-        return f"{names[first]} {verb} {names[second]}"
+        # The numbers come from a policy's process, so they may be anything.
+        one, other = (
+            names[each] if 0 <= each < len(names) else "an unknown shape" for each in (first, second)
+        )
+        return f"{one} {verb} {other}"

@@ -10,6 +10,8 @@ import numpy as np
 def _ctype(dtype):
     if dtype.names:
         fields = [(name, _ctype(dtype[name])) for name in dtype.names]
+        end = dtype.fields[dtype.names[-1]][1] + dtype[-1].itemsize
+        fields.append(("_padding", ctypes.c_uint8 * (dtype.itemsize - end)))
         struct = type("Record", (ctypes.Structure,), {"_fields_": fields})
         assert ctypes.sizeof(struct) == dtype.itemsize
         return struct
