@@ -8,13 +8,14 @@ from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND, now_ns
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.states import Phase
+from spinal.service.latch import ESTOP, Latch
 from spinal.service.lease import LEASE_S, Lease
 from spinal.service.models import STOPS, Denied, Order, Reply, Stop
 from spinal.service.shelf import Shelf
 
 FRESH_S = 1.0  # for any order but a command, which has the robot's `command_timeout_ms`
 AHEAD_S = 0.02  # of a sender's guess at this clock
-ESTOP = Stop(cause="estop", message="The e-stop was pressed. Make the robot safe, then reset.")
+AWAITED = ("drive_missing", "bus_lost")  # before a first idle, these mean that a device is not there yet
 API_LOST = Stop(
     cause="api_lost", message="The API's process froze or ended, so the robot was brought to rest."
 )
@@ -23,23 +24,30 @@ API_LOST = Stop(
 class Desk:
     """Stops come from any thread, and wait for nothing. Loads have one thread, and all else another."""
 
-    def __init__(self, shelf: Shelf, clock: Callable[[], int] = now_ns) -> None:
+    def __init__(self, shelf: Shelf, clock: Callable[[], int] = now_ns, latch: Latch | None = None) -> None:
         self.shelf, self.lease, self._clock = shelf, Lease(), clock
         self.connection: Connection | None = None
         self.is_open = False  # whether that connection is to last
+        self.has_started = False  # whether that connection was ever idle
         self.closing = False  # the service
         self.waiting_for: str | None = None
-        self.latched: Stop | None = None  # a stop that outlasts the connection
+        self.latch = latch or Latch()
         self.last_stop: Stop | None = None
         self.resets = 0
         self.attended_s = self.now_s()  # when the main thread last looked
         self._stopped_s = self._commanded_s = self._arm_asked_s = -math.inf
+
+    @property
+    def latched(self) -> Stop | None:
+        """A stop that outlasts the connection."""
+        return self.latch.stop
 
     def now_s(self) -> float:
         return self._clock() / SECOND
 
     def attach(self, connection: Connection) -> None:
         self._void_earlier_orders(None)
+        self.has_started = False
         self.connection, self.is_open, self.attended_s = connection, True, self.now_s()
         if self.latched:
             connection.estop()
@@ -53,7 +61,23 @@ class Desk:
         cause, message = connection.stop_cause, connection.stop_message
         if cause == "estop" and (latched := self.latched):
             return latched
-        return Stop(cause=cause, message=message) if cause and message else None
+        stop = Stop(cause=cause, message=message) if cause and message else None
+        if stop and self.is_open and stop != self.latch.fault:  # nobody sees a stop that a kill would undo
+            self.save_state(connection)
+        return stop
+
+    def save_state(self, connection: Connection) -> None:
+        """Put on disk whether the connection is armed, and its stop unless that is being reset."""
+        asked, taken = connection.servo.mailbox, connection.servo.status.earlier
+        is_arming, is_resetting = asked.arm != taken.arm, asked.reset != taken.reset
+        cause, message = connection.stop_cause, connection.stop_message
+        if cause and message and not is_resetting and (self.has_started or cause not in AWAITED):
+            self.latch.fault = Stop(cause=cause, message=message)
+        else:
+            self.latch.fault = None
+        is_armed = self.has_started and Phase.IDLE < connection.phase < Phase.LATCHED
+        self.latch.armed = bool(is_arming or is_armed)
+        self.latch.save()
 
     def handle(self, order: Order) -> Reply:
         lease = None
@@ -71,10 +95,12 @@ class Desk:
 
     def stop(self, emergency: bool, lease: str | None = None) -> None:
         if emergency:
-            self.latched = self.latched or ESTOP  # first, for a connection that is just being attached
+            self.latch.stop = self.latched or ESTOP  # first, for a connection that is just being attached
         self._void_earlier_orders(lease)  # before the servo hears, so that an arm under way sees either
         if connection := self.connection:
             connection.estop() if emergency else connection.stop()
+        if emergency:
+            self.latch.save()  # last, so that the disk cannot delay the servo
 
     def lose_api(self) -> None:
         """Nobody could stop the robot through the API, so it stops."""
@@ -134,10 +160,11 @@ class Desk:
         if connection and phase != Phase.LATCHED and (self.latched or phase > Phase.IDLE):
             raise Denied("state", f"reset: the robot is {connection.state}, and has to be stopped")
         if phase == Phase.LATCHED:
-            self.latched, self.resets = None, self.resets + 1
+            self.latch.stop, self.latch.fault, self.resets = None, None, self.resets + 1
             self._void_earlier_orders(order.lease)
             if connection:
                 connection.reset()
+            self.latch.save()
 
     def _arm(self, order: Order) -> None:
         earlier_s, self._arm_asked_s = self._arm_asked_s, self.now_s()
@@ -146,6 +173,10 @@ class Desk:
             raise Denied(
                 "rate", f"arm: so soon after the last, it looks like a held button; wait {pause_s:g} s"
             )
+        self.latch.armed = True
+        self.latch.save()
+        if problem := self.latch.problem:
+            raise Denied("state", f"arm: {problem}")
         if order.at_rest or connection.simulator:
             connection.confirm_at_rest()
         connection.arm()

@@ -20,6 +20,7 @@ from spinal.runtime.roster import name_policies
 from spinal.service.addresses import Listen, Served, open_doors
 from spinal.service.desk import Desk
 from spinal.service.folder import UPLOADS
+from spinal.service.latch import Latch, latch_path
 from spinal.service.lines import line_ends
 from spinal.service.link import Link
 from spinal.service.shelf import Shelf
@@ -81,7 +82,8 @@ def serve(
         gate = Gate(make, doors, far, stack)
         stack.callback(near.stops.shutdown, socket.SHUT_RDWR)  # which ends the gate
         # After the fork: the web process needs neither the networks nor the MuJoCo that a check may load.
-        desk = Desk(Shelf(check_files(robot, policies, sim, terms), uploads))
+        shelf = Shelf(check_files(robot, policies, sim, terms), uploads)
+        desk = Desk(shelf, latch=Latch(latch_path(doors.served.folder, simulated=sim is not None)))
         pads = stack.enter_context(reading_gamepads()) if gamepad else None
         switchboard = Switchboard(desk, Snapshots(desk, robot.name, sim is not None), near)
         vigil = Vigil(desk, gate, switchboard, lambda: announce(doors.served))

@@ -52,7 +52,7 @@ class Snapshots:
             self._slow_due_s = now_s + SLOW_S
         servo, phase, spec = connection.servo, connection.phase, connection.spec
         return {
-            "warnings": self._warnings,
+            "warnings": [*self._warnings, *filter(None, [self._desk.latch.problem])],
             "recording": self._recording,
             "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
             "command": tuple(servo.status.command.tolist()) if follows_policy(phase) else (0.0, 0.0, 0.0),

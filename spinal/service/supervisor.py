@@ -12,7 +12,7 @@ from pathlib import Path
 from spinal.api.connection import Connection
 from spinal.common.errors import Refused
 from spinal.runtime.states import Phase
-from spinal.service.desk import Desk
+from spinal.service.desk import AWAITED, Desk
 from spinal.service.recovery import MENDED, Inspector
 from spinal.service.switchboard import promptly
 
@@ -78,28 +78,36 @@ class Supervisor:
             stack.callback(gc.unfreeze)
             desk.attach(connection)
             with promptly():
-                has_started = self._watch(connection)
+                self._watch(connection)
+        if desk.closing:  # a fault may have come during the last stop
+            desk.save_state(connection)
+        else:
+            desk.latch.fault = None  # it is mended or reset, or has become the latch's own stop
+        desk.latch.armed = False
+        desk.latch.save()
         if not (connection.times_armed or desk.closing) and connection.recorder and connection.recorder.path:
             Path(connection.recorder.path).unlink(missing_ok=True)
-        self._pause(0 if has_started else RETRY_S)
+        self._pause(0 if desk.has_started else RETRY_S)
 
-    def _watch(self, connection: Connection) -> bool:
-        """Until the service ends, or the connection should. Returns whether the robot ever was idle."""
-        desk, inspector, has_started = self._desk, Inspector(connection), False
+    def _watch(self, connection: Connection) -> None:
+        """Until the service ends, or the connection should."""
+        desk, inspector = self._desk, Inspector(connection)
         resets, earlier, used_s = desk.resets, None, desk.now_s()
         while self._pause(LOOK_S):
             phase, stop = connection.phase, desk.stop_of(connection)
             cause = stop.cause if stop else None
             if resets != (resets := desk.resets) and inspector.needs_more_than_a_reset(earlier or cause):
                 break
-            earlier, has_started = cause, has_started or Phase.IDLE <= phase < Phase.DAMPING
+            earlier = cause
+            desk.has_started |= Phase.IDLE <= phase < Phase.DAMPING
+            desk.save_state(connection)
             if desk.latched and phase <= Phase.IDLE:  # a reset was under way as the e-stop came
                 connection.estop()
-            if stop and not has_started and not desk.latched and cause in ("drive_missing", "bus_lost"):
+            if stop and not desk.has_started and not desk.latched and cause in AWAITED:
                 self._wait_for(f"a device: {stop.message}")  # the motors' power often comes on last
                 if phase == Phase.LATCHED and cause == "drive_missing":
                     connection.reset()
-            elif stop or has_started:
+            elif stop or desk.has_started:
                 desk.waiting_for, desk.last_stop = None, stop or desk.last_stop
                 self._say(f"{connection.state}: {stop.message}" if stop else connection.state)
             is_disabled = phase <= Phase.IDLE or phase == Phase.LATCHED
@@ -107,13 +115,13 @@ class Supervisor:
                 used_s = desk.now_s()
             damage = inspector.damage() if is_disabled else None
             if damage or desk.now_s() - used_s > UNUSED_S:
-                if stop and not desk.waiting_for and not (damage and cause in MENDED):
-                    desk.latched = stop
+                was_pressed = connection.servo.mailbox.switch_openings > 0  # perhaps after the first cause
+                if stop and not desk.waiting_for and not (damage and cause in MENDED and not was_pressed):
+                    desk.latch.stop = stop
                 if damage:
                     self._wait_for(desk.waiting_for or f"the runtime to start again: {damage}")
                 break
         desk.is_open = False
-        return has_started
 
     def _wait_for(self, what: str) -> None:
         self._desk.waiting_for = what

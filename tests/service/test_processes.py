@@ -87,6 +87,28 @@ def test_a_killed_service_leaves_the_robot_damped_and_restarts_idle_with_its_rec
     assert token.encode() not in (tmp_path / name).read_bytes()
 
 
+def test_an_estop_outlives_a_kill_and_a_normal_end_until_a_reset(stand):
+    robot = stand.serve().endpoints["robot"]
+    service, client = serve(stand, robot)
+    family = walk(service, client)
+    client.estop()
+    since = family.send(signal.SIGKILL, *service.family)
+    for _ in range(2):
+        assert service.leftovers() == []
+        service, client = serve(stand, robot)
+        status = until(client, lambda now: now.loop and now.loop.ticks > 300, 240)
+        assert (status.state, status.stop_cause) == ("stopped", "estop")
+        with client.commanding(), pytest.raises(spinal.Denied, match="needs a reset"):
+            client.arm()
+        service.find_family().send(signal.SIGTERM, "spinal")
+        assert service.popen.wait(30) == 0
+    service, client = serve(stand, robot)
+    until(client, lambda now: now.state == "stopped" and now.loop and now.loop.ticks > 300, 240)
+    client.reset()
+    assert client.wait_for("idle")
+    assert not [each for each in stand.tap().after("elbow", since) if each.kind == "enable"]
+
+
 def test_it_recovers_from_each_lost_process_with_its_policies_and_a_full_log_and_never_arms(stand, tmp_path):
     service, client = serve(stand, stand.serve().endpoints["robot"])
     assert client.wait_for("idle", timeout_s=240)

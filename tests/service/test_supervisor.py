@@ -21,9 +21,10 @@ from tests.turntable import write_robot
 
 
 class Service:
-    def __init__(self, folder, policy):
+    def __init__(self, folder, policy, latch=None):
         self.robot = write_robot(folder / "robot.yaml", safety=BRISK | {"setup_timeout_ms": 100})
-        self.desk, self.policy = Desk(Shelf([spinal.load_policy(policy)], folder / "uploads")), policy
+        shelf = Shelf([spinal.load_policy(policy)], folder / "uploads")
+        self.desk, self.policy = Desk(shelf, latch=latch), policy
         self.snapshots, self.folder = Snapshots(self.desk, "turntable", True), folder
         self.connections, self.faults = [], []
 
