@@ -56,13 +56,15 @@ def _finite(value: object) -> object:
 
 
 def _print(result: "Replay") -> None:
+    for note in result.notes:  # first, because they say what the verdict is worth
+        print(f"Note: {note}.")
     if found := result.difference:
-        print(f"Differs first at {found.time_s:.3f} s, in {found.where}:")
+        subject = "Today's tick differs" if result.tick_changed else "Differs"
+        print(f"{subject} first at {found.time_s:.3f} s, in {found.where}:")
         print(f"  recorded  {found.recorded}\n  replayed  {found.replayed}")
     else:
-        print(f"Identical: {result.ticks:,} ticks and {result.policy_steps:,} policy steps.")
-    for note in result.notes:
-        print(f"Note: {note}")
+        extent = "" if result.whole else ", which is only a part of the run"
+        print(f"Identical: {result.ticks:,} ticks and {result.policy_steps:,} policy steps{extent}.")
     if other := result.other:
         width = max(5, *map(len, other.joints))
         print(f"\nThe other policy's targets against the recorded ones, over {len(other.time_s):,} steps:")

@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from spinal.runtime.recording.container import settled_size
 from spinal.service import limits
 from spinal.service.limits import Allowance
 from spinal.service.link import Link
@@ -43,19 +44,22 @@ def _open_recording(folder: Path, name: str) -> BinaryIO:
 
 
 class _Download(StreamingResponse):
-    """As long as the file was when asked for: the newest recording still grows."""
+    """As far as the file went when asked for. A recording that still grows gets an ending of its own."""
 
-    def __init__(self, file: BinaryIO, pace: Allowance, active: set["_Download"]) -> None:
+    def __init__(
+        self, file: BinaryIO, size: int, ending: bytes, pace: Allowance, active: set["_Download"]
+    ) -> None:
         self._file, self._pace, self._active = file, pace, active
-        size = os.fstat(file.fileno()).st_size
-        super().__init__(self._pieces(size), 200, {"Content-Length": str(size)}, "application/octet-stream")
+        headers = {"Content-Length": str(size + len(ending))}
+        super().__init__(self._pieces(size, ending), 200, headers, "application/octet-stream")
 
-    async def _pieces(self, left: int) -> AsyncIterator[bytes]:
+    async def _pieces(self, left: int, ending: bytes) -> AsyncIterator[bytes]:
         while piece := await asyncio.to_thread(self._file.read, min(left, PIECE_BYTES)):
             left -= len(piece)
             await self._pace.await_turn()
             self._deadline.reschedule(asyncio.get_running_loop().time() + STALLED_S)
             yield piece
+        yield ending
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._active.add(self)
@@ -81,14 +85,15 @@ def recording_routes(folder: Path) -> APIRouter:
 
     @router.get("/{name:path}", response_class=StreamingResponse, responses={200: BINARY})
     async def recording(name: str) -> StreamingResponse:
-        """An MCAP file. One that is still being written comes as far as it goes, and is readable."""
+        """An MCAP file. One that is still being written comes as far as it goes, and is whole."""
         file = await asyncio.to_thread(_open_recording, folder, name)
+        size, ending = await asyncio.to_thread(settled_size, file)
         if len(active) >= limits.MAX_DOWNLOADS:
             file.close()
             raise Denied(
                 "rate", f"{limits.MAX_DOWNLOADS} downloads are running; ask again when one has ended"
             )
-        return _Download(file, pace, active)
+        return _Download(file, size, ending, pace, active)
 
     return router
 

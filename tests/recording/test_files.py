@@ -1,7 +1,8 @@
 """What a recording holds, who can read it, and what is left of a damaged one."""
 
 import json
-import random
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,14 @@ from mcap.reader import make_reader
 from mcap_ros1.decoder import DecoderFactory
 
 import spinal
+from spinal.common.records import dtype_of
+from spinal.runtime import memory
+from spinal.runtime.recording import columns
 from spinal.runtime.recording import format as layout
+from spinal.sim_harness.memory import Pose
 from tests.turntable import ROBOT, write_robot
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def test_every_tick_and_step_is_there_with_both_files_the_versions_and_the_seed(recorded, swaying):
@@ -52,27 +59,48 @@ def test_the_mcap_library_decodes_the_same_values(recorded):
     assert events == ours.events
 
 
-def test_a_file_cut_or_altered_anywhere_gives_true_ticks_or_a_refusal(recorded, tmp_path):
-    whole, ticks, chance = recorded.read_bytes(), spinal.load_recording(recorded).ticks, random.Random(5)
-    opened = 0
-    for trial in range(40):
-        place = int(len(whole) * chance.random() ** 2)
-        rest = bytes([whole[place] ^ 0xFF]) + whole[place + 1 :] if trial % 2 else b""
-        (tmp_path / "hurt.mcap").write_bytes(whole[:place] + rest)
-        try:
-            left = spinal.load_recording(tmp_path / "hurt.mcap")
-        except spinal.Refused as refusal:
-            assert "hurt.mcap" in str(refusal)
-        else:
-            opened += 1
-            assert left.ticks.tobytes() == ticks[: len(left.ticks)].tobytes()
-            assert left.damage or len(left.ticks) == len(ticks)
-    assert opened > 10
+def field_paths(dtype, prefix=""):
+    if not dtype.names:
+        return {prefix[:-1]}
+    return {path for name in dtype.names for path in field_paths(dtype[name], f"{prefix}{name}.")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated"),
+    [
+        (memory.Requests, columns.REQUESTS),
+        (memory.JointSample, columns.JOINTS),
+        (memory.StepSample, columns.STEP),
+        (Pose, columns.TRUTH),
+    ],
+)
+def test_every_field_of_a_recorded_record_has_a_column_that_can_hold_it(kind, stated):
+    assert {column.field for column in stated} == field_paths(dtype_of(kind))
+    if kind is memory.Requests:  # a replay needs them bit for bit
+        rows = np.zeros(1, dtype_of(kind))
+        assert all(columns.field_of(rows, column).dtype == column.kind for column in stated)
+
+
+def test_every_array_of_a_step_has_a_column():
+    assert {column.field for column in columns.STEP_ARRAYS} == set(memory.StepArrays._fields)
+
+
+def schemas_of(path):
+    with path.open("rb") as file:
+        schemas = make_reader(file).get_summary().schemas.values()
+    lines = [(each.name, line) for each in schemas for line in each.data.decode().splitlines()]
+    return {(name, re.sub(r"\[\d+\]", "[n]", line)) for name, line in lines if not name[-1].isdigit()}
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("*/*.mcap")), ids=lambda path: path.parent.name)
+def test_each_column_of_an_earlier_release_keeps_its_name_and_type(sample, recorded):
+    theirs = {each for each in schemas_of(sample) if each[0] != "spinal/Truth"}  # of a floating base only
+    assert len(theirs) > 50 and theirs <= schemas_of(recorded)
 
 
 def test_a_newer_format_is_refused_by_name(recorded, monkeypatch):
     monkeypatch.setattr(layout, "FORMAT", 0)
-    with pytest.raises(spinal.Refused, match=r"format 1, which is newer.*upgrade"):
+    with pytest.raises(spinal.Refused, match=r"format 2, which is newer.*upgrade"):
         spinal.load_recording(recorded)
 
 

@@ -7,6 +7,7 @@ import pytest
 import spinal
 from spinal.runtime.recording.folder import Pruner
 from spinal.runtime.recording.recorder import Extras, Recorder
+from spinal.runtime.recording.writer import RecordingFile
 from tests.processes import BRISK
 
 
@@ -44,6 +45,50 @@ def test_the_oldest_go_first_faults_last_and_nothing_that_a_user_named(record, r
         gone += map(str, before - set(recordings.iterdir()))
     assert gone == [oldest_first[index].path for index in (2, 3, 0, 1)]
     assert {str(path) for path in recordings.iterdir()} == {*map(str, kept), open_one.path}
+
+
+def pruned_one_by_one(folder, keep):
+    gone = []
+    while True:
+        before = set(folder.iterdir())
+        Pruner(folder, sum(path.stat().st_size for path in before) - 1).prune(keep)
+        if not (missing := before - set(folder.iterdir())):
+            return gone
+        gone += [path.stem for path in missing]
+
+
+def write_parts(folder, run, *faults, is_open=False):
+    """A run's parts, each newer than all before it. The last is returned."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, faulted in enumerate(faults):
+        path, age = folder / f"{run}{number}.mcap", len(list(folder.iterdir()))
+        previous = f"{run}{number - 1}.mcap" if number else None
+        about = {"epoch_ns": 0, "policy": 0, "run": run, "automatic": path.name, "previous": previous}
+        file = RecordingFile(path, about, {"robot.yaml": b""})
+        if not is_open or number < len(faults) - 1:
+            file.finish({"faulted": faulted}), file.close()
+        os.utime(path, (age, age))
+    return file
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_old_recordings_go_before_any_part_of_the_current_run_and_the_lead_up_to_a_fault_last(
+    recordings, is_open
+):
+    write_parts(recordings, "crash", False, False, True)
+    write_parts(recordings, "calm", False, False)
+    newest = write_parts(recordings, "now", False, False, True, False, False, False, is_open=is_open)
+    assert pruned_one_by_one(recordings, str(newest.path)) == [
+        *("calm0", "calm1", "crash0", "crash1", "crash2"),
+        *("now0", "now3", "now1", "now2", "now4"),
+    ]
+
+
+def test_a_run_of_another_process_that_goes_on_is_current_too(recordings):
+    other = write_parts(recordings, "other", False, False, is_open=True)
+    write_parts(recordings, "crash", True)
+    assert pruned_one_by_one(recordings, None) == ["crash0", "other0"]
+    other.close()
 
 
 @pytest.mark.slow

@@ -6,20 +6,8 @@ from typer.testing import CliRunner
 
 import spinal
 from spinal.cli.main import app
-from spinal.runtime.recording.reader import Recording, read_chunks
-from spinal.runtime.recording.writer import RecordingFile
+from tests.recording.copies import rewritten
 from tests.turntable import swaying_policy
-
-
-def rewritten(source, path, change=lambda number, batch: batch, robot=lambda text: text):
-    original = spinal.load_recording(source)
-    attachments = original.attachments | {"robot.yaml": robot(original.attachments["robot.yaml"])}
-    file = RecordingFile(path, original.about, attachments)
-    for number, chunk in enumerate(read_chunks(Recording(source))):
-        if batch := change(number, chunk.batch._replace(ticks=chunk.batch.ticks.copy())):
-            file.add(batch, None, [])
-    file.finish(original.result), file.close()
-    return path
 
 
 def test_a_run_with_losses_and_a_fault_replays_identically(recorded):

@@ -1,20 +1,18 @@
 """The folder of automatic recordings, and its cap."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from mcap.reader import make_reader
-from mcap.stream_reader import StreamReader
 
-from spinal.runtime.recording.format import ABOUT, RESULT
+from spinal.runtime.recording.container import is_being_written, read_about
+from spinal.runtime.recording.format import RESULT
 from spinal.runtime.robot_file import Robot
-
-MAX_HEAD_BYTES = 1 << 24
 
 
 def folder_of(robot: Robot) -> Path:
@@ -28,53 +26,65 @@ def new_name(robot: Robot) -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-{os.urandom(3).hex()}.mcap"
 
 
+class _Part(NamedTuple):
+    run: str
+    previous: str | None  # the name of the part before it
+
+
 class Pruner:
     """Deletes only files that say they were made unasked under their present name. Renaming one keeps it."""
 
     def __init__(self, folder: Path, cap_bytes: int) -> None:
         self._folder, self._cap_bytes = folder, cap_bytes
-        self._runs: dict[Path, str | None] = {}  # None for a file that is not automatic
+        self._parts: dict[Path, _Part] = {}  # of automatic recordings
         self._faulted: dict[Path, bool] = {}
 
     def prune(self, keep: str | None) -> None:
-        """Oldest first, but runs with a fault last. A replay needs all of a run's parts."""
+        """`keep` is the newest part of the current run."""
         found, paths = {}, list(self._folder.glob("*.mcap"))
         for path in paths:
             with contextlib.suppress(OSError):  # another run prunes too
-                if path not in self._runs:
-                    self._runs[path] = _automatic_run(path)
-                if self._runs[path]:
-                    found[path] = path.stat()
-        for known in (self._runs, self._faulted):  # a service prunes for months
-            for path in known.keys() - set(paths):
+                if part := self._parts.get(path) or _automatic_part(path):
+                    self._parts[path], found[path] = part, path.stat()
+        for known in (self._parts, self._faulted):  # a service prunes for months
+            for path in known.keys() - found.keys():
                 del known[path]
         if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
             return
-        closed = [path for path in found if str(path.absolute()) != keep and _is_closed(path)]
-        self._faulted |= {path: _has_fault(path) for path in closed if path not in self._faulted}
-        if keep and Path(keep) in found and _is_closed(Path(keep)):
-            self._faulted[Path(keep)] = _has_fault(Path(keep))
-        faulted = {self._runs[path] for path in found if self._faulted.get(path)}
-        for path in sorted(closed, key=lambda path: (self._runs[path] in faulted, found[path].st_mtime_ns)):
+        closed = set(filter(_is_closed, found))
+        self._faulted |= {path: _has_fault(path) for path in closed - self._faulted.keys()}
+        newest = {path for path in found if path not in closed or str(path.absolute()) == keep}
+        for path in self._least_needed_first(sorted(found, key=lambda path: found[path].st_mtime_ns), newest):
             if excess > 0:
                 path.unlink(missing_ok=True)
                 excess -= found[path].st_size
 
+    def _least_needed_first(self, oldest_first: list[Path], newest: set[Path]) -> list[Path]:
+        """`newest` has the last part of each run that goes on. Those stay."""
+        parts, faults = self._parts, {path for path, faulted in self._faulted.items() if faulted}
+        current_runs, faulted_runs = ({parts[path].run for path in paths} for paths in (newest, faults))
+        before_now, before_fault = ({parts[path].previous for path in paths} for paths in (newest, faults))
 
-def _automatic_run(path: Path) -> str | None:
-    with path.open("rb") as file, contextlib.suppress(Exception):  # any file may lie here
-        records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_HEAD_BYTES).records
-        _, metadata = next(records), vars(next(records))
-        about = json.loads(metadata["metadata"]["json"])
-        if metadata["name"] == ABOUT and about["automatic"] == path.name:
-            return str(about["run"])
+        def need(path: Path) -> tuple[bool, ...]:
+            run, leads_to_fault = parts[path].run, path in faults or path.name in before_fault
+            return run in current_runs, path.name in before_now, leads_to_fault, run in faulted_runs
+
+        return sorted((path for path in oldest_first if path not in newest), key=need)
+
+
+def _automatic_part(path: Path) -> _Part | None:
+    with contextlib.suppress(Exception):  # any file may lie here
+        if path.is_file():
+            with path.open("rb") as file:
+                about = read_about(file)
+            if about["automatic"] == path.name:
+                return _Part(str(about["run"]), about["previous"] and str(about["previous"]))
     return None
 
 
 def _is_closed(path: Path) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
+        return not is_being_written(file)
     return False
 
 

@@ -1,6 +1,6 @@
 """What a recording holds. Binary messages use the ROS 1 encoding, which is exactly a packed numpy record.
 
-Readers take each layout from the file's own schema, so a later format can add fields.
+`columns` states the columns. Readers take each layout from the file's own schema, so a release can add some.
 """
 
 import re
@@ -10,12 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 1
-TICKS, STEPS, TRUTH, EVENTS, WIRE = "/servo", "/policy", "/truth", "/events", "/wire"
+FORMAT = 2
+TICKS, STEPS, TRUTH, EVENTS, WIRE, STATE = "/servo", "/policy", "/truth", "/events", "/wire", "/state"
 ABOUT, RESULT = "spinal", "result"  # metadata, each one JSON value under the key "json"
 LATER = "policy"  # metadata, for each policy that a file has beside its first
+BACKUP = "backup"  # metadata: lists of copies of ABOUT, ROBOT, LATER and CHANNELS, which chunks depend on
+CHANNELS = "channels"  # each a number, a topic and a schema
+METADATA = (ABOUT, RESULT, LATER, BACKUP)
 ROBOT, POLICY, MODEL = "robot.yaml", "policy.onnx", "model.xml"  # attachments
-TYPE_NAMES = {TICKS: "spinal/Tick", STEPS: "spinal/Step", TRUTH: "spinal/Truth", WIRE: "spinal/Wire"}
+TYPE_NAMES = {
+    TICKS: "spinal/Tick",
+    STEPS: "spinal/Step",
+    TRUTH: "spinal/Truth",
+    WIRE: "spinal/Wire",
+    STATE: "spinal/State",
+}
 EVENT_SCHEMA = {
     "type": "object",
     "properties": {"time_ns": {"type": "integer"}, "kind": {"type": "string"}, "text": {"type": "string"}},

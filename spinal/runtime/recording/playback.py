@@ -12,7 +12,9 @@ from spinal.drivers.frames import FD_LENGTH, Frame
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.runtime import tick
 from spinal.runtime.memory import Requests, Servo
-from spinal.runtime.recording.format import Columns
+from spinal.runtime.recording import columns
+from spinal.runtime.recording.columns import field_of
+from spinal.runtime.recording.format import Columns, Rows
 
 DONE, ANSWER_DUE, PAUSED = 0, 1, 2
 
@@ -86,6 +88,15 @@ def play(servo: Servo, wire: Columns, answer: Callable[[], bool], pause: Callabl
             link.failed, link.answered = not answer(), link.asked
 
 
+def _put(field: Rows, values: Rows) -> None:
+    """The command had fewer values in an earlier release."""
+    if field.ndim == 1:
+        field[:] = values
+    else:
+        values = values.reshape(len(field), -1)
+        field[:, : values.shape[1]] = values
+
+
 def _script_of(servo: Servo, wire: Columns) -> Script:
     """Raises ValueError unless every index that the kernel will use is in bounds."""
     script = Script(
@@ -95,12 +106,16 @@ def _script_of(servo: Servo, wire: Columns) -> Script:
         wire["imu_bytes"].copy(),
     )
     cues, frames = as_array(script.cues), as_array(script.frames)
-    for name in ("time_ns", "answered", "run_for_ns", "frames_count", "imu_bytes_count"):
-        cues[name] = wire[name]
-    for rows, prefix in ((cues["requests"], "request"), (frames, "received")):
-        for name in rows.dtype.names or ():
-            if name != "payload" and (column := wire.get(f"{prefix}_{name}")) is not None:
-                rows[name] = column.reshape(rows[name].shape)
+    # A request that the recording lacks was never made, so it stays as a new servo has it.
+    cues["requests"] = servo.mailbox.item()
+    cues["frames_count"], cues["imu_bytes_count"] = wire["frames_count"], wire["imu_bytes_count"]
+    for rows, stated in (
+        (cues, columns.INPUTS),
+        (cues["requests"], [column for column in columns.REQUESTS if column.name in wire]),
+        (frames, columns.RECEIVED),
+    ):
+        for column in stated:
+            _put(field_of(rows, column), wire[column.name])
     payloads = wire["received_payload"].reshape(len(frames), -1 if len(frames) else 0)
     frames["payload"][:, : payloads.shape[1]] = payloads
     frames["time_ns"] = np.repeat(cues["time_ns"], cues["frames_count"]) - wire["received_age_ns"]

@@ -1,36 +1,33 @@
-"""Recordings as arrays."""
+"""Recordings as arrays. A damaged stretch of a file loses only what it held."""
 
+import contextlib
 import json
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import zstandard
 from mcap import records
-from mcap.exceptions import McapError
-from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
+from mcap.reader import SeekingReader
+from mcap.stream_reader import breakup_chunk
 
 from spinal.common.errors import Refused
 from spinal.common.files import parse_yaml
-from spinal.policies.file import MAX_NETWORK_BYTES, PolicyFile, parse_policy
+from spinal.policies.file import PolicyFile, parse_policy
 from spinal.runtime.recording import format as layout
+from spinal.runtime.recording.container import (
+    MAX_RECORD_BYTES,
+    UNREADABLE,
+    Damage,
+    Item,
+    Metadata,
+    read_items,
+    settled_size,
+)
 from spinal.runtime.recording.format import Batch, Rows
 from spinal.runtime.robot_file import Robot, parse_robot
-
-MAX_RECORD_BYTES = MAX_NETWORK_BYTES + 1024
-_DAMAGE = (
-    McapError,
-    CRCValidationError,
-    zstandard.ZstdError,
-    struct.error,
-    ValueError,
-    LookupError,
-    TypeError,
-)
 
 
 @dataclass
@@ -38,11 +35,13 @@ class RecordedPolicy:
     name: str
     about: dict[str, Any] = field(repr=False)
     origin: Path = field(repr=False)
-    content: bytes = field(repr=False)
+    content: bytes = field(repr=False)  # empty if it was lost to damage
     steps: Rows = field(default_factory=lambda: np.empty(0), repr=False)
 
     @cached_property
     def file(self) -> PolicyFile:
+        if not self.content:
+            raise Refused(f"{self.origin}: is damaged; `spinal report` still reads the rest of the recording")
         return parse_policy(self.origin, self.content)
 
 
@@ -56,7 +55,7 @@ class Recording:
     path: Path
     about: dict[str, Any] = field(default_factory=dict)
     result: dict[str, Any] | None = None  # None if the recording was cut short
-    damage: str | None = None  # why reading ended early, if it did
+    damage: str | None = None  # where the file is damaged or cut off, if it is
     attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
     events: list[dict[str, Any]] = field(default_factory=list, repr=False)
     policies: dict[int, RecordedPolicy] = field(default_factory=dict, repr=False)
@@ -77,9 +76,9 @@ class Recording:
     def policy(self) -> PolicyFile:
         return self.policies[self.about["policy"]].file
 
-    def _introduce(self, about: dict[str, Any], attachment: str) -> None:
-        origin, content = Path(f"{self.path}: {attachment}"), self.attachments[attachment]
-        self.policies[about["policy"]] = RecordedPolicy(str(about["policy_name"]), about, origin, content)
+
+def without_ticks(recording: Recording) -> Refused:
+    return Refused(f"{recording.path}: holds no tick; {recording.damage or 'the run ended before it began'}")
 
 
 def load_recording(path: Path | str) -> Recording:
@@ -91,7 +90,7 @@ def load_recording(path: Path | str) -> Recording:
             content.setdefault(key, bytearray()).extend(rows.tobytes())
             layouts[key] = rows.dtype
     if layout.TICKS not in content:
-        raise Refused(f"{path}: holds no tick; the run ended before it began")
+        raise without_ticks(recording)
     arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
     for number, policy in recording.policies.items():
         policy.steps = arrays.get(number, policy.steps)
@@ -105,6 +104,7 @@ class Chunk:
     rows: dict[str, Rows]
     wire: layout.Columns
     policy: int  # of all its ticks and steps
+    state: layout.Columns | None  # a snapshot from just before its first tick
 
     @property
     def batch(self) -> Batch:
@@ -113,75 +113,132 @@ class Chunk:
 
 def read_chunks(recording: Recording) -> Iterator[Chunk]:
     """One at a time, in flat memory. All but the arrays is filled into `recording` on the way."""
-    path, decoder = recording.path, _Decoder(recording)
     try:
-        with path.open("rb") as file:
-            for record in StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records:
-                if isinstance(record, records.Chunk) and _is_ours(recording):
-                    yield decoder.decode(record)
-                elif isinstance(record, records.Attachment):
-                    recording.attachments[record.name] = record.data
-                    if record.name == layout.POLICY:
-                        recording._introduce(recording.about, record.name)
-                elif isinstance(record, records.Metadata) and record.name == layout.LATER:
-                    about = dict(json.loads(record.metadata["json"]))
-                    recording._introduce(about, layout.later_attachment(about["policy"]))
-                elif isinstance(record, records.Metadata) and record.name == layout.ABOUT:
-                    recording.about = dict(json.loads(record.metadata["json"]))
-                elif isinstance(record, records.Metadata) and record.name == layout.RESULT:
-                    recording.result = dict(json.loads(record.metadata["json"]))
-                elif isinstance(record, records.DataEnd):
-                    break
+        with recording.path.open("rb") as file:
+            yield from _Reading(recording, file).chunks()
     except OSError as error:
-        raise Refused(f"{path}: cannot be read ({error.strerror}); check the path") from None
-    except (*_DAMAGE, RecursionError) as error:
-        recording.damage = f"the file is cut off or damaged ({type(error).__name__})"
-    _is_ours(recording)
+        raise Refused(f"{recording.path}: cannot be read ({error.strerror}); check the path") from None
 
 
-def _is_ours(recording: Recording) -> bool:
-    version = recording.about.get("format")
-    if isinstance(version, int) and version > layout.FORMAT:
-        raise Refused(
-            f"{recording.path}: has format {version}, which is newer than this Spinal; upgrade Spinal"
-        )
-    if version is None or layout.ROBOT not in recording.attachments or not recording.policies:
-        raise Refused(f"{recording.path}: is not a recording of Spinal, or is cut off before its first tick")
-    return True
-
-
-class _Decoder:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self._channel_of_topic: dict[str, int] = {}
+class _Reading:
+    def __init__(self, recording: Recording, file: BinaryIO) -> None:
+        self._recording, self._file = recording, file
+        self._size, ending = settled_size(file)
+        self._ended, self._damages, self._next_tick = not ending, list[Damage](), 0
+        self._later: dict[int, dict[str, Any]] = {}  # what the file says of each policy beside its first
         self._schemas: dict[int, bytes] = {}
-        self._channels: dict[int, tuple[str, bytes]] = {}
+        self._topics: dict[int, str] = {}  # by channel
+        self._layouts: dict[str, bytes] = {}  # by topic
 
-    def decode(self, chunk: records.Chunk) -> Chunk:
-        size = zstandard.frame_content_size(chunk.data) if chunk.compression == "zstd" else 0
-        if max(size, chunk.uncompressed_size) > MAX_RECORD_BYTES:
-            raise ValueError("too large")
-        messages: dict[int, list[bytes]] = {}
-        for record in breakup_chunk(chunk, validate_crc=True):
+    def chunks(self) -> Iterator[Chunk]:
+        for item in read_items(self._file, self._size, self._ended):
+            try:
+                chunk = self._take(item)
+            except UNREADABLE:  # its checksum is right, but what it needs is lost
+                self._recording.damage = self._recording.damage or "a part of the file is damaged"
+                continue
+            if chunk:
+                yield chunk
+        self._refuse_unless_ours()
+
+    def _take(self, item: Item) -> Chunk | None:
+        recording = self._recording
+        if isinstance(item, Damage):
+            self._note(item)
+        elif isinstance(item, records.Attachment):
+            recording.attachments[item.name] = item.data
+        elif isinstance(item, records.Chunk):
+            self._refuse_unless_ours()
+            return self._decode(item)
+        elif item.name == layout.ABOUT:
+            recording.about = item.content
+        elif item.name == layout.RESULT:
+            recording.result = item.content
+        elif item.name == layout.LATER:
+            self._later[item.content["policy"]] = item.content
+        return None
+
+    def _note(self, damage: Damage) -> None:
+        self._damages.append(damage)
+        first, more = self._damages[0], len(self._damages) - 1
+        how = "damaged" if first.end is not None else "cut off or damaged"
+        others = f", and in {more:,} more place(s)" if more else ""
+        self._recording.damage = f"the file is {how} at byte {first.start:,}{others}"
+        if not more and damage.end is not None:
+            self._read_backups()
+
+    def _read_backups(self) -> None:
+        """The damage may have taken what later chunks need. Format 1 repeats only channels, in its index."""
+        recording = self._recording
+        for item in read_items(self._file, self._size):
+            if isinstance(item, Metadata) and item.name == layout.BACKUP:
+                copies = item.content
+                for about in copies.get(layout.ABOUT, []):
+                    recording.about = recording.about or dict(about)
+                for robot in copies.get(layout.ROBOT, []):
+                    recording.attachments[layout.ROBOT] = robot.encode()
+                self._later |= {about["policy"]: about for about in copies.get(layout.LATER, [])}
+                for number, topic, schema in copies.get(layout.CHANNELS, []):
+                    self._define(number, topic, schema.encode())
+        with contextlib.suppress(Exception):  # the index may be damaged in any way
+            self._file.seek(0)
+            if summary := SeekingReader(self._file, record_size_limit=MAX_RECORD_BYTES).get_summary():
+                for number in summary.channels.keys() - self._topics.keys():
+                    channel = summary.channels[number]
+                    self._define(number, channel.topic, summary.schemas[channel.schema_id].data)
+
+    def _define(self, channel: int, topic: str, schema: bytes) -> None:
+        self._topics[channel], self._layouts[topic] = topic, schema
+
+    def _refuse_unless_ours(self) -> None:
+        recording = self._recording
+        path, version = recording.path, recording.about.get("format")
+        if isinstance(version, int) and version > layout.FORMAT:
+            raise Refused(f"{path}: has format {version}, which is newer than this Spinal; upgrade Spinal")
+        if version is None or layout.ROBOT not in recording.attachments:
+            raise Refused(f"{path}: is not a recording of Spinal, or is cut off before its first tick")
+
+    def _policy(self, number: int) -> RecordedPolicy:
+        recording, is_first = self._recording, number == self._recording.about["policy"]
+        if number not in recording.policies:
+            about = recording.about if is_first else self._later[number]
+            name = layout.POLICY if is_first else layout.later_attachment(number)
+            origin, content = Path(f"{recording.path}: {name}"), recording.attachments.get(name, b"")
+            recording.policies[number] = RecordedPolicy(str(about["policy_name"]), about, origin, content)
+        return recording.policies[number]
+
+    def _decode(self, chunk: records.Chunk) -> Chunk:
+        messages = self._messages(chunk)
+
+        def content(topic: str) -> tuple[bytes, bytes]:
+            return self._layouts[topic], b"".join(messages.get(topic, []))
+
+        def rows_of(topic: str) -> Rows:
+            schema, packed = content(topic)
+            return np.frombuffer(packed, layout.row_layout(schema))
+
+        rows = {topic: rows_of(topic) for topic in (layout.TICKS, layout.TRUTH) if topic in self._layouts}
+        ticks, first = rows[layout.TICKS], self._policy(self._recording.about["policy"])
+        if ticks["tick"][0] < self._next_tick:
+            raise ValueError("out of order")
+        number = int(ticks["policy"][0])
+        rows[layout.STEPS] = rows_of(
+            layout.STEPS if self._policy(number) is first else f"{layout.STEPS}/{number}"
+        )
+        state = layout.unpack_columns(*content(layout.STATE)) if layout.STATE in messages else None
+        decoded = Chunk(rows, layout.unpack_columns(*content(layout.WIRE)), number, state)
+        self._recording.events += map(json.loads, messages.get(layout.EVENTS, []))
+        self._next_tick = int(ticks["tick"][-1]) + 1
+        return decoded
+
+    def _messages(self, chunk: records.Chunk) -> dict[str, list[bytes]]:
+        """By topic. Those of a channel that is lost are left out."""
+        by_channel: dict[int, list[bytes]] = {}
+        for record in breakup_chunk(chunk):
             if isinstance(record, records.Message):
-                messages.setdefault(record.channel_id, []).append(record.data)
+                by_channel.setdefault(record.channel_id, []).append(record.data)
             elif isinstance(record, records.Schema):
                 self._schemas[record.id] = record.data
             elif isinstance(record, records.Channel):
-                self._channels[record.id] = record.topic, self._schemas[record.schema_id]
-                self._channel_of_topic[record.topic] = record.id
-        rows, wires = {}, {}
-        for number, (topic, schema) in self._channels.items():
-            contents = messages.get(number, [])
-            if topic == layout.EVENTS:
-                self._recording.events += map(json.loads, contents)
-            elif topic == layout.WIRE:
-                wires[topic] = layout.unpack_columns(schema, b"".join(contents))
-            elif topic in (layout.TICKS, layout.TRUTH):
-                rows[topic] = np.frombuffer(b"".join(contents), layout.row_layout(schema))
-        policy = int(rows[layout.TICKS]["policy"][0])
-        first = self._recording.policies[policy].about is self._recording.about
-        number = self._channel_of_topic[layout.STEPS if first else f"{layout.STEPS}/{policy}"]
-        content, schema = b"".join(messages.get(number, [])), self._channels[number][1]
-        rows[layout.STEPS] = np.frombuffer(content, layout.row_layout(schema))
-        return Chunk(rows, wires[layout.WIRE], policy)
+                self._define(record.id, record.topic, self._schemas[record.schema_id])
+        return {self._topics[number]: each for number, each in by_channel.items() if number in self._topics}

@@ -1,9 +1,7 @@
 """Records a run. Live, that is the job of `spinal-record`, so no disk can hold up control or an e-stop."""
 
 import contextlib
-import importlib.metadata
 import os
-import platform
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +19,7 @@ from spinal.common.records import Bytes, Record, get_text, put_text, record
 from spinal.policies.file import PolicyFile
 from spinal.runtime.controls import Controls
 from spinal.runtime.faults import Cause
-from spinal.runtime.recording import folder
+from spinal.runtime.recording import columns, folder, releases
 from spinal.runtime.recording import format as layout
 from spinal.runtime.recording.cast import Cast
 from spinal.runtime.recording.events import Narrator
@@ -37,7 +35,6 @@ SYNCS_PER_PRUNE = 4
 PARTS_IN_CAP = 4
 FINISH_S = 5.0
 LOST = "recording: the recorder ended early, so the end of this run is missing"
-VERSIONED = ("spinal", "onnxruntime", "numba", "numpy", "mujoco")
 
 
 @dataclass(frozen=True)
@@ -146,7 +143,9 @@ class Recorder:
             self._open(None, file.path.name, policy)
         if self._file:
             self._file.introduce(*self.cast.roles[policy])
-            self._file.add(batch, self._extras.truth(), self._narrator.events(batch))
+            poses = self._extras.truth()
+            truth = None if poses is None else layout.as_rows(columns.filled(columns.TRUTH, poses))
+            self._file.add(batch, truth, self._narrator.events(batch))
 
     def flush_if_due(self) -> None:
         """On virtual time, call this at least every few ticks."""
@@ -231,8 +230,8 @@ def _about(controls: Controls, epoch_ns: int) -> dict[str, Any]:
             "observed": len(io.observation),
             "actions": len(io.action),
         },
-        "phases": [phase.name.lower() for phase in Phase],
-        "causes": [cause.name.lower() for cause in Cause],
-        "versions": {name: importlib.metadata.version(name) for name in VERSIONED}
-        | {"python": platform.python_version(), "machine": platform.machine()},
+        "phases": releases.names_of(Phase),
+        "causes": releases.names_of(Cause),
+        "versions": releases.versions(),
+        "tick_digest": releases.tick_digest(),
     }

@@ -1,12 +1,10 @@
 """Recomputes a recording, and finds the first place where it differs."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
@@ -18,22 +16,15 @@ from spinal.runtime.assembly import room_for
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import NEVER
 from spinal.runtime.profiles import SLOTS, Room
-from spinal.runtime.recording.format import Batch, Rows, as_rows
+from spinal.runtime.recording import releases
+from spinal.runtime.recording.difference import Difference, first_difference, lacking
+from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.playback import play
-from spinal.runtime.recording.reader import RecordedPolicy, Recording, read_chunks
-from spinal.runtime.recording.tape import VECTORS, TapeReader
+from spinal.runtime.recording.reader import Chunk, Recording, read_chunks, without_ticks
+from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.recording.understudy import Comparison, Understudy
 
 MAX_PARTS = 10_000
-Names = tuple[list[str], list[str]]  # of the robot's joints, and of the policy's
-
-
-@dataclass(frozen=True)
-class Difference:
-    time_s: float  # from the first tick
-    where: str
-    recorded: float | str
-    replayed: float | str
 
 
 @dataclass(frozen=True)
@@ -44,6 +35,8 @@ class Replay:
     difference: Difference | None
     notes: list[str]
     other: Comparison | None = None
+    whole: bool = True  # False if only a part of the run was compared; `notes` says which
+    tick_changed: bool = False  # since the recording was made
 
 
 class RecordedSignals:
@@ -63,56 +56,86 @@ def replay(
 ) -> Replay:
     """`other` is run beside the recorded policy, on the same states."""
     parts = [Recording(part) for part in _parts_up_to(Path(path))]
-    batches = ((part.policies[chunk.policy], chunk.batch) for part in parts for chunk in read_chunks(part))
-    if (first := next(batches, None)) is None:
-        raise Refused(f"{path}: holds no tick; the run ended before it began")
+    chunks = ((part, chunk) for part in parts for chunk in read_chunks(part))
+    if (first := next(chunks, None)) is None:
+        raise without_ticks(parts[-1])
+    change = releases.tick_change(first[0].about)
     try:
-        return _replay(parts, itertools.chain([first], batches), other, terms)
+        return _Replayer(first[0], other, terms).run(itertools.chain([first], chunks), parts)
+    except Refused as refusal:
+        raise Refused(f"{refusal}\n{path}: {change}" if change else str(refusal)) from None
     except (ValueError, KeyError, IndexError, TypeError) as error:
+        if change:
+            raise Refused(
+                f"{path}: cannot be replayed, as {change}; `spinal report` still reads it"
+            ) from None
         raise Refused(f"{path}: is damaged ({error}); record the run again") from None
 
 
-def _replay(
-    parts: list[Recording],
-    batches: Iterator[tuple[RecordedPolicy, Batch]],
-    other: PolicyFile | None,
-    terms: Mapping[str, TermFunction] | None,
-) -> Replay:
-    head = parts[0]
-    signals = RecordedSignals()
-    deployment = Deployment(head.robot, head.policy, terms, signals, _room(head))
-    servo, reader = deployment.servo, TapeReader(deployment.servo)
-    understudy = Understudy(deployment, other, terms, signals) if other else None
-    pause: Callable[[int], int] = understudy.attend if understudy else lambda _: NEVER
-    counters, difference = servo.status.counters, None
-    for policy, batch in batches:
-        if (missing := batch.ticks["tick"][0] - counters.ticks) != 0:
-            difference = Difference(_time_s(deployment), "ticks", f"{missing} are missing", "cannot go on")
-            break
-        steps, number = iter(batch.steps), policy.about["policy"]
-        if not any(pilot.number == number for pilot in deployment.pilots.values()):
-            deployment.add(policy.file, number)
+class _Replayer:
+    def __init__(
+        self, head: Recording, other: PolicyFile | None, terms: Mapping[str, TermFunction] | None
+    ) -> None:
+        self._head, self._signals = head, RecordedSignals()
+        self._deployment = deployment = Deployment(head.robot, head.policy, terms, self._signals, _room(head))
+        self._servo, self._reader = deployment.servo, TapeReader(deployment.servo)
+        self._understudy = Understudy(deployment, other, terms, self._signals) if other else None
+        self._steps: Iterator[Rows] = iter(())
+        self._ticks, self._lacking = 0, set[str]()
+
+    def run(self, chunks: Iterator[tuple[Recording, Chunk]], parts: list[Recording]) -> Replay:
+        difference = None
+        for part, chunk in chunks:
+            if missing := chunk.batch.ticks["tick"][0] - self._servo.status.counters.ticks:
+                difference = Difference(
+                    _time_s(self._deployment), "ticks", f"{missing} are missing", "cannot go on"
+                )
+                break
+            found = self._play(part, chunk)
+            if (difference := difference or found) and not self._understudy:
+                break
+        return self._verdict(difference, parts)
+
+    def _play(self, part: Recording, chunk: Chunk) -> Difference | None:
+        policy, understudy = part.policies[chunk.policy], self._understudy
+        batch = chunk.batch._replace(ticks=releases.renumbered(chunk.batch.ticks, part.about))
+        if not any(pilot.number == chunk.policy for pilot in self._deployment.pilots.values()):
+            self._deployment.add(policy.file, chunk.policy)
         if understudy:
             understudy.expect(policy.file)
-
-        def answer(steps: Iterator[Rows] = steps) -> bool:
-            signals.step = next(steps, signals.step)
-            return deployment.answer(servo.link.run)
-
-        play(servo, batch.wire, answer, pause)
+        self._steps = iter(batch.steps)
+        play(self._servo, batch.wire, self._answer, understudy.attend if understudy else lambda _: NEVER)
         if understudy:
             understudy.note(batch.steps)
-        names = head.joints, policy.about["policy_joints"]
-        found = _first_difference(names, batch, reader.read(settled=True), counters.first_tick_ns)
-        if (difference := difference or found) and not understudy:
-            break
-    notes = [f"{part.path.name}: {part.damage}" for part in parts if part.damage]
-    if not difference and parts[-1].result is None:
-        notes.append("the recording was cut short; all that it holds was compared")
-    comparison = understudy.comparison() if understudy else None
-    return Replay(
-        not difference, int(counters.ticks), int(servo.tape.written.steps), difference, notes, comparison
-    )
+        if (replayed := self._reader.read(settled=True)) is None:
+            raise ValueError("a chunk is longer than the servo's memory")
+        self._ticks += len(batch.ticks)
+        self._lacking |= lacking(batch, replayed)
+        names = self._head.joints, policy.about["policy_joints"]
+        return first_difference(names, batch, replayed, self._servo.status.counters.first_tick_ns)
+
+    def _answer(self) -> bool:
+        self._signals.step = next(self._steps, self._signals.step)
+        return self._deployment.answer(self._servo.link.run)
+
+    def _verdict(self, difference: Difference | None, parts: list[Recording]) -> Replay:
+        result, about = parts[-1].result, self._head.about
+        notes = [f"{part.path.name}: {part.damage}" for part in parts if part.damage]
+        if not difference and result is None:
+            notes.append("the recording was cut short; all that it holds was compared")
+        if result and result.get("continued"):
+            notes.append("the run goes on in a later part, which was not compared")
+        whole, change = not notes, releases.tick_change(about)
+        if self._lacking:
+            notes.append(
+                f"the recording lacks {', '.join(sorted(self._lacking))}, which this release added; "
+                "these were left at their defaults, and not compared"
+            )
+        if difference:
+            notes += filter(None, [change or releases.rounding_change(about)])
+        steps = int(self._servo.tape.written.steps)
+        comparison = self._understudy.comparison() if self._understudy else None
+        return Replay(not difference, self._ticks, steps, difference, notes, comparison, whole, bool(change))
 
 
 def _room(head: Recording) -> Room:
@@ -141,49 +164,3 @@ def _parts_up_to(path: Path) -> list[Path]:
         if not parts[0].is_file():
             raise Refused(f"{path}: continues {parts[0].name}, which is gone; `spinal report` still reads it")
     return parts
-
-
-def _first_difference(
-    names: Names, recorded: Batch, replayed: Batch | None, start_ns: int
-) -> Difference | None:
-    if replayed is None:
-        raise ValueError("a chunk is longer than the servo's memory")
-    time_s = float(recorded.ticks["time_ns"][0] - start_ns) / SECOND
-    if (ours := recorded.ticks["policy"][-1]) != (theirs := replayed.ticks["policy"][-1]):
-        return Difference(time_s, "active policy", int(ours), int(theirs))
-    if len(recorded.steps) != len(replayed.steps):
-        return Difference(time_s, "number of policy steps", len(recorded.steps), len(replayed.steps))
-    frames = [_frames(batch) for batch in (recorded, replayed)]
-    found = []
-    # At one time, causes come before their effects.
-    for label, (ours, theirs) in {
-        "policy": (recorded.steps, replayed.steps),
-        "servo": (recorded.ticks, replayed.ticks),
-        "frame": frames,
-    }.items():
-        for name in ours.dtype.names or ():
-            if name != "busy_ns" and ours[name].tobytes() != theirs[name].tobytes():
-                differs = (ours[name] != theirs[name]) & ~(np.isnan(ours[name]) & np.isnan(theirs[name]))
-                for place in map(tuple, np.argwhere(differs)[:1]):
-                    time_s = float(ours["time_ns"][place[0]] - start_ns) / SECOND
-                    where = f"{label} {name}{_element(names, label, name, place[1:])}"
-                    found.append(
-                        Difference(time_s, where, ours[name][place].item(), theirs[name][place].item())
-                    )
-    return min(found, key=lambda each: each.time_s, default=None)
-
-
-def _frames(batch: Batch) -> Rows:
-    count, wire = len(batch.ticks), batch.wire
-    columns = {name: wire[f"sent_{name}"].reshape(count, -1) for name in ("can_id", "length")}
-    words = wire["sent_payload"].view(">u8").reshape(*columns["length"].shape, -1)
-    payloads = words @ np.arange(1, 2 * words.shape[2], 2, dtype=np.uint64)  # of FD frames, a digest
-    return as_rows({"time_ns": wire["time_ns"], "sent": wire["sent"], **columns, "payload": payloads})
-
-
-def _element(names: Names, label: str, name: str, place: tuple[int, ...]) -> str:
-    if not place:
-        return ""
-    if label == "policy":
-        return f" of {names[1][place[0]]}" if name.startswith("target") else f"[{place[0]}]"
-    return f"[{place[0]}]" if name in VECTORS or label == "frame" else f" of {names[0][place[0]]}"

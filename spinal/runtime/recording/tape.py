@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spinal.common.records import as_array
-from spinal.drivers.drive import Setpoint
 from spinal.drivers.frames import CLASSIC_LENGTH, FD_LENGTH
 from spinal.runtime.memory import Servo, Tape
+from spinal.runtime.recording import columns
+from spinal.runtime.recording.columns import filled
 from spinal.runtime.recording.format import Batch, Columns, Rows, as_rows
 
-VECTORS = ("command", "orientation", "angular_velocity", "acceleration")
-_PER_JOINT = ("position", "velocity", "torque", "temperature_c", "commanded_torque")
-_TARGETS = {"position": "target_position", "velocity": "target_velocity", "torque": "target_torque"}
+# The field of `Form` that says how much of a step's array its policy uses.
 _WIDTHS = {"foot_contacts": "feet", "observation": "observed", "action": "actions"}
-_WIDTHS |= dict.fromkeys(_TARGETS.values(), "joints")
+_WIDTHS |= dict.fromkeys(("target_position", "target_velocity", "target_torque"), "joints")
 
 
 class TapeReader:
@@ -34,14 +33,19 @@ class TapeReader:
     def waiting(self) -> int:
         return int(self._counters.ticks) - self._next
 
-    def batches(self, settled: bool = False) -> Iterator[Batch]:
-        """The ticks since the last call, in a batch for each policy's turn."""
+    def skip_to_present(self) -> None:
+        """For a servo that has settled: read on from its next tick."""
+        self._next = int(self._counters.ticks)
+        self._written = np.array([self._tape.written.item()], self._written.dtype)
+
+    def batches(self, settled: bool = False, split_at: int = 0) -> Iterator[Batch]:
+        """The ticks since the last call, in a batch for each policy's turn. One begins at tick `split_at`."""
         end = int(self._counters.ticks) - (not settled)
         while self._next < end:
-            if batch := self.read(settled, until_switch=True):
+            if batch := self.read(settled, until_switch=True, split_at=split_at):
                 yield batch
 
-    def read(self, settled: bool = False, until_switch: bool = False) -> Batch | None:
+    def read(self, settled: bool = False, until_switch: bool = False, split_at: int = 0) -> Batch | None:
         """The ticks since the last call. Unless the servo has settled, its newest may be half written.
 
         A batch has the steps of one policy, so whoever wants them all reads `batches`.
@@ -52,6 +56,8 @@ class TapeReader:
         if end - first > len(self._samples) * 7 // 8:  # start again well ahead of the servo's pen
             first = end - len(self._samples) // 2
             self._written = _slice(self._samples, first - 1, first)["written"]
+        if first < split_at < end:
+            end = split_at
         samples, before = _slice(self._samples, first, end), self._written
         if until_switch and len(switches := np.flatnonzero(np.diff(samples["policy"]["number"]))):
             samples, end = samples[: switches[0] + 1], first + int(switches[0]) + 1
@@ -77,17 +83,22 @@ class TapeReader:
         received, policies = span(tape.received, "frames"), samples["policy"]
         since = np.flatnonzero(np.diff(policies["number"], prepend=-1))[-1]
         step_columns = _step_columns(tape, policies[-1], written["steps"][since], written["steps"][-1])
-        wire = {"tick": numbers, **{name: samples[name] for name in ("time_ns", "answered", "run_for_ns")}}
-        wire |= _fields("request", samples["requests"], samples["requests"].dtype.names)
+        wire = (
+            {"tick": numbers}
+            | filled(columns.INPUTS, samples)
+            | filled(columns.REQUESTS, samples["requests"])
+        )
         wire |= {f"{counter}_count": np.diff(written[counter]) for counter in ("frames", "imu_bytes")}
-        wire |= _fields("received", received, ("bus", "can_id", "length", "error_number"))
+        wire |= filled(columns.RECEIVED, received)
         wire["received_payload"] = _payloads(received)
         wire["received_age_ns"] = np.repeat(samples["time_ns"], wire["frames_count"]) - received["time_ns"]
         wire |= {"imu_bytes": span(tape.imu_bytes, "imu_bytes"), "sent": samples["sent"]}
         sent = _slice(self._sent, first, first + len(samples))
-        wire |= _fields("sent", sent, ("can_id", "length")) | {"sent_payload": _payloads(sent)}
+        wire |= filled(columns.SENT, sent) | {"sent_payload": _payloads(sent)}
         flat = {name: column.ravel() for name, column in wire.items()}
-        return Batch(as_rows(_tick_columns(numbers, samples, joints)), as_rows(step_columns), flat)
+        ticks = filled([columns.TIME], samples) | {"tick": numbers}
+        ticks |= filled(columns.STATUS, samples) | filled(columns.JOINTS, joints)
+        return Batch(as_rows(ticks), as_rows(step_columns), flat)
 
 
 def _slice(ring: NDArray[Any], first: int, end: int) -> NDArray[Any]:
@@ -96,11 +107,11 @@ def _slice(ring: NDArray[Any], first: int, end: int) -> NDArray[Any]:
 
 def _step_columns(tape: Tape, form: Rows, first: int, end: int) -> Columns:
     steps = _slice(as_array(tape.steps), first, end)
-    columns = {name: steps[name] for name in ("time_ns", "asked_ns", "failed")}
-    rows = np.arange(first, first + len(steps)) % len(tape.steps)
-    for name, ring in tape.step_arrays._asdict().items():
-        columns[name] = ring[rows, : form[_WIDTHS[name]] if name in _WIDTHS else None]
-    return columns
+    found, rows = filled(columns.STEP, steps), np.arange(first, first + len(steps)) % len(tape.steps)
+    for name, kind, field in columns.STEP_ARRAYS:
+        width = form[_WIDTHS[name]] if name in _WIDTHS else None
+        found[name] = getattr(tape.step_arrays, field)[rows, :width].astype(kind, copy=False)
+    return found
 
 
 def _payloads(frames: Rows) -> NDArray[np.uint8]:
@@ -108,20 +119,3 @@ def _payloads(frames: Rows) -> NDArray[np.uint8]:
     width = FD_LENGTH if frames["length"].max(initial=0) > CLASSIC_LENGTH else CLASSIC_LENGTH
     payloads: NDArray[np.uint8] = frames["payload"][..., :width]
     return payloads * (np.arange(width) < frames["length"][..., None])
-
-
-def _fields(prefix: str, rows: Rows, names: Any) -> dict[str, NDArray[Any]]:
-    return {f"{prefix}_{name}": rows[name] for name in names}
-
-
-def _tick_columns(numbers: NDArray[Any], samples: Rows, joints: Rows) -> Columns:
-    measured = {name: samples[name] for name in VECTORS} | {name: joints[name] for name in _PER_JOINT}
-    measured |= {_TARGETS.get(name, name): joints["target"][name] for name in Setpoint.__annotations__}
-    return {
-        "time_ns": samples["time_ns"],
-        "tick": numbers,
-        "busy_ns": samples["busy_ns"],
-        "policy": samples["policy"]["number"].astype(np.uint32),
-        **{name: samples[name].astype(np.uint8) for name in ("phase", "cause")},
-        **{name: column.astype(np.float32) for name, column in measured.items()},
-    }

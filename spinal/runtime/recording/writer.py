@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
-from mcap.data_stream import RecordBuilder
-from mcap.records import DataEnd, Footer
-from mcap.writer import MCAP0_MAGIC, Writer
+from mcap.writer import Writer
 
 from spinal.runtime.recording import format as layout
-from spinal.runtime.recording.format import Batch, Rows
+from spinal.runtime.recording.container import ENDING, checked
+from spinal.runtime.recording.format import Batch, Columns, Rows
 
+BACKUP_AGES = (1, 8, 64)  # in chunks: far apart, so that one damaged stretch does not take every copy
 _MEDIA_TYPES = {layout.ROBOT: "application/yaml", layout.MODEL: "application/xml"}
 
 
@@ -24,22 +24,19 @@ class _AlwaysEnded:
     def __init__(self, path: Path) -> None:
         self.file = io.FileIO(path, "x")
         fcntl.flock(self.file, fcntl.LOCK_SH)  # keeps the pruner off it
-        builder = RecordBuilder()
-        DataEnd(0).write(builder)
-        Footer(0, 0, 0).write(builder)
-        self._ending, self._size = builder.end() + MCAP0_MAGIC, 0
+        self._size = 0
 
     def tell(self) -> int:
         return self._size
 
     def write(self, content: bytes) -> None:
-        whole, descriptor, done = content + self._ending, self.file.fileno(), 0
+        whole, descriptor, done = content + ENDING, self.file.fileno(), 0
         try:
             while done < len(whole):
                 done += os.pwrite(descriptor, whole[done:], self._size + done)
         except OSError:  # the disk is full, but the old ending's room is still ours
-            os.pwrite(descriptor, self._ending, self._size)
-            self.file.truncate(self._size + len(self._ending))
+            os.pwrite(descriptor, ENDING, self._size)
+            self.file.truncate(self._size + len(ENDING))
             raise
         self._size += len(content)
 
@@ -52,12 +49,16 @@ class RecordingFile:
         """`about["epoch_ns"]` is the wall clock's reading when the servo's clock read zero."""
         self.path, self._epoch_ns, self._channels = path, about["epoch_ns"], dict[str, int]()
         self._step_topics = {about["policy"]: layout.STEPS}
+        self._chunks = 0
+        self._backups: dict[int, list[tuple[str, object]]] = {}  # by the chunk that first needed them
+        self._back_up(layout.ABOUT, about)
+        self._back_up(layout.ROBOT, attachments[layout.ROBOT].decode())
         self._stream = _AlwaysEnded(path)
         self.descriptor = self._stream.file.fileno()
         self._writer = Writer(cast(IO[bytes], self._stream), chunk_size=1 << 40)
         try:
             self._writer.start(library="spinal")
-            self._writer.add_metadata(layout.ABOUT, {"json": json.dumps(about)})
+            self._add_metadata(layout.ABOUT, about)
             for name, content in attachments.items():
                 self._attach(name, content)
         except OSError:
@@ -72,15 +73,30 @@ class RecordingFile:
     def _attach(self, name: str, content: bytes) -> None:
         self._writer.add_attachment(0, 0, name, _MEDIA_TYPES.get(name, "application/octet-stream"), content)
 
+    def _add_metadata(self, name: str, content: Mapping[str, Any]) -> None:
+        self._writer.add_metadata(name, checked(name, content))
+
+    def _back_up(self, key: str, content: object) -> None:
+        self._backups.setdefault(self._chunks, []).append((key, content))
+
     def introduce(self, about: Mapping[str, Any], content: bytes) -> None:
         """A policy, before any batch of its own. Each is stored once."""
         if (number := about["policy"]) not in self._step_topics:
             self._step_topics[number] = f"{layout.STEPS}/{number}"
             self._attach(layout.later_attachment(number), content)
-            self._writer.add_metadata(layout.LATER, {"json": json.dumps(about)})
+            self._add_metadata(layout.LATER, about)
+            self._back_up(layout.LATER, about)
 
-    def add(self, batch: Batch, truth: Rows | None, events: Iterable[Mapping[str, Any]]) -> None:
-        """One chunk, which ends with the batch's wire message. All of it has one policy."""
+    def add(
+        self,
+        batch: Batch,
+        truth: Rows | None,
+        events: Iterable[Mapping[str, Any]],
+        state: Columns | None = None,
+    ) -> None:
+        """One chunk, all of one policy. `state` is a snapshot from just before its first tick."""
+        if state:
+            self._add_columns(layout.STATE, state, batch.ticks["time_ns"][0])
         steps = self._step_topics[batch.ticks["policy"][0]]
         for topic, rows in ((layout.TICKS, batch.ticks), (steps, batch.steps), (layout.TRUTH, truth)):
             if rows is not None:
@@ -97,10 +113,19 @@ class RecordingFile:
             channel = self._channel(layout.EVENTS, json.dumps(layout.EVENT_SCHEMA).encode())
             stamp = event["time_ns"] + self._epoch_ns
             self._writer.add_message(channel, stamp, json.dumps(event).encode(), stamp)
-        channel = self._channel(layout.WIRE, layout.column_schema(batch.wire))
-        stamp = int(batch.ticks["time_ns"][-1]) + self._epoch_ns
-        self._writer.add_message(channel, stamp, layout.pack_columns(batch.wire), stamp)
+        self._add_columns(layout.WIRE, batch.wire, batch.ticks["time_ns"][-1])
         self._writer.flush()
+        self._chunks += 1
+        copies: dict[str, list[object]] = {}
+        for age in BACKUP_AGES:
+            for key, copy in self._backups.get(self._chunks - age, []):
+                copies.setdefault(key, []).append(copy)
+        if copies:
+            self._add_metadata(layout.BACKUP, copies)
+
+    def _add_columns(self, topic: str, columns: Columns, time_ns: int) -> None:
+        channel, stamp = self._channel(topic, layout.column_schema(columns)), int(time_ns) + self._epoch_ns
+        self._writer.add_message(channel, stamp, layout.pack_columns(columns), stamp)
 
     def _channel(self, topic: str, schema: bytes) -> int:
         if topic not in self._channels:
@@ -109,11 +134,12 @@ class RecordingFile:
             name = layout.TYPE_NAMES.get(f"/{kind}", "spinal/Event") + policy
             number = self._writer.register_schema(name, language, schema)
             self._channels[topic] = self._writer.register_channel(topic, encoding, number)
+            self._back_up(layout.CHANNELS, [self._channels[topic], topic, schema.decode()])
         return self._channels[topic]
 
     def finish(self, result: Mapping[str, Any]) -> None:
         """Add how the run went, and the index."""
-        self._writer.add_metadata(layout.RESULT, {"json": json.dumps(result)})
+        self._add_metadata(layout.RESULT, result)
         self._writer.finish()
         self._stream.file.truncate(self.size)
 

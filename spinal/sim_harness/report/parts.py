@@ -1,18 +1,18 @@
 """A run's recording, however many files it fills, as a stream of blocks."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from mcap.stream_reader import StreamReader
 
 from spinal.common.errors import Refused
-from spinal.runtime.recording.folder import MAX_HEAD_BYTES
+from spinal.runtime.recording.container import read_about
 from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows, as_rows
 from spinal.runtime.recording.reader import Chunk, Recording, read_chunks
+from spinal.runtime.recording.releases import UNKNOWN, todays_numbers
+from spinal.runtime.states import Phase
 
 BLOCK_TICKS = 8192  # enough that numpy's cost per call does not count
 _SHARED, _ACTIONS = ("time_ns", "asked_ns", "tip_position"), "actions"
@@ -46,9 +46,7 @@ def _head(path: Path) -> dict[str, Any]:
     with contextlib.suppress(Exception):  # any file may lie here; reading it in full names what is wrong
         if path.is_file():
             with path.open("rb") as file:
-                records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_HEAD_BYTES).records
-                _, about = next(records), vars(next(records))
-                return dict(json.loads(about["metadata"]["json"]))
+                return read_about(file)
     return {}
 
 
@@ -68,7 +66,9 @@ def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
                 policies[chunk.policy] = recording.policies[chunk.policy].about
                 own = steps if chunk.policy == first.policy else first.rows[STEPS][:0]
                 shared = as_rows({name: steps[name] for name in _SHARED})
-                for topic, rows in (chunk.rows | {STEPS: shared, _ACTIONS: own}).items():
+                for topic, rows in (
+                    chunk.rows | {TICKS: _with_todays_phases(chunk, recording), STEPS: shared, _ACTIONS: own}
+                ).items():
                     waiting.setdefault(topic, []).append(rows)
                 if sum(map(len, waiting[TICKS])) >= BLOCK_TICKS:
                     yield joined()
@@ -80,6 +80,17 @@ def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
         recording.attachments, recording.policies = recordings[0].attachments, recordings[0].policies
     if waiting:
         yield joined()
+
+
+def _with_todays_phases(chunk: Chunk, recording: Recording) -> Rows:
+    """A report compares phases by their order. One that this release lacks counts as the one before it."""
+    ticks, names = chunk.rows[TICKS].copy(), recording.about.get("phases")
+    if not isinstance(names, list):
+        raise Refused(f"{recording.path}: is damaged: it does not name its phases")
+    numbers = todays_numbers(names, Phase)
+    known_before = np.maximum.accumulate(np.where(numbers == UNKNOWN, 0, np.arange(len(numbers))))
+    ticks["phase"] = numbers[known_before][ticks["phase"]]
+    return ticks
 
 
 def _without_infinities(rows: Rows) -> Rows:

@@ -16,7 +16,7 @@ from typing import Self
 from spinal.common.errors import Refused
 from spinal.policies.file import PolicyFile
 from spinal.policies.user_terms import TermFunction, load_terms
-from spinal.runtime.recording.recorder import VERSIONED
+from spinal.runtime.recording.releases import VERSIONED
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.validation.episodes import Plan
 from spinal.sim_harness.validation.outcome import Outcome

@@ -1,0 +1,103 @@
+"""The columns that a recording stores. Their names and types are the format, so they never change.
+
+Each is filled from a field of one of the servo's records. When a field is renamed, only `field` follows.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+
+class Column(NamedTuple):
+    name: str
+    kind: str  # a type of ROS 1, which numpy knows by the same name
+    field: str  # dots lead into a record within the record
+
+
+# Of `TickSample`. The first is followed by `tick`, which is the sample's number.
+TIME = Column("time_ns", "int64", "time_ns")
+STATUS = (
+    Column("busy_ns", "int64", "busy_ns"),
+    Column("policy", "uint32", "policy.number"),
+    Column("phase", "uint8", "phase"),
+    Column("cause", "uint8", "cause"),
+    Column("command", "float32", "command"),
+    Column("orientation", "float32", "orientation"),
+    Column("angular_velocity", "float32", "angular_velocity"),
+    Column("acceleration", "float32", "acceleration"),
+)
+# Of `JointSample`.
+JOINTS = (
+    Column("position", "float32", "position"),
+    Column("velocity", "float32", "velocity"),
+    Column("torque", "float32", "torque"),
+    Column("temperature_c", "float32", "temperature_c"),
+    Column("commanded_torque", "float32", "commanded_torque"),
+    Column("target_position", "float32", "target.position"),
+    Column("target_velocity", "float32", "target.velocity"),
+    Column("target_torque", "float32", "target.torque"),
+    Column("kp", "float32", "target.kp"),
+    Column("kd", "float32", "target.kd"),
+)
+# Of `StepSample`, and then of `StepArrays`.
+STEP = (TIME, Column("asked_ns", "int64", "asked_ns"), Column("failed", "bool", "failed"))
+STEP_ARRAYS = (
+    Column("linear_velocity", "float64", "linear_velocity"),
+    Column("foot_contacts", "float64", "foot_contacts"),
+    Column("tip_position", "float64", "tip_position"),
+    Column("observation", "float32", "observation"),
+    Column("action", "float32", "action"),
+    Column("target_position", "float64", "target_position"),
+    Column("target_velocity", "float64", "target_velocity"),
+    Column("target_torque", "float64", "target_torque"),
+)
+# Of the simulator's poses.
+TRUTH = (
+    TIME,
+    Column("position", "float64", "position"),
+    Column("orientation", "float64", "orientation"),
+    Column("linear_velocity", "float64", "linear_velocity"),
+)
+
+# What a replay feeds to the tick. Of `TickSample`, which names these fields as `Cue` does.
+INPUTS = (TIME, Column("answered", "int64", "answered"), Column("run_for_ns", "int64", "run_for_ns"))
+# Of `Requests`. Every field needs a column.
+REQUESTS = (
+    Column("request_estop", "int64", "estop"),
+    Column("request_stop", "int64", "stop"),
+    Column("request_hurry", "int64", "hurry"),
+    Column("request_support", "int64", "support"),
+    Column("request_reset", "int64", "reset"),
+    Column("request_at_rest", "int64", "at_rest"),
+    Column("request_rests_at_default", "bool", "rests_at_default"),
+    Column("request_arm", "int64", "arm"),
+    Column("request_start", "int64", "start"),
+    Column("request_policy", "int64", "policy"),
+    Column("request_abandoned", "int64", "abandoned"),
+    Column("request_command", "float64", "command"),
+    Column("request_command_until_ns", "int64", "command_until_ns"),
+    Column("request_switch_openings", "int64", "switch_openings"),
+    Column("request_switches_closed_until_ns", "int64", "switches_closed_until_ns"),
+    Column("request_supervised_until_ns", "int64", "supervised_until_ns"),
+    Column("request_servo_lost", "bool", "servo_lost"),
+)
+# Of `Frame`. Each is followed by the payloads.
+RECEIVED = (
+    Column("received_bus", "int64", "bus"),
+    Column("received_can_id", "uint32", "can_id"),
+    Column("received_length", "uint8", "length"),
+    Column("received_error_number", "int64", "error_number"),
+)
+SENT = (Column("sent_can_id", "uint32", "can_id"), Column("sent_length", "uint8", "length"))
+
+
+def field_of(rows: NDArray[Any], column: Column) -> NDArray[Any]:
+    """A view of the field that fills the column."""
+    for name in column.field.split("."):
+        rows = rows[name]
+    return rows
+
+
+def filled(columns: Iterable[Column], rows: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return {column.name: field_of(rows, column).astype(column.kind) for column in columns}

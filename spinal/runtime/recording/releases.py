@@ -1,0 +1,72 @@
+"""What may differ between the Spinal that made a recording and this one."""
+
+import hashlib
+import importlib.metadata
+import platform
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.runtime.faults import Cause
+from spinal.runtime.recording.format import Rows
+from spinal.runtime.states import Phase
+
+VERSIONED = ("spinal", "onnxruntime", "numba", "numpy", "mujoco")
+UNKNOWN = 255  # in place of a phase or cause that this release does not have
+_TICK_FOLDERS = ("common", "drivers", "policies", "runtime")
+
+
+def versions() -> dict[str, str]:
+    installed = {name: importlib.metadata.version(name) for name in VERSIONED}
+    return installed | {"python": platform.python_version(), "machine": platform.machine()}
+
+
+@cache
+def tick_digest() -> str:
+    """A hash of the source that a replay runs. A version number would miss a change between releases."""
+    package, digest = Path(__file__).parents[2], hashlib.sha256()
+    for folder in _TICK_FOLDERS:
+        for path in sorted((package / folder).glob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def names_of(kind: type[IntEnum]) -> list[str]:
+    return [each.name.lower() for each in kind]
+
+
+def tick_change(about: Mapping[str, Any]) -> str | None:
+    """In words, if the recording was made with another tick. Format 1 has no digest, and is older."""
+    if about.get("tick_digest") == tick_digest():
+        return None
+    then, now = about.get("versions", {}).get("spinal"), versions()["spinal"]
+    maker = f"Spinal {then}" if then != now else f"another build of Spinal {then}"
+    return f"the tick has changed since {maker} made this recording; only that Spinal is sure to repeat it"
+
+
+def rounding_change(about: Mapping[str, Any]) -> str | None:
+    """In words, if the network may round differently here."""
+    then, now = about.get("versions", {}), versions()
+    changed = [name for name in ("onnxruntime", "numba", "machine") if then.get(name) != now[name]]
+    changes = ", ".join(f"{name} was {then.get(name)} and is {now[name]}" for name in changed)
+    return f"the last digits may be rounded differently: {changes}" if changed else None
+
+
+def todays_numbers(stored_names: list[str], kind: type[IntEnum]) -> NDArray[np.uint8]:
+    """Indexed by the number that a recording stores. A release may insert names, which shifts the rest."""
+    today, numbers = {each.name.lower(): each.value for each in kind}, np.full(256, UNKNOWN, np.uint8)
+    numbers[: len(stored_names)] = [today.get(name, UNKNOWN) for name in stored_names]
+    return numbers
+
+
+def renumbered(ticks: Rows, about: Mapping[str, Any]) -> Rows:
+    """A copy whose phases and causes can be compared with `Phase` and `Cause`."""
+    ticks = ticks.copy()
+    ticks["phase"] = todays_numbers(about["phases"], Phase)[ticks["phase"]]
+    ticks["cause"] = todays_numbers(about["causes"], Cause)[ticks["cause"]]
+    return ticks
