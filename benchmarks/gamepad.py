@@ -65,7 +65,7 @@ def measure(folder, monkeypatch):
         spinal.connect(robot, policy, spinal.Simulation(), record=False) as link,
     ):
         operator = Operator(link, (0, 0, 0), automatic=True, at_rest=True)
-        with operator.listening_to_gamepads(reports, DEAD_ZONE):
+        with operator.listening(None, reports, DEAD_ZONE):
             until(lambda: operator.pads.names)
             reader = psutil.Process(int(pad.is_["pid"]))
             reader.cpu_percent()

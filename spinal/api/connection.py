@@ -1,6 +1,5 @@
 """A robot and its policies, connected and idle: on hardware, in live simulation or in lockstep."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -250,7 +249,9 @@ def _go_live(
         stack.enter_context(recorder.in_own_process())
     running = stack.enter_context(live.running(deployment, devices, plan.loadable))
     roster = stack.enter_context(closing(Roster(deployment, running.pidfds, running.loader, recorder)))
-    return Connection(running, roster, recorder=recorder)
+    connection = Connection(running, roster, recorder=recorder)
+    stack.enter_context(connection.held.renewing())
+    return connection
 
 
 def _refuse_other_feet(feet: tuple[str, ...], policy: PolicyFile) -> None:
@@ -304,10 +305,14 @@ def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
         roster = Roster(deployment, loader=loader, recorder=recorder)
         return Connection(lockstep.controls, roster, lockstep.advance, simulator, recorder)
 
-    devices = simulated_devices(robot, simulator, stack, log, show, lambda: live.prepare(deployment))
-    done = threading.Event()
-    stack.callback(done.set)  # after the runtime has ended: the robot is caught while it stops
+    attendant = Attendant(Controls(robot, policy.spec, deployment.servo, now_ns), simulator.world.stage)
+
+    def between_steps() -> None:
+        """In the simulator's process, which no stall of the program holds up."""
+        attendant.handle_robot()
+        show()
+
+    devices = simulated_devices(robot, simulator, stack, log, between_steps, lambda: live.prepare(deployment))
     connection = _go_live(plan, deployment, devices, extras, stack)
-    connection.simulator, attendant = simulator, Attendant(connection, simulator.world.stage)
-    threading.Thread(target=attendant.attend, args=(done,), daemon=True).start()
+    connection.simulator = simulator
     return connection

@@ -62,10 +62,8 @@ def run(
         connection.limit_duration(duration_s or (LOCKSTEP_DURATION_S if lockstep else None))
         operator = Operator(connection, command, automatic=sim is not None, at_rest=at_rest)
         stack.enter_context(handling_stop_signals(operator.obey_signal))
-        if reports:
-            stack.enter_context(operator.listening_to_gamepads(reports, dead_zone))
-        if keys is not None and not lockstep:
-            stack.enter_context(operator.listening(keys))
+        if not lockstep:
+            stack.enter_context(operator.listening(keys, reports, dead_zone))
         if display:
             stack.enter_context(display(connection, operator))
         while operator.attend():

@@ -4,20 +4,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spinal.calibration.person import Interrupted
-from spinal.calibration.terminal import STOP_KEYS, was_stop_typed
+from spinal.calibration.terminal import was_stop_typed
 from spinal.common.processes import handling_stop_signals
+from spinal.drivers.keyboard import STOP_KEYS
 from spinal.runtime.operator import Operator
+from spinal.runtime.terminal import Terminal
 
 
 class Attendant(Operator):
     """Can stop the robot, but neither arm nor steer it: the limits hold for the planned motion."""
 
     signalled = pressed_stop = False
+    cut_off: str | None = None  # why the motion was stopped, if the person could no longer have done so
 
     def press(self, key: str) -> None:
         self.pressed_stop |= key in STOP_KEYS
         if key in STOP_KEYS or key == "y" or self.automatic:
             super().press(key)
+
+    def check_presence(self, terminal: Terminal | None) -> None:
+        """The motion is planned, so it is stopped as a whole."""
+        if (
+            terminal
+            and terminal.is_silent
+            and (terminal.answers or self.holds_a_velocity)
+            and not self.cut_off
+        ):
+            self.cut_off = f"The motion was stopped: {terminal.advice}."
+            self.leave(hurry=False)
 
     def obey_signal(self, number: int) -> None:
         self.signalled = True

@@ -122,9 +122,11 @@ class Bench:
                 connection.wait(POLL_S)
                 batches.append(reader.read())
         # A stop that is asked for as one motion winds down must keep the next from starting.
-        stopped = connection.stop_cause or operator.signalled or operator.pressed_stop
+        stopped = connection.stop_cause or operator.signalled or operator.pressed_stop or operator.cut_off
         if stopped or not performer.progress.finished:
-            raise Interrupted(connection.stop_message or "The motion was stopped before its end")
+            raise Interrupted(
+                connection.stop_message or operator.cut_off or "The motion was stopped before its end"
+            )
         self.allowed = True
         return _trace([batch for batch in batches if batch])
 

@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from spinal.calibration.person import Interrupted
 from spinal.common.errors import Refused
-from spinal.drivers.keyboard import CLOSED, in_foreground, read_keys
+from spinal.drivers.keyboard import CLOSED, STOP_KEYS, in_foreground, read_keys
 
 LONGEST_LINE = 4096
-STOP_KEYS = (" ", "x", "q")
 
 
 def say(text: str) -> None:

@@ -11,7 +11,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from enum import IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND, now_ns
@@ -51,11 +51,17 @@ class Report(NamedTuple):
     note: str = ""  # about a device that cannot be used
 
 
+def report_from(fields: Sequence[Any]) -> Report:
+    """From its JSON."""
+    pads, note = fields
+    return Report([Reading(*reading) for reading in pads], note)
+
+
 class Reports:
     """The receiving end."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+        self._connection, self.descriptor, self.has_ended = connection, connection.fileno(), False
 
     def next(self, wait_s: float) -> Report | None:
         self._connection.settimeout(wait_s)
@@ -64,10 +70,10 @@ class Reports:
         except (TimeoutError, BlockingIOError):
             return None
         if not message:
+            self.has_ended = True
             time.sleep(wait_s)  # the keeper is gone, which is a silence like any other
             return None
-        pads, note = json.loads(message)
-        return Report([Reading(*fields) for fields in pads], note)
+        return report_from(json.loads(message))
 
 
 @contextlib.contextmanager

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from spinal.common.errors import Refused
 from spinal.drivers.serial_port import open_serial
 
-IsClosed = Callable[[], bool]  # raises OSError once its device is gone
+
+class Switch(NamedTuple):
+    descriptor: int
+    is_closed: Callable[[], bool]  # raises OSError once its device is gone
 
 
-def open_serial_switch(port: str, line: str, stack: ExitStack) -> IsClosed:
+def open_serial_switch(port: str, line: str, stack: ExitStack) -> Switch:
     """The switch joins RTS or DTR, which an open port asserts, to `line`: cts, dsr, cd or ri."""
     device = open_serial(port, 9600, stack)
 
@@ -20,10 +24,10 @@ def open_serial_switch(port: str, line: str, stack: ExitStack) -> IsClosed:
         is_closed()
     except OSError as error:
         raise Refused(f"{port} has no {line.upper()} line ({error.strerror}); use a port that has") from None
-    return is_closed
+    return Switch(device.fileno(), is_closed)
 
 
-def open_gpio_switch(chip: str, line: int | str, stack: ExitStack) -> IsClosed:
+def open_gpio_switch(chip: str, line: int | str, stack: ExitStack) -> Switch:
     """The switch joins the line to ground, against a pull-up."""
     try:
         import gpiod
@@ -35,4 +39,4 @@ def open_gpio_switch(chip: str, line: int | str, stack: ExitStack) -> IsClosed:
         request = stack.enter_context(gpiod.request_lines(chip, {line: settings}, consumer="spinal e-stop"))
     except (OSError, ValueError) as error:
         raise Refused(f"cannot read line {line} of {chip} ({error}); `gpioinfo` lists the lines") from None
-    return lambda: request.get_value(line) == Value.INACTIVE
+    return Switch(request.fd, lambda: request.get_value(line) == Value.INACTIVE)

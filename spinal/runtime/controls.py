@@ -12,10 +12,12 @@ from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import get_text
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.faults import FAULTS, Cause, Fault, damps
+from spinal.runtime.held_command import HeldCommand
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Refusals, Servo
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.preflight import NEAR_TURNS, is_disabled
+from spinal.runtime.requests import request
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.states import Phase, state_of
 
@@ -45,6 +47,8 @@ class Controls:
     def __init__(self, robot: Robot, spec: PolicySpec, servo: Servo, clock: Callable[[], int]) -> None:
         self.robot, self._spec, self.servo, self.clock = robot, spec, servo, clock
         self._mailbox, self._arm_asked_ns = servo.mailbox, -NEVER
+        self.held, self._supervisor = HeldCommand(servo.mailbox, clock), os.getpid()
+        self.notices: dict[str, str] = {}  # warnings from the operator's side, by their subjects
 
     @property
     def spec(self) -> PolicySpec:
@@ -52,18 +56,19 @@ class Controls:
 
     def estop(self) -> None:
         """Damp now, then disable. Latches until `reset`."""
-        self._mailbox.estop += 1
+        self._request("estop")
 
     def stop(self, hurry: bool = False) -> None:
         """Come to rest under control, then disable. In a hurry, wait only briefly for `confirm_support`."""
-        if hurry:
-            self._mailbox.hurry += 1
-        else:
-            self._mailbox.stop += 1
+        self._request("hurry" if hurry else "stop")
 
     def confirm_support(self) -> None:
         """While stopping: the robot is held, so its policy can let go."""
-        self._mailbox.support += 1
+        self._request("support")
+
+    def _request(self, name: str) -> None:
+        """For the requests that `spinal-input` makes too."""
+        request(self._mailbox, name, is_supervisor=os.getpid() == self._supervisor)
 
     def confirm_at_rest(self, default_pose: bool = False) -> None:
         """Each joint is near its `rest_rad`, so the next `arm` can tell which turn its motor is on.
@@ -104,13 +109,19 @@ class Controls:
     def command(self, *values: float, hold: bool = False, **named: float) -> None:
         """Set the active policy's command, in order or by name: vx, vy and yaw_rate for a velocity.
 
-        It lapses when the calls stop coming or, if held, at the next stop. A velocity is then zero, and a
-        position or a pose stays.
+        It lapses when the calls stop coming or, if held, at the next stop and while the program stalls. A
+        velocity is then zero, and a position or a pose stays.
         """
         command, mailbox = self.spec.resolved_command(), self._mailbox
-        mailbox.command[:] = command.checked(command.completed(values, named, command.rest))
-        lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
-        mailbox.command_until_ns = NEVER if hold else self.clock() + lease_ns
+        checked = command.checked(command.completed(values, named, command.rest))
+        mailbox.command[:] = checked
+        if hold:
+            self.held.begin(checked)
+        else:
+            self.held.end()
+            mailbox.command_until_ns = self.clock() + round(
+                self.robot.safety.command_timeout_ms * MILLISECOND
+            )
 
     @property
     def present_command(self) -> list[float] | None:
@@ -222,7 +233,7 @@ class Controls:
                 lines.append(f"{name}'s supply is near its limit: {drive.voltage_v:.1f} V")
             if latched and joint.was_enabled and not is_disabled(joint, drive):
                 lines.append(f"{name} has not confirmed that it is disabled; cut the motor power")
-        return lines + self._workspace_warnings()
+        return lines + self._workspace_warnings() + list(self.notices.values())
 
     def _workspace_warnings(self) -> list[str]:
         link = self.servo.link

@@ -1,24 +1,25 @@
 """Opens the devices that a robot file names."""
 
+import os
 import socket
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from spinal.common.errors import Refused
-from spinal.common.libc import MILLISECOND, now_ns
-from spinal.common.processes import Priority, become_realtime
+from spinal.common.libc import MILLISECOND
+from spinal.common.processes import Child, Priority, become_realtime
 from spinal.drivers import buses, switches
 from spinal.drivers.serial_port import open_serial
-from spinal.drivers.switches import IsClosed
+from spinal.drivers.switches import Switch
 from spinal.policies.file import PolicyFile
 from spinal.runtime.compatibility import guesses, unacknowledged
-from spinal.runtime.memory import Requests
+from spinal.runtime.memory import NEVER, Requests
 from spinal.runtime.robot_file import Robot
 
 SWITCH_POLL_S = 0.0005
+FIRST_READING_S = 5.0
 SWITCH_TRUST_NS = 200 * MILLISECOND  # a reading older than this counts as pressed
 
 
@@ -28,7 +29,7 @@ class Devices:
 
     buses: list[int]  # in the order of `Robot.joints_by_bus`
     imu: int = -1
-    switches: list[IsClosed] = field(default_factory=list)
+    switches: list[Switch] = field(default_factory=list)
     claims: list[int] = field(default_factory=list)
 
     @property
@@ -112,19 +113,45 @@ def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     return devices
 
 
-def read_switches(all_switches: list[IsClosed], mailbox: Requests) -> None:
+@contextmanager
+def watching_switches(
+    all_switches: list[Switch], mailbox: Requests, clock: Callable[[], int]
+) -> Iterator[None]:
+    """In `spinal-switch`, which needs nothing of the program. If it dies or hangs, they count as pressed."""
+    if not all_switches:
+        yield
+        return
+    supervisor = os.getpid()
+
+    def poll() -> None:
+        become_realtime(Priority.ESTOP)
+        while os.getppid() == supervisor:
+            _read_switches(all_switches, mailbox, clock)
+            time.sleep(SWITCH_POLL_S)
+
+    child = Child("spinal-switch", poll, [switch.descriptor for switch in all_switches])
+    try:
+        if not _await_reading(child, mailbox):
+            raise Refused("estop: the switches could not be read; check their devices")
+        yield
+    finally:
+        child.end(grace_s=0)
+
+
+def _await_reading(child: Child, mailbox: Requests) -> bool:
+    deadline = time.monotonic() + FIRST_READING_S
+    while mailbox.switches_closed_until_ns == NEVER:
+        if child.has_ended(SWITCH_POLL_S) or time.monotonic() > deadline:
+            return False
+    return True
+
+
+def _read_switches(all_switches: list[Switch], mailbox: Requests, clock: Callable[[], int]) -> None:
     """Vouch for the switches a little longer if all are closed."""
     try:
-        closed = all(is_closed() for is_closed in all_switches)
+        closed = all(switch.is_closed() for switch in all_switches)
     except OSError:
         closed = False
-    mailbox.switches_closed_until_ns = now_ns() + SWITCH_TRUST_NS if closed else 0
+    mailbox.switches_closed_until_ns = clock() + SWITCH_TRUST_NS if closed else 0
     # A press shorter than a tick would otherwise be overwritten unseen.
     mailbox.switch_openings += not closed
-
-
-def poll_switches(all_switches: list[IsClosed], mailbox: Requests, done: threading.Event) -> None:
-    become_realtime(Priority.ESTOP)
-    while not done.is_set():
-        read_switches(all_switches, mailbox)
-        time.sleep(SWITCH_POLL_S)

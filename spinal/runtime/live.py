@@ -16,8 +16,9 @@ from spinal.runtime.budget import policy_wait_ns
 from spinal.runtime.controls import Controls
 from spinal.runtime.cycle import Wires, connect
 from spinal.runtime.deployment import Deployment
-from spinal.runtime.devices import Devices, poll_switches, read_switches
+from spinal.runtime.devices import Devices, watching_switches
 from spinal.runtime.loader import Loader
+from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase
 
 SWITCH_INTERVAL_S = 0.0002  # how long an e-stop thread waits for the GIL; Python's default is 5 ms
@@ -64,22 +65,23 @@ def running(deployment: Deployment, devices: Devices, loadable: bool = False) ->
                 deployment, lambda new: policy_process.serve(new, pace, os.getppid()), bells
             )
             stack.callback(controls.loader.close)
+        stack.enter_context(watching_switches(devices.switches, servo.mailbox, controls.clock))
         pace.beat_ns = now_ns()
-        # The watchdog's thread starts after the fork, so it cannot vouch for the supervisor at once.
-        servo.mailbox.supervised_until_ns = now_ns() + servo.settings.setup_timeout_ns
         child = Child(
             "spinal-servo", lambda: servo_process.serve(servo, wires, supervisor), bells + devices.descriptors
         )
         stack.callback(child.end, grace_s=1)
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        stack.enter_context(_watching_switches(devices, controls))
         stack.enter_context(_surviving_signals())
         # Last, as only `_shut_down` ends it: left behind, it would tick on descriptors that are closed.
         watch = partial(watchdog.watch, servo, wires, child.pid, child.pidfd)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         stack.callback(_shut_down, controls, wires, watcher)
+        # The thread needs the interpreter lock until its first lease, and the program may soon keep that.
+        while servo.mailbox.supervised_until_ns == NEVER and watcher.is_alive():
+            time.sleep(0.001)
         try:
             yield controls
         except Exception:
@@ -103,22 +105,6 @@ def _surviving_signals() -> Iterator[None]:
                 signal.signal(number, signal.SIG_IGN if number == signal.SIGTSTP else leave)
                 stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
-
-
-@contextmanager
-def _watching_switches(devices: Devices, controls: Controls) -> Iterator[None]:
-    done = threading.Event()
-    arguments = (devices.switches, controls.servo.mailbox, done)
-    poller = threading.Thread(target=poll_switches, args=arguments, daemon=True)
-    if devices.switches:
-        read_switches(devices.switches, controls.servo.mailbox)
-        poller.start()
-    try:
-        yield
-    finally:
-        done.set()
-        if devices.switches:
-            poller.join(timeout=1)
 
 
 def _shut_down(controls: Controls, wires: Wires, watcher: threading.Thread) -> None:

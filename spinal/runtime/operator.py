@@ -2,22 +2,24 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND
-from spinal.common.processes import Priority, become_realtime
+from spinal.common.threads import in_urgent_thread
 from spinal.drivers import keyboard
 from spinal.drivers.gamepad import Report, Reports
 from spinal.runtime import steering
 from spinal.runtime.controls import Controls
 from spinal.runtime.gamepad import DEAD_ZONE, LOST_NS, Gamepads
+from spinal.runtime.input_process import WAIT_S, reading_apart
+from spinal.runtime.input_relay import InputRelay
 from spinal.runtime.states import Phase
+from spinal.runtime.terminal import Terminal
 
 STEERING = {"up": (0, 1), "down": (0, -1), ",": (1, 1), ".": (1, -1), "left": (2, 1), "right": (2, -1)}
-LISTEN_S = 0.05
-PAD_LISTEN_S = 0.025
+LAPSE = "The velocity was set to zero"
 
 
 class Operator:
@@ -29,7 +31,7 @@ class Operator:
         self.controls, self.automatic, self._declared = controls, automatic, controls.spec.resolved_command()
         self.command = self._declared.rest if command is None else list(command)  # None: where the tip is
         self._at_rest = at_rest or automatic
-        self._asked_to_arm = self._leaving = self._hurried = False
+        self._asked_to_arm = self._leaving = self._hurried = self._steered_by_keys = False
         self._signals = 0
         self.pads: Gamepads | None = None
         self._stand_still = threading.Event()
@@ -74,6 +76,8 @@ class Operator:
         elif key == "0" and self.command:
             self._steer(self._declared.after_lapse(self.command))
         elif key in STEERING and (command := self.command or controls.present_command):
+            self._steered_by_keys = True
+            controls.notices.pop(LAPSE, None)
             self._steer(steering.nudged(self._declared, command, *STEERING[key]))
 
     def use_gamepads(self, dead_zone: float = DEAD_ZONE) -> None:
@@ -116,60 +120,78 @@ class Operator:
         self.leave(hurry=True)
 
     @contextmanager
-    def listening(self, descriptor: int) -> Iterator[None]:
-        """Take keys in a thread of their own, so that no display delays the e-stop."""
-        if not keyboard.in_foreground(descriptor):
-            self._lose_keyboard()
-            yield
-            return
-        with keyboard.single_keys(descriptor), _in_thread(lambda done: self._listen(descriptor, done)):
+    def listening(
+        self, keys: int | None, reports: Reports | None = None, dead_zone: float = DEAD_ZONE
+    ) -> Iterator[None]:
+        """To the descriptor `keys`, and to gamepads. Stops act from a process of their own."""
+        if reports:
+            self.use_gamepads(dead_zone)
+            while reports.next(0):
+                pass  # what was pressed during the start must not arm the robot
+        with ExitStack() as stack:
+            terminal = None
+            if keys is not None and keyboard.in_foreground(keys):
+                stack.enter_context(keyboard.single_keys(keys))
+                terminal = Terminal(keys, self.controls.clock)
+            elif keys is not None:
+                self._lose_keyboard()
+            if terminal or reports:
+                relay = InputRelay(self.controls, terminal, reports, not self.automatic, stack)
+                stack.callback(self._take_last_stops, relay, terminal)
+                stack.enter_context(reading_apart(self.controls, relay.read, relay.descriptors))
+                stack.enter_context(in_urgent_thread(lambda done: self._listen(relay, terminal, done)))
             yield
 
-    @contextmanager
-    def listening_to_gamepads(self, reports: Reports, dead_zone: float) -> Iterator[None]:
-        self.use_gamepads(dead_zone)
-        while reports.next(0):
-            pass  # what was pressed during the start must not arm the robot
-        with _in_thread(lambda done: self._listen_to_gamepads(reports, done)):
-            yield
-
-    def _listen_to_gamepads(self, reports: Reports, done: threading.Event) -> None:
+    def _listen(self, relay: InputRelay, terminal: Terminal | None, done: threading.Event) -> None:
         try:
             while not done.is_set():
-                self.heed(reports.next(PAD_LISTEN_S))
+                keys, report = relay.receive(WAIT_S) or ([], None)
+                self.check_presence(terminal)  # first, or a key would carry on from a velocity that has ended
+                for key in keys:
+                    if key == keyboard.CLOSED:
+                        self._lose_keyboard()
+                    else:
+                        self.press(key)
+                if self.pads:
+                    self.heed(report)
         finally:
             if not done.is_set():
                 self.leave(hurry=True)
 
-    def _listen(self, descriptor: int, done: threading.Event) -> None:
-        try:
-            while not done.is_set() and keyboard.CLOSED not in (
-                keys := keyboard.read_keys(descriptor, LISTEN_S)
-            ):
-                for key in sorted(keys, key=lambda key: key != " "):
-                    self.press(key)
-        finally:
-            if not done.is_set():
-                self._lose_keyboard()
+    def _take_last_stops(self, relay: InputRelay, terminal: Terminal | None) -> None:
+        keys = terminal.read_last_answer() if terminal else []
+        while received := relay.receive(0):
+            keys += received[0]
+        for key in keys:
+            if key in keyboard.STOP_KEYS:
+                self.press(key)
+
+    def check_presence(self, terminal: Terminal | None) -> None:
+        """End a held velocity for good once its operator is cut off: its return would take them unawares."""
+        held = self.controls.held
+        is_a_persons = self._steered_by_keys or not self.automatic
+        held.resumes = not is_a_persons
+        if not self.holds_a_velocity:
+            held.resume()
+        elif terminal and terminal.is_silent and (is_a_persons or terminal.answers):
+            self._end_velocity(terminal.advice)
+        elif held.has_lapsed and is_a_persons:
+            self._end_velocity("your program stalled, as in one long call to a C library")
+
+    @property
+    def holds_a_velocity(self) -> bool:
+        """Or anything else that a lapse would change, in a policy that runs."""
+        values = self.controls.held.values
+        if values is None or self.controls.phase != Phase.RUNNING:
+            return False
+        return list(values) != self._declared.after_lapse(values)
+
+    def _end_velocity(self, reason: str) -> None:
+        if values := self.controls.held.values:
+            self._steer(self._declared.after_lapse(values))
+            self.controls.notices[LAPSE] = f"{LAPSE}: {reason}"
 
     def _lose_keyboard(self) -> None:
         has_pad = self.pads is not None and (self.pads.names or not self._asked_to_arm)
         if not self.automatic and not has_pad:  # nobody can reach an e-stop button any more
             self.leave(hurry=True)
-
-
-@contextmanager
-def _in_thread(listen: Callable[[threading.Event], None]) -> Iterator[None]:
-    done = threading.Event()
-
-    def listen_urgently() -> None:
-        become_realtime(Priority.ESTOP)
-        listen(done)
-
-    listener = threading.Thread(target=listen_urgently, daemon=True)
-    listener.start()
-    try:
-        yield
-    finally:
-        done.set()
-        listener.join()

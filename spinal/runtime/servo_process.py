@@ -9,6 +9,7 @@ from spinal.common.libc import MILLISECOND
 from spinal.common.processes import STOP_SIGNALS, Priority, become_realtime, keep_in_memory
 from spinal.runtime.cycle import Wires, run_ticks
 from spinal.runtime.memory import Servo
+from spinal.runtime.requests import request
 from spinal.runtime.states import may_be_enabled
 
 BATCH_NS = 50 * MILLISECOND  # between two looks at signals and the parent
@@ -17,11 +18,19 @@ BATCH_NS = 50 * MILLISECOND  # between two looks at signals and the parent
 def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
     gc.disable()
 
-    def stop_normally(*_: object) -> None:
-        servo.mailbox.hurry += 1
+    interrupted = -1  # the count of armings at the last Ctrl-C
+
+    def obey_signal(number: int, _: object) -> None:
+        """A second Ctrl-C is an e-stop, even while the supervisor's own handler cannot run."""
+        nonlocal interrupted
+        request(servo.mailbox, "hurry", is_supervisor=False)
+        if number == signal.SIGINT and may_be_enabled(servo.status.phase):
+            if interrupted == servo.status.counters.times_armed:
+                request(servo.mailbox, "estop", is_supervisor=False)
+            interrupted = int(servo.status.counters.times_armed)
 
     for number in STOP_SIGNALS:
-        signal.signal(number, stop_normally)
+        signal.signal(number, obey_signal)
     keep_in_memory()
     become_realtime(Priority.SERVO)
     tick_until_released(servo, wires, supervisor_pid)

@@ -1,23 +1,15 @@
 """The person beside a simulated robot, who lets go when its policy starts and holds it when told to."""
 
-import threading
-
 from spinal.runtime.controls import Controls
 from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase, follows_policy, is_stiff
 from spinal.sim_harness.memory import Stage
-
-LOOK_S = 0.005
 
 
 class Attendant:
     def __init__(self, controls: Controls, stage: Stage) -> None:
         self._controls, self._stage = controls, stage
         self._needs_support = controls.robot.needs_support
-
-    def attend(self, done: threading.Event) -> None:
-        while not done.wait(LOOK_S):
-            self.handle_robot()
 
     def handle_robot(self) -> None:
         stage, phase, policy = self._stage, self._controls.phase, self._controls.servo.status.policy

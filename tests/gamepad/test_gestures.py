@@ -1,7 +1,6 @@
 """Readings of gamepads on virtual time, judged from the frames."""
 
 import os
-import threading
 import time
 
 import pytest
@@ -184,8 +183,7 @@ def test_losing_the_terminal_stops_the_robot_only_if_there_is_no_pad(hands, has_
     if not has_pad:
         pad.lose(UNPLUGGED, 0.05)
     with open(os.devnull) as ended, pad.operator.listening(ended.fileno()):  # noqa: PTH123
-        while any(thread.name.endswith("(listen_urgently)") for thread in threading.enumerate()):
-            time.sleep(0.001)
+        time.sleep(0.3)
     pad.link.wait(0.02)
     assert pad.link.state == state
 

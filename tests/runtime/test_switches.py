@@ -14,22 +14,26 @@ import pytest
 from gpiod.line import Bias, Value
 
 import spinal
+from spinal.common.records import shared_zeros
 from spinal.drivers.switches import open_gpio_switch
 from tests.stand import Stand
+
+OPEN, CLOSED, UNPLUGGED = 0, 1, 2
 
 
 @pytest.fixture
 def modem(monkeypatch):
-    """A serial port whose CTS the test holds: True, False, or None once it is unplugged."""
+    """A serial port whose CTS the test holds, in memory that the reading process shares."""
     master, port = pty.openpty()
-    device, real = SimpleNamespace(path=os.ttyname(port), cts=True), fcntl.ioctl
+    device, real = SimpleNamespace(path=os.ttyname(port), cts=shared_zeros(1, int)), fcntl.ioctl
+    device.cts[0] = CLOSED
 
     def ioctl(descriptor, request, *arguments):
         if request != termios.TIOCMGET:
             return real(descriptor, request, *arguments)
-        if device.cts is None:
+        if device.cts[0] == UNPLUGGED:
             raise OSError(5, "Input/output error")
-        return struct.pack("I", termios.TIOCM_CTS * device.cts)
+        return struct.pack("I", termios.TIOCM_CTS * int(device.cts[0]))
 
     monkeypatch.setattr(fcntl, "ioctl", ioctl)
     yield device
@@ -37,7 +41,7 @@ def modem(monkeypatch):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("reading", [False, None], ids=["pressed", "unplugged"])
+@pytest.mark.parametrize("reading", [OPEN, UNPLUGGED], ids=["pressed", "unplugged"])
 def test_a_switch_damps_and_its_release_moves_nothing(tmp_path, swaying, modem, reading):
     with ExitStack() as stack:
         stand = Stand(tmp_path, swaying, stack).serve()
@@ -46,11 +50,11 @@ def test_a_switch_damps_and_its_release_moves_nothing(tmp_path, swaying, modem, 
         link = stack.enter_context(spinal.connect(robot.name, swaying))
         link.wait_for("idle"), link.arm()
         assert link.wait_for("ready")
-        since, modem.cts = time.time(), reading
+        since, modem.cts[0] = time.time(), reading
         assert link.wait_for("stopped")
         link.reset()
         assert not link.wait_for("idle")
-        modem.cts = True
+        modem.cts[0] = CLOSED
         link.arm(), link.wait(0.3)
         assert (link.state, link.stop_cause) == ("stopped", "estop_switch")
         stand.assert_stopped(since)
@@ -61,10 +65,10 @@ def test_a_gpio_switch_is_closed_only_while_it_pulls_the_line_to_ground(monkeypa
 
     def request_lines(chip, config, consumer):
         assert (config[17].bias, config[17].active_low) == (Bias.PULL_UP, False)
-        return nullcontext(SimpleNamespace(get_value=levels.get))
+        return nullcontext(SimpleNamespace(fd=9, get_value=levels.get))
 
     monkeypatch.setattr(gpiod, "request_lines", request_lines)
-    is_closed = open_gpio_switch("chip", 17, ExitStack())
+    is_closed = open_gpio_switch("chip", 17, ExitStack()).is_closed
     assert is_closed()
     levels[17] = Value.ACTIVE
     assert not is_closed()

@@ -74,11 +74,11 @@ class Run:
                     if not asked_for_support:
                         self.tell("Take its weight with the rope, or hold it. Then press y.")
                     asked_for_support = True
-        self.finished &= not operator.signalled
+        self.finished &= not (operator.signalled or operator.cut_off)
         if connection.stop_cause and not (self.stopped_at_a_limit and connection.stop_cause == "estop"):
             self.problem = connection.stop_message
         elif not (self.finished or self.stopped_at_a_limit or self.problem):
-            self.problem = "It was stopped before its end."
+            self.problem = operator.cut_off or "It was stopped before its end."
 
     def _attend(self, arm: bool, at_rest: bool) -> bool:
         try:
