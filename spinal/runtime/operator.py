@@ -19,7 +19,7 @@ from spinal.runtime.states import Phase
 from spinal.runtime.terminal import Terminal
 
 STEERING = {"up": (0, 1), "down": (0, -1), ",": (1, 1), ".": (1, -1), "left": (2, 1), "right": (2, -1)}
-LAPSE = "The velocity was set to zero"
+LAPSE = "Velocity set to zero"
 
 
 class Operator:
@@ -176,7 +176,7 @@ class Operator:
         elif terminal and terminal.is_silent and (is_a_persons or terminal.answers):
             self._end_velocity(terminal.advice)
         elif held.has_lapsed and is_a_persons:
-            self._end_velocity("your program stalled, as in one long call to a C library")
+            self._end_velocity("your program stalled, as in one long C call")
 
     @property
     def holds_a_velocity(self) -> bool:

@@ -56,8 +56,8 @@ class Terminal:
     def advice(self) -> str:
         """Why a velocity ended."""
         if self.answers:
-            return "the terminal was silent, as behind a stalled SSH link"
-        return "this terminal does not show that you are there, so hold Enter to keep a velocity"
+            return "the terminal was silent; check the link"
+        return "hold Enter, as this terminal gives no sign of life"
 
     def read(self, wait_s: float) -> list[str]:
         """The keys, the e-stop first. Of those that waited in a hung link, only stops count."""
