@@ -16,7 +16,7 @@ from spinal.policies.file import PolicyFile, load_policy
 from spinal.policies.io import PolicyIO
 from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
-from spinal.runtime import live
+from spinal.runtime import input_process, live
 from spinal.runtime.assembly import room_for
 from spinal.runtime.controls import Controls
 from spinal.runtime.deployment import Deployment
@@ -112,7 +112,8 @@ class Connection(Controls):
         """Those that ended before their time. Only a new connection replaces them."""
         servo = ["spinal-servo"] if self.servo.mailbox.servo_lost else []
         recorder = ["spinal-record"] if self.recorder and self.recorder.problem == LOST else []
-        return servo + self._roster.lost_processes + recorder
+        reader = [input_process.NAME] if input_process.NAME in self.notices else []
+        return servo + self._roster.lost_processes + recorder + reader
 
     @property
     def warnings(self) -> list[str]:
