@@ -38,6 +38,7 @@ def scripted(tmp_path_factory):
 def bench(tmp_path, swaying, scripted):
     """Makes a turntable in lockstep. Keywords change its robot file; `wiring` changes the truth alone."""
     import spinal
+    from spinal.policies.user_terms import InProcess
     from tests.bench import Bench
     from tests.turntable import merged, write_robot
 
@@ -50,7 +51,8 @@ def bench(tmp_path, swaying, scripted):
         truth = write_robot(folder / "truth.yaml", **merged(changes, wiring or {}))
         sim = spinal.Simulation(True, truth, faults, frames=folder / "frames.log", seed=seed)
         policy = policy or (scripted if script else swaying)
-        return Bench(stack.enter_context(spinal.connect(robot, policy, sim, {"script": script})), sim.frames)
+        terms = {"script": InProcess(script)}  # so that a test can change it as it runs
+        return Bench(stack.enter_context(spinal.connect(robot, policy, sim, terms)), sim.frames)
 
     with ExitStack() as stack:
         yield make

@@ -6,10 +6,12 @@ from spinal.api.connection import Terms, as_policy
 from spinal.policies.file import PolicyFile
 from spinal.runtime.recording import replay as recordings
 from spinal.runtime.recording.replay import Replay
+from spinal.runtime.term_processes import forked
 
 
 def replay(
     recording: Path | str, policy: PolicyFile | Path | str | None = None, terms: Terms | None = None
 ) -> Replay:
     """Recompute a recording. Another `policy` is run beside the recorded one, on the same states."""
-    return recordings.replay(recording, as_policy(policy) if policy else None, terms)
+    with forked(terms) as apart:
+        return recordings.replay(recording, as_policy(policy) if policy else None, apart)

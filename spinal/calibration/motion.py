@@ -14,7 +14,7 @@ from spinal.common.records import Floats
 from spinal.policies.file import RECORDED_STEPS, PolicyFile, parse_policy, policy_metadata
 from spinal.policies.session import ACTION, OBSERVATION
 from spinal.policies.spec import PolicySpec
-from spinal.policies.user_terms import TermInputs
+from spinal.policies.user_terms import InProcess, TermInputs
 from spinal.runtime.robot_file import Robot
 
 TERM = "script"
@@ -49,16 +49,17 @@ class Progress(ctypes.Structure):
     _fields_ = (("finished", ctypes.c_bool),)
 
 
-class Performer:
+class Performer(InProcess):
     """The observation term that plays a script."""
 
     def __init__(self, motion: Motion) -> None:
+        super().__init__(self._play)
         self._motion, self._steps = motion, iter(list[Step]())
         self._values = np.append(motion.start_rad, -1.0)
         # Not a record: those are read-only in the policy's process.
         self.progress = Progress.from_buffer(mmap.mmap(-1, ctypes.sizeof(Progress)))
 
-    def __call__(self, inputs: TermInputs) -> Floats:
+    def _play(self, inputs: TermInputs) -> Floats:
         if inputs.step == 0:
             self._steps = self._motion.script(inputs)
         if step := next(self._steps, None):

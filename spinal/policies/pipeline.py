@@ -14,7 +14,7 @@ from spinal.policies.memory import Problem
 from spinal.policies.observation import observe
 from spinal.policies.spec import PolicySpec
 from spinal.policies.tables import build_memory
-from spinal.policies.user_terms import TermFunction, TermInputs
+from spinal.policies.user_terms import TermFailed, TermFunction, TermInputs, evaluate, inputs_of
 
 
 class Pipeline:
@@ -44,6 +44,10 @@ class Pipeline:
         self.observe = self._observe_with_user_terms if self._user_terms else self.observe_built_in
         self.act = bind(act, self.io, self.memory, True)
         self.check_action = bind(act, self.io, self.memory, False)
+
+    def skip_waist_correction(self) -> None:
+        """For readings from which the motion of the spec's `imu_yaw_joint` is taken out already."""
+        self.memory.context[0].imu_yaw_joint = -1
 
     def reset(self) -> None:
         """Forget history, clock, filters, last action and recurrent state."""
@@ -80,9 +84,9 @@ class Pipeline:
         for name, function, inputs, place in self._user_terms:
             inputs.step = int(self.memory.context[0].steps)
             try:
-                values = np.asarray(function(inputs), np.float64).ravel()
-            except Exception as error:
-                self._user_problem = f"user term {name} raised {type(error).__name__}: {error}"
+                values = evaluate(function, inputs)
+            except TermFailed as failure:
+                self._user_problem = f"user term {name} {failure}"
                 return False
             if len(values) != (size := place.stop - place.start):
                 self._user_problem = f"user term {name} gave {len(values)} values, but its size is {size}"
@@ -99,5 +103,5 @@ def _bind_user_terms(
         if name not in terms:
             raise Refused(f"the policy observes the user term '{name}'; pass --term {name}=FILE.py:FUNCTION")
         signals = {signal for term in spec.observations if term.label == name for signal in term.signals}
-        bound.append((name, terms[name], TermInputs(io, signals), place))
+        bound.append((name, terms[name], inputs_of(io, signals), place))
     return bound

@@ -2,11 +2,11 @@
 
 import importlib
 import runpy
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.records import Floats
@@ -28,10 +28,8 @@ class TermInputs:
     A signal that the term does not declare is absent, since nothing makes sure that the robot fills it.
     """
 
-    def __init__(self, io: PolicyIO, signals: Collection[str]) -> None:
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.step = 0
-        names = [*_OWN, *(name for name, signal in _SIGNAL_OF.items() if signal in signals)]
-        arrays = {name: getattr(io, name) for name in names} | {"last_action": io.action}
         vars(self).update({name: np.broadcast_to(array, array.shape) for name, array in arrays.items()})
 
     def __getattr__(self, name: str) -> Floats:
@@ -41,6 +39,34 @@ class TermInputs:
 
 
 TermFunction = Callable[[TermInputs], ArrayLike]
+
+
+class TermFailed(Exception):
+    """The message says what the term did, as in "raised KeyError: 'hip'"."""
+
+
+class InProcess:
+    """Marks a term that is known to work in a forked process, so that lockstep may save the fork."""
+
+    def __init__(self, function: TermFunction) -> None:
+        self._function = function
+
+    def __call__(self, inputs: TermInputs) -> ArrayLike:
+        return self._function(inputs)
+
+
+def inputs_of(io: PolicyIO, signals: Collection[str]) -> TermInputs:
+    names = [*_OWN, *(name for name, signal in _SIGNAL_OF.items() if signal in signals)]
+    return TermInputs({name: getattr(io, name) for name in names} | {"last_action": io.action})
+
+
+def evaluate(function: TermFunction, inputs: TermInputs) -> Floats:
+    try:
+        return np.asarray(function(inputs), np.float64).ravel()
+    except TermFailed:
+        raise
+    except Exception as error:
+        raise TermFailed(f"raised {type(error).__name__}: {error}") from None
 
 
 def load_terms(specs: Sequence[str]) -> dict[str, TermFunction]:

@@ -21,6 +21,7 @@ from spinal.runtime.estimator.memory import Legs
 from spinal.runtime.estimator.source import Estimator
 from spinal.runtime.memory import Answer, Servo
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.term_processes import for_one_policy
 
 LARGEST_SHARE = 0.75  # of its period that a network may take; the kernel throttles a real-time core at 0.95
 FEWEST_TRIALS, MOST_TRIALS, TRIALS_NS = 3, 50, SECOND
@@ -32,6 +33,16 @@ class SignalSource(Protocol):
     signals: frozenset[str]
 
     def __call__(self, io: PolicyIO) -> None: ...
+
+
+def policy_for(
+    robot: Robot, file: PolicyFile, io: PolicyIO | None, terms: Mapping[str, TermFunction] | None
+) -> Policy:
+    """A policy that reads the IMU as this robot's servo gives it."""
+    policy = Policy(file, io, terms)
+    if robot.is_imu_behind(file.spec.imu_yaw_joint):
+        policy.pipeline.skip_waist_correction()
+    return policy
 
 
 def answer_rows(servo: Servo, number: int) -> list[NDArray[Any]]:
@@ -72,7 +83,7 @@ class Pilot:
         self.number, self.slot = number, number % len(servo.profiles)
         self.header = servo.answers.headers[self.slot]
         self.own_memory = Blocks()  # that its process may write, beside its answer
-        self.policy = Policy(file, io, terms)
+        self.policy = policy_for(robot, file, io, for_one_policy(terms))
         self.before_step: list[Callable[[PolicyIO], None]] = []
         self.step_ns = 0  # until it is measured
         self._screen: Callable[[int, Answer], None] | None = None

@@ -12,6 +12,7 @@ import spinal
 from spinal.common.errors import Refused
 from spinal.common.files import yaml_text
 from spinal.policies.file import load_policy
+from spinal.policies.user_terms import InProcess
 from spinal.runtime.assembly import lay_out
 from spinal.runtime.compatibility import review
 from spinal.runtime.linkage_layout import motor_torques
@@ -53,7 +54,7 @@ class Limb(Bench):
     def __init__(self, stack, robot, policy, wiring, record):
         self.wanted = dict(DEFAULTS)
         sim = spinal.Simulation(True, wiring, frames=robot.with_suffix(".log"))
-        terms = {"script": lambda *_: [self.wanted[name] - DEFAULTS[name] for name in TRAINED]}
+        terms = {"script": InProcess(lambda *_: [self.wanted[name] - DEFAULTS[name] for name in TRAINED])}
         super().__init__(stack.enter_context(spinal.connect(robot, policy, sim, terms, record)), sim.frames)
 
     def errors(self, field, truth):

@@ -5,8 +5,8 @@ import numpy as np
 from spinal.calibration.rig.session import Session
 from spinal.common import rotations
 from spinal.common.records import Floats
-from spinal.policies.runner import Policy
 from spinal.runtime.model import TipLocator
+from spinal.runtime.pilot import policy_for
 from spinal.runtime.recording.format import Rows
 
 
@@ -15,7 +15,7 @@ class Understudy:
 
     def __init__(self, session: Session) -> None:
         spec, self._session = session.policy.spec, session
-        self._policy = Policy(session.policy, None, session.terms)
+        self._policy = policy_for(session.robot, session.policy, None, session.terms)
         self._places = [session.names.index(name) for name in spec.joint_names()]
         self._heading_rad: float | None = None
         self._policy.io.command[:], self._policy.io.foot_contacts[:] = session.orders.idle, 1.0
