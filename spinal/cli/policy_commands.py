@@ -19,10 +19,12 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 OutputOption = Annotated[Path, _option("FILE", "The policy file to write.", "--output", "-o")]
 NormalizerOption = Annotated[
     str | None,
-    _option("FILE|none", "Observation statistics to fold in: YAML or JSON with mean, and var or std."),
+    _option(
+        "FILE|none", "Observation statistics to fold in: a checkpoint, or YAML with mean, and var or std."
+    ),
 ]
 ActivationOption = Annotated[
-    str | None, _option("NAME", "Of an rsl_rl checkpoint that has no params/agent.yaml, such as elu.")
+    str | None, _option("NAME", "Of a checkpoint that has no params/agent.yaml, such as elu.")
 ]
 IgnoreMetadataOption = Annotated[
     bool, typer.Option("--ignore-metadata", help="Go on although the network's own metadata disagrees.")
@@ -33,7 +35,7 @@ def export(
     network: Annotated[
         Path,
         typer.Argument(
-            metavar="NETWORK", help="ONNX, TorchScript, an rsl_rl checkpoint or a Stable-Baselines3 zip."
+            metavar="NETWORK", help="ONNX, TorchScript, a trainer's checkpoint or a Stable-Baselines3 zip."
         ),
     ],
     spec: Annotated[Path, _option("FILE", "What training assumed, as YAML.")],
@@ -80,6 +82,10 @@ def import_(
     keyframe: Annotated[str | None, _option("NAME", "The model's default pose (Playground).")] = None,
     action_scale: Annotated[float | None, _option("X", "Radians per unit of action.")] = None,
     action_clip: Annotated[float | None, _option("X", "Training's clip_actions (Isaac Lab, mjlab).")] = None,
+    action_order: Annotated[
+        str | None, _option("simulator|listed", "How an action over all joints drove them (Isaac Lab 1.4).")
+    ] = None,
+    action_output: Annotated[str | None, _option("NAME", "The network's output that is the action.")] = None,
     history: Annotated[int | None, _option("N", "Frames of each term (older mjlab files).")] = None,
     driven: Annotated[str | None, _option("A,B,...", "The joints in action order (mjlab).")] = None,
     actuators: Annotated[str | None, _option("A,B,...", "The joints in the gains' order (mjlab).")] = None,

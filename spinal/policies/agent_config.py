@@ -3,9 +3,28 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from spinal.common.cut_short import cut_short
+from spinal.common.errors import Refused
 from spinal.common.schema import Positive
-from spinal.policies.foreign import Config, read_config
+from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.term_spec import Range
+
+MAX_CHECKPOINTS = 200  # searched for a network's normaliser
+_NETWORK_FOLDERS = ("exported", "checkpoints", "nn")
+_CHECKPOINTS = ("checkpoints/*.pt", "nn/*.pth", "model_*.pt")
+
+
+def run_folder(file: Path) -> Path:
+    """The folder of the training run that a network or a config belongs to."""
+    folder = file.absolute().parent
+    return folder.parent if folder.name in (*_NETWORK_FOLDERS, "params") else folder
+
+
+def is_best(checkpoint: Path) -> bool:
+    """Whether skrl or rl_games kept it as the best of its run."""
+    if checkpoint.parent.name == "nn":
+        return not checkpoint.name.startswith("last_")
+    return checkpoint.name == "best_agent.pt"
 
 
 @dataclass(frozen=True)
@@ -22,8 +41,34 @@ class Stated:
 
 class AgentConfig:
     def __init__(self, path: Path) -> None:
-        self._root = read_config(path) if path.is_file() else Config(path, {})
-        self.found = path.is_file()
+        self.root, self.found = read_neighbour(path), path.is_file()
+        self.trainer = self._trainer()
+        for key in self._keys_of_a_whole_file():
+            if not self._first(*key.split(" or ")):
+                raise cut_short(path, f"it has no {key}, which {self.trainer} needs", "add that")
+
+    @classmethod
+    def of_network(cls, network: Path) -> "AgentConfig":
+        return cls(run_folder(network) / "params" / "agent.yaml")
+
+    def or_that_of(self, network: Path | None) -> "AgentConfig":
+        """A network from another folder may have an agent.yaml of its own, and then the two must agree."""
+        other = AgentConfig.of_network(network) if network else self
+        if not (self.found and other.found):
+            return other if other.found else self
+        for (what, ours), theirs in zip(self._settings().items(), other._settings().values(), strict=True):
+            if ours != theirs:
+                raise Refused(
+                    f"{what}: {ours} in {self.root.path}, but {theirs} in {other.root.path}; "
+                    "give the config and the network of one run"
+                )
+        return self
+
+    def checkpoints(self) -> list[Path]:
+        """Those of its run: the best, and then the newest first."""
+        found = [path for pattern in _CHECKPOINTS for path in run_folder(self.root.path).glob(pattern)]
+        found.sort(key=lambda path: (is_best(path), len(path.name), path.name), reverse=True)
+        return found[:MAX_CHECKPOINTS]
 
     def activation(self) -> tuple[str, str] | None:
         """Its name, and where it is stated."""
@@ -32,6 +77,8 @@ class AgentConfig:
 
     def normalization(self) -> str:
         """Where it says that the actor's observations were normalised; empty if it does not."""
+        if stated := self._first(f"agent.{self.skrl_preprocessor()}"):
+            return f"{stated.source} names a normaliser"
         stated = self._first(
             "actor.obs_normalization",
             "student.obs_normalization",
@@ -41,6 +88,22 @@ class AgentConfig:
             "params.config.normalize_input",
         )
         return f"{stated.source} is true" if stated and stated.config.need(stated.key, bool) else ""
+
+    def skrl_preprocessor(self) -> str:
+        """The key of the actor's normaliser. Version 2 renamed it, and still accepts the old name."""
+        renamed = "observation_preprocessor" in self.root.child("agent", optional=True).values
+        return "observation_preprocessor" if renamed else "state_preprocessor"
+
+    def squashes_mean(self) -> bool:
+        stated = self._first("params.model.name")
+        return bool(stated and stated.config.need(stated.key, str).endswith("_tanh"))
+
+    def action_gain(self) -> float | None:
+        """What rl_games multiplies the mean by after clipping it to ±1; None if it does neither."""
+        bound, rescales = self._first("params.env.clip_actions"), self._first("params.config.clip_actions")
+        if not bound or (rescales and not rescales.config.need(rescales.key, bool)):
+            return None
+        return float(bound.config.need(bound.key, Positive))
 
     def distribution(self) -> str:
         """The name of the class that the actor's outputs parametrise; empty if it is not stated."""
@@ -63,13 +126,48 @@ class AgentConfig:
         return float(stated.config.need(stated.key, Positive)) if stated else None
 
     def observation_groups(self) -> list[str]:
-        stated = self._first("obs_groups.actor", "obs_groups.student", "obs_groups.policy")
+        stated = self._first(
+            "obs_groups.actor", "obs_groups.student", "obs_groups.policy", "params.env.obs_groups.obs"
+        )
         return list(stated.config.need(stated.key, list[str])) if stated else ["policy"]
+
+    def _trainer(self) -> str:
+        if self.root.has("params"):
+            return "rl_games"
+        if self.root.has("models") or self.root.has("agent"):
+            return "skrl"
+        keys = ("num_steps_per_env", "algorithm", "empirical_normalization", "actor", "device")
+        return "rsl_rl" if any(map(self.root.has, keys)) else ""
+
+    def _keys_of_a_whole_file(self) -> tuple[str, ...]:
+        """Keys that come last in a file that begins as its trainer's own do."""
+        keys = list(self.root.values)
+        if keys == ["seed"]:
+            raise cut_short(self.root.path, "it has only a seed", "move it out of the folder")
+        if self.trainer == "rl_games" and self._first("params.seed", "params.algo"):
+            return ("params.config.normalize_input",)
+        if self.trainer == "skrl":
+            return ("agent", "trainer") if self.root.has("memory") else ("agent",)
+        if self.trainer == "rsl_rl" and keys[:2] in (["seed", "device"], ["seed", "num_steps_per_env"]):
+            return ("algorithm", "save_interval", "policy or actor or student")
+        return ()
+
+    def _settings(self) -> dict[str, object]:
+        activation, clip = self.activation(), self.action_clip()
+        return {
+            "trainer": self.trainer,
+            "activation": activation and activation[0].lower(),
+            "normaliser": bool(self.normalization()),
+            "action clip": clip and clip[0],
+            "action gain": self.action_gain(),
+            "observation clip": self.observation_clip(),
+            "observation groups": self.observation_groups(),
+        }
 
     def _first(self, *paths: str) -> Stated | None:
         for path in paths:
             *parents, key = path.split(".")
-            config = self._root
+            config = self.root
             for parent in parents:
                 config = config.child(parent, optional=True)
             if config.raw(key) not in (None, {}, float("inf")):  # an unset field is dumped as {}

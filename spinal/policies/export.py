@@ -12,14 +12,16 @@ from spinal.common.errors import Refused
 from spinal.common.files import read_bytes, write_atomically
 from spinal.common.schema import validated
 from spinal.policies import mjlab_metadata
+from spinal.policies.agent_config import AgentConfig
 from spinal.policies.file import MAX_NETWORK_BYTES, SPEC_KEY, PolicyFile, parse_policy, policy_metadata
 from spinal.policies.io import ABSURD, Singles
 from spinal.policies.networks.graph import input_operators, wrap
-from spinal.policies.networks.loading import is_torch_file, open_network
+from spinal.policies.networks.loading import is_torch_file, open_network, require_torch
 from spinal.policies.networks.normalizer import Normalizer, as_normalizer
 from spinal.policies.networks.onnx_file import decode_onnx, metadata_of
 from spinal.policies.networks.ports import Ports, find_ports, run_original
 from spinal.policies.networks.source import SourceNetwork
+from spinal.policies.networks.trainer_stages import statistics_from_run, with_action_gain
 from spinal.policies.session import Network, first_mismatch
 from spinal.policies.spec import PolicySpec
 from spinal.policies.spec_yaml import read_spec, with_sources
@@ -39,28 +41,36 @@ def export_policy(
     activation: str | None = None,
     ignore_metadata: bool = False,
     normalizer_evidence: str = "",
+    agent: Path | str | None = None,
 ) -> PolicyFile:
     """Write `output`, or raise `Refused` and leave it as it was.
 
     `network` is a `torch.nn.Module`, a Stable-Baselines3 model, an `onnx.ModelProto`, or the path of an
-    ONNX file, TorchScript, an rsl_rl checkpoint or a Stable-Baselines3 zip. `normalizer` holds statistics
-    kept outside the network: a `Normalizer`, a mapping or file of its fields, a `VecNormalize`, or "none".
-    `normalizer_evidence` says why the network should have one, if the caller knows.
+    ONNX file, TorchScript, a checkpoint of rsl_rl, skrl or rl_games, or a Stable-Baselines3 zip.
+    `normalizer` holds statistics kept outside the network: a `Normalizer`, a mapping or file of its fields,
+    a checkpoint, a `VecNormalize`, or "none". `normalizer_evidence` says why the network should have one, if
+    the caller knows. `agent` is the trainer's `agent.yaml`, if it is not in the network's run folder.
     """
     output = Path(output)
     refuse_replacing(output)
     spec, origin = _read(spec)
-    source = open_network(network, spec, activation)
-    source = replace(source, normalizer_evidence=source.normalizer_evidence or normalizer_evidence)
+    trainer = AgentConfig(Path(agent or "")).or_that_of(
+        Path(network) if isinstance(network, str | Path) else None
+    )
+    source = open_network(network, spec, trainer, activation)
     metadata, earlier = metadata_of(source.model), None
     if SPEC_KEY in metadata:
         earlier = parse_policy(Path(source.origin), source.model.SerializeToString()).spec
+        trainer = AgentConfig(Path())  # what the trainer did is in the file already
+    evidence = source.normalizer_evidence or normalizer_evidence or trainer.normalization()
+    source = replace(source, normalizer_evidence=evidence)
     spec = with_sources(spec, origin, earlier)
     if not (earlier or ignore_metadata):
         _compare_with_metadata(source, spec, metadata)
 
     ports = find_ports(source, spec)
-    statistics = _choose_normalizer(source, spec, normalizer, exported_before=bool(earlier))
+    source = with_action_gain(source, ports, spec, trainer)
+    statistics = _choose_normalizer(source, spec, trainer, normalizer, exported_before=bool(earlier))
     observations, expected = _probe(source, ports, spec, statistics)
     model = wrap(source, ports, spec.action_size(), statistics)
     onnx.helper.set_model_props(model, metadata | policy_metadata(spec, observations, expected))
@@ -106,28 +116,43 @@ def _compare_with_metadata(source: SourceNetwork, spec: PolicySpec, metadata: Ma
 
 
 def _choose_normalizer(
-    source: SourceNetwork, spec: PolicySpec, given: Any, exported_before: bool
+    source: SourceNetwork, spec: PolicySpec, trainer: AgentConfig, given: Any, exported_before: bool
 ) -> Normalizer | None:
     if isinstance(given, str | Path) and str(given).lower() == NO_NORMALIZER:
         return None
-    statistics, operators = as_normalizer(given) or source.normalizer, input_operators(source.model)
-    if statistics is None:
-        if given is None and source.normalizer_evidence and not operators & _NORMALIZING:
+    statistics, operators = (
+        _given_statistics(given, trainer) or source.normalizer,
+        input_operators(source.model),
+    )
+    if statistics is None and given is None and source.normalizer_evidence and not operators & _NORMALIZING:
+        statistics = None if source.is_rebuilt else statistics_from_run(source, trainer)
+        if statistics is None:
             raise Refused(
                 f"{source.origin}: the network does not normalise its input, but "
-                f"{source.normalizer_evidence}; pass --normalizer with the statistics, "
-                "or --normalizer none if there are none to add"
+                f"{source.normalizer_evidence}; pass --normalizer with the statistics or with the checkpoint "
+                "that the network came from, or --normalizer none if there are none to add"
             )
-    elif exported_before or "Sub" in operators:
+    if statistics is None:
+        return None
+    if exported_before or "Sub" in operators:
         raise Refused(
             f"{source.origin}: is normalised already, or was exported before; leave out --normalizer"
         )
-    elif len(statistics.mean) != spec.observation_size():
+    if len(statistics.mean) != spec.observation_size():
         raise Refused(
             f"the normaliser has {len(statistics.mean)} values, but the observation has "
             f"{spec.observation_size()}; give the statistics of this policy"
         )
     return statistics
+
+
+def _given_statistics(given: Any, trainer: AgentConfig) -> Normalizer | None:
+    if not (isinstance(given, str | Path) and Path(given).suffix.lower() in (".pt", ".pth")):
+        return as_normalizer(given)
+    require_torch(Path(given), "the statistics as YAML")
+    from spinal.policies.networks.checkpoint import statistics_in
+
+    return statistics_in(Path(given), trainer.or_that_of(Path(given)))
 
 
 def _probe(
@@ -149,4 +174,6 @@ def _probe(
         )
     if not (np.abs(actions) < ABSURD).all():
         raise Refused(f"{source.origin}: the network gives NaN or huge actions; did its training diverge?")
+    if source.action_gain:
+        actions = np.clip(actions, -1, 1) * np.float32(source.action_gain)
     return observations, actions.astype(np.float32)

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ConfigDict, create_model
 from ruamel.yaml.constructor import SafeConstructor
 
+from spinal.common.cut_short import read_whole_yaml
 from spinal.common.errors import Refused
-from spinal.common.files import read_yaml
 from spinal.common.schema import Number, validated
 from spinal.policies.term_spec import OpenRange
 
@@ -99,18 +99,15 @@ class Config:
 
 
 def read_config(path: Path) -> Config:
-    values = read_yaml(path, _Constructor)
+    values = read_whole_yaml(path, _Constructor)
     if not isinstance(values, Mapping):
         raise Refused(f"{path}: expected lines of 'key: value'; is it the right file?")
     return Config(path, values)
 
 
 def read_neighbour(path: Path) -> Config:
-    """A file that may answer a question. If it cannot be read, it is empty, and the user is asked."""
-    try:
-        return read_config(path)
-    except Refused:
-        return Config(path, {})
+    """A file that the same run may have written. One that is absent is empty; a damaged one is refused."""
+    return read_config(path) if path.is_file() else Config(path, {})
 
 
 @cache

@@ -10,7 +10,8 @@ from spinal.policies.spec import MAX_JOINTS, PolicySpec
 from spinal.policies.term_spec import Name
 
 # Configs round to two or three digits, and metadata to three decimals.
-_TOLERANCES = {"default_rad": 0.0055, "scale": 0.0055, "kp": 0.055, "kd": 0.055}
+RELATIVE_TOLERANCE = 0.006
+TOLERANCES = {"default_rad": 0.0055, "scale": 0.0055, "kp": 0.055, "kd": 0.055}
 _KEYS = {
     "default_rad": "default_joint_pos",
     "scale": "action_scale",
@@ -27,7 +28,7 @@ def as_config(path: Path, metadata: Mapping[str, str]) -> Config | None:
     return Config(path, {key: [item.strip() for item in items] for key, items in lists.items()}, "metadata ")
 
 
-def is_placeholder(kp: float, kd: float) -> bool:
+def is_placeholder(kp: float | None, kd: float | None) -> bool:
     """What mjlab reads from a torque actuator, whose real gains live in Python."""
     return kp == 1 and kd == 0
 
@@ -50,7 +51,7 @@ def disagreements(spec: PolicySpec, metadata: Config) -> Iterator[str]:
         values = values * len(names) if len(values) == 1 else values
         for name, value in zip(names, values, strict=True) if len(values) == len(names) else ():
             stated = getattr(joints[name], field) if name in joints else value
-            if not math.isclose(stated, value, rel_tol=0.006, abs_tol=_TOLERANCES[field]):
+            if not math.isclose(stated, value, rel_tol=RELATIVE_TOLERANCE, abs_tol=TOLERANCES[field]):
                 yield (
                     f"{field} of {name}: {stated:g} in {spec.sources.get(field, 'the spec')}, "
                     f"but {value:g} in {metadata.source(_KEYS[field])}"

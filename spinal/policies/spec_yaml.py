@@ -7,8 +7,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from spinal.common.cut_short import read_whole_yaml, with_end_mark
 from spinal.common.errors import Refused
-from spinal.common.files import MAX_YAML_BYTES, read_bytes, read_yaml, write_atomically
+from spinal.common.files import MAX_YAML_BYTES, read_bytes, write_atomically
 from spinal.common.schema import validated
 from spinal.policies.joint_spec import JointValues
 from spinal.policies.spec import PolicySpec
@@ -17,7 +18,7 @@ _HEADER = "Edit, then: spinal export POLICY.onnx --spec THIS.yaml -o NEW.onnx"
 
 
 def read_spec(path: Path) -> PolicySpec:
-    return validated(PolicySpec, read_yaml(path), path)
+    return validated(PolicySpec, read_whole_yaml(path, joint_keys=JointValues.model_fields), path)
 
 
 def write_spec(spec: PolicySpec, path: Path) -> None:
@@ -36,9 +37,10 @@ def write_spec(spec: PolicySpec, path: Path) -> None:
     yaml.width = 4096
     yaml.indent(sequence=4, offset=2)
     yaml.dump(document, text)
-    if path.is_file() and read_bytes(path, MAX_YAML_BYTES) != text.getvalue():
+    content = with_end_mark(text.getvalue().decode()).encode()
+    if path.is_file() and read_bytes(path, MAX_YAML_BYTES) != content:
         raise Refused(f"{path}: exists and may hold your edits; remove it or give another path")
-    write_atomically(path, text.getvalue())
+    write_atomically(path, content)
 
 
 def with_sources(spec: PolicySpec, origin: str, earlier: PolicySpec | None) -> PolicySpec:

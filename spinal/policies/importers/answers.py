@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from spinal.common.errors import Refused
-from spinal.common.schema import Integer, NonNegative, Positive, Schema, validated
+from spinal.common.schema import ANY_CASE, Integer, NonNegative, Positive, Schema, validated
 from spinal.policies.term_spec import MAX_HISTORY, Name
 
 UNUSED = "-"  # in --joints, a motor number that the robot does not have
@@ -46,6 +46,8 @@ class Answers(Schema):
     keyframe: str | None = None
     action_scale: Positive | None = None
     action_clip: Positive | None = None
+    action_order: Annotated[Literal["simulator", "listed"], ANY_CASE] | None = None
+    action_output: Name | None = None
     history: Annotated[Integer, Field(ge=1, le=MAX_HISTORY)] | None = None
     driven: Names | None = None
     actuators: Names | None = None

@@ -1,20 +1,21 @@
 """A spec under construction, which keeps the source of each value."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.schema import validated
-from spinal.policies.agent_config import AgentConfig
+from spinal.policies.agent_config import AgentConfig, is_best
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import UNUSED, Answers
 from spinal.policies.mjlab_metadata import is_placeholder
 from spinal.policies.spec import PolicySpec
-from spinal.policies.term_spec import Range
+from spinal.policies.term_spec import Index, Numbers, Range
 
 TermValues = dict[str, Any]
 Bounds = tuple[float | None, float | None]
@@ -39,11 +40,28 @@ class Draft:
     framework: str
     origin: Path
     network: Path | None = None
-    normalizer_evidence: str = ""
+    agent: AgentConfig = field(default_factory=lambda: AgentConfig(Path()))
     values: dict[str, Any] = field(default_factory=dict)
     joints: dict[str, dict[str, Any]] = field(default_factory=dict)
     sources: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    def copy(self, origin: Path) -> "Draft":
+        """To be changed where the file `origin` says otherwise."""
+        values, joints, sources = copy.deepcopy((self.values, self.joints, self.sources))
+        return replace(self, origin=origin, values=values, joints=joints, sources=sources, notes=[])
+
+    def driven(self) -> list[str]:
+        return [name for name, joint in self.joints.items() if joint["mode"] != "hold"]
+
+    def source_of(self, key: str) -> str:
+        """Where a value is from, for a message that compares two files."""
+        named = [each for each in self.sources.get(key, ()) if each.startswith(self.origin.name)]
+        return "; ".join(named) or self.origin.name
+
+    def overrule(self, key: str, names: Sequence[str], values: Iterable[Any], source: str) -> None:
+        self.sources.pop(key, None)
+        self.set_each(key, names, values, source)
 
     def set(self, key: str, value: Any, source: str) -> None:
         self.values[key] = value
@@ -80,26 +98,27 @@ class Draft:
         pairs = [ranges.need(key, Range) for key in ("lin_vel_x", "lin_vel_y", "ang_vel_z")]
         self.set("command_ranges", pairs, ranges.source())
 
-    def read_action_clip(self, agent: AgentConfig, answers: Answers, driven: Sequence[str]) -> bool:
+    def read_action_clip(self, answers: Answers) -> bool:
         """Whether the trainer clips actions before its environment sees them."""
-        if stated := agent.action_clip():
+        driven = self.driven()
+        if stated := self.agent.action_clip():
             answers.confirm("action_clip", *stated)
         bound, source = stated or (answers.get("action_clip"), "--action-clip")
         if bound:
             self.set_each("action_clip", driven, [(-bound, bound)] * len(driven), source)
-        elif not agent.found:
+        elif not self.agent.found and self.framework != "unitree_rl_lab":  # whose own runtime never clips
             self.notes.append("No agent.yaml was found. If training had clip_actions, pass --action-clip.")
         return bool(bound)
 
-    def ask_for_gains(self, names: Sequence[str], answers: Answers, why: str) -> None:
-        answers.require(self.origin, kp=f"kp for {','.join(names)} ({why})", kd="kd for the same joints")
-        for key in ("kp", "kd"):
-            self.set_each(key, names, answers.per_joint(key, names), f"--{key}")
-
-    def replace_placeholder_gains(self, answers: Answers) -> None:
-        names = [name for name, joint in self.joints.items() if is_placeholder(joint["kp"], joint["kd"])]
-        if names:
-            self.ask_for_gains(names, answers, "stiffness 1 and damping 0 are placeholders")
+    def ask_for_missing_gains(self, answers: Answers) -> None:
+        gains = {name: (joint.get("kp"), joint.get("kd")) for name, joint in self.joints.items()}
+        if names := [name for name, pair in gains.items() if None in pair or is_placeholder(*pair)]:
+            why = "stiffness 1 and damping 0 are placeholders"
+            if self.framework == "Isaac Lab":
+                why = "training took them from the USD file, or used an actuator network"
+            answers.require(self.origin, kp=f"kp for {','.join(names)} ({why})", kd="kd for the same joints")
+            for key in ("kp", "kd"):
+                self.set_each(key, names, answers.per_joint(key, names), f"--{key}")
 
     def note_unequal_sides(self) -> None:
         """Names in the wrong order tend to put a knee's gains on a hip."""
@@ -113,9 +132,14 @@ class Draft:
                 return
 
     def find_network(self, answers: Answers, candidates: Sequence[Path]) -> Path:
-        self.network = answers.network or next((path for path in candidates if path.is_file()), None)
+        """skrl and rl_games export nothing, so the best checkpoint of their run stands in."""
+        saved = self.agent.checkpoints() if self.agent.found else []
+        best = list(filter(is_best, saved))
+        found = [*filter(Path.is_file, candidates), *(best if len(best) == 1 else ())]
+        self.network = answers.network or next(iter(found), None)
         if self.network is None:
-            raise Refused(f"{self.origin}: found no network at {candidates[0]}; pass --network")
+            example = f", such as {saved[0]}" if saved else ""
+            raise Refused(f"{self.origin}: found no network at {candidates[0]}; pass --network{example}")
         return self.network
 
     def spec(self) -> PolicySpec:
@@ -175,6 +199,17 @@ def shaping(scale: Sequence[float], clip: Bounds | None, clip_first: bool) -> Te
     if clip:
         values |= {"clip": clip, "clip_first": clip_first} if values else {"clip": clip}
     return values
+
+
+def reshaped(term: TermValues, entry: Config, keeper: Config) -> TermValues:
+    """`term` with the scale and clip of an mjlab term's settings, and the history of `keeper`."""
+    length = keeper.get("history_length", Index, 0)
+    by_frame = length > 0 and not keeper.get("flatten_history_dim", bool, True)
+    kept = {
+        key: value for key, value in term.items() if key not in ("scale", "clip", "clip_first", "history")
+    }
+    shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first=True)
+    return kept | shaped | stacked(length, by_frame)
 
 
 def stacked(length: int, by_frame: bool = False) -> TermValues:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spinal.common.errors import Refused
-from spinal.policies.foreign import Config, read_neighbour
+from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.robot_model import RobotModel
 from spinal.policies.term_spec import Index, Name
@@ -33,13 +33,16 @@ def unitree_joint_order(env: Config, deploy: Config) -> tuple[list[str], str]:
 class JointPatterns:
     """Asks for the simulator's order of joints only when a selection depends on it."""
 
-    def __init__(self, config: Config, answers: Answers) -> None:
-        self._config, self._answers = config, answers
-        stated, source = unitree_joint_order(config, read_neighbour(config.path.with_name("deploy.yaml")))
-        self.given: list[str] = (
-            answers.renamed(stated, source) if stated else list(answers.get("joints") or ())
-        )
-        self.source = "--joints" if answers.joints else source
+    def __init__(
+        self, config: Config, answers: Answers, given: list[str], source: str, trained: Sequence[str]
+    ) -> None:
+        """`given` is that order, and `trained` the names before `--joints` renamed any. Each may be empty."""
+        self._config, self._answers, self.given, self.source = config, answers, given, source
+        self._trained = dict(zip(given, trained, strict=False))
+
+    def trained(self, name: str) -> str:
+        """The name that the config's patterns know a joint by."""
+        return self._trained.get(name, name)
 
     def simulator_order(self) -> list[str]:
         if not self.given:
@@ -81,7 +84,8 @@ class JointPatterns:
         """Each name's pattern, in the order of the names."""
         found: dict[str, str] = {}
         for pattern in patterns:
-            matched = list(filter(_compile(pattern, where).fullmatch, names))
+            rule = compile_pattern(pattern, where)
+            matched = [name for name in names if rule.fullmatch(self.trained(name))]
             if self.given and not matched:
                 raise Refused(f"{where}: '{pattern}' matches none of its joints; check the names in --joints")
             for name in matched:
@@ -97,7 +101,7 @@ def patterns_of(config: Config, key: str) -> list[str]:
     return list(config.get(key, list[Name], []))
 
 
-def _compile(pattern: str, where: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str, where: str) -> re.Pattern[str]:
     repeats = max(len(re.findall(r"[*+{]", alternative)) for alternative in pattern.split("|"))
     if repeats > MAX_REPEATS or re.search(r"\)[*+{]", pattern):
         raise Refused(f"{where}: '{pattern}' could take too long to match; list the joints more simply")

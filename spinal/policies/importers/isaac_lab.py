@@ -2,55 +2,51 @@
 
 from pathlib import Path
 
-from spinal.common.errors import Refused, suggest
-from spinal.common.schema import Integer, NonNegative, Number, Positive
+from spinal.common.errors import Refused
+from spinal.common.schema import NonNegative, Number, Positive
 from spinal.policies.agent_config import AgentConfig
 from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import Draft
+from spinal.policies.importers.isaac_actions import apply_action, read_actions
 from spinal.policies.importers.isaac_joints import JointPatterns, patterns_of
-from spinal.policies.importers.isaac_terms import TermReader, name_of
-from spinal.policies.term_spec import Name, OpenRange
+from spinal.policies.importers.isaac_terms import TermReader
+from spinal.policies.importers.starter_spec import needs_a_spec
+from spinal.policies.term_spec import Name
 
 UNLIMITED_NM = 1e8  # Isaac Lab writes 1e9 for no limit
-_MODES = {
-    "JointPositionAction": "offset",
-    "RelativeJointPositionAction": "step",
-    "JointVelocityAction": "velocity",
-    "JointEffortAction": "torque",
-}
 _LIMITS = ("effort_limit", "effort_limit_sim", "actuator_effort_limit", "joint_effort_limit")
 
 
 def recognises(config: Config) -> bool:
-    return sum(map(config.has, ("sim", "scene", "decimation"))) >= 2
+    return sum(map(config.has, ("sim", "scene", "decimation"))) >= 2 or config.has("viewer")
 
 
-def read(config: Config, answers: Answers) -> Draft:
-    draft, patterns = Draft("Isaac Lab", config.path), JointPatterns(config, answers)
-    if not config.has("observations") and config.has("observation_space"):
-        raise Refused(
-            f"{config.path}: a direct task keeps its observations in code; "
-            "write a spec and use `spinal export`"
-        )
+def is_direct_task(config: Config) -> bool:
+    return not config.has("observations") and any(map(config.has, ("observation_space", "num_observations")))
+
+
+def read_rate(draft: Draft, config: Config) -> None:
     period = config.child("sim").need("dt", Positive) * config.need("decimation", Positive)
     draft.set("rate_hz", 1 / period, config.source("sim.dt x decimation"))
-    agent = AgentConfig(_beside(config.path, "agent", ".yaml"))
-    draft.normalizer_evidence = agent.normalization()
 
-    actions = {name: (action, patterns.select(action)) for name, action in config.child("actions").children()}
-    assets = {action.get("asset_name", Name, "robot") for action, _ in actions.values()}
+
+def read(config: Config, answers: Answers, patterns: JointPatterns, agent: AgentConfig) -> Draft:
+    if is_direct_task(config):
+        raise needs_a_spec(f"{config.path}: a direct task keeps its observations in code.", answers)
+    draft = Draft("Isaac Lab", config.path, agent=agent)
+    read_rate(draft, config)
+    actions = read_actions(config, answers, patterns)
+    assets = {action.config.get("asset_name", Name, "robot") for action in actions.values()}
     if len(assets) != 1:
         raise Refused(f"{config.where('actions')}: must drive the joints of exactly one robot")
     robot = config.child("scene").child(asset := assets.pop())
-    for action, names in actions.values():
-        draft.add_joints(
-            names, _mode(action), patterns.source if patterns.given else action.source("joint_names")
-        )
+    for action in actions.values():
+        draft.add_joints(action.joints, action.mode, action.source)
     driven = list(draft.joints)
-    clipped = draft.read_action_clip(agent, answers, driven)
+    clipped = draft.read_action_clip(answers)
 
-    joints_by_action = {name: names for name, (_, names) in actions.items()}
+    joints_by_action = {name: action.joints for name, action in actions.items()}
     reader = TermReader(draft, config, answers, patterns, asset, joints_by_action, clipped)
     terms = reader.read(agent.observation_groups(), agent.observation_clip())
     observed = [name for term in terms for name in term.get("joints", ())]
@@ -58,33 +54,23 @@ def read(config: Config, answers: Answers) -> Draft:
     draft.add_joints(held, "hold", patterns.source if patterns.given else config.source("observations"))
 
     _read_pose(draft, robot.child("init_state"), patterns, held)
-    _read_gains(draft, robot.child("actuators"), patterns, answers)
-    for action, names in actions.values():
-        _read_action(draft, action, names, patterns)
-    draft.find_network(answers, _network_places(config.path))
+    _read_gains(draft, robot.child("actuators"), patterns)
+    for action in actions.values():
+        apply_action(draft, action, patterns)
     return draft
 
 
-def _beside(path: Path, word: str, suffix: str) -> Path:
+def beside(path: Path, word: str, suffix: str) -> Path:
     """agent.yaml for env.yaml, h1_policy.pt for h1_env.yaml."""
     prefix, found, rest = path.stem.rpartition("env")
     return path.with_name((prefix + word + rest if found else word) + suffix)
 
 
-def _network_places(path: Path) -> list[Path]:
+def network_places(path: Path) -> list[Path]:
     folders = (path.absolute().parent.parent / "exported", path.parent / "exported")
     suffixes = (".onnx", ".pt")
     exported = [folder / f"policy{suffix}" for folder in folders for suffix in suffixes]
-    return [*exported, *(_beside(path, "policy", suffix) for suffix in suffixes)]
-
-
-def _mode(action: Config) -> str:
-    kind = name_of(action, "class_type")
-    if kind not in _MODES or action.get("chunk_length", Integer, 1) != 1:
-        raise Refused(
-            f"{action.where()}: cannot reproduce the action '{kind}' as configured ({suggest(kind, _MODES)})"
-        )
-    return _MODES[kind]
+    return [*exported, *(beside(path, "policy", suffix) for suffix in suffixes)]
 
 
 def _read_pose(draft: Draft, start: Config, patterns: JointPatterns, held: list[str]) -> None:
@@ -106,7 +92,7 @@ def _read_pose(draft: Draft, start: Config, patterns: JointPatterns, held: list[
         )
 
 
-def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns, answers: Answers) -> None:
+def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns) -> None:
     for _, group in actuators.children():
         where = group.where("joint_names_expr")
         names = list(patterns.match(patterns_of(group, "joint_names_expr"), list(draft.joints), where))
@@ -127,37 +113,3 @@ def _read_gains(draft: Draft, actuators: Config, patterns: JointPatterns, answer
         draft.notes.append(f"No actuator covers {', '.join(passive)}, so their gains are 0.")
     for field in ("kp", "kd"):
         draft.set_each(field, passive, [0.0] * len(passive), "0 for joints without an actuator")
-    if unknown := [
-        name for name, joint in draft.joints.items() if None in (joint.get("kp"), joint.get("kd"))
-    ]:
-        draft.ask_for_gains(
-            unknown, answers, "training took them from the USD file, or used an actuator network"
-        )
-
-
-def _read_action(draft: Draft, action: Config, names: list[str], patterns: JointPatterns) -> None:
-    mode = _mode(action)
-    scales = patterns.values(action, "scale", names, Number, 1.0)
-    offsets = patterns.values(action, "offset", names, Number, 0.0)
-    if mode != "torque" and action.get(
-        "use_zero_offset" if mode == "step" else "use_default_offset", bool, True
-    ):
-        offsets = [draft.joints[name]["default_rad"] if mode == "offset" else 0.0 for name in names]
-    draft.set_each("scale", names, scales, action.source("scale"))
-    draft.set_offsets(names, offsets, action.source("offset"))
-    clips = patterns.values(action, "clip", names, OpenRange, None)
-    if mode != "step":
-        draft.set_each("target_clip", names, clips, action.source("clip"))
-        return
-    draft.notes.append(
-        "Isaac Lab adds a relative action to the position at each physics step; "
-        "Spinal does once a policy step."
-    )
-    for name, clip, scale, offset in zip(names, clips, scales, offsets, strict=True):
-        if clip and (scale <= 0 or draft.joints[name].get("action_clip")):
-            raise Refused(
-                f"{action.where('clip')}: needs a positive scale and no clip_actions; write a spec by hand"
-            )
-        if clip:  # it limits the step, not the position
-            bounds = tuple(None if end is None else (end - offset) / scale for end in clip)
-            draft.set_each("action_clip", [name], [bounds], action.source("clip"))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from spinal.common.cut_short import cut_short
 from spinal.common.errors import Refused
 from spinal.common.schema import Number, Positive
 from spinal.policies.foreign import Config
@@ -35,6 +36,11 @@ _PARAMETERS = {
     "joint_pos_rel_without_wheel": {"asset_cfg", "wheel_asset_cfg"},
     "phase": {"cycle_time"},
     "gait_phase": {"period"},
+}
+_OTHER_COMMANDS = {
+    "UniformPoseCommand": ("a pose command of 7 values (a position and a quaternion)", "7"),
+    "UniformPose2dCommand": ("a pose command of 4 values (a position and a heading)", "4"),
+    "TerrainBasedPose2dCommand": ("a pose command of 4 values (a position and a heading)", "4"),
 }
 
 
@@ -117,7 +123,9 @@ class TermReader:
             command = self.config.child("commands").child(name := parameters.need("command_name", Name))
             ranges = command.child("limit_ranges" if command.has("limit_ranges") else "ranges", optional=True)
             if not ranges.has("lin_vel_x"):
-                raise unknown_term(parameters.where(), label, f"the command {name}", ["a velocity command"])
+                raise _unknown_command(command, label)
+            if _ends_in_the_ranges(self.config, command):
+                raise cut_short(ranges.where(), "the file ends here, before heading", "add `heading: null`")
             self.draft.set_command_ranges(ranges)
         if _TERMS[function] == "gait_clock":
             (key,) = _PARAMETERS[function]
@@ -156,6 +164,24 @@ class TermReader:
             f"{label}=orientation_quaternion for Isaac Lab 2, or for 3 "
             f"--observe '{label}={{term: orientation_quaternion, components: [1, 2, 3, 0]}}'"
         )
+
+
+def _unknown_command(command: Config, label: str) -> Refused:
+    kind = str(command.raw("class_type", "")).rpartition(":")[2]
+    if not kind or "Velocity" in kind:
+        return cut_short(command.where(), "it has no ranges.lin_vel_x", "add the ranges")
+    what, size = _OTHER_COMMANDS.get(kind, ("no velocity command", "N"))
+    return Refused(
+        f"{command.where()}: {kind} is {what}, which Spinal cannot import yet. To supply its values from a "
+        f"function of your own, pass --observe '{label}={{term: user, size: {size}}}'"
+    )
+
+
+def _ends_in_the_ranges(env: Config, command: Config) -> bool:
+    """Isaac Lab's own files begin with the viewer, and have a heading after each command's ranges."""
+    key, last = list(command.values.items())[-1]
+    at_end = list(env.values)[-1] == "commands" and next(iter(env.values)) == "viewer"
+    return at_end and key in ("ranges", "limit_ranges") and "heading" not in last
 
 
 def _shaping(entry: Config, final_clip: float | None) -> TermValues:

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
-from spinal.common.schema import NonNegative, Number, Positive
-from spinal.policies.agent_config import AgentConfig
+from spinal.common.schema import NonNegative, Number
+from spinal.policies.agent_config import AgentConfig, run_folder
 from spinal.policies.file import MAX_NETWORK_BYTES
 from spinal.policies.foreign import Config, read_neighbour
+from spinal.policies.importers import mjlab_env
+from spinal.policies.importers.agreement import reconcile
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
     ISAAC_TERMS,
@@ -16,14 +18,15 @@ from spinal.policies.importers.draft import (
     TermValues,
     left_and_right,
     named_term,
-    shaping,
+    reshaped,
     stacked,
     unknown_term,
 )
+from spinal.policies.importers.isaac_joints import JointPatterns
 from spinal.policies.mjlab_metadata import as_config
 from spinal.policies.networks.loading import is_torch_file
 from spinal.policies.networks.onnx_file import metadata_of, parse_onnx
-from spinal.policies.term_spec import Index, Name, Numbers
+from spinal.policies.term_spec import Index, Name
 
 FRAMEWORK = "mjlab"
 _TERMS = ISAAC_TERMS | {
@@ -36,11 +39,6 @@ _TERMS = ISAAC_TERMS | {
 STANDING = "the command below which the gait clock reads zero (0.1 in unitree_rl_mjlab, 0 for never)"
 
 
-def is_env_config(config: Config) -> bool:
-    """Whether an `env.yaml` is mjlab's, and not Isaac Lab's."""
-    return isinstance(sim := config.raw("sim"), dict) and "mujoco" in sim and "dt" not in sim
-
-
 def read_metadata(path: Path) -> Config | None:
     content = read_bytes(path, MAX_NETWORK_BYTES)
     return None if is_torch_file(content) else as_config(path, metadata_of(parse_onnx(path, content)))
@@ -48,9 +46,12 @@ def read_metadata(path: Path) -> Config | None:
 
 def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Draft:
     """`observed` and `actions` are the sizes of the network's input and output."""
-    draft = Draft(FRAMEWORK, metadata.path, network=answers.network or metadata.path)
-    names = answers.renamed(metadata.need("joint_names", list[Name]), metadata.where("joint_names"))
-    rate = _stated_rate(metadata.path.parent / "params" / "env.yaml")
+    agent = AgentConfig.of_network(metadata.path).or_that_of(answers.network)
+    draft = Draft(FRAMEWORK, metadata.path, answers.network or metadata.path, agent)
+    trained = metadata.need("joint_names", list[Name])
+    names = answers.renamed(trained, metadata.where("joint_names"))
+    env = read_neighbour(run_folder(metadata.path) / "params" / "env.yaml")
+    rate = mjlab_env.rate_of(env) if env.values else None
     questions = {} if rate else {"rate_hz": "the policy's rate (50 in mjlab's stock tasks)"}
     if actions != len(names):
         questions["driven"] = f"which {actions} of its {len(names)} joints the policy drives, in action order"
@@ -86,26 +87,53 @@ def read(metadata: Config, answers: Answers, observed: int, actions: int) -> Dra
     else:
         draft.set_each("scale", driven, [answers.action_scale] * actions, "--action-scale")
     _read_gains(draft, metadata, answers, names, driven)
-    agent = AgentConfig(metadata.path.parent / "params" / "agent.yaml")
-    draft.normalizer_evidence = agent.normalization()
-    clipped = draft.read_action_clip(agent, answers, driven)
+    clipped = draft.read_action_clip(answers)
 
     for term in terms:
         if term["term"] == "last_action" and clipped:
             term.setdefault("stage", "clipped")
     draft.set("observations", terms, metadata.source("observation_*"))
+    is_older, env_has_terms = not metadata.has("observation_terms_history_length"), env.has("observations")
+    if env.values:
+        stated = mjlab_env.describe(draft, env, answers, JointPatterns(env, answers, names, source, trained))
+        for ours, theirs in zip(terms, stated.values["observations"], strict=True):
+            if "joints" in theirs and ours["term"].startswith("joint_"):
+                ours["joints"] = theirs["joints"]
+        _take_from_env(draft, stated, with_terms=is_older and env_has_terms)
+        reconcile(draft, stated)
+    draft.ask_for_missing_gains(answers)
     if names != driven:
         _choose_observed_joints(draft, names, observed)
-    if not metadata.has("observation_terms_history_length"):
+    if is_older and not env_has_terms:
         _complete_older_file(draft, answers, observed)
     return draft
 
 
-def _stated_rate(path: Path) -> tuple[float, str] | None:
-    if not is_env_config(env := read_neighbour(path)):
-        return None
-    period = env.child("sim").child("mujoco").need("timestep", Positive) * env.need("decimation", Positive)
-    return 1 / period, env.source("sim.mujoco.timestep x decimation")
+def compare_terms(draft: Draft, metadata: Config) -> None:
+    """Refuse a config whose terms are not those in its network's metadata."""
+    labels, terms = metadata.need("observation_names", list[Name]), draft.values["observations"]
+    if len(labels) != len(terms):  # one of the two splits a term, and the network's size checks the sum
+        return
+    described = []
+    for label, entry, term in zip(labels, _term_settings(metadata), terms, strict=True):
+        # A label is free text: joint_pos is relative to the default pose in some tasks and not in others.
+        if label in _TERMS and term["term"] != "user" and not _TERMS[label].startswith(term["term"]):
+            term = {"term": _TERMS[label]} | ({"period_s": 1.0} if label == "phase" else {})
+        described.append(reshaped(term, entry, entry) if entry.values else term)
+    stated = draft.copy(metadata.path)
+    stated.set("observations", described, metadata.source("observation_*"))
+    reconcile(draft, stated)
+
+
+def _take_from_env(draft: Draft, stated: Draft, with_terms: bool) -> None:
+    """What the metadata has no key for."""
+    for key in ("mode", "bias", "target_clip"):
+        names = [
+            name for name, joint in stated.joints.items() if joint.get(key) != draft.joints[name].get(key)
+        ]
+        draft.set_each(key, names, [stated.joints[name][key] for name in names], stated.source_of(key))
+    if with_terms:
+        draft.set("observations", stated.values["observations"], stated.source_of("observations"))
 
 
 def _choose_observed_joints(draft: Draft, names: list[str], observed: int) -> None:
@@ -158,7 +186,6 @@ def _read_gains(
     for field, key, values in (("kp", "joint_stiffness", kp), ("kd", "joint_damping", kd)):
         draft.set_each(field, actuated, values, metadata.source(key) + order)
         draft.set_each(field, passive, [0.0] * len(passive), "0 for joints without an actuator")
-    draft.replace_placeholder_gains(answers)
 
 
 def _is_symmetric(gains: dict[str, tuple[float, float]]) -> bool:
@@ -172,27 +199,37 @@ def _read_terms(metadata: Config, answers: Answers) -> list[TermValues]:
     commands = metadata.get("command_names", list[Name], [])
     moving = any("twist" in name or "velocity" in name for name in commands)
     known = {label: kind for label, kind in _TERMS.items() if moving or kind != "command"}
+    terms, layouts = [], set()
+    for label, entry in zip(labels, _term_settings(metadata), strict=True):
+        term = answers.term_for(label)
+        if term is None and label not in known:
+            raise unknown_term(metadata.where("observation_names"), label, label, known)
+        shaped = reshaped({}, entry, entry)
+        by_frame = not entry.get("flatten_history_dim", bool, True)
+        layouts.add(entry.get("history_length", Index, 0) if by_frame else 0)
+        terms.append(shaped | named_term(label, term or {"term": known[label]}))
+    if len(layouts) > 1:
+        where = metadata.where("observation_terms_flatten_history_dim")
+        raise Refused(f"{where}: histories that are not flattened must all have one length")
+    return terms
+
+
+def _term_settings(metadata: Config) -> list[Config]:
+    """Each term's scale, clip and history. Older files have none."""
+    labels = metadata.need("observation_names", list[Name])
     columns = {
         key: metadata.each(f"observation_terms_{key}", len(labels), str)
         for key in ("scale", "clip", "history_length", "flatten_history_dim")
         if metadata.has(f"observation_terms_{key}")
     }
-    terms, layouts = [], set()
-    for index, label in enumerate(labels):
-        term = answers.term_for(label)
-        if term is None and label not in known:
-            raise unknown_term(metadata.where("observation_names"), label, label, known)
-        cells = {key: _cell(column[index]) for key, column in columns.items()}
-        entry = Config(metadata.path, cells, f"metadata for {label}: observation_terms_")
-        length = entry.get("history_length", Index, 0)
-        by_frame = length > 0 and not entry.get("flatten_history_dim", bool, True)
-        layouts.add(length if by_frame else None)
-        shaped = shaping(entry.get("scale", Numbers, (1.0,)), entry.clip("clip"), clip_first=True)
-        terms.append(shaped | stacked(length, by_frame) | named_term(label, term or {"term": known[label]}))
-    if len(layouts) > 1:
-        where = metadata.where("observation_terms_flatten_history_dim")
-        raise Refused(f"{where}: histories that are not flattened must all have one length")
-    return terms
+    return [
+        Config(
+            metadata.path,
+            {key: _cell(column[index]) for key, column in columns.items()},
+            f"metadata for {label}: observation_terms_",
+        )
+        for index, label in enumerate(labels)
+    ]
 
 
 def _cell(text: str) -> object:

@@ -44,12 +44,7 @@ _QUESTIONS = {
 
 
 def read(network: Path, answers: Answers) -> Draft:
-    answers.require(
-        network,
-        preset=f"its observations, having no metadata. Import its config if it has one, or write a spec for "
-        f"`spinal export`. For a MuJoCo Playground joystick policy, name its task ({', '.join(PRESETS)})",
-        model="pose and gains, which come from the scene that it was trained on",
-    )
+    answers.require(network, model="pose and gains, which come from the scene that it was trained on")
     name = answers.get("preset").strip().lower().replace("-", "_")
     if name not in PRESETS:
         raise Refused(f"--preset {name}: is unknown; {suggest(name, PRESETS)}")

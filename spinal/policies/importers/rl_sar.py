@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from spinal.common.cut_short import cut_short
 from spinal.common.errors import Refused
 from spinal.common.schema import Integer, NonNegative, Number, Positive
 from spinal.policies.foreign import Config, read_config
@@ -90,17 +91,18 @@ def _read_joints(draft: Draft, at: _Layers, answers: Answers) -> list[str]:
     count = at("num_of_dofs").need("num_of_dofs", _Count)
     listed = at("joint_names")
     hardware = answers.renamed(listed.need("joint_names", list[Name]), listed.where("joint_names"))
-    mapping = at("joint_mapping").each("joint_mapping", count, Index)
+    for key in ("joint_mapping", "default_dof_pos"):  # the last keys of every config that rl_sar ships
+        if not at.policy.has(key):
+            sign = f"it has no {key}, and that of base.yaml need not be this policy's"
+            raise cut_short(at.policy.path, sign, f"add the {key} of training")
+    mapping = at.policy.each("joint_mapping", count, Index)
     if max(mapping) >= len(hardware) or len(set(mapping)) != count:
         where = at("joint_mapping").where("joint_mapping")
         raise Refused(
             f"{where}: needs {count} different numbers below {len(hardware)}, the count of joint_names"
         )
     names = [hardware[number] for number in mapping]
-    if at("joint_mapping") is not at.policy:
-        draft.notes.append(
-            f"{at.policy.path.name} has no joint_mapping, so that of base.yaml applies. Is the file complete?"
-        )
+    _refuse_lists_in_another_order(at, mapping)
     wheels = at("wheel_indices").need("wheel_indices", list[Index])
     if max(wheels, default=0) >= count:
         raise Refused(f"{at('wheel_indices').where('wheel_indices')}: must be below num_of_dofs, {count}")
@@ -124,6 +126,18 @@ def _read_joints(draft: Draft, at: _Layers, answers: Answers) -> list[str]:
         draft.set_each("action_clip", names, clips, at(ends[0]).source("clip_actions_lower, _upper"))
     _hold_the_rest(draft, at.base, hardware)
     return [names[index] for index in wheels]
+
+
+def _refuse_lists_in_another_order(at: _Layers, mapping: list[int]) -> None:
+    """rl_sar does not reorder a list of base.yaml, so a policy with another order must have its own."""
+    for key in ("wheel_indices", "torque_limits", "rl_kp", "rl_kd", "action_scale"):
+        if at(key) is at.policy or not isinstance(values := at.base.raw(key), list):
+            continue
+        if key == "wheel_indices":
+            values = [number in values for number in range(max(mapping) + 1)]
+        if len(values) > max(mapping) and [values[number] for number in mapping] != values[: len(mapping)]:
+            sign = f"it has no {key}, and that of base.yaml is in another order of joints"
+            raise cut_short(at.policy.path, sign, f"add {key} in the policy's order")
 
 
 def _hold_the_rest(draft: Draft, base: Config, hardware: list[str]) -> None:

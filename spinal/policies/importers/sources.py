@@ -5,13 +5,24 @@ from itertools import islice, product
 from pathlib import Path
 
 from spinal.common.errors import Refused
+from spinal.policies.agent_config import run_folder
 from spinal.policies.foreign import read_neighbour
-from spinal.policies.importers.mjlab import is_env_config
+from spinal.policies.importers.mjlab_env import is_env_config
 
 MAX_FOLDERS = 2000  # searched below the one that was named
 _LISTED = 8
 # The first kind that is found counts. unitree_rl_lab has a config.yaml too, which is not about the policy.
-_KINDS = ("deploy.yaml", "*env.yaml", "deploy_*/configs/*.yaml", "config.yaml", "base.yaml", "*.onnx")
+_KINDS = (
+    "deploy.yaml",
+    "*env.yaml",
+    "deploy_*/configs/*.yaml",
+    "config.yaml",
+    "base.yaml",
+    "*.onnx",
+    "*.pt",
+    "*.pth",
+    "*.kinfer",
+)
 
 
 def file_in(source: Path) -> Path:
@@ -33,9 +44,8 @@ def file_in(source: Path) -> Path:
 def config_beside(network: Path) -> Path | None:
     """Where a framework would keep the config of this network."""
     folder = network.absolute().parent
-    run = folder.parent if folder.name == "exported" else folder
     places = [
-        *(run / "params" / name for name in ("deploy.yaml", "env.yaml")),
+        *(run_folder(network) / "params" / name for name in ("deploy.yaml", "env.yaml")),
         folder / "config.yaml",
         folder / f"{network.stem.removesuffix('policy')}env.yaml",
         folder.parent.parent / "deploy_mujoco" / "configs" / f"{folder.name}.yaml",

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.schema import Integer, NonNegative, Positive
-from spinal.policies.foreign import Config, read_neighbour
+from spinal.policies.foreign import Config, read_config
+from spinal.policies.importers.agreement import reconcile
 from spinal.policies.importers.answers import UNUSED, Answers
 from spinal.policies.importers.draft import Draft, shaping
 from spinal.policies.importers.robot_model import RobotModel
+from spinal.policies.importers.starter_spec import needs_a_spec
 from spinal.policies.term_spec import Index, Name, Numbers
 
 ROOT_PLACEHOLDER = "{LEGGED_GYM_ROOT_DIR}"
@@ -21,36 +23,79 @@ def recognises(config: Config) -> bool:
 
 
 def read(config: Config, answers: Answers) -> Draft:
-    draft = Draft("unitree_rl_gym", config.path)
+    draft, network = Draft("unitree_rl_gym", config.path), config.get("policy_path", str)
+    if config.has("num_obs") and (
+        lacking := [key for key in ("default_angles", *_SCALES) if not config.has(key)]
+    ):
+        reason = f"is like a config of unitree_rl_gym, but has no {', '.join(lacking)}"
+        raise needs_a_spec(
+            f"{config.path}: {reason}. A fork keeps its observations in code.", answers, network
+        )
     count, observed = len(config.need("default_angles", Numbers)), config.need("num_obs", Integer)
     if (actions := config.need("num_actions", Integer)) != count:
         raise Refused(
             f"{config.where('num_actions')}: is {actions}, but default_angles has {count}; check both"
         )
     if observed != 11 + 3 * count:
-        raise Refused(
+        raise needs_a_spec(
             f"{config.where('num_obs')}: is {observed}, but the stock observation has 11 + 3 x {count} = "
-            f"{11 + 3 * count} values. This fork changed it, so write a spec and use `spinal export`"
+            f"{11 + 3 * count} values. This fork changed it.",
+            answers,
+            network,
         )
-    if config.has("control_dt") or config.has("leg_joint2motor_idx"):
+    if _is_real(config):
         names = _read_real(draft, config, answers, count)
     else:
         names = _read_mujoco(draft, config, answers, count)
-    for field, key in _PER_JOINT.items():
-        draft.set_each(field, names, config.each(key, count), config.source(key))
-    _read_observations(draft, config, answers.get("gait_period"))
+    _read_values(draft, config, names, answers.get("gait_period"))
     draft.find_network(answers, _places(config, "policy_path", "motion.pt"))
-    _note_differences(draft, config)
+    for other in _other_configs(config):
+        stated = Draft(draft.framework, other.path)
+        stated.add_joints(names, "offset", other.source())
+        _read_values(stated, other, names, answers.get("gait_period"))
+        reconcile(draft, stated)
+    _read_torque_limits(draft, answers, [config, *_other_configs(config)])
     return draft
 
 
+def _is_real(config: Config) -> bool:
+    return config.has("control_dt") or config.has("leg_joint2motor_idx")
+
+
+def _read_values(draft: Draft, config: Config, names: list[str], period_s: float) -> None:
+    if _is_real(config):
+        draft.set("rate_hz", 1 / config.need("control_dt", Positive), config.source("control_dt"))
+        ranges = [(-limit, limit) for limit in config.each("max_cmd", 3, NonNegative)]
+        draft.set("command_ranges", ranges, config.source("max_cmd"))
+    else:
+        period = config.need("simulation_dt", Positive) * config.need("control_decimation", Positive)
+        draft.set("rate_hz", 1 / period, config.source("simulation_dt x control_decimation"))
+    for field, key in _PER_JOINT.items():
+        draft.set_each(field, names, config.each(key, len(names)), config.source(key))
+    _read_observations(draft, config, period_s)
+
+
+def _scene(config: Config) -> Path | None:
+    return (
+        next(filter(Path.is_file, _places(config, "xml_path", "")), None) if config.has("xml_path") else None
+    )
+
+
+def _read_torque_limits(draft: Draft, answers: Answers, configs: list[Config]) -> None:
+    """From the scene that `deploy_mujoco` runs the policy in."""
+    path = answers.model or next(filter(None, map(_scene, configs)), None)
+    if path:
+        model = RobotModel(path)
+        names = [name for name in draft.joints if name in model.joints]
+        draft.set_each(
+            "torque_limit_nm", names, map(model.torque_limit_nm, names), f"{path.name}: force range"
+        )
+
+
 def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:
-    scenes = _places(config, "xml_path", "") if config.has("xml_path") else []
-    model = answers.model or next(filter(Path.is_file, scenes), None)
+    model = answers.model or _scene(config)
     joints = {} if model else {"joints": "joint names, in the order of the model's joints (--model does too)"}
     answers.require(config.path, **joints, gait_period=_PERIOD)
-    period = config.need("simulation_dt", Positive) * config.need("control_decimation", Positive)
-    draft.set("rate_hz", 1 / period, config.source("simulation_dt x control_decimation"))
     names, source = answers.get("joints"), "--joints"
     if model and not names:
         names, source = RobotModel(model).joints, f"{model.name}: order of joints"
@@ -66,7 +111,6 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
     answers.require(
         config.path, joints="joint names, in the order of the motors' numbers", gait_period=_PERIOD
     )
-    draft.set("rate_hz", 1 / config.need("control_dt", Positive), config.source("control_dt"))
     legs = config.each("leg_joint2motor_idx", count, Index)
     rest = config.get("arm_waist_joint2motor_idx", list[Index], [])
     names, given = answers.motor_names(legs, str(config.path)), answers.get("joints")
@@ -87,8 +131,6 @@ def _read_real(draft: Draft, config: Config, answers: Answers, count: int) -> li
         values = dict(zip(names[count:], config.each(key, len(rest)), strict=True))
         draft.set_each(field, held, map(values.get, held), config.source(key))
 
-    ranges = [(-limit, limit) for limit in config.each("max_cmd", 3, NonNegative)]
-    draft.set("command_ranges", ranges, config.source("max_cmd"))
     place = config.need("imu_type", Name).lower()
     if place not in ("pelvis", "torso") or (place == "torso" and not rest):
         raise Refused(
@@ -140,16 +182,13 @@ def _places(config: Config, key: str, usual: str) -> list[Path]:
     return [*(root / relative for root in roots), folders[0] / Path(stated).name]
 
 
-def _note_differences(draft: Draft, config: Config) -> None:
-    """The other kind of config may describe the same network with other values."""
-    for path in config.path.absolute().parent.parent.parent.glob("deploy_*/configs/*.yaml"):
-        if path.name != config.path.name or path.samefile(config.path):
-            continue
-        other = read_neighbour(path)
-        for key in (
-            (*_PER_JOINT.values(), *_SCALES) if other.raw("policy_path") == config.raw("policy_path") else ()
-        ):
-            if other.raw(key) != config.raw(key):
-                draft.notes.append(
-                    f"{key} is {config.raw(key)} here, but {other.raw(key)} in {path.parts[-3]}."
-                )
+def _other_configs(config: Config) -> list[Config]:
+    """The other kind of config, if it describes the same network."""
+    folder = config.path.absolute().parent
+    paths = folder.parent.parent.glob("deploy_*/configs/*.yaml") if folder.name == "configs" else ()
+    others = [
+        read_config(path)
+        for path in paths
+        if path.name == config.path.name and not path.samefile(config.path)
+    ]
+    return [other for other in others if other.raw("policy_path") in (None, config.raw("policy_path"))]

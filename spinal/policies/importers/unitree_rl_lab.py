@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.schema import NonNegative, Number, Positive
-from spinal.policies.foreign import Config, read_neighbour
+from spinal.policies.agent_config import AgentConfig
+from spinal.policies.foreign import Config
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import (
     ISAAC_TERMS,
@@ -16,8 +17,7 @@ from spinal.policies.importers.draft import (
     stacked,
     unknown_term,
 )
-from spinal.policies.importers.isaac_joints import unitree_joint_order
-from spinal.policies.importers.mjlab import STANDING, read_metadata
+from spinal.policies.importers.mjlab import STANDING
 from spinal.policies.term_spec import Index, Name, Numbers, OpenRange
 
 _MODES = {"JointPositionAction": "offset", "JointVelocityAction": "velocity"}
@@ -33,34 +33,49 @@ def recognises(config: Config) -> bool:
     return config.has("joint_ids_map") or config.has("step_dt")
 
 
-def read(config: Config, answers: Answers) -> Draft:
-    draft, folder = Draft("unitree_rl_lab", config.path), config.path.absolute().parent
-    places = [folder.parent / "exported", folder / "exported", folder]
-    metadata = read_metadata(draft.find_network(answers, [place / "policy.onnx" for place in places]))
+def read(
+    config: Config,
+    answers: Answers,
+    agent: AgentConfig,
+    names: list[str],
+    source: str,
+    from_mjlab: bool = False,
+) -> Draft:
+    """`names` are the joints in the simulator's order, and `source` says where those are from."""
+    draft, motors = Draft("unitree_rl_lab", config.path, agent=agent), _motors(config)
+    if len(names) != len(motors):
+        raise Refused(
+            f"{config.where('joint_ids_map')}: has {len(motors)} joints, but {source} has {len(names)}; "
+            "check both"
+        )
     draft.set("rate_hz", 1 / config.need("step_dt", Positive), config.source("step_dt"))
-    motors = config.need("joint_ids_map", list[Index])
-    if not motors or len(set(motors)) != len(motors):
-        raise Refused(f"{config.where('joint_ids_map')}: needs a different motor number for each joint")
-    names = _read_joints(draft, config, answers, motors, metadata)
+    _read_joints(draft, config, names, source)
     _read_gains(draft, config, names, motors)
-    draft.replace_placeholder_gains(answers)
-    _Observations(draft, config, answers, names, from_mjlab=metadata is not None).read()
+    _Observations(draft, config, answers, names, from_mjlab, draft.read_action_clip(answers)).read()
     return draft
 
 
-def _read_joints(
-    draft: Draft, config: Config, answers: Answers, motors: list[int], metadata: Config | None
-) -> list[str]:
-    stated, source = unitree_joint_order(read_neighbour(config.path.with_name("env.yaml")), config)
+def simulator_order(
+    config: Config, answers: Answers, stated: list[str], source: str, metadata: Config | None
+) -> tuple[list[str], str]:
+    """The joints' names and their source. `stated` are those that the run's env.yaml gives, if any."""
+    motors, by_option = _motors(config), "--joints, by joint_ids_map"
     if stated:
-        names = answers.renamed(stated, source, motors)
-        source = "--joints, by joint_ids_map" if answers.joints else source
-    elif metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
-        names, source = metadata.need("joint_names", list[Name]), metadata.source("joint_names")
-    else:
-        answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
-        names = answers.motor_names(motors, config.where("joint_ids_map"))
-        source = "--joints, by joint_ids_map"
+        return answers.renamed(stated, source, motors), by_option if answers.joints else source
+    if metadata and not answers.joints and len(metadata.raw("joint_names")) == len(motors):
+        return metadata.need("joint_names", list[Name]), metadata.source("joint_names")
+    answers.require(config.path, joints="joint names, in the order of the SDK's motor numbers")
+    return answers.motor_names(motors, config.where("joint_ids_map")), by_option
+
+
+def _motors(config: Config) -> list[int]:
+    motors: list[int] = config.need("joint_ids_map", list[Index])
+    if not motors or len(set(motors)) != len(motors):
+        raise Refused(f"{config.where('joint_ids_map')}: needs a different motor number for each joint")
+    return motors
+
+
+def _read_joints(draft: Draft, config: Config, names: list[str], source: str) -> None:
     actions = [(kind, action, _picked(action, names)) for kind, action in config.child("actions").children()]
     for kind, action, driven in actions:
         if kind not in _MODES:
@@ -82,7 +97,6 @@ def _read_joints(
             draft.set_each(
                 "target_clip", driven, action.each("clip", len(driven), OpenRange), action.source("clip")
             )
-    return list(names)
 
 
 def _picked(config: Config, names: Sequence[str]) -> list[str]:
@@ -115,6 +129,7 @@ class _Observations:
     answers: Answers
     names: list[str]
     from_mjlab: bool
+    actions_clipped: bool
 
     def read(self) -> None:
         section = self.config.child("observations")
@@ -144,6 +159,8 @@ class _Observations:
                 shaped = shaping(scale, entry.clip("clip"), clip_first)
                 term = self.answers.term_for(label) or self._term(label, entry)
                 joints = self._joints(entry) if term["term"].startswith("joint_") else {}
+                if term["term"] == "last_action" and self.actions_clipped:
+                    shaped["stage"] = "clipped"
                 terms.append(shaped | joints | stacked(length, by_frame) | named_term(label, term))
         if by_frame and len(lengths) > 1:
             raise Refused(f"{group.where()}: use_gym_history needs one history_length for all terms")
@@ -151,8 +168,7 @@ class _Observations:
 
     def _joints(self, entry: Config) -> TermValues:
         joints = _picked(entry.child("params", optional=True).child("asset_cfg", optional=True), self.names)
-        driven = [name for name, joint in self.draft.joints.items() if joint["mode"] != "hold"]
-        return {"joints": joints} if joints != driven else {}
+        return {"joints": joints} if joints != self.draft.driven() else {}
 
     def _term(self, label: str, entry: Config) -> TermValues:
         parameters = entry.child("params", optional=True)
@@ -163,8 +179,10 @@ class _Observations:
                 raise unknown_term(entry.where(), label, f"{label} with {extra}", _TERMS)
         term: TermValues = {"term": _TERMS[label]}
         if term["term"] == "command":
-            ranges = self.config.child("commands").child("base_velocity").child("ranges")
-            self.draft.set_command_ranges(ranges)
+            if self.config.has("commands") or not self.config.path.with_name("env.yaml").is_file():
+                self.draft.set_command_ranges(
+                    self.config.child("commands").child("base_velocity").child("ranges")
+                )
             self.draft.set("clamp_command", True, "unitree_rl_lab's velocity_commands")
         elif label == "gait_phase":
             term |= self._clock(parameters)

@@ -37,7 +37,11 @@ def wrap(
 
     before, after = _Nodes(graph), _Nodes(graph)
     before.feed(before.normalize(OBSERVATION, normalizer) if normalizer else OBSERVATION, ports.observations)
-    after.add("Identity", [after.flatten(ports.action, action_size)], ACTION)
+    action = after.flatten(ports.action, action_size)
+    if source.action_gain:
+        gain = after.constant(np.array([source.action_gain], np.float32))
+        action = after.add("Mul", [after.clip(action, 1.0, action_size), gain])
+    after.add("Identity", [action], ACTION)
     if ports.states:
         before.feed(STATE, [port for port, _ in ports.states])
         after.add("Concat", [after.flatten(out, port.size) for port, out in ports.states], NEXT_STATE, axis=1)
@@ -58,11 +62,21 @@ def input_operators(model: onnx.ModelProto) -> set[str]:
     reached, operators = set(inputs_of(model)), set()
     for node in model.graph.node:
         if reached.intersection(node.input):
-            if node.op_type in _MOVES:
+            if node.op_type in (*_MOVES, "Clip"):
                 reached.update(node.output)
             else:
                 operators.add(node.op_type)
     return operators
+
+
+def last_operator(model: onnx.ModelProto, output: str) -> str:
+    """The operator that last computes on an output."""
+    for node in reversed(model.graph.node):
+        if output in node.output:
+            if node.op_type not in _MOVES:
+                return str(node.op_type)
+            output = node.input[0]
+    return ""
 
 
 class _Nodes:
@@ -85,10 +99,11 @@ class _Nodes:
     def normalize(self, value: str, normalizer: Normalizer) -> str:
         value = self.add("Sub", [value, self.constant(np.array(normalizer.mean, np.float32))])
         value = self.add("Div", [value, self.constant(normalizer.divisor().astype(np.float32))])
-        if normalizer.clip:
-            bound = np.full((1, len(normalizer.mean)), normalizer.clip, np.float32)
-            value = self.add("Max", [self.add("Min", [value, self.constant(bound)]), self.constant(-bound)])
-        return value
+        return self.clip(value, normalizer.clip, len(normalizer.mean)) if normalizer.clip else value
+
+    def clip(self, value: str, bound: float, size: int) -> str:
+        bounds = np.full((1, size), bound, np.float32)
+        return self.add("Max", [self.add("Min", [value, self.constant(bounds)]), self.constant(-bounds)])
 
     def feed(self, flat: str, ports: list[Port]) -> None:
         start = 0

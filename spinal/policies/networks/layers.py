@@ -3,14 +3,18 @@
 import io
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
 from spinal.common.errors import Refused, suggest
+from spinal.policies.foreign import Config
+from spinal.policies.networks.normalizer import Normalizer
 
-# By torch's names, and by rsl_rl's where they differ.
+# By torch's names, and by the trainers' where they differ.
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": nn.ELU,
     "selu": nn.SELU,
@@ -18,6 +22,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "celu": nn.CELU,
     "crelu": nn.CELU,
     "leakyrelu": nn.LeakyReLU,
+    "leaky_relu": nn.LeakyReLU,
     "lrelu": nn.LeakyReLU,
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
@@ -26,7 +31,9 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "silu": nn.SiLU,
     "swish": nn.SiLU,
     "mish": nn.Mish,
+    "softsign": nn.Softsign,
     "identity": nn.Identity,
+    "none": nn.Identity,
 }
 
 
@@ -36,9 +43,65 @@ def activation_named(name: str, where: str) -> Callable[[], nn.Module]:
     return ACTIVATIONS[name.lower()]
 
 
+@dataclass(frozen=True)
+class Activations:
+    """A checkpoint does not state its activation: `agent.yaml` does, or else the user."""
+
+    checkpoint: Path
+    given: str | None
+
+    def choose(self, stated: tuple[str, str] | None) -> Callable[[], nn.Module]:
+        """`stated` is a name, and where it is stated."""
+        given = activation_named(self.given, "--activation") if self.given else None
+        if stated and given and activation_named(*stated) is not given:
+            raise Refused(
+                f"--activation is {self.given}, but {stated[1]} is {stated[0]}; leave the option out"
+            )
+        if stated:
+            return activation_named(*stated)
+        if not given:
+            raise Refused(
+                f"{self.checkpoint}: a checkpoint does not state its activation, and its run has no "
+                "params/agent.yaml that does; pass --activation (most tasks use elu)"
+            )
+        return given
+
+
+def check_widths(checkpoint: Path, hidden: list[nn.Linear], config: Config, key: str) -> None:
+    stated, found = config.raw(key), [layer.out_features for layer in hidden]
+    if isinstance(stated, list) and all(isinstance(width, int) for width in stated) and stated != found:
+        raise Refused(
+            f"{checkpoint}: has hidden layers of {found}, but {config.where(key)} is {stated}; "
+            "give the files of one run"
+        )
+
+
+def normalizing(statistics: Normalizer | None) -> list[nn.Module]:
+    if statistics is None:
+        return []
+    layers: list[nn.Module] = [Affine(torch.tensor(statistics.mean), torch.tensor(statistics.divisor()))]
+    if statistics.clip:
+        layers.append(Clamp(torch.tensor([-statistics.clip]), torch.tensor([statistics.clip])))
+    return layers
+
+
+class _Ignored:
+    """Stands for a NumPy number, such as rl_games' best reward, so that NumPy's own loader never runs."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+_NUMPY_NUMBERS = ("numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar", "numpy.dtype")
+
+
 def load_weights(content: bytes, origin: str) -> Any:
     try:
-        return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([(_Ignored, name) for name in _NUMPY_NUMBERS]):
+            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except Exception:
         raise Refused(
             f"{origin}: is damaged, or holds Python objects besides weights, which could run code when "
@@ -71,6 +134,14 @@ class Weights:
         layers: list[nn.Module] = []
         while self.has(f"{prefix}{len(layers)}."):
             layers += [self.linear(f"{prefix}{len(layers)}."), activation()]
+        return layers
+
+    def numbered(self, prefix: str) -> list[nn.Linear]:
+        """Linear layers in the order of their numbers, with at most one other layer between two."""
+        layers, number = [], 0
+        while getattr(self.unused.get(f"{prefix}{number}.weight"), "ndim", 0) == 2:
+            layers.append(self.linear(f"{prefix}{number}."))
+            number += 1 if self.has(f"{prefix}{number + 1}.") else 2
         return layers
 
     def refuse_leftovers(self, irrelevant: str) -> None:

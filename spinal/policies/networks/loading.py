@@ -10,6 +10,7 @@ import onnx
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
+from spinal.policies.agent_config import AgentConfig
 from spinal.policies.file import MAX_NETWORK_BYTES
 from spinal.policies.guards import members_of, refusing
 from spinal.policies.networks.onnx_file import read_onnx
@@ -19,12 +20,12 @@ from spinal.policies.spec import PolicySpec
 _ZIP, _PICKLE = b"PK", b"\x80"
 
 
-def open_network(network: Any, spec: PolicySpec, activation: str | None = None) -> SourceNetwork:
+def open_network(network: Any, spec: PolicySpec, agent: AgentConfig, activation: str | None) -> SourceNetwork:
     """From a path, an `onnx.ModelProto`, a `torch.nn.Module` or a Stable-Baselines3 model."""
     if isinstance(network, onnx.ModelProto):
         return SourceNetwork("the ONNX model", network)
     if isinstance(network, str | Path):
-        return _open_file(Path(network), spec, activation)
+        return _open_file(Path(network), spec, agent, activation)
     if hasattr(network, "get_vec_normalize_env"):
         from spinal.policies.networks.stable_baselines import convert_live
 
@@ -40,18 +41,33 @@ def is_torch_file(content: bytes) -> bool:
     return content.startswith((_ZIP, _PICKLE))
 
 
-def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNetwork:
-    content = read_bytes(path, MAX_NETWORK_BYTES)
-    if not is_torch_file(content):
-        return SourceNetwork(str(path), read_onnx(path))
-    members = members_of(path, content, MAX_NETWORK_BYTES) if content.startswith(_ZIP) else set()
+def require_torch(path: Path, alternative: str) -> Any:
     try:
         import torch
     except ImportError:
         raise Refused(
-            f"{path}: reading it needs torch; install Spinal's `export` extra, or give an ONNX file"
+            f"{path}: reading it needs torch; install Spinal's `export` extra, or give {alternative}"
         ) from None
-    from spinal.policies.networks.rsl_rl import read_checkpoint
+    return torch
+
+
+def refuse_kinfer(path: Path) -> None:
+    if path.suffix.lower() == ".kinfer":
+        raise Refused(
+            f"{path}: is a K-Scale kinfer archive, which Spinal does not read: its step_fn.onnx builds the "
+            "observation inside the graph. Export the actor alone as ONNX, and give it to "
+            "`spinal export NETWORK --spec FILE`"
+        )
+
+
+def _open_file(path: Path, spec: PolicySpec, agent: AgentConfig, activation: str | None) -> SourceNetwork:
+    content = read_bytes(path, MAX_NETWORK_BYTES)
+    refuse_kinfer(path)
+    if not is_torch_file(content):
+        return SourceNetwork(str(path), read_onnx(path))
+    members = members_of(path, content, MAX_NETWORK_BYTES) if content.startswith(_ZIP) else set()
+    torch = require_torch(path, "an ONNX file")
+    from spinal.policies.networks.checkpoint import read_checkpoint
     from spinal.policies.networks.stable_baselines import convert_saved
     from spinal.policies.networks.torch_module import convert_module
 
@@ -59,7 +75,7 @@ def _open_file(path: Path, spec: PolicySpec, activation: str | None) -> SourceNe
         return convert_saved(path, content, spec)
     if "constants.pkl" in members:
         with refusing(path, "torch cannot load this TorchScript"), warnings.catch_warnings(action="ignore"):
-            module = torch.jit.load(io.BytesIO(content), map_location="cpu")  # type: ignore[no-untyped-call]
+            module = torch.jit.load(io.BytesIO(content), map_location="cpu")
         return convert_module(module, str(path), spec)
-    module, evidence = read_checkpoint(path, content, activation, spec.action_size())
-    return replace(convert_module(module, str(path), spec), normalizer_evidence=evidence)
+    module = read_checkpoint(path, content, agent, activation, spec.action_size())
+    return replace(convert_module(module, str(path), spec), is_rebuilt=True)

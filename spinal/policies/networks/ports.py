@@ -18,8 +18,9 @@ from spinal.policies.session import ACTION, NEXT_STATE, OBSERVATION, STATE, open
 from spinal.policies.spec import PolicySpec, StatePair
 
 _ACTION_NAMES = ("actions", "action", "continuous_actions")
+_MEAN_NAMES = ("mu", "mus", "mean_actions")  # rl_games' and skrl's
 _WORDS = "in|out|input|output|next|new|prev"
-_DIRECTION = re.compile(rf"^({_WORDS})[_.]|[_.]({_WORDS})$|(?<=^[hc])_?[0n]$")
+_DIRECTION = re.compile(rf"^({_WORDS})[_.]|[_.]({_WORDS})$|(?<=^[hc])_?[0n]$|\.\d+$")
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,13 @@ def find_ports(source: SourceNetwork, spec: PolicySpec) -> Ports:
     ]
     if sum(port.size for port, _ in states) > MAX_STATE:
         raise Refused(f"{origin}: its recurrent state is above the limit of {MAX_STATE:,} values")
-    likely = list(outputs) if len(outputs) == 1 else [name for name in outputs if name in _ACTION_NAMES]
+    means, actions = ([name for name in outputs if name in names] for names in (_MEAN_NAMES, _ACTION_NAMES))
+    likely = list(outputs) if len(outputs) == 1 else actions or means
     if not wanted and len(likely) != 1:
-        raise Refused(f"{origin}: has outputs {', '.join(outputs)}; name the action as `output` in the spec")
+        raise Refused(
+            f"{origin}: has outputs {', '.join(outputs)}; name the action with --action-output "
+            "for an import, or as `output` in the spec for an export"
+        )
     action = _take(origin, "output", outputs, wanted or likely[0])
     return Ports(_observation_ports(origin, inputs, spec), states, action)
 

@@ -1,0 +1,133 @@
+"""What the `params/env.yaml` of an mjlab run says of its policy."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from spinal.common.errors import Refused
+from spinal.common.schema import NonNegative, Number, Positive
+from spinal.policies.foreign import Config, PythonObject
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import ISAAC_TERMS, Draft, TermValues, reshaped, unknown_term
+from spinal.policies.importers.isaac_joints import JointPatterns, compile_pattern, patterns_of
+from spinal.policies.term_spec import Name, OpenRange
+
+_FUNCTIONS = ISAAC_TERMS | {"generated_commands": "command", "phase": "gait_clock"}
+_SENSORS = ("builtin_sensor", "projected_gravity_from_sensor")  # what they read shows only in the label
+
+
+def is_env_config(config: Config) -> bool:
+    """Whether an `env.yaml` is mjlab's, and not Isaac Lab's."""
+    sim, scene = config.raw("sim"), config.raw("scene")
+    if isinstance(scene, Mapping) and "entities" in scene:
+        return True
+    return isinstance(sim, Mapping) and "mujoco" in sim and "dt" not in sim
+
+
+def rate_of(env: Config) -> tuple[float, str]:
+    period = env.child("sim").child("mujoco").need("timestep", Positive) * env.need("decimation", Positive)
+    return 1 / period, env.source("sim.mujoco.timestep x decimation")
+
+
+def describe(draft: Draft, env: Config, answers: Answers, patterns: JointPatterns) -> Draft:
+    """A copy of `draft`, with each value that `env` states in place of its own."""
+    stated = draft.copy(env.path)
+    stated.set("rate_hz", *rate_of(env))
+    robot = env.child("scene", optional=True).child("entities", optional=True).child("robot", optional=True)
+    _read_pose(stated, robot.child("init_state", optional=True), patterns)
+    for actuator in _actuators(robot.child("articulation", optional=True)):
+        _read_actuator(stated, actuator, patterns)
+    actions = [action for _, action in env.child("actions", optional=True).children()]
+    if len(actions) == 1:
+        _read_action(stated, actions[0], patterns)
+    groups = env.child("observations", optional=True)
+    group = groups.child("actor" if groups.has("actor") else "policy", optional=True)
+    if group.has("terms"):
+        _read_terms(stated, env, group, answers, patterns)
+    return stated
+
+
+def _read_pose(stated: Draft, start: Config, patterns: JointPatterns) -> None:
+    """The first pattern that matches the start of a name counts. Without any, the pose is a keyframe's."""
+    if table := start.get("joint_pos", dict[str, Number]):
+        rules = [(compile_pattern(pattern, start.where("joint_pos")), at) for pattern, at in table.items()]
+        names = list(stated.joints)
+        pose = [next((at for rule, at in rules if rule.match(patterns.trained(name))), 0.0) for name in names]
+        stated.overrule("default_rad", names, pose, start.source("joint_pos"))
+
+
+def _actuators(articulation: Config) -> Iterator[Config]:
+    for index, values in enumerate(articulation.get("actuators", list[dict[str, object]], [])):
+        actuator = Config(articulation.path, values, f"{articulation.trail}actuators.{index}.")
+        yield actuator.child("base_cfg") if actuator.has("base_cfg") else actuator  # one that adds a delay
+
+
+def _read_actuator(stated: Draft, actuator: Config, patterns: JointPatterns) -> None:
+    key = "target_names_expr" if actuator.has("target_names_expr") else "joint_names_expr"
+    rules = [compile_pattern(pattern, actuator.where(key)) for pattern in patterns_of(actuator, key)]
+    names = [name for name in stated.joints if any(rule.fullmatch(patterns.trained(name)) for rule in rules)]
+    for field, key, kind in (
+        ("kp", "stiffness", NonNegative),
+        ("kd", "damping", NonNegative),
+        ("torque_limit_nm", "effort_limit", Positive),
+    ):
+        if actuator.raw(key) not in (None, math.inf):
+            source = f"{actuator.path.name}: actuators.*.{key}"
+            stated.overrule(field, names, [actuator.need(key, kind)] * len(names), source)
+
+
+def _read_action(stated: Draft, action: Config, patterns: JointPatterns) -> None:
+    names = stated.driven()
+    action.need("scale", object)
+    stated.overrule(
+        "scale", names, patterns.values(action, "scale", names, Number, 1.0), action.source("scale")
+    )
+    clips = patterns.values(action, "clip", names, OpenRange, None)
+    stated.overrule("target_clip", names, clips, action.source("clip"))
+    if not action.get("use_default_offset", bool, True):
+        stated.overrule("bias", names, [0.0] * len(names), action.source("offset"))
+        stated.set_offsets(
+            names, patterns.values(action, "offset", names, Number, 0.0), action.source("offset")
+        )
+        stated.sources["mode"] = [action.source("use_default_offset")]
+
+
+def _read_terms(stated: Draft, env: Config, group: Config, answers: Answers, patterns: JointPatterns) -> None:
+    entries, terms = list(group.child("terms").children()), stated.values["observations"]
+    if len(entries) != len(terms):
+        raise Refused(
+            f"{group.where('terms')}: has {len(entries)} terms ({', '.join(label for label, _ in entries)}), "
+            f"but {stated.source_of('observations')} has {len(terms)}; give the files of one run"
+        )
+    described: list[TermValues] = []
+    for (label, entry), ours in zip(entries, terms, strict=True):
+        term = reshaped(ours, entry, group if group.has("history_length") else entry)
+        parameters = entry.child("params", optional=True)
+        if not answers.term_for(label) and term["term"] != "user":
+            term |= _kind(label, entry)
+        if term["term"] != ours["term"]:  # its options belong to another kind
+            term = reshaped({"term": term["term"]}, entry, entry) | _period(parameters)
+        if term["term"].startswith("joint_") and not answers.term_for(label):
+            term["joints"] = patterns.select(parameters.child("asset_cfg", optional=True))
+        if term["term"] == "gait_clock":
+            term |= _period(parameters)
+        if term["term"] == "command" and env.has("commands"):
+            command = env.child("commands").child(parameters.need("command_name", Name))
+            stated.sources.pop("command_ranges", None)
+            stated.set_command_ranges(command.child("ranges"))
+        described.append(term)
+    stated.sources.pop("observations")
+    stated.set("observations", described, group.source("terms"))
+
+
+def _kind(label: str, entry: Config) -> TermValues:
+    function = entry.raw("func")
+    name = (function.tag if isinstance(function, PythonObject) else str(function)).rpartition(".")[2]
+    if function is None or name in _SENSORS:
+        return {}
+    if name not in _FUNCTIONS:
+        raise unknown_term(entry.where(), label, name, _FUNCTIONS)
+    return {"term": _FUNCTIONS[name]}
+
+
+def _period(parameters: Config) -> TermValues:
+    return {"period_s": parameters.need("period", Positive)} if parameters.has("period") else {}

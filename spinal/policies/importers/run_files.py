@@ -1,0 +1,69 @@
+"""A run of unitree_rl_lab describes its policy twice: in `env.yaml` and in `deploy.yaml`."""
+
+from pathlib import Path
+
+from spinal.common.errors import Refused
+from spinal.policies.agent_config import AgentConfig, run_folder
+from spinal.policies.foreign import Config, read_neighbour
+from spinal.policies.importers import isaac_lab, mjlab, mjlab_env, unitree_rl_lab
+from spinal.policies.importers.agreement import reconcile
+from spinal.policies.importers.answers import Answers
+from spinal.policies.importers.draft import Draft
+from spinal.policies.importers.isaac_joints import JointPatterns, unitree_joint_order
+from spinal.policies.term_spec import Name
+
+
+def read_from_env(env: Config, answers: Answers) -> Draft:
+    deploy = read_neighbour(env.path.with_name("deploy.yaml"))
+    stated, source = unitree_joint_order(env, deploy)
+    names = answers.renamed(stated, source) if stated else list(answers.get("joints") or ())
+    patterns = JointPatterns(env, answers, names, "--joints" if answers.joints else source, stated)
+    draft = isaac_lab.read(env, answers, patterns, _agent(env, answers))
+    draft.find_network(answers, isaac_lab.network_places(env.path))
+    if set(deploy.values) - {"joint_ids_map"}:
+        order = patterns.simulator_order()
+        reconcile(draft, unitree_rl_lab.read(deploy, answers, draft.agent, order, patterns.source))
+    return draft
+
+
+def read_from_deploy(deploy: Config, answers: Answers, ignore_metadata: bool) -> Draft:
+    env, agent = read_neighbour(deploy.path.with_name("env.yaml")), _agent(deploy, answers)
+    network = Draft("", deploy.path, agent=agent).find_network(answers, _network_places(deploy.path))
+    metadata = mjlab.read_metadata(network)
+    stated, stated_in = unitree_joint_order(env, deploy)
+    names, source = unitree_rl_lab.simulator_order(deploy, answers, stated, stated_in, metadata)
+    draft = unitree_rl_lab.read(deploy, answers, agent, names, source, from_mjlab=metadata is not None)
+    draft.network = network
+    if metadata and not ignore_metadata:
+        mjlab.compare_terms(draft, metadata)
+    if mjlab_env.is_env_config(env):
+        trained = metadata.need("joint_names", list[Name]) if metadata else []
+        known = trained if len(trained) == len(names) else []
+        reconcile(
+            draft, mjlab_env.describe(draft, env, answers, JointPatterns(env, answers, names, source, known))
+        )
+    elif isaac_lab.is_direct_task(env):
+        trained_rate = draft.copy(env.path)
+        isaac_lab.read_rate(trained_rate, env)
+        reconcile(draft, trained_rate)
+    elif env.values and list(env.values) != ["scene"]:
+        try:
+            trained_policy = isaac_lab.read(
+                env, answers, JointPatterns(env, answers, names, source, stated), agent
+            )
+        except Refused as refusal:
+            raise Refused(
+                f"{refusal}\n{env.path.name} is read because {deploy.path.name} must agree with it"
+            ) from None
+        reconcile(draft, trained_policy)
+    return draft
+
+
+def _agent(config: Config, answers: Answers) -> AgentConfig:
+    return AgentConfig(isaac_lab.beside(config.path, "agent", ".yaml")).or_that_of(answers.network)
+
+
+def _network_places(deploy: Path) -> list[Path]:
+    folder = deploy.absolute().parent
+    places = (run_folder(deploy) / "exported", folder.parent / "exported", folder)
+    return [place / f"policy{suffix}" for suffix in (".onnx", ".pt") for place in places]

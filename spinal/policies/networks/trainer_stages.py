@@ -1,0 +1,49 @@
+"""What a trainer does around its network, which an exported network may lack: normalising and rescaling."""
+
+from dataclasses import replace
+
+from spinal.common.errors import Refused
+from spinal.policies.agent_config import AgentConfig
+from spinal.policies.networks.graph import last_operator
+from spinal.policies.networks.normalizer import Normalizer
+from spinal.policies.networks.ports import Ports
+from spinal.policies.networks.source import SourceNetwork
+from spinal.policies.spec import PolicySpec
+
+_LINEAR = ("Gemm", "MatMul", "Add")
+
+
+def statistics_from_run(source: SourceNetwork, agent: AgentConfig) -> Normalizer | None:
+    """From the run's checkpoint that has the network's own weights, since training changes them."""
+    if not (candidates := agent.checkpoints()):
+        return None
+    try:
+        from spinal.policies.networks.checkpoint import checkpoint_of, statistics_in
+    except ImportError:  # without torch, the user is asked for the statistics
+        return None
+    path = checkpoint_of(source.model, candidates)
+    return statistics_in(path, agent) if path else None
+
+
+def with_action_gain(
+    source: SourceNetwork, ports: Ports, spec: PolicySpec, agent: AgentConfig
+) -> SourceNetwork:
+    """rl_games' player clips the network's mean to ±1, and stretches that to the range of the action."""
+    last = last_operator(source.model, ports.action.name)
+    is_mean = source.is_rebuilt or ports.action.name == "mu" or last in _LINEAR
+    if agent.squashes_mean() and is_mean and last != "Tanh":
+        raise Refused(
+            f"{source.origin}: gives the mean before the tanh of {agent.root.source('params.model.name')}; "
+            "give the run's checkpoint as the network"
+        )
+    gain = agent.action_gain()
+    clipped = all(joint.action_clip for joint in spec.resolved_joints() if joint.mode != "hold")
+    if gain is None or (gain == 1 and clipped):
+        return source
+    if not is_mean and gain != 1:
+        raise Refused(
+            f"{source.origin}: rl_games multiplied its clipped mean by {gain:g} "
+            f"({agent.root.source('params.env.clip_actions')}), and this network may or may not do so; "
+            "give the run's checkpoint as the network, or an ONNX file whose output is `mu`"
+        )
+    return replace(source, action_gain=gain)
