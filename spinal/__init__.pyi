@@ -17,6 +17,8 @@ from .api.validate import run_episode as run_episode
 from .api.validate import validate as validate
 from .calibration.api import Calibration as Calibration
 from .calibration.api import calibrate as calibrate
+from .calibration.confirm import Confirmation as Confirmation
+from .calibration.confirm import confirm as confirm
 from .calibration.rig.api import Ladder as Ladder
 from .calibration.rig.api import rig as rig
 from .common.errors import Refused as Refused

@@ -54,9 +54,14 @@ def check(
     if robot is not None:
         from spinal.runtime.compatibility import review
         from spinal.runtime.estimator.memory import SIGNALS
+        from spinal.runtime.zeros import describe_doubts, describe_unrecorded, review_zeros
 
-        found = review(as_robot(robot), file.spec, SIGNALS if sim_truth else frozenset())
-        problems, notes = found.problems, list(dict.fromkeys(notes + found.notes))
+        robot = as_robot(robot)
+        found, zeros = review(robot, file.spec, SIGNALS if sim_truth else frozenset()), review_zeros(robot)
+        problems = found.problems + [f"{robot.path}: {line}" for line in describe_doubts(zeros.edited)]
+        notes = list(dict.fromkeys(notes + found.notes)) + describe_doubts(zeros.outdated)
+        if zeros.unrecorded:
+            notes.append(describe_unrecorded(zeros.unrecorded))
     try:
         parity = (
             check_alone(file, terms) if trace is None else compare_with_trace(file, load_trace(trace), terms)

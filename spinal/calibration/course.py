@@ -11,14 +11,17 @@ from spinal.calibration.bench import Bench
 from spinal.calibration.document import Change, Document, changes_for, plain
 from spinal.calibration.identify import Masses
 from spinal.calibration.person import Interrupted
-from spinal.calibration.progress import Done, Track, digest, load_progress, save_track
+from spinal.calibration.progress import Done, Track, load_progress, save_track
 from spinal.calibration.reference import carried_over
 from spinal.calibration.step import Findings, Reference
 from spinal.calibration.steps import STEPS
 from spinal.calibration.zero import Zeroing
+from spinal.calibration.zero_records import recorded, settled
 from spinal.common.errors import Refused
 from spinal.common.files import write_atomically
+from spinal.runtime.calibration_inputs import digest
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.zeros import review_zeros
 
 SAME_DRIVES = ("identity", "guessed")
 REHEARSED = "This robot is simulated: nothing is confirmed, and each value that changes is marked as guessed."
@@ -81,9 +84,19 @@ class Course:
                 f"{document.path}: holds a real robot's calibration, which a simulation must not overwrite; "
                 "rehearse on a copy"
             )
+        # These are shown and written with the first step's changes.
+        self._doubts = review_zeros(document.robot).doubted
+        self._settling = settled(document.robot)
+        if self._settling:
+            document.apply(self._settling)
+            bench.robot = document.robot
 
     def standing(self) -> dict[str, str]:
-        return standing(self.bench.robot, self._track)
+        states, entries = standing(self.bench.robot, self._track), self.bench.robot.joints.values()
+        is_guessed = self.bench.is_real and any("zero_rad" in entry.guessed for entry in entries)
+        if is_guessed and states["zero"] == "done":
+            states["zero"] = "changed"
+        return states
 
     def is_met(self, name: str) -> bool:
         """Whether later steps may rely on what this one finds."""
@@ -142,13 +155,16 @@ class Course:
         except Interrupted as interruption:
             findings = Findings(problems=[str(interruption)])
         changes = changes_for(self.bench.robot, findings, self.bench.is_real)
-        notes = findings.notes + [REHEARSED] * (bool(changes) and not self.bench.is_real)
-        outcome = Outcome(name, findings.problems, notes, changes, plain(findings.details))
+        changes += recorded(self.bench.robot, self._zeroed(findings, changes), changes)
+        notes = [f"{joint}: its zero {reason}, so it is a guess" for joint, reason in self._doubts.items()]
+        notes += findings.notes + [REHEARSED] * (bool(changes) and not self.bench.is_real)
+        outcome = Outcome(name, findings.problems, notes, self._settling + changes, plain(findings.details))
+        self._doubts, self._settling = {}, []
         self.outcomes.append(outcome)
-        for line in [*notes, *(f"Problem: {each}" for each in findings.problems), *describe(changes)]:
+        for line in [*notes, *(f"Problem: {each}" for each in findings.problems), *describe(outcome.changes)]:
             self._echo(line)
         self._document.apply(changes)
-        if changes and self._accept and not self._accept():
+        if outcome.changes and self._accept and not self._accept():
             self._echo("Nothing was written.")
             raise _Halt
         earlier, self.bench.robot = self.standing(), self._document.robot
@@ -160,6 +176,13 @@ class Course:
         self._write(outcome, findings.page)
         if findings.problems:
             raise _Halt
+
+    def _zeroed(self, findings: Findings, changes: list[Change]) -> list[str]:
+        """The joints whose zeros this step has changed or confirmed."""
+        places = {change.place for change in changes}
+        if self.bench.is_real:
+            places |= findings.values.keys()
+        return [name for name in self.bench.robot.joints if ("joints", name, "zero_rad") in places]
 
     def _note(self, name: str, findings: Findings, still_done: list[str]) -> None:
         now = datetime.now().astimezone().isoformat(" ", "seconds")
@@ -200,7 +223,9 @@ def describe(changes: list[Change]) -> list[str]:
     entries: dict[str, list[str]] = {}
     for change in changes:
         text = str(Change(change.place[-1:], change.old, change.new))
-        if change.place[-1] == "guessed":
+        if change.place[-1] == "zeroed_with":
+            text = "records what the zero is taken with"
+        elif change.place[-1] == "guessed":
             gone, new = (
                 sorted(set(a) - set(b)) for a, b in ((change.old, change.new), (change.new, change.old))
             )

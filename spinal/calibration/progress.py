@@ -1,7 +1,5 @@
 """Which steps are done, kept in a small file beside the robot file."""
 
-import hashlib
-import json
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +9,7 @@ from spinal.calibration.step import Reference
 from spinal.common.errors import Refused
 from spinal.common.files import read_yaml, write_atomically, yaml_text
 from spinal.common.schema import Schema, validated
+from spinal.runtime.calibration_inputs import progress_path
 
 HEADER = "# Written by `spinal calibrate`. Delete it to start again.\n"
 
@@ -34,10 +33,6 @@ class Progress(Schema):
     simulation: Track = Track()
 
 
-def progress_path(robot_path: Path) -> Path:
-    return robot_path.with_suffix(f".calibration{robot_path.suffix}")
-
-
 def load_progress(robot_path: Path) -> Progress:
     if not (path := progress_path(robot_path)).exists():
         return Progress(format=1)
@@ -51,7 +46,3 @@ def save_track(robot_path: Path, track: Track, real: bool) -> None:
     progress = load_progress(robot_path).model_copy(update={"hardware" if real else "simulation": track})
     text = HEADER + yaml_text(progress.model_dump(mode="json", exclude_none=True))
     write_atomically(progress_path(robot_path), text.encode())
-
-
-def digest(inputs: object) -> str:
-    return "x" + hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]

@@ -7,6 +7,7 @@ import typer
 
 from spinal.cli import (
     calibrate_command,
+    confirm_command,
     ctl_command,
     demo_command,
     doctor_command,
@@ -44,6 +45,7 @@ app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
 app.command()(calibrate_command.calibrate)
+app.command()(confirm_command.confirm)
 app.command()(rig_command.rig)
 app.command()(doctor_command.doctor)
 train = typer.Typer(

@@ -17,6 +17,7 @@ from spinal.policies.file import PolicyFile
 from spinal.runtime.compatibility import guesses, unacknowledged
 from spinal.runtime.memory import NEVER, Requests
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.zeros import describe_doubts, review_zeros
 
 SWITCH_POLL_S = 0.0005
 FIRST_READING_S = 5.0
@@ -51,8 +52,9 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
     lines = [f"{robot.path}: {line}" for line in guesses(robot)]
     if lines:
         lines.append(
-            "`spinal calibrate` leads through its steps. Take what you confirm by hand out of `guessed`."
+            "`spinal calibrate` leads through its steps, and `spinal confirm` takes what you have checked."
         )
+    lines += [f"{robot.path}: {line}" for line in describe_doubts(review_zeros(robot).doubted)]
     lines += [f"{robot.path}: {line}" for line in unacknowledged(robot)]
     if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
