@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    cut_off,
     estimator,
     families,
     linkages,
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "linkages": linkages.tick_cost,
     "lockstep": walking.lockstep,
     "footprint": walking.footprint,
+    "stops_cut_off": cut_off.stops,
     "stops": stops.stops,
     "service": service.service,
     "report": reports.report,
@@ -84,7 +86,7 @@ def targets(name, found):
     elif name == "footprint":
         for key, most in (("cores", 0.25), ("memory_mb", 450), ("start_s", 2)):
             yield key, found[key], None, most
-    elif name == "stops":
+    elif name.startswith("stops"):
         for fault, delays in found.items():
             yield f"{fault}_worst_ms", delays["worst_ms"], None, delays["limit_ms"]
     elif name == "service":

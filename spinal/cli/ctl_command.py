@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -73,10 +73,14 @@ def _answering(as_json: bool) -> Iterator[None]:
     try:
         yield
     except Unreachable as error:
-        print(f"spinal: {error}", file=sys.stderr)
-        if as_json:
-            print_json({"ok": False, "problems": [str(error)]})
-        raise typer.Exit(FAILED) from None
+        _fail(str(error), as_json)
+
+
+def _fail(problem: str, as_json: bool) -> NoReturn:
+    print(f"spinal: {problem}", file=sys.stderr)
+    if as_json:
+        print_json({"ok": False, "problems": [problem]})
+    raise typer.Exit(FAILED)
 
 
 @contextlib.contextmanager
@@ -225,11 +229,15 @@ def command(
     """
     if len(values := numbers(" ".join(velocity), "command")) != 3:
         raise Refused("command: give three numbers, such as 0.5,0,0")
+    from spinal.cli.ctl_terminal import watching_terminal
+
     with _client(context, as_json, lease=True) as client:
-        until, steered = time.monotonic() + duration, client.command(*values)
-        while time.monotonic() < until:
-            time.sleep(COMMAND_S)
-            steered |= client.command(*values)
+        with watching_terminal(client) as wait:
+            until, steered, ended = time.monotonic() + duration, client.command(*values), None
+            while time.monotonic() < until and not (ended := wait(COMMAND_S)):
+                steered |= client.command(*values)
+        if ended:
+            _fail(f"command: {ended}", as_json)
         if not steered:
             raise Refused("every command came too late to steer; the network is too slow")
         _show(client.status(), as_json)

@@ -9,16 +9,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from spinal.common.libc import MILLISECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.common.records import Record, record
 from spinal.drivers import keyboard
 from spinal.drivers.keyboard import ESTOP_KEY, STOP_KEYS
 
-SILENT_NS = 750 * MILLISECOND  # key repeat starts after up to 660 ms
-ASK_NS = 100 * MILLISECOND
-ASK_AGAIN_NS = 500 * MILLISECOND  # without an answer
-BACKLOG_NS = 300 * MILLISECOND  # in which a link that comes back delivers what was typed meanwhile
+SILENT_NS = 750_000_000  # key repeat starts after up to 660 ms
+ASK_NS = 100_000_000
+ASK_AGAIN_NS = 500_000_000  # without an answer
+BACKLOG_NS = 300_000_000  # in which a link that comes back delivers what was typed meanwhile
 LOOK_S = 0.025
 LAST_LOOKS = 30
 NEVER_STALE = (*STOP_KEYS, "0", keyboard.CLOSED)

@@ -67,6 +67,12 @@ class Latch:
                     return
                 self._saved, self.problem = content, None
 
+    def mark_estop(self) -> None:
+        """For a process that cannot know the rest of the state. The next `save` replaces the mark."""
+        if self._path:
+            with suppress(OSError), self._path.open("r+b") as file:
+                file.write(ESTOP_MARK)
+
     def _report(self, problem: str) -> None:
         if problem != self.problem:
             log.error("%s", problem)

@@ -4,6 +4,10 @@ import socket
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
+from spinal.service.models import Order
+
 MAX_MESSAGE_BYTES = 1 << 17
 STATUS_HZ = 50
 
@@ -19,6 +23,15 @@ def line_ends(stack: ExitStack) -> tuple[Lines, Lines]:
     pairs = [map(stack.enter_context, socket.socketpair(socket.AF_UNIX, kind)) for _ in Lines._fields]
     near, far = zip(*pairs, strict=True)
     return Lines(*near), Lines(*far)
+
+
+def receive_order(line: socket.socket) -> tuple[Order, bytes | None] | None:
+    """An order that waits, with its sender's address. Anything else is dropped."""
+    try:
+        message, sender = line.recvfrom(MAX_MESSAGE_BYTES)
+        return Order.model_validate_json(message), sender
+    except (OSError, ValidationError):
+        return None
 
 
 def offer(line: socket.socket, message: bytes) -> bool:

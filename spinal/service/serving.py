@@ -2,8 +2,8 @@
 
 import socket
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from starlette.types import ASGIApp
@@ -25,6 +25,7 @@ from spinal.service.lines import line_ends
 from spinal.service.link import Link
 from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
+from spinal.service.stops import StopReader
 from spinal.service.supervisor import Supervisor
 from spinal.service.switchboard import Switchboard
 from spinal.service.vigil import Vigil
@@ -72,8 +73,13 @@ def serve(
 
             return make_app(link, robot, uploads, doors.served.token, listen.names)
 
-        def connecting() -> AbstractContextManager[Connection]:
-            return connect(robot, desk.shelf.active_first(), sim, terms, loadable=True)
+        @contextmanager
+        def connecting() -> Iterator[Connection]:
+            offered = desk.shelf.active_first()
+            # The stops' process ends last, because the robot may still move as the connection ends.
+            with ExitStack() as last, connect(robot, offered, sim, terms, loadable=True) as connection:
+                last.enter_context(stops.apart(connection))
+                yield connection
 
         def probe() -> None:
             with ExitStack() as opened:
@@ -85,11 +91,12 @@ def serve(
         shelf = Shelf(check_files(robot, policies, sim, terms), uploads)
         desk = Desk(shelf, latch=Latch(latch_path(doors.served.folder, simulated=sim is not None)))
         pads = stack.enter_context(reading_gamepads()) if gamepad else None
+        stops = StopReader(desk, [near.stops, doors.stop], pads, stack)
         switchboard = Switchboard(desk, Snapshots(desk, robot.name, sim is not None), near)
         vigil = Vigil(desk, gate, switchboard, lambda: announce(doors.served))
         supervisor = Supervisor(desk, connecting, (lambda: None) if sim else probe)
         stack.enter_context(handling_stop_signals(supervisor.obey_signal))
-        stack.enter_context(switchboard.working(doors.stop, pads))
+        stack.enter_context(switchboard.working(stops))
         stack.enter_context(vigil.keeping())
         supervisor.run()
     return not vigil.gave_up

@@ -17,6 +17,7 @@ from spinal.service.lines import line_ends
 from spinal.service.link import Link
 from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
+from spinal.service.stops import StopReader
 from spinal.service.switchboard import Switchboard
 from spinal.service.web_process import admissions
 from tests.processes import BRISK
@@ -54,7 +55,8 @@ def _serving(folder, policy, **listen):
             (thread := threading.Thread(target=job, daemon=True)).start()
             stack.callback(thread.join, 5)
         stack.callback(done.set), stack.callback(near.stops.shutdown, socket.SHUT_RDWR)
-        stack.enter_context(Switchboard(desk, Snapshots(desk, robot.name, True), near).working(doors.stop))
+        stops = StopReader(desk, [near.stops, doors.stop], None, stack)
+        stack.enter_context(Switchboard(desk, Snapshots(desk, robot.name, True), near).working(stops))
         stranger = stack.enter_context(httpx.Client(base_url=served.url, verify=False, trust_env=False))
         yield SimpleNamespace(
             **vars(served),

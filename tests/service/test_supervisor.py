@@ -15,6 +15,7 @@ from spinal.service.lines import line_ends
 from spinal.service.models import Order
 from spinal.service.shelf import Shelf
 from spinal.service.snapshot import Snapshots
+from spinal.service.stops import StopReader
 from spinal.service.switchboard import Switchboard
 from tests.processes import BRISK
 from tests.turntable import write_robot
@@ -116,10 +117,9 @@ def test_a_refusal_that_no_device_explains_ends_the_service(service):
 def test_a_gamepad_can_estop(service):
     with ExitStack() as stack:
         near, far = map(stack.enter_context, socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        door = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         service.desk.attach(connection := stack.enter_context(service.connect()))
         board = Switchboard(service.desk, service.snapshots, line_ends(stack)[0])
-        with board.working(door, Reports(near)):
+        with board.working(StopReader(service.desk, [], Reports(near), stack)):
             for buttons in (0, Button.EAST):
                 _send(far, Report([Reading(1, "pad", round(service.desk.now_s() * 1e9), buttons, (0, 0, 0))]))
             for _ in range(500):

@@ -1,0 +1,148 @@
+"""Reaction times with a stalled program or a hung terminal, from the event to the frames that show it."""
+
+import fcntl
+import os
+import random
+import struct
+import termios
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spinal
+from benchmarks.stops import standing_in
+from spinal.cli.status import showing_status
+from spinal.common.records import shared_zeros
+from spinal.runtime import live
+from spinal.runtime.deployment import Deployment
+from spinal.service.addresses import Listen
+from spinal.service.folder import stop_directly
+from tests.cut_off import UP, Program, Screen
+from tests.turntable import swaying_policy, write_robot
+from tests.wiretap import Wiretap
+
+TRIALS = 10
+STALL_S = 3.0
+# The longest that each reaction may take, in ms.
+LIMITS_MS = {
+    "stalled_estop_key": 5,
+    "stalled_gamepad": 5,
+    "stalled_switch": 5,
+    "stalled_stop_socket": 5,
+    "stalled_held_velocity": 300,
+    "hung_terminal": 1000,
+}
+
+
+def _run(robot, policy, screen, gamepad, stack):
+    def work(report):
+        def tell(link):
+            for state in ("idle", "ready", "running"):
+                report(link.wait_for(state) or link.stop_message)
+
+        @contextmanager
+        def display(link, operator):
+            threading.Thread(target=tell, args=[link], daemon=True).start()
+            with showing_status(link, operator):
+                yield
+
+        os.environ["TERM"] = "xterm"
+        os.dup2(screen.line, 2)
+        spinal.run(robot, policy, keys=screen.line, gamepad=gamepad, display=display)
+
+    program = stack.enter_context(Program(work))
+    for keys in ("a", "g", UP * 8):
+        assert (problem := program.report()) is True, problem
+        screen.type(keys)
+    return program
+
+
+def _serve(robot, policy, folder, stack):
+    listen = Listen(port=None, folder=folder)
+    program = stack.enter_context(
+        Program(lambda report: spinal.serve(robot, [policy], listen=listen, announce=report))
+    )
+    program.report()
+    with spinal.Client(folder=folder) as client:
+        assert client.wait_for("idle")
+        with client.commanding():
+            client.arm(), client.wait_for("ready"), client.start()
+            assert client.wait_for("running")
+    return program
+
+
+def _with_switch(robot, patch, stack):
+    """No pty has modem lines, so the call that reads them is stood in for."""
+    (far, port), closed, real = os.openpty(), shared_zeros(1, int), fcntl.ioctl
+    stack.callback(os.close, far), stack.callback(os.close, port)
+    closed[0] = 1
+
+    def ioctl(descriptor, request, *arguments):
+        if request == termios.TIOCMGET:
+            return struct.pack("I", termios.TIOCM_CTS * int(closed[0]))
+        return real(descriptor, request, *arguments)
+
+    patch.setattr(fcntl, "ioctl", ioctl)
+    switch = f"estop: [{{input: serial, device: {os.ttyname(port)}, line: CTS}}]\n"
+    (path := Path(robot.path).with_name("switched.yaml")).write_text(robot.path.read_text() + switch)
+    return path, closed
+
+
+def _prepare(kind, robot, policy, folder, stack):
+    """A running program, and what the operator then does."""
+    patch, screen = stack.enter_context(pytest.MonkeyPatch.context()), stack.enter_context(Screen())
+    if kind == "stalled_stop_socket":
+        return _serve(robot, policy, folder, stack), lambda: stop_directly(folder, "estop")
+    if kind == "stalled_gamepad":
+        from tests.gamepad.virtual import B, VirtualPad
+
+        pad = VirtualPad(patch)
+        return _run(robot, policy, screen, True, stack), lambda: pad.buttons.put(B, 1)
+    if kind == "stalled_switch":
+        path, closed = _with_switch(robot, patch, stack)
+        return _run(path, policy, screen, False, stack), lambda: closed.put(0, 0)
+    acts = {"stalled_estop_key": lambda: screen.type(" "), "hung_terminal": screen.hang}
+    return _run(robot, policy, screen, False, stack), acts.get(kind)
+
+
+def _trial(simulator, robot, policy, frames, kind, number):
+    course, lapses = simulator.world.course, kind in ("stalled_held_velocity", "hung_terminal")
+    with ExitStack() as stack:
+        program, act = _prepare(kind, robot, policy, frames.with_name(f"service{number}"), stack)
+        time.sleep(0.4)
+        skip_bytes, course.logging = frames.stat().st_size, True
+        time.sleep(random.uniform(0.03, 0.13))  # any phase of the policy, the renewals and the queries
+        since = None if kind == "hung_terminal" else program.stall(STALL_S)
+        if act:
+            since = time.time()
+            act()
+        time.sleep(LIMITS_MS[kind] / 1000 + 0.15)
+        course.logging = False
+        time.sleep(0.015)
+    time.sleep(0.15)  # until the drives have timed out
+    tap, arms = Wiretap(frames, robot, skip_bytes), [name for name in robot.joints if name != "wheel"]
+    assert all(tap.kinds(name)[0] == "stiff" for name in arms)
+    if not lapses:
+        return 1000 * tap.stop_delay(since, arms)
+    wheel = tap.after("wheel", since)
+    assert wheel[0].velocity > 7 and abs(wheel[-1].velocity) < 0.05 and tap.kinds("elbow") == ["stiff"]
+    return 1000 * (next(each.time for each in wheel if abs(each.velocity) < 0.05) - since)
+
+
+def stops(folder):
+    """On the tests' four-joint robot at 1 kHz, whose wheel's target shows the velocity."""
+    robot = spinal.load_robot(write_robot(folder / "robot.yaml", safety={"ramp_s": 0.1}))
+    policy = swaying_policy(folder / "swaying.onnx")
+    live.prepare(Deployment(robot, spinal.load_policy(policy)))
+    frames, figures = folder / "frames.log", {}
+    with ExitStack() as stack:
+        simulator, served = standing_in(robot, folder, frames, stack)
+        for kind, limit_ms in LIMITS_MS.items():
+            delays = [_trial(simulator, served, policy, frames, kind, number) for number in range(TRIALS)]
+            summary = {"median_ms": round(np.median(delays), 2), "worst_ms": round(max(delays), 2)}
+            figures[kind] = summary | {"limit_ms": limit_ms, "trials": len(delays)}
+    return figures

@@ -1,0 +1,45 @@
+"""The terminal of `spinal ctl command`, whose velocity must not outlast the person who typed it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from spinal.drivers import keyboard
+from spinal.runtime.terminal import NEVER_STALE, Terminal
+from spinal.service.client import Client
+
+STDIN = 0
+
+
+@contextmanager
+def watching_terminal(client: Client) -> Iterator[Callable[[float], str | None]]:
+    """Gives a function that waits, and returns why the steering has to end, if it does."""
+    if not os.isatty(STDIN) or not keyboard.in_foreground(STDIN):
+        yield time.sleep
+        return
+    status, terminal = client.status(), Terminal(STDIN, time.monotonic_ns)
+
+    def wait(seconds: float) -> str | None:
+        deadline, keys = time.monotonic() + seconds, list[str]()
+        while not any(key in NEVER_STALE for key in keys) and (left_s := deadline - time.monotonic()) > 0:
+            keys += terminal.read(left_s)
+        if keyboard.ESTOP_KEY in keys:
+            client.estop()
+            return "the e-stop was pressed; make the robot safe, then run `spinal ctl reset`"
+        if any(key in keyboard.STOP_KEYS for key in keys):
+            client.stop()
+            return "the robot was stopped"
+        if "0" in keys or keyboard.CLOSED in keys:
+            return "it was ended from the terminal"
+        if status.steerable and terminal.is_silent and (terminal.answers or not status.simulated):
+            return f"velocity set to zero: {terminal.advice}. In a script, add < /dev/null"
+        return None
+
+    with keyboard.single_keys(STDIN):
+        try:
+            with terminal.asking():
+                yield wait
+        finally:
+            if keyboard.ESTOP_KEY in terminal.read_last_answer():
+                client.estop()
