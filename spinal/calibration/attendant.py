@@ -22,6 +22,10 @@ class Attendant(Operator):
         if key in STOP_KEYS or key == "y" or self.automatic:
             super().press(key)
 
+    def _has_held_enough(self) -> bool:
+        """Every motion can end by going back to where it began."""
+        return True
+
     def check_presence(self, terminal: Terminal | None) -> None:
         """The motion is planned, so it is stopped as a whole."""
         if (

@@ -135,7 +135,7 @@ def silent_joint(connection: Connection) -> str | None:
     """While idle, a drive that falls silent stops nothing, and its last angle would pass for a steady one."""
     servo = connection.servo
     for name, joint in zip(connection.robot.joints, servo.joints, strict=True):
-        if is_silent(motor_of(servo, joint), servo.settings, servo.status.now_ns):
+        if is_silent(servo, motor_of(servo, joint), servo.status.now_ns):
             return name
     return None
 

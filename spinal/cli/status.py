@@ -24,16 +24,18 @@ NO_REALTIME = (
     "No real-time privileges: the loop runs, but other programs can delay it. To get them, add the line "
     "'@realtime - rtprio 49' to /etc/security/limits.conf, join the group realtime and log in again."
 )
-COLOURS = {"running": "green", "ready": "green", "damping": "red", "stopped": "red"}
+COLOURS = {"running": "green", "ready": "green", "holding": "red", "damping": "red", "stopped": "red"}
 PROMPTS = {
     Phase.IDLE: ": stand clear, then press a to arm",
     Phase.READY: ": press g to start the policy",
     Phase.BALANCING: ": hold the robot, then press y",
+    Phase.HOLDING: ": secure the load, then press x to bring the robot to rest",
 }
 PAD_PROMPTS = {
     Phase.IDLE: ": stand clear, then hold both shoulder buttons for 1 s to arm",
     Phase.READY: ": press the bottom button (A) to start the policy",
     Phase.BALANCING: ": hold the robot, then hold the top button (Y)",
+    Phase.HOLDING: ": secure the load, then press the left button (X) to bring the robot to rest",
 }
 
 
@@ -147,11 +149,12 @@ def print_summary(result: Result, closing: Sequence[str] = ()) -> None:
     lines = [
         f"Stopped ({result.stop_cause}): {result.stop_message}" if result.stop_cause else "Ended normally."
     ]
+    waited = f", {result.blind_ticks} ticks waiting for late replies" if result.blind_ticks else ""
     lines += [
         f"policy  {result.policy_time_s:.2f} s at {result.policy_hz:.2f} Hz, "
         f"{result.late_policy_steps} late steps",
         f"servo   {result.servo_hz:.2f} Hz, {result.missed_ticks} missed ticks, "
-        f"{result.lost_frames} lost frames",
+        f"{result.lost_frames} lost frames" + waited,
     ]
     name, share = max(result.saturation.items(), key=lambda entry: entry[1])
     saturated = f"; {name} was at it most, {share:.1%} of the time" if share else ""

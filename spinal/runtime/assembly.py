@@ -103,6 +103,7 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
         inbox=table(Frame, len(by_bus) * (RECEIVE_LIMIT + 1)),
         imu_bytes=record(Chunk),
         outbox=table(Frame, frames),
+        sent_frames=table(memory.SentFrames, frames),
         tick_samples=table(memory.TickSample, ring),
         joint_samples=table(memory.JointSample, ring * count),
         tape=_tape(io, ring * frames, round(RING_S * room.rate_hz) + SPARE_STEPS if ring else 0),
@@ -199,10 +200,13 @@ def _settings(robot: Robot) -> Settings:
         servo_silence_ns=servo_silence_ns(robot),
         run_for_ns=NEVER,
         needs_support=robot.needs_support,
+        fixed_base=robot.fixed_base,
         has_imu=robot.imu is not None,
         has_workspace=robot.workspace is not None,
         max_tilt_rad=math.inf if robot.fixed_base else safety.max_tilt_rad,
     )
+    # The next reply is due one period after the last.
+    settings.bus_silence_ns = max(settings.bus_silence_ns + robot.period_ns, settings.drive_silence_ns)
     settings.lowest_supply_v, settings.highest_supply_v = safety.supply_v or (0.0, math.inf)
     if robot.imu:  # a packet or two may be damaged, at any rate
         settings.imu_silence_ns = max(settings.imu_silence_ns, round(4.5 * SECOND / robot.imu.sample_hz))

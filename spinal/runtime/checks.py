@@ -6,11 +6,11 @@ from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND
 from spinal.drivers.drive import Drive
-from spinal.runtime import edge, preflight
+from spinal.runtime import edge, preflight, stalls
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import Joint, Servo, Settings, Status
-from spinal.runtime.sensing import is_silent
+from spinal.runtime.sensing import allowed_silence_ns, is_silent
 from spinal.runtime.states import Phase, follows_policy, is_armed, is_stiff
 
 MISSED_SHARE = 4  # the servo may miss one tick for every four that it makes
@@ -28,7 +28,7 @@ def detect(servo: Servo) -> None:
     status, settings = servo.status, servo.settings
     _check_operator(status)
     for joint in servo.joints:
-        _track_strain(motor_of(servo, joint), servo.drives[joint.drive], status, settings)
+        _track_strain(servo, motor_of(servo, joint))
     about_to_enable = preflight.inspect(servo)
     if about_to_enable or is_armed(status.phase):
         _check_timing(servo)
@@ -39,6 +39,12 @@ def detect(servo: Servo) -> None:
         for index in range(len(servo.joints)):
             _check_motion(servo, index)
             _check_strain(servo, index)
+    if is_stiff(status.phase) or status.phase == Phase.DAMPING:
+        for index in range(len(servo.joints)):
+            stalls.check_response(servo, index)
+    if status.phase == Phase.RISING:
+        for index in range(len(servo.joints)):
+            stalls.check_ramp(servo, index, status.now_ns - status.entered_ns >= status.ramp_ns)
 
 
 @inner
@@ -90,10 +96,9 @@ def _check_drive(servo: Servo, index: int) -> None:
     status, joint = servo.status, motor_of(servo, servo.joints[index])
     drive = servo.drives[joint.drive]
     joint.was_enabled |= drive.enabled
-    if is_silent(joint, servo.settings, status.now_ns):
-        _report_time(
-            status, Cause.DRIVE_SILENT, index, status.now_ns - joint.heard_ns, servo.settings.drive_silence_ns
-        )
+    if is_silent(servo, joint, status.now_ns):
+        silent_ns = status.now_ns - joint.heard_ns
+        _report_time(status, Cause.DRIVE_SILENT, index, silent_ns, allowed_silence_ns(servo, joint))
     elif drive.error:
         report(status.found, Cause.DRIVE_FAULT, index, drive.error, 0.0)
     elif joint.was_enabled and not drive.enabled:
@@ -118,7 +123,8 @@ def _check_imu(servo: Servo) -> None:
 
 
 @inner
-def _track_strain(joint: Joint, drive: Drive, status: Status, settings: Settings) -> None:
+def _track_strain(servo: Servo, joint: Joint) -> None:
+    status, settings, drive = servo.status, servo.settings, servo.drives[joint.drive]
     if abs(joint.velocity) <= edge.speed_limit(joint, drive):
         joint.calm_ns = status.now_ns
     if drive.temperature_c < _stop_temperature_c(drive, settings):
@@ -126,7 +132,7 @@ def _track_strain(joint: Joint, drive: Drive, status: Status, settings: Settings
     if drive.voltage_v in (0.0, _allowed_voltage_v(drive, settings)):
         joint.supplied_ns = status.now_ns
     weight = settings.period_ns / settings.overload_time_ns
-    torque = 0.0 if is_silent(joint, settings, status.now_ns) else joint.torque
+    torque = 0.0 if is_silent(servo, joint, status.now_ns) else joint.torque
     joint.load += weight * ((torque / joint.limits.rated_torque_nm) ** 2 - joint.load)
     warn_c = min(settings.warn_temperature_c, drive.trips_at_c - WARN_BELOW_TRIP_C)
     joint.warned = joint.load >= WARN_LOAD or drive.temperature_c >= warn_c
@@ -149,7 +155,7 @@ def _check_motion(servo: Servo, index: int) -> None:
     if abs(joint.position - nearest) > settings.range_margin_rad:
         report(status.found, Cause.JOINT_RANGE, index, joint.position, nearest)
     joint = motor_of(servo, joint)
-    if status.now_ns - joint.calm_ns > settings.overspeed_ns:
+    if status.now_ns - joint.calm_ns > settings.overspeed_ns and not status.blind:
         report(
             status.found,
             Cause.OVERSPEED,

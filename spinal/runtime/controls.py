@@ -141,7 +141,8 @@ class Controls:
     def state(self) -> str:
         state = state_of(self.phase)
         # A normal stop ends with damping too, but that is no fault.
-        return "stopping" if state == "damping" and not damps(self.servo.status.stop) else state
+        is_normal = not damps(self.servo.status.stop, self.robot.fixed_base)
+        return "stopping" if state == "damping" and is_normal else state
 
     @property
     def times_armed(self) -> int:
@@ -231,6 +232,10 @@ class Controls:
             low, high = self.robot.safety.supply_v or (0.0, math.inf)
             if drive.voltage_v and not low * SUPPLY_MARGIN < drive.voltage_v < high / SUPPLY_MARGIN:
                 lines.append(f"{name}'s supply is near its limit: {drive.voltage_v:.1f} V")
+            if joint.cut_off:
+                lines.append(
+                    f"{name} was disabled early, as damping could not slow it; check its motor and encoder"
+                )
             if latched and joint.was_enabled and not is_disabled(joint, drive):
                 lines.append(f"{name} has not confirmed that it is disabled; cut the motor power")
         return lines + self._workspace_warnings() + list(self.notices.values())

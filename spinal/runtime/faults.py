@@ -45,16 +45,34 @@ class Cause(IntEnum):
     SUPPLY = 34
     LINKAGE_LOST = 35
     ZERO_FORGOTTEN = 36
+    JOINT_STALLED = 37
+    JOINT_BLOCKED = 38
+    NO_TORQUE = 39
+    RAMP_NOT_FOLLOWED = 40
+    RUNAWAY = 41
+
+
+class Reaction(IntEnum):
+    """From the mildest to the hardest."""
+
+    NONE = 0
+    REST = 1  # come to rest under control
+    HOLD = 2  # keep the measured pose on a fixed base; damp on any other
+    DAMP = 3
 
 
 class Entry(NamedTuple):
     meaning: str
     advice: str
-    damps: bool = True  # otherwise the robot comes to rest under control
+    reaction: Reaction = Reaction.DAMP
 
 
 _WIRING = "Check its power, cable and ID, the bus's bit rate and its two terminating resistors."
 _ZERO = "Check sign, zero_rad, ratio and range_rad of this joint."
+_STALL = (
+    "Check that nothing blocks it, and that its encoder follows when you move it by hand. "
+    "If it is meant to press on objects, set grips: true."
+)
 _LOAD = "Run with real-time privileges, free a core, or lower servo_hz."
 
 FAULTS = {
@@ -68,8 +86,11 @@ FAULTS = {
     Cause.POLICY_TIMEOUT: Entry(
         "The policy's targets are {value:.0f} ms old (limit {limit:.0f} ms)",
         "The policy process hung, ended or is too slow. Check your own terms and the processor's load.",
+        reaction=Reaction.HOLD,
     ),
-    Cause.POLICY_FAILED: Entry("The policy failed: {detail}", "Run `spinal check` on the policy file."),
+    Cause.POLICY_FAILED: Entry(
+        "The policy failed: {detail}", "Run `spinal check` on the policy file.", reaction=Reaction.HOLD
+    ),
     Cause.BUS_LOST: Entry(
         "Bus {bus} is lost: {detail}", "Check the adapter, the cable and `ip -details link`."
     ),
@@ -123,6 +144,27 @@ FAULTS = {
         "{joint} jumped by {value:.3f} rad between two replies (limit {limit:.3f})",
         "Check the encoder and the zero, and that no two drives share an ID.",
     ),
+    Cause.JOINT_STALLED: Entry(
+        "{joint} is blocked, or its encoder is frozen: its angle did not change by one count, "
+        "while its torque swung by {value:.1f} N·m and it reported {limit:.1f} rad/s",
+        _STALL,
+    ),
+    Cause.JOINT_BLOCKED: Entry(
+        "{joint} is blocked, overloaded or limp: it has not advanced in {limit:.0f} ms at {value:.1f} N·m",
+        _STALL,
+    ),
+    Cause.NO_TORQUE: Entry(
+        "{drive} is enabled, and makes {value:.1f} N·m where {limit:.1f} are commanded",
+        "Check the motor's phase wires, its supply, and the drive's current limit.",
+    ),
+    Cause.RAMP_NOT_FOLLOWED: Entry(
+        "{joint} did not follow its ramp: it is at {value:.3f} rad, and its goal is {limit:.3f}",
+        "Check that nothing blocks it, that its motor and encoder work, and that its stand_kp can carry it.",
+    ),
+    Cause.RUNAWAY: Entry(
+        "Damping did not slow {drive} from {value:.1f} rad/s, so it was disabled",
+        "Its torque may be opposite to its encoder: check its phase wires, and calibrate the drive.",
+    ),
     Cause.IMU_SILENT: Entry(
         "The IMU has been silent for {value:.0f} ms (limit {limit:.0f} ms)",
         "Check its cable, imu.baud and imu.rate_hz, and that it sends {detail}.",
@@ -148,19 +190,24 @@ FAULTS = {
     Cause.SPEED_SCALE: Entry(
         "{drive} reports {value:.2f} times the speed that its position shows",
         "Check its model and drive_ranges: its frames have other ranges, perhaps for torque too.",
-        damps=False,
+        reaction=Reaction.REST,
     ),
     Cause.SUPPLY: Entry(
-        "{drive} is supplied with {value:.1f} V (limit {limit:.1f})", "Check the battery.", damps=False
+        "{drive} is supplied with {value:.1f} V (limit {limit:.1f})",
+        "Check the battery.",
+        reaction=Reaction.REST,
     ),
-    Cause.OVERHEAT: Entry("{drive} is at {value:.0f} °C (limit {limit:.0f})", "Let it cool.", damps=False),
+    Cause.OVERHEAT: Entry(
+        "{drive} is at {value:.0f} °C (limit {limit:.0f})", "Let it cool.", reaction=Reaction.REST
+    ),
     Cause.OVERLOAD: Entry(
         "{joint} has averaged {value:.1f} N·m, above its rating of {limit:.1f}",
         "Check for a blocked joint, and check rated_torque_nm.",
-        damps=False,
+        reaction=Reaction.REST,
     ),
 }
-_GENTLE = tuple(cause for cause, entry in FAULTS.items() if not entry.damps)
+_RESTING = tuple(cause for cause, entry in FAULTS.items() if entry.reaction == Reaction.REST)
+_HOLDING = tuple(cause for cause, entry in FAULTS.items() if entry.reaction == Reaction.HOLD)
 
 
 class Fault(Record):
@@ -171,12 +218,21 @@ class Fault(Record):
 
 
 @inner
-def damps(fault: Fault) -> bool:
-    return fault.cause != Cause.NONE and fault.cause not in _GENTLE
+def reaction_to(cause: int) -> Reaction:
+    if cause == Cause.NONE:
+        return Reaction.NONE
+    if cause in _RESTING:
+        return Reaction.REST
+    return Reaction.HOLD if cause in _HOLDING else Reaction.DAMP
+
+
+@inner
+def damps(fault: Fault, fixed_base: bool) -> bool:
+    return reaction_to(fault.cause) >= (Reaction.DAMP if fixed_base else Reaction.HOLD)
 
 
 @inner
 def report(fault: Fault, cause: int, index: int, value: float, limit: float) -> None:
-    """Keep the first cause, unless the new one damps and the first did not."""
-    if fault.cause == Cause.NONE or (cause not in _GENTLE and not damps(fault)):
+    """Keep the first cause, unless the new one calls for a harder reaction."""
+    if reaction_to(cause) > reaction_to(fault.cause):
         fault.cause, fault.index, fault.value, fault.limit = cause, index, value, limit

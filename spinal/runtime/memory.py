@@ -19,6 +19,7 @@ from spinal.runtime.states import Events
 
 NEVER = 1 << 62
 MAX_LINKED = 8  # joints in one linkage
+REMEMBERED_TICKS = 256  # for which the echo of a frame is recognised
 Problem = Annotated[Bytes, np.uint8, 512]  # why a policy failed, as text
 
 
@@ -28,17 +29,21 @@ class Settings(Record):
     commands: Ranges  # that the policy takes
     run_for_ns: int
     needs_support: bool
+    fixed_base: bool
     has_imu: bool
     has_workspace: bool
     servo_silence_ns: int
     supervisor_silence_ns: int
     drive_silence_ns: int
+    bus_silence_ns: int
     imu_silence_ns: int
     overrun_ns: int
     setup_timeout_ns: int
     policy_timeout_periods: float
     policy_timeout_ns: int
     overspeed_ns: int
+    stall_ns: int
+    blocked_ns: int
     overload_time_ns: int
     ramp_ns: int
     settle_ns: int
@@ -47,6 +52,8 @@ class Settings(Record):
     max_tilt_rad: float
     range_margin_rad: float
     encoder_jump_rad: float
+    hard_stop_rad: float
+    arming_error_rad: float
     warn_temperature_c: float
     stop_temperature_c: float
     lowest_supply_v: float
@@ -99,11 +106,30 @@ class Stretch(Record):
     """A stretch of motion, over which the reported speed is held against the change in position."""
 
     began_ns: int
+    first_reply: int
     first_rad: float
     first_rad_s: float
     reported_rad: float  # the integral of the speed
     ratio: float  # of that to the change, in the last stretch that could tell
     doubts: int  # stretches in a row that were too fast or, if negative, too slow
+
+
+class Response(Record):
+    """How a joint has responded to its torque."""
+
+    heard_ns: int  # of the last feedback that was judged
+    motor_position: float  # its encoder's last count
+    lowest_nm: float  # commanded since that count came
+    highest_nm: float
+    strained_ns: int  # when that should have changed the count
+    slow_ns: int  # when its reported speed last agreed with the count
+    unmade_ns: int  # how long it has reported no torque against a large command
+    direction: float  # of its torque while that is at the limit; otherwise 0
+    furthest_back_rad: float
+    advanced_ns: int
+    travel_rad: float  # on the ramp
+    peak_rad_s: float  # while it is damped hard
+    runaway_ns: int  # how long such damping has failed to slow it
 
 
 class Blend(Record):
@@ -126,6 +152,7 @@ class Joint(Record):
     transmission: Transmission
     limits: Limits
     continuous: bool
+    grips: bool
     host_pd: bool
     stated_rest_rad: float  # NaN if the robot file states none
     damping_kd: float
@@ -144,6 +171,7 @@ class Joint(Record):
     heard_ns: int
     interval_ns: int  # between the last two replies
     unanswered: int  # frames since the last reply
+    reply_round: int  # of its bus, at its last reply
     was_enabled: bool
 
     calm_ns: int  # when it was last within its speed limit
@@ -152,6 +180,8 @@ class Joint(Record):
     stretch: Stretch
     load: float  # running mean of (torque / rating) squared
     warned: bool
+    response: Response
+    cut_off: bool  # it is disabled while the others damp
 
     rest_rad: float  # set on arming; while the policy runs, a workspace guard may replace it
     home_rad: float  # `rest_rad` as it was set on arming
@@ -163,6 +193,7 @@ class Joint(Record):
     target: Setpoint
     target_speed: float
     commanded_torque: float
+    mean_torque: float
     swing_rad_s: float  # its last notable speed while it was damped from the host
     reversals: int
 
@@ -189,6 +220,21 @@ class Linkage(Record):
     lost: bool  # no pose fits its motors' angles
 
 
+class Echo(Record):
+    """Of the servo's own frames, from a bus's adapter."""
+
+    expected: bool
+    ticks: int  # whose frames were remembered
+    heard: int
+
+
+class SentFrames(Record):
+    """A ring of what one place of the outbox has held."""
+
+    hashes: Annotated[Integers, np.int64, REMEMBERED_TICKS]
+    awaited_tick: int  # the first whose echo may still come
+
+
 class Bus(Record):
     """Its drives are `count` neighbours from `first`, and so are their frames in the outbox."""
 
@@ -196,6 +242,10 @@ class Bus(Record):
     count: int
     first_frame: int
     frame_count: int
+    heard_ns: int  # from any of its drives
+    unanswered: int  # ticks since then
+    reply_round: int
+    echo: Echo
 
 
 class Hinge(Record):
@@ -291,6 +341,7 @@ class Counters(Record):
     ticks: int
     times_armed: int
     missed_ticks: int
+    blind_ticks: int
     policy_ticks: int
     policy_steps: int
     late_policy_steps: int
@@ -318,6 +369,7 @@ class Status(Record):
     listening_ns: int
     contested: bool  # another commander was heard since then
     may_send: bool
+    blind: bool  # all replies of a bus are late
     backlog_ns: int
     moving_ns: int
     ramp_ns: int
@@ -412,6 +464,7 @@ class Servo(NamedTuple):
     inbox: Table[Frame]
     imu_bytes: Chunk
     outbox: Table[Frame]
+    sent_frames: Table[SentFrames]
     tick_samples: Table[TickSample]  # rings, one entry a tick
     joint_samples: Table[JointSample]
     tape: Tape

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from spinal.common.errors import Refused
-from spinal.common.libc import MILLISECOND
+from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.threads import in_urgent_thread
 from spinal.drivers import keyboard
 from spinal.drivers.gamepad import Report, Reports
@@ -15,10 +15,12 @@ from spinal.runtime.controls import Controls
 from spinal.runtime.gamepad import DEAD_ZONE, LOST_NS, Gamepads
 from spinal.runtime.input_process import WAIT_S, reading_apart
 from spinal.runtime.input_relay import InputRelay
+from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase
 from spinal.runtime.terminal import Terminal
 
 STEERING = {"up": (0, 1), "down": (0, -1), ",": (1, 1), ".": (1, -1), "left": (2, 1), "right": (2, -1)}
+SHOWN_HOLD_NS = 2 * SECOND
 LAPSE = "Velocity set to zero"
 
 
@@ -52,7 +54,16 @@ class Operator:
             controls.start()
         if self.automatic and phase == Phase.BALANCING:
             controls.confirm_support()
+        if phase == Phase.HOLDING and self._has_held_enough():
+            self.leave(hurry=False)
         return True
+
+    def _has_held_enough(self) -> bool:
+        """A person ends a hold. In simulation it lasts to the end of the run, or briefly if that has none."""
+        servo = self.controls.servo
+        status, run_for_ns = servo.status, servo.settings.run_for_ns
+        is_over = run_for_ns == NEVER or status.now_ns - status.policy.started_ns >= run_for_ns
+        return self.automatic and is_over and status.now_ns - status.entered_ns >= SHOWN_HOLD_NS
 
     def press(self, key: str) -> None:
         controls = self.controls

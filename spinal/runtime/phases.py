@@ -6,8 +6,8 @@ from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.rotations import store
 from spinal.drivers.drive import Order
-from spinal.runtime import handover, linkage, preflight, switching, targets, torque
-from spinal.runtime.faults import Cause, damps, report
+from spinal.runtime import echoes, handover, linkage, preflight, stalls, switching, targets, torque
+from spinal.runtime.faults import Cause, Reaction, damps, reaction_to, report
 from spinal.runtime.memory import NEVER, Joint, Servo, Status
 from spinal.runtime.sensing import is_silent
 from spinal.runtime.states import Phase, follows_policy, is_stiff, may_be_enabled, next_phase
@@ -17,7 +17,6 @@ SOFTEN_NS = 200 * MILLISECOND
 RELEASE_NS = 500 * MILLISECOND
 STRAINED_NS = 30 * SECOND  # that a hot robot keeps balancing, so that someone can get to it
 STILL_NS = 200 * MILLISECOND
-STILL_RAD_S = 0.1
 # Key repeat starts after up to 660 ms, so a button that is held down counts once.
 FRESH_ARM_NS = 700 * MILLISECOND
 
@@ -27,13 +26,12 @@ def advance(servo: Servo) -> None:
     """Latch this tick's fault, and move to the phase that it and the requests call for."""
     status, found = servo.status, servo.status.found
     cause = status.stop.cause
-    if found.cause != Cause.NONE:
+    if not damps(status.stop, servo.settings.fixed_base):
         report(status.stop, found.cause, found.index, found.value, found.limit)
     if status.stop.cause != cause:
         status.stop_ns = status.now_ns
-    _read_requests(status)
-    # Even a disable frame would drop a robot that another program holds up.
-    status.may_send |= status.now_ns - status.listening_ns > LISTEN_NS and not status.contested
+    _read_requests(status, servo.settings.fixed_base)
+    _decide_on_sending(servo)
     status.events.finished = _is_finished(servo)
     phase = next_phase(status.phase, status.events)
     if phase != status.phase:
@@ -41,13 +39,26 @@ def advance(servo: Servo) -> None:
 
 
 @inner
-def _read_requests(status: Status) -> None:
+def _decide_on_sending(servo: Servo) -> None:
+    """Even a disable frame would drop a robot that another program holds up. So it gets one stop at most."""
+    status = servo.status
+    if status.contested:
+        status.may_send &= status.phase != Phase.LATCHED
+    elif not status.may_send and status.now_ns - status.listening_ns > LISTEN_NS:
+        status.may_send = True
+        echoes.begin_trial(servo)
+
+
+@inner
+def _read_requests(status: Status, fixed_base: bool) -> None:
     events, asked, earlier = status.events, status.requests, status.earlier
-    events.fault, events.has_cause = damps(status.found), status.stop.cause != Cause.NONE
+    events.fault, events.has_cause = damps(status.found, fixed_base), status.stop.cause != Cause.NONE
+    reaction = reaction_to(status.found.cause)
+    events.hold = reaction == Reaction.HOLD
     hurried = asked.hurry != earlier.hurry
     if hurried or events.has_cause:
         status.hurried_ns = min(status.hurried_ns, status.now_ns + (0 if hurried else STRAINED_NS))
-    events.stop = hurried or events.has_cause or asked.stop != earlier.stop
+    events.stop = hurried or reaction == Reaction.REST or asked.stop != earlier.stop
     status.start_held = (status.start_held or asked.start != earlier.start) and status.phase == Phase.READY
     events.start = (
         status.start_held and status.now_ns >= status.shifted_ns and not switching.is_pending(status)
@@ -87,7 +98,7 @@ def _has_settled(servo: Servo) -> bool:
     for each in servo.joints:
         joint = linkage.motor_of(servo, each)
         # A joint that is not heard may be moving.
-        if abs(joint.velocity) > STILL_RAD_S or is_silent(joint, servo.settings, status.now_ns):
+        if abs(joint.velocity) > stalls.STILL_RAD_S or is_silent(servo, joint, status.now_ns):
             status.moving_ns = status.now_ns
     return status.now_ns - status.moving_ns >= STILL_NS
 
@@ -102,11 +113,15 @@ def _enter(servo: Servo, phase: int) -> None:
     status.phase, status.entered_ns, status.moving_ns = phase, status.now_ns, status.now_ns
     if phase == Phase.LISTENING:
         status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns
+        status.may_send = False
     elif phase == Phase.ARMING:
         status.hurried_ns, status.supported, status.shifted_ns = NEVER, False, 0
         status.counters.times_armed += 1
     elif phase == Phase.RUNNING:
         handover.begin_run(servo)
+    elif phase == Phase.HOLDING:
+        for joint in servo.joints:
+            targets.hold(joint)
     elif phase == Phase.RISING or phase == Phase.RESTING:
         status.ramp_ns = servo.settings.ramp_ns
         for joint in servo.joints:
@@ -119,6 +134,8 @@ def _enter(servo: Servo, phase: int) -> None:
         joint = linkage.motor_of(servo, each)
         if preflight.is_setting_up(phase):
             preflight.begin_setup(joint, servo.drives[joint.drive])
+        if phase == Phase.ENABLING:
+            stalls.begin_watching(joint, status.now_ns)
         joint.reported &= phase != Phase.DISABLING
 
 
@@ -126,6 +143,7 @@ def _enter(servo: Servo, phase: int) -> None:
 def _plan_move(joint: Joint, phase: int) -> int:
     if phase == Phase.RESTING:
         return targets.plan_move(joint, joint.position if joint.continuous else joint.rest_rad)
+    joint.response.travel_rad = 0.0
     # Without a stated rest pose, the robot goes back to where it was armed.
     joint.rest_rad = joint.position if math.isnan(joint.stated_rest_rad) else joint.stated_rest_rad
     return targets.plan_move(joint, joint.standing.position)
@@ -145,17 +163,22 @@ def _plan_gains(joint: Joint, phase: int) -> None:
 def give_orders(servo: Servo) -> None:
     status, phase = servo.status, servo.status.phase
     if is_stiff(phase):
+        period_s = servo.settings.period_ns / SECOND
         for joint in servo.joints:
-            _move_target(joint, status, servo.settings.period_ns / SECOND)
+            targets.average_torque(joint, period_s)
+            if not status.blind and phase != Phase.HOLDING:
+                _move_target(joint, status, period_s)
         linkage.share_out(servo)
     for each in servo.joints:
         joint, drive = linkage.motor_of(servo, each), servo.drives[each.drive]
         joint.commanded_torque = 0.0
         drive.order = Order.COMMAND
         if is_stiff(phase):
-            saturated = torque.pursue_target(joint, drive)
+            saturated = torque.pursue_target(joint, drive, status.blind)
             joint.saturated_ticks += saturated and phase == Phase.RUNNING
-        elif phase == Phase.DAMPING or (phase == Phase.ENABLING and joint.was_enabled):
+        elif (phase == Phase.DAMPING and not joint.cut_off) or (
+            phase == Phase.ENABLING and joint.was_enabled
+        ):
             torque.damp(joint, drive)
         elif phase == Phase.ENABLING:
             drive.order = Order.ENABLE

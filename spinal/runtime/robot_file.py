@@ -58,6 +58,7 @@ class SafetyEntry(Schema):
     servo_silence_ms: Milliseconds = 18.0
     supervisor_silence_ms: Milliseconds = 100.0
     drive_silence_ms: Milliseconds = 24.0
+    bus_silence_ms: Milliseconds = 54.0
     imu_silence_ms: Milliseconds = 50.0
     overrun_ms: Milliseconds = 100.0
     setup_timeout_ms: Milliseconds = 1000.0
@@ -67,6 +68,10 @@ class SafetyEntry(Schema):
     range_margin_rad: Annotated[NonNegative, Field(le=1), Looser.LARGER] = 0.15
     encoder_jump_rad: Annotated[Positive, Field(le=7), Looser.LARGER] = 0.2
     overspeed_ms: Milliseconds = 50.0
+    stall_ms: Milliseconds = 120.0
+    blocked_ms: Milliseconds = 500.0
+    hard_stop_rad: Annotated[NonNegative, Field(le=1000), Looser.LARGER] = 0.1
+    arming_error_rad: Annotated[Positive, Field(le=1000), Looser.LARGER] = 0.1
     warn_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 75.0
     stop_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 90.0
     supply_v: Interval | None = None

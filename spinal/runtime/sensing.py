@@ -9,13 +9,16 @@ from spinal.common.records import Floats
 from spinal.drivers.drive import Drive, Heard, decode
 from spinal.drivers.frames import BUS_OFF, ERROR, Frame
 from spinal.drivers.imu import parse
-from spinal.runtime import edge
+from spinal.runtime import echoes, edge
 from spinal.runtime.faults import Cause, report
 from spinal.runtime.linkage import motor_of
-from spinal.runtime.memory import Imu, Joint, Servo, Settings
-from spinal.runtime.states import is_armed
+from spinal.runtime.memory import Bus, Imu, Joint, Servo
+from spinal.runtime.states import Phase, is_armed, is_stiff
 
 MIN_UNANSWERED = 5
+MISSED_ROUNDS = 3  # of replies from the other drives of its bus
+BLIND_NS, BLIND_TICKS = 8 * MILLISECOND, 2
+TIMING_TOLERANCE = 0.05
 STRETCH_RAD, STEADY_RAD_S, SPEED_RATIO = 0.2, 2.0, 1.15
 SHORTEST_STRETCH_NS, LONGEST_STRETCH_NS = 40 * MILLISECOND, 500 * MILLISECOND
 NORM_TOLERANCE = 0.05
@@ -40,17 +43,45 @@ def read_frames(servo: Servo, count: int) -> None:
 @inner
 def _offer_to_drives(servo: Servo, frame: Frame) -> None:
     bus = servo.buses[frame.bus]
+    if bus.echo.expected and echoes.is_echo(servo, bus, frame):
+        return
     for slot in range(bus.first, bus.first + bus.count):
         drive, index = servo.drives[slot], servo.joint_of_drive[slot]
         heard = decode(drive, frame)
         if heard == Heard.FEEDBACK:
             _take_feedback(servo, index, drive, frame.time_ns)
+            _count_round(bus, motor_of(servo, servo.joints[index]))
         elif heard == Heard.SETTING:
             # Earlier feedback may have been decoded with other ranges.
             motor_of(servo, servo.joints[index]).reported &= not drive.configured
         elif heard == Heard.COMMANDER:
             servo.status.contested = True
             report(servo.status.found, Cause.SECOND_COMMANDER, index, 0.0, 0.0)
+
+
+@inner
+def _count_round(bus: Bus, joint: Joint) -> None:
+    """A drive that answers again begins a new round of replies."""
+    if joint.reply_round == bus.reply_round:
+        bus.reply_round += 1
+    joint.reply_round, bus.heard_ns, bus.unanswered = bus.reply_round, joint.heard_ns, 0
+
+
+@inner
+def watch_buses(servo: Servo) -> None:
+    """The servo is blind while all replies of a bus are late, as a USB adapter can make them."""
+    status = servo.status
+    status.blind = False
+    for bus in servo.buses:
+        status.blind |= bus.unanswered >= BLIND_TICKS and status.now_ns - bus.heard_ns > BLIND_NS
+    if not (status.blind and is_stiff(status.phase)):
+        return
+    status.counters.blind_ticks += 1
+    waited_ns = status.now_ns - status.previous_ns
+    if status.phase == Phase.RISING or status.phase == Phase.RESTING:  # the ramp waits, and has no step
+        status.entered_ns += waited_ns
+    if status.policy.taken == servo.link.asked:  # a policy that is not asked is not late
+        status.policy.targets_ns += waited_ns
 
 
 @inner
@@ -61,46 +92,58 @@ def _take_feedback(servo: Servo, index: int, drive: Drive, arrival_ns: int) -> N
     span_s = max(interval_ns, joint.interval_ns, settings.period_ns) / SECOND
     edge.take_feedback(joint, drive, span_s)
     possible = settings.encoder_jump_rad + joint.limits.speed_rad_s * span_s
-    was_silent = is_silent(joint, settings, arrival_ns)
+    was_silent = is_silent(servo, joint, arrival_ns)
     if was_silent or abs(joint.position - before) > possible:  # the drive may have rebooted
         joint.turn_known = False
         if not is_armed(servo.status.phase):
             if joint.reported:  # and lost the timeout that it was just given
                 drive.setup_step, drive.configured = 0, False
         elif was_silent:
-            limit_ms = settings.drive_silence_ns / MILLISECOND
+            limit_ms = allowed_silence_ns(servo, joint) / MILLISECOND
             report(found, Cause.DRIVE_SILENT, index, interval_ns / MILLISECOND, limit_ms)
         else:
             report(found, Cause.ENCODER_JUMP, index, joint.position - before, possible)
     if not drive.ranges_are_read:
         joint.stretch.reported_rad += (before_rad_s + joint.velocity) / 2 * interval_ns / SECOND
-        _compare_speed(joint, arrival_ns)
+        _compare_speed(joint, arrival_ns, settings.period_ns)
     joint.heard_ns, joint.interval_ns = arrival_ns, interval_ns
     joint.reported, joint.unanswered = True, 0
     joint.frames_heard += 1
 
 
 @inner
-def _compare_speed(joint: Joint, now_ns: int) -> None:
+def _compare_speed(joint: Joint, now_ns: int, period_ns: int) -> None:
     """A table of ranges can be wrong, and then speed and position disagree."""
     stretch = joint.stretch
     moved, lasted_ns = joint.position - stretch.first_rad, now_ns - stretch.began_ns
     if lasted_ns <= LONGEST_STRETCH_NS:
         if abs(moved) < STRETCH_RAD or lasted_ns < SHORTEST_STRETCH_NS:
             return
+        # Replies that come in batches were not measured when they arrived.
+        sampled_ns = (joint.frames_heard - stretch.first_reply) * period_ns
+        is_timed = abs(sampled_ns - lasted_ns) <= TIMING_TOLERANCE * lasted_ns
         # A drive filters its speed. The lag cancels only if the speed ends as it began.
-        if abs(joint.velocity - stretch.first_rad_s) < STEADY_RAD_S:
+        if is_timed and abs(joint.velocity - stretch.first_rad_s) < STEADY_RAD_S:
             stretch.ratio = stretch.reported_rad / moved
             side = int(stretch.ratio > SPEED_RATIO) - int(stretch.ratio < 1 / SPEED_RATIO)
             stretch.doubts = stretch.doubts + side if stretch.doubts * side > 0 else side
-    stretch.began_ns, stretch.reported_rad = now_ns, 0.0
+    stretch.began_ns, stretch.first_reply, stretch.reported_rad = now_ns, joint.frames_heard, 0.0
     stretch.first_rad, stretch.first_rad_s = joint.position, joint.velocity
 
 
 @inner
-def is_silent(joint: Joint, settings: Settings, now_ns: int) -> bool:
+def is_silent(servo: Servo, joint: Joint, now_ns: int) -> bool:
     """A drive speaks only when spoken to, so it must also have been asked often enough."""
-    return now_ns - joint.heard_ns > settings.drive_silence_ns and joint.unanswered >= MIN_UNANSWERED
+    return joint.unanswered >= MIN_UNANSWERED and now_ns - joint.heard_ns > allowed_silence_ns(servo, joint)
+
+
+@inner
+def allowed_silence_ns(servo: Servo, joint: Joint) -> int:
+    """Unless the other drives of its bus answer, its replies may only be held up in the adapter."""
+    bus = servo.buses[servo.outbox[joint.first_frame].bus]
+    if bus.reply_round - joint.reply_round >= MISSED_ROUNDS:
+        return servo.settings.drive_silence_ns
+    return servo.settings.bus_silence_ns
 
 
 @inner

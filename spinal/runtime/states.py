@@ -19,11 +19,12 @@ class Phase(IntEnum):
     SOFTENING = 7  # from the gains for standing to the policy's
     RUNNING = 8
     BALANCING = 9  # the policy, at zero command
-    RESTING = 10
-    RELEASING = 11
-    DAMPING = 12
-    DISABLING = 13
-    LATCHED = 14
+    HOLDING = 10  # the pose in which the policy of a fixed base failed; other runs skip it
+    RESTING = 11
+    RELEASING = 12
+    DAMPING = 13
+    DISABLING = 14
+    LATCHED = 15
 
 
 STATES = {
@@ -32,6 +33,7 @@ STATES = {
     "arming": (Phase.ARMING, Phase.ENABLING, Phase.RISING),
     "ready": (Phase.READY, Phase.SOFTENING),
     "running": (Phase.RUNNING,),
+    "holding": (Phase.HOLDING,),
     "stopping": (Phase.BALANCING, Phase.RESTING, Phase.RELEASING),
     "damping": (Phase.DAMPING, Phase.DISABLING),
     "stopped": (Phase.LATCHED,),
@@ -46,6 +48,7 @@ class Events(Record):
     """What happened in one tick."""
 
     fault: bool  # one that calls for damping
+    hold: bool  # the policy has failed, and the robot can stay as it is
     stop: bool  # a request, or a fault that leaves time for a normal stop
     arm: bool
     start: bool
@@ -82,6 +85,12 @@ def next_phase(phase: int, events: Events) -> int:
         return Phase.LATCHED.value if events.has_cause else Phase.IDLE.value
     if phase < Phase.DAMPING and events.fault:
         return Phase.DAMPING.value if may_be_enabled(phase) else Phase.DISABLING.value
+    if follows_policy(phase) and events.hold:
+        return Phase.HOLDING.value
+    if phase == Phase.HOLDING:
+        return Phase.RESTING.value if events.stop else phase
+    if phase == Phase.BALANCING:
+        return Phase.RESTING.value if events.finished else phase
     if Phase.ARMING <= phase <= Phase.RUNNING and events.stop:
         return _first_phase_of_stop(phase)
     if phase == Phase.IDLE:

@@ -17,6 +17,7 @@ class Summary:
     servo_hz: float
     policy_hz: float
     missed_ticks: int
+    blind_ticks: int  # in which all replies of a bus were late, so that no new target was taken
     late_policy_steps: int
     lost_frames: int
     peak_torque_ratio: float  # commanded, over the limit
@@ -37,6 +38,7 @@ def summarise(controls: Controls) -> Summary:
         servo_hz=round(float((counters.ticks - 1) / ticking_s), 6) if ticking_s else 0.0,
         policy_hz=round(float((policy.steps - 1) / stepping_s), 6) if policy.steps > 1 else 0.0,
         missed_ticks=int(counters.missed_ticks),
+        blind_ticks=int(counters.blind_ticks),
         late_policy_steps=int(counters.late_policy_steps),
         lost_frames=sum(max(0, int(motor.frames_sent - motor.frames_heard) - IN_FLIGHT) for motor in motors),
         peak_torque_ratio=float(counters.peak_torque_ratio),

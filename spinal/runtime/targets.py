@@ -10,6 +10,8 @@ from spinal.runtime.memory import Joint
 RAMP_SPEED_RAD_S = 1.5
 BLEND_NS = 60 * MILLISECOND  # the old policy's target stands still meanwhile, which a gait bears only briefly
 GAINS_FIRST = 4.0  # gains arrive in the first quarter of a move, before the robot has sagged far
+AVERAGING_S = 0.2
+HOLDING_SHARE = 0.8  # of the limit, at most, so that the gains have room
 
 
 @inner
@@ -51,6 +53,20 @@ def follow_ramp(joint: Joint, progress: float, gain_progress: float, period_s: f
     target = joint.target
     target.torque = left * start.torque
     target.kp, target.kd = end.kp + left * (start.kp - end.kp), end.kd + left * (start.kd - end.kd)
+
+
+@inner
+def average_torque(joint: Joint, period_s: float) -> None:
+    joint.mean_torque += (joint.commanded_torque - joint.mean_torque) * period_s / AVERAGING_S
+
+
+@inner
+def hold(joint: Joint) -> None:
+    """Stay at the measured position. The recent torque carries the load, so that the joint does not sag."""
+    standing, most_nm = joint.standing, HOLDING_SHARE * joint.limits.torque_nm
+    load_nm = _within(joint.mean_torque, 0.0, most_nm) if standing.kp > 0.0 else 0.0
+    assign(joint.target, joint.position, 0.0, load_nm, standing.kp, standing.kd)
+    joint.target_speed = 0.0
 
 
 @inner

@@ -5,7 +5,7 @@ It has two halves, so that a policy can answer between them and its targets leav
 
 from spinal.common.kernels import inner
 from spinal.drivers.drive import encode
-from spinal.runtime import checks, handover, linkage, phases, sensing, switching, telemetry
+from spinal.runtime import checks, echoes, handover, linkage, phases, sensing, switching, telemetry
 from spinal.runtime.faults import Cause
 from spinal.runtime.memory import Servo, Status
 from spinal.runtime.states import Phase, is_armed
@@ -17,10 +17,13 @@ def sense(servo: Servo, now_ns: int, frame_count: int) -> bool:
     _start_tick(servo, now_ns)
     telemetry.record_inputs(servo, frame_count)
     sensing.read_frames(servo, frame_count)
+    sensing.watch_buses(servo)
     linkage.locate(servo, is_armed(servo.status.phase))
     sensing.read_imu(servo)
     switching.attend(servo)
-    return servo.status.found.cause == Cause.NONE and handover.write_question(servo)
+    return (
+        servo.status.found.cause == Cause.NONE and not servo.status.blind and handover.write_question(servo)
+    )
 
 
 @inner
@@ -36,6 +39,7 @@ def act(servo: Servo, answered: int) -> bool:
     phases.give_orders(servo)
     if status.may_send:
         _encode(servo)
+        echoes.remember_outbox(servo)
     telemetry.record_tick(servo, answered)
     _count(status)
     return status.may_send
@@ -56,6 +60,8 @@ def _start_tick(servo: Servo, now_ns: int) -> None:
 @inner
 def _encode(servo: Servo) -> None:
     counters = servo.status.counters
+    for bus in servo.buses:
+        bus.unanswered += 1
     for each in servo.joints:
         joint = linkage.motor_of(servo, each)
         for part in range(joint.frame_count):

@@ -23,11 +23,16 @@ def gain_share(predicted: float, damping: float, limit: float) -> float:
 
 
 @inner
-def pursue_target(joint: Joint, drive: Drive) -> bool:
+def pursue_target(joint: Joint, drive: Drive, blind: bool) -> bool:
     """Command the joint's target within its torque limit. True if the limit cut it."""
     limit = joint.limits.torque_nm
     predicted = torque_of(joint.target, joint.position, joint.velocity)
-    share = 0.0 if joint.host_pd else gain_share(predicted, joint.target.kd * joint.velocity, limit)
+    if joint.host_pd:
+        share = 0.0
+    elif blind and joint.unanswered > FRESH_FRAMES:  # feed-forward would push on long past the target
+        share = limit / max(abs(predicted), limit)
+    else:
+        share = gain_share(predicted, joint.target.kd * joint.velocity, limit)
     edge.command(joint, drive, predicted, share)
     return abs(predicted) >= limit
 

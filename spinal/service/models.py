@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from spinal.common.errors import Refused
 
-State = Literal["waiting", "starting", "idle", "arming", "ready", "running", "stopping", "damping", "stopped"]
+State = Literal[
+    "waiting", "starting", "idle", "arming", "ready", "running", "holding", "stopping", "damping", "stopped"
+]
 Code = Literal[
     "invalid", "token", "origin", "missing", "lease", "state", "stale", "size", "rate", "unavailable"
 ]

@@ -5,6 +5,7 @@ import math
 from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import SECOND
+from spinal.drivers.drive import torque_of
 from spinal.runtime import ankle
 from spinal.runtime.memory import NEVER
 from spinal.sim_harness.emulators import imu
@@ -37,6 +38,9 @@ def actuate(world: World) -> bool:
         physics.ctrl[index] = gear * (kp * at_zero + kd * wanted.velocity + torque)
         physics.actuator_bias[index, 1] = -kp * gear**2
         physics.actuator_bias[index, 2] = -kd * gear**2
+        if motor.encoder_frozen or motor.makes_no_torque or motor.reversed:
+            physics.ctrl[index] = gear * motor.strength * _faulty_torque(motor)
+            physics.actuator_bias[index, 1] = physics.actuator_bias[index, 2] = 0.0
     for wire in world.wires:
         slope_ns = course.step_ns // DELAY_SLOPE
         wire.delay_ns += min(max(wire.wanted_delay_ns - wire.delay_ns, -slope_ns), slope_ns)
@@ -52,12 +56,26 @@ def actuate(world: World) -> bool:
 
 
 @inner
+def _intended_torque(motor: Motor) -> float:
+    """What the drive's PD makes of its own encoder."""
+    drive, largest = motor.drive, motor.drive.scales.torque.high
+    return min(max(torque_of(drive.setpoint, drive.position, drive.velocity), -largest), largest)
+
+
+@inner
+def _faulty_torque(motor: Motor) -> float:
+    if motor.makes_no_torque:
+        return 0.0
+    return -_intended_torque(motor) if motor.reversed else _intended_torque(motor)
+
+
+@inner
 def measure(world: World) -> None:
     for coupling in world.couplings:
         couple(coupling, world.motors[coupling.motor], world.physics)
     for index, motor in enumerate(world.motors):
         read_encoder(motor, world.physics, index)
-        if motor.position_noise_rad or motor.velocity_noise_rad_s:
+        if (motor.position_noise_rad or motor.velocity_noise_rad_s) and not motor.encoder_frozen:
             motor.drive.position += noise(world.course, motor.gear * motor.position_noise_rad)
             motor.drive.velocity += noise(world.course, motor.gear * motor.velocity_noise_rad_s)
         _heat(motor, world.course.step_ns / SECOND)
@@ -88,9 +106,14 @@ def couple(coupling: Coupling, motor: Motor, physics: Physics) -> None:
 def read_encoder(motor: Motor, physics: Physics, index: int) -> None:
     drive = motor.drive
     angle = motor.output_rad if motor.coupled else physics.qpos[motor.qpos]
-    drive.position = motor.gear * (angle - motor.zero_rad) - motor.lost_rad
-    drive.velocity = motor.gear * (motor.output_rad_s if motor.coupled else physics.qvel[motor.dof])
+    if motor.encoder_frozen:
+        drive.velocity = 0.0
+    else:
+        drive.position = motor.gear * (angle - motor.zero_rad) - motor.lost_rad
+        drive.velocity = motor.gear * (motor.output_rad_s if motor.coupled else physics.qvel[motor.dof])
     drive.torque = physics.actuator_force[index] / (motor.gear * motor.strength)
+    if motor.reversed or motor.reports_command:
+        drive.torque = _intended_torque(motor)
     motor.peak_torque_nm = max(motor.peak_torque_nm, abs(physics.actuator_force[index]))
 
 

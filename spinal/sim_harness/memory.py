@@ -48,6 +48,10 @@ class Motor(Record):
     powered: bool
     silent: bool
     heat_to_c: float
+    encoder_frozen: bool
+    makes_no_torque: bool
+    reports_command: bool  # in place of the torque that it makes
+    reversed: bool  # its torque is opposite to its encoder
     old_firmware: bool  # each emulator says which release that is
     bad_encoder: bool  # it fails the firmware's check at power-up
 
@@ -85,6 +89,7 @@ class Wire(Record):
     free_ns: int
     commands: Queue
     replies: Queue
+    held: Queue  # in the host's adapter
     last_ready_ns: int
     delay_ns: int
     was_off: bool
@@ -94,6 +99,9 @@ class Wire(Record):
     loss: float
     off: bool
     jammed: bool
+    held_until_ns: int
+    batch_ns: int
+    echoes: bool
 
 
 class EmulatedImu(Record):

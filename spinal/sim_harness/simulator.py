@@ -32,6 +32,7 @@ from spinal.sim_harness.variation import Variation, apply_measured, vary
 
 FLUSH_STEPS = 10  # of physics, between two writes of the frame log
 TRAIL_POSES = 1000
+QUEUES_PER_WIRE = 3
 FRAMES_PER_STEP = 32  # on one bus: a step is at most 1 ms, and an empty frame takes 55 µs
 
 
@@ -102,10 +103,8 @@ class Simulator:
             wire = self.world.wires[number]
             fill(wire, first_motor=first, motor_count=len(names), bitrate=self.wiring.buses[bus].bitrate)
             wire.data_bitrate = self.wiring.data_bitrate(bus)
-            wire.commands.first, wire.replies.first = (
-                2 * number * QUEUE_FRAMES,
-                (2 * number + 1) * QUEUE_FRAMES,
-            )
+            for place, queue in enumerate((wire.commands, wire.replies, wire.held)):
+                queue.first = (QUEUES_PER_WIRE * number + place) * QUEUE_FRAMES
             first += len(names)
 
     def _fit_couplings(self, names: Sequence[str]) -> None:
@@ -256,7 +255,7 @@ def _allocate(plant: Plant, fitting: Fitting, buses: int) -> World:
         motors=table(memory.Motor, len(fitting.torque_ranges_nm)),
         couplings=table(memory.Coupling, len(fitting.coupled)),
         wires=table(memory.Wire, buses),
-        queued=table(memory.Passage, 2 * buses * QUEUE_FRAMES),
+        queued=table(memory.Passage, QUEUES_PER_WIRE * buses * QUEUE_FRAMES),
         passed=table(memory.Passage, buses * QUEUE_FRAMES),
         log=table(Frame, 2 * buses * FLUSH_STEPS * FRAMES_PER_STEP),
         trail=table(memory.Pose, TRAIL_POSES),

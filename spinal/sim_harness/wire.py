@@ -8,6 +8,7 @@ from spinal.runtime.memory import NEVER
 from spinal.sim_harness.memory import FROM_DRIVE, QUEUE_FRAMES, Motor, Passage, Queue, Wire, World, uniform
 
 TURNAROUND_NS = 20 * MICROSECOND
+RELEASED_FRAMES = 64  # that an adapter hands over at once
 STALLED_QUEUE_FRAMES = 10  # Linux's default for a CAN interface
 
 
@@ -54,6 +55,7 @@ def carry(world: World, until_ns: int) -> None:
             motor, reply = world.motors[index], _slot(world, wire.replies, wire.replies.tail)
             if motor.powered and hooks.call(motor.tender, motor, until_ns, reply.frame):
                 _queue_reply(world, motor, bus, until_ns)
+        _release_held(world, wire, until_ns)
 
 
 @inner
@@ -63,6 +65,7 @@ def _report_bus_state(world: World, bus: int, now_ns: int) -> None:
     frame, passage.origin = passage.frame, FROM_DRIVE
     frame.can_id, frame.length, frame.fd_flags = ERROR | (BUS_OFF if wire.off else RESTARTED), 8, 0
     frame.bus, frame.time_ns, frame.payload[:] = bus, now_ns, 0
+    _log(world, passage)
     _pass_on(world, passage)
 
 
@@ -92,22 +95,56 @@ def _carry_next(world: World, wire: Wire, until_ns: int) -> bool:
     passage, queue = (command, wire.commands) if command_wins else (reply, wire.replies)
     length, data_bitrate = passage.frame.length, wire.data_bitrate if passage.frame.fd_flags else 0
     end_ns = start_ns + wire_time_ns(length, passage.frame.can_id >= EXTENDED, wire.bitrate, data_bitrate)
-    if end_ns > until_ns or world.course.passed + len(world.wires) >= len(world.passed):
+    if end_ns > until_ns or not _has_room(world):
         return False
     queue.head += 1
     wire.free_ns = passage.frame.time_ns = end_ns
     if wire.loss == 0.0 or uniform(world.course) >= wire.loss:
-        _pass_on(world, passage)
+        _log(world, passage)
         if command_wins:
+            _pass_on(world, passage)
             _offer_to_drives(world, wire, passage.frame)
+        if wire.echoes or not command_wins:
+            _hand_to_adapter(world, wire, passage.frame)
     return True
 
 
 @inner
+def _hand_to_adapter(world: World, wire: Wire, frame: Frame) -> None:
+    held = wire.held
+    if held.tail - held.head < QUEUE_FRAMES:
+        passage = _slot(world, held, held.tail)
+        passage.frame, passage.origin = frame, FROM_DRIVE
+        held.tail += 1
+        if wire.batch_ns:
+            passage.frame.time_ns = (frame.time_ns // wire.batch_ns + 1) * wire.batch_ns
+        passage.frame.time_ns = max(passage.frame.time_ns, wire.held_until_ns)
+
+
+@inner
+def _release_held(world: World, wire: Wire, until_ns: int) -> None:
+    for _ in range(RELEASED_FRAMES):
+        if _ready_ns(world, wire.held) > until_ns or not _has_room(world):
+            return
+        _pass_on(world, _slot(world, wire.held, wire.held.head))
+        wire.held.head += 1
+
+
+@inner
+def _has_room(world: World) -> bool:
+    """Each bus keeps a place for its error frame."""
+    return world.course.passed + len(world.wires) < len(world.passed)
+
+
+@inner
 def _pass_on(world: World, passage: Passage) -> None:
+    world.passed[world.course.passed] = passage
+    world.course.passed += 1
+
+
+@inner
+def _log(world: World, passage: Passage) -> None:
     course = world.course
-    world.passed[course.passed] = passage
-    course.passed += 1
     if course.logging and course.logged < len(world.log):
         world.log[course.logged] = passage.frame
         course.logged += 1

@@ -8,7 +8,7 @@ from spinal.policies.spec import PolicySpec
 from spinal.runtime import tick
 from spinal.runtime.assembly import assemble, install, room_for
 from spinal.runtime.controls import Controls
-from spinal.runtime.robot_file import parse_robot
+from spinal.runtime.robot_file import SafetyEntry, parse_robot
 from spinal.runtime.states import Phase
 from tests.safety.devices import Imu, Motor
 from tests.safety.views import view
@@ -42,6 +42,9 @@ SHORT_WAITS = {
     "damping_s": 0.3,
     "setup_timeout_ms": 150,
 }
+# The stand-in joints move only when a test moves them, so most tests are not watched for stalls.
+UNWATCHED = {"stall_ms": 60_000, "blocked_ms": 60_000, "arming_error_rad": 1000}
+WATCHFUL = {name: SafetyEntry.model_fields[name].default for name in UNWATCHED}
 IMU = {"driver": "hipnuc", "port": "none"}
 
 
@@ -53,14 +56,16 @@ def spec_of(trained, **more):
 class Rig:
     """A keyword changes the robot file, or the joint that it names. `trained` changes the policy.
 
-    `others` are the keywords of `spec_of` for each further policy.
+    `others` are the keywords of `spec_of` for each further policy. `echoes` are the buses whose
+    adapters hand back the frames that they send.
     """
 
-    def __init__(self, trained=None, safety=None, others=(), **changes):
+    def __init__(self, trained=None, safety=None, others=(), echoes=(), **changes):
         entries = {name: entry | changes.pop(name, {}) for name, entry in JOINTS.items()}
         buses = {"front": {"channel": "none0"}, "rear": {"channel": "none1"}}
         content = {"format": 1, "servo_hz": 200, "buses": buses, "joints": entries}
-        robot = parse_robot(content | {"safety": SHORT_WAITS | (safety or {})} | changes, Path("rig.yaml"))
+        content["safety"] = SHORT_WAITS | UNWATCHED | (safety or {})
+        robot = parse_robot(content | changes, Path("rig.yaml"))
         spec, *_ = specs = [spec_of(TRAINED | (trained or {})), *(spec_of(**other) for other in others)]
         self.memory = assemble(robot, spec, room_for(robot, specs))
         for number, other in enumerate(specs[1:], 1):
@@ -73,6 +78,7 @@ class Rig:
         self.policy_order = spec.joint_names()
         self.policy_delay_ms, self.reply_delay_ms = 0, 0.3
         self.asked_ns, self.in_flight = [], []
+        self.echoes, self.held_until_ns = set(echoes), [0, 0]  # by bus
         self.sent = []  # in the last tick, by joint
 
     def clock(self):
@@ -95,6 +101,7 @@ class Rig:
         self.sent = [self._carry(index) for index in range(len(self.motors))] if self.act() else []
 
     def _deliver(self):
+        self.in_flight = [(max(ns, self.held_until_ns[bus]), bus, *rest) for ns, bus, *rest in self.in_flight]
         arrived = [passage for passage in self.in_flight if passage[0] <= self.now_ns]
         self.in_flight = [passage for passage in self.in_flight if passage[0] > self.now_ns]
         for index, (time_ns, bus, can_id, payload, error_number, motor, state) in enumerate(arrived):
@@ -116,6 +123,8 @@ class Rig:
         # These hold in every test. The encoder would hide a value that is not finite, so look before it.
         assert abs(sent.torque) <= motor.limit and sent.kind != "zero", sent
         assert math.isfinite(asked.position + asked.velocity + asked.torque + asked.kp + asked.kd)
+        if frame.bus in self.echoes:
+            self.hear(frame.bus, frame.can_id, payload)
         if not motor.deaf:
             reply, state = motor.obey(sent, payload, self.now_ns)
             if not motor.mute:
@@ -221,7 +230,7 @@ def at(phase, **changes):
     if key not in _reached:
         _reached[key] = _reach(phase, changes)
     rig = _reached[key]
-    fixed = (rig.memory, rig.controls.robot, rig.controls.spec)
+    fixed = (rig.memory, rig.controls.robot, rig.controls.spec, rig.controls.held._lock)
     return copy.deepcopy(rig, {id(each): each for each in fixed})
 
 
@@ -230,7 +239,12 @@ def _reach(phase, changes):
         rig = Rig(**changes)
         rig.tick()
         return rig
-    rig = at(Phase(phase - 1), **changes)
+    if phase == Phase.HOLDING:
+        rig = at(Phase.RUNNING, **changes | {"fixed_base": True})
+        rig.answer("hip", math.nan)
+        rig.until_phase(phase)
+        return rig
+    rig = at(Phase.BALANCING if phase == Phase.RESTING else Phase(phase - 1), **changes)
     if phase == Phase.CHECKING:
         rig.tick(100)
     elif phase == Phase.ARMING:

@@ -36,14 +36,14 @@ def test_a_frame_concerns_only_the_drives_of_its_own_bus():
 @pytest.mark.parametrize("phase", [Phase.RISING, Phase.RUNNING, Phase.RELEASING])
 def test_a_silent_drive_is_named_after_five_frames_without_a_reply(phase):
     rig = at(phase)
-    rig.knee.mute = True
+    rig.wheel.mute = True
     assert rig.until_damped() == 30
-    assert rig.fault == ("drive_silent", KNEE, approx(29.7), 24)
+    assert rig.fault == ("drive_silent", WHEEL, approx(29.7), 24)
 
 
 def test_a_fast_servo_waits_for_the_silence_limit():
     rig = at(Phase.RUNNING)
-    rig.knee.mute, last_ns = True, rig.now_ns
+    rig.wheel.mute, last_ns = True, rig.now_ns
     while not rig.cause:
         rig.tick(1)
     assert rig.now_ns - last_ns == 25 * MS
@@ -52,15 +52,15 @@ def test_a_fast_servo_waits_for_the_silence_limit():
 @pytest.mark.parametrize("late_ms", [0, 0.5])
 def test_a_reply_is_in_time_up_to_the_silence_limit_even_between_two_ticks(late_ms):
     rig = at(Phase.RUNNING)
-    rig.knee.mute = True
+    rig.wheel.mute = True
     for _ in range(23):
         rig.tick(1)
-    rig.knee.mute = False
+    rig.wheel.mute = False
     rig.reply_delay_ms += late_ms
     rig.tick(1)
     assert not rig.cause
     rig.tick(1)
-    assert rig.fault == (("drive_silent", KNEE, approx(24.5), 24) if late_ms else (None, 0, 0, 0))
+    assert rig.fault == (("drive_silent", WHEEL, approx(24.5), 24) if late_ms else (None, 0, 0, 0))
 
 
 def test_scattered_lost_replies_are_counted_and_do_not_stop_the_robot():
@@ -186,7 +186,7 @@ def test_a_silent_drive_cools_whatever_torque_it_last_reported():
     rig.knee.torque = 8.0
     rig.tick()
     rig.knee.mute = True
-    rig.run(30)
+    rig.run(60)
     load = rig.joint(KNEE).load
     rig.run(50)
     assert rig.joint(KNEE).load == approx(load * math.exp(-0.05), rel=1e-3)

@@ -78,7 +78,7 @@ def test_a_drive_that_reboots_while_another_is_awaited_is_set_up_again(mode):
     rig.run(45)
     rig.knee.reboot()
     rig.knee.mute, rig.knee.registers[MODE] = True, mode
-    rig.run(30)
+    rig.run(60)
     rig.hip.mute = rig.knee.mute = False
     rig.until(lambda: rig.cause or "enable" in rig.kinds)
     assert (rig.cause, rig.knee.registers[TIMEOUT]) == ((None, 1600) if mode == 1 else ("drive_mode", 0))

@@ -15,11 +15,11 @@ from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase
 from tests.safety import compiled
 from tests.safety.devices import MODE, OVER_CURRENT
-from tests.safety.rig import BUS_OFF_FRAME, IMU, JOINTS, MS, Rig
+from tests.safety.rig import BUS_OFF_FRAME, IMU, JOINTS, MS, WATCHFUL, Rig
 
 REQUESTS = ("arm", "start", "stop", "reset", "estop", "confirm_support", "confirm_at_rest")
 UNUSABLE = (math.nan, math.inf, -math.inf, 1e15, -1e300)
-LASTING_MS, LASTING_TICKS = 60, 15  # beyond the default limits on silence, and any delay here
+LASTING_MS, LASTING_TICKS = 70, 15  # beyond the default limits on silence, and any delay here
 
 
 def random_robot(rng):
@@ -35,7 +35,8 @@ def random_robot(rng):
     joints["hip"]["rated_torque_nm"] = rng.choice([None, 3])
     joints["knee"] |= {"ratio": rng.choice([2.5, 2.5, 2.9]), "rest_rad": rng.choice([None, -0.9])}
     chosen = {"servo_hz": rng.choice([200, 200, 500]), "needs_support": rng.random() < 0.3}
-    return joints | chosen | {"imu": rng.choice([IMU, None]), "safety": {"overload_time_s": 1}}
+    chosen |= {"fixed_base": rng.random() < 0.4, "echoes": rng.choice([(), (), {0, 1}])}
+    return joints | chosen | {"imu": rng.choice([IMU, None]), "safety": WATCHFUL | {"overload_time_s": 1}}
 
 
 class Trial(Rig):
@@ -90,6 +91,8 @@ class Trial(Rig):
         elif self.phase == Phase.IDLE:
             self.step(800)
             self.request("arm")
+        elif self.phase == Phase.HOLDING:
+            self.request("stop", "estop", "start")
         elif self.phase == Phase.READY:
             self.request("start")
 
@@ -115,7 +118,7 @@ class Trial(Rig):
     def disturb(self):
         """What a healthy robot meets."""
         rng, motor = self.rng, self.rng.choice(self.motors)
-        match self.choose("push", "loss", "delay", "stall", "late policy", "noise", "hurry"):
+        match self.choose("push", "loss", "delay", "stall", "late policy", "noise", "hiccup", "hurry"):
             case "push":
                 motor.velocity = rng.uniform(-0.9, 0.9) * motor.top_speed
             case "loss":
@@ -130,6 +133,8 @@ class Trial(Rig):
                 self.hear(
                     rng.randrange(2), rng.choice([0x2000_0004, 0x123, motor.id + 0x10]), rng.randbytes(5)
                 )
+            case "hiccup":
+                self.held_until_ns[rng.randrange(2)] = self.now_ns + rng.choice([10, 45]) * MS
             case "hurry":
                 self.controls.stop(hurry=True)
 
@@ -196,6 +201,8 @@ class Trial(Rig):
             case "imu garbage":
                 self.imu.rate[0] = math.nan
             case "fall":
+                if self.controls.robot.fixed_base:
+                    return
                 self.imu.tilt(2.0)
         self.break_for_good()
 
@@ -219,7 +226,7 @@ class Trial(Rig):
 
     def judge(self):
         kinds, stop = self.kinds, self.servo.status.stop
-        if damps(stop) or self.phase == Phase.LATCHED:
+        if damps(stop, self.controls.robot.fixed_base) or self.phase == Phase.LATCHED:
             self.latched, self.permitted = True, False
         if self.was_enabled and "disable" in kinds:  # one arm is good for one run
             self.permitted = False

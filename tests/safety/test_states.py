@@ -19,6 +19,7 @@ def test_every_cause_has_words_and_every_phase_a_state():
         "ready",
         "running",
         "stopping",
+        "holding",
         "stopped",
     ]
 
@@ -75,7 +76,7 @@ def test_a_reset_moves_nothing_even_with_an_arm_and_a_later_arm_does():
     rig.tick(1000)
     rig.controls.reset()
     rig.controls.arm()
-    assert rig.run(80) == {"disable", "register"}
+    assert rig.run(180) == {"disable", "register"}
     assert (rig.phase, rig.cause) == (Phase.IDLE, None)
     rig.arm()
     rig.until_phase(Phase.READY)
@@ -99,7 +100,7 @@ def test_an_arm_key_that_is_held_down_counts_once():
     rig.controls.arm()
     rig.tick()
     rig.recover()
-    for repeat_ms in (600, 660, 30):  # the first, with the recovery, stays below 660
+    for repeat_ms in (500, 660, 30):  # the first, with the recovery, stays below 660
         rig.controls.arm()
         rig.tick(repeat_ms)
         assert rig.phase == Phase.IDLE

@@ -12,7 +12,9 @@ def _ctype(dtype):
         fields = [(name, _ctype(dtype[name])) for name in dtype.names]
         end = dtype.fields[dtype.names[-1]][1] + dtype[-1].itemsize
         fields.append(("_padding", ctypes.c_uint8 * (dtype.itemsize - end)))
-        struct = type("Record", (ctypes.Structure,), {"_fields_": fields})
+        struct = type(
+            "Record", (ctypes.Structure,), {"_fields_": fields, "__setitem__": ctypes.Structure.__setattr__}
+        )
         assert ctypes.sizeof(struct) == dtype.itemsize
         return struct
     if dtype.shape:

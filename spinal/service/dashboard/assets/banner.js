@@ -8,6 +8,7 @@ const DETAILS = {
   idle: "Drives are disabled",
   arming: "Moving to the default pose",
   ready: "Holding the default pose",
+  holding: "The policy failed, and the robot holds its pose. Secure the load, then stop",
   stopping: "Coming to rest",
   damping: "Damping after a fault",
   stopped: "Disabled until a reset",

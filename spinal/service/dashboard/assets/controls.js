@@ -36,7 +36,7 @@ export class Controls {
     set(byId("arm"), { hidden: !ours, disabled: !canArm });
     set(byId("start"), { disabled: !(ours && state === "ready") });
     // A stop has its own request, so it may get through when the stream does not.
-    set(byId("stop"), { hidden: latched, disabled: !["arming", "ready", "running"].includes(state) });
+    set(byId("stop"), { hidden: latched, disabled: !["arming", "ready", "running", "holding"].includes(state) });
     set(byId("reset"), { hidden: !latched, disabled: !live });
     set(byId("support"), { hidden: !status.awaits_support, disabled: !live });
     set(byId("rest"), { hidden: !(canArm && robot.has_rest_pose && !status.simulated) });
