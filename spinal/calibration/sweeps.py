@@ -9,7 +9,7 @@ import numpy as np
 
 from spinal.common.records import Floats
 from spinal.runtime.linkage_layout import linked_names
-from spinal.runtime.model import base_body, compile_model, read_model, require_joints
+from spinal.runtime.model import base_body, compile_model, load_with_masses, require_joints
 from spinal.runtime.robot_file import Robot
 
 CLEARANCES_M = (0.03, 0.005)  # the wider if it can be had, since zeros are still rough
@@ -26,7 +26,9 @@ class Sweep:
 
 class Planner:
     def __init__(self, robot: Robot) -> None:
-        spec = read_model(robot.model_path)
+        loaded = load_with_masses(robot.model_path)
+        loaded.require_meshes(lambda mesh: mesh.collides, "keeping the links apart needs their shapes")
+        spec = loaded.spec
         for geom in spec.geoms:  # training often turns self-collision off, but real links still meet
             if geom.contype or geom.conaffinity:
                 geom.contype, geom.conaffinity, geom.margin = 1, 1, CLEARANCES_M[0]

@@ -23,12 +23,25 @@ MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 40_000  # keys and values, with aliases expanded
 
 
+def expand_home(name: str, field: str) -> Path:
+    """With a leading `~` or `~user` replaced. `field` says where the name was written."""
+    try:
+        return Path(name).expanduser()
+    except (RuntimeError, ValueError):
+        raise Refused(
+            f"{field}: '{name}' begins with a home folder that this computer lacks; "
+            "write ~/ for your own, or give the whole path"
+        ) from None
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise Refused(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    except ValueError as error:
+        raise Refused(f"{str(path)!r}: cannot be read ({error}); check the path") from None
     if len(content) > limit:
         raise Refused(f"{path}: larger than the limit of {limit:,} bytes; is it the right file?")
     return content

@@ -1,61 +1,80 @@
-"""The robot's MJCF or URDF, as MuJoCo reads it."""
+"""Finds the parts of a robot's model."""
 
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import read_bytes
 from spinal.common.records import Floats
 from spinal.policies.io import PolicyIO
-from spinal.runtime.robot_file import MAX_MODEL_BYTES, Robot
+from spinal.robot.couplings import Followers
+from spinal.robot.document import Document
+from spinal.robot.joints import FREE, HINGE
+from spinal.robot.loading import LoadedModel, compile_model, load_model
+from spinal.robot.shapes import LostMesh
+from spinal.runtime.robot_file import Robot
 
-FREE, HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
+__all__ = ["FREE", "HINGE", "compile_model"]
+
+FOOT_HEIGHT_SHARE = 0.6  # of the height of the centre of mass: the last link of a limb below it may be a foot
 
 
-def read_xml(path: Path) -> ElementTree.Element:
-    try:
-        return ElementTree.fromstring(read_bytes(path, MAX_MODEL_BYTES).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise Refused(f"{path}: not valid XML ({error}); give an MJCF or URDF file") from None
+def load_with_masses(path: Path) -> LoadedModel:
+    """Refused if the mass of a moving link came from a mesh that cannot be used."""
+    loaded = load_model(path)
+    model = loaded.model
+    jointed = model.body_rootid[model.jnt_bodyid[model.jnt_type == HINGE]]
+    loaded.require_meshes(
+        lambda mesh: mesh.weighs and model.body_weldid[mesh.body] and model.body_rootid[mesh.body] in jointed,
+        "a link takes its mass from its shapes",
+    )
+    return loaded
+
+
+def read_xml(path: Path) -> Any:
+    return Document(path).root
 
 
 def read_model(path: Path) -> Any:
-    """An `MjSpec` in which every body keeps its name."""
-    root = read_xml(path)
-    if any("xacro" in element.tag for element in root.iter()):
-        raise Refused(f"{path}: has xacro macros; expand them first: xacro {path.name} > robot.urdf")
-    try:
-        if root.tag != "robot":
-            return mujoco.MjSpec.from_file(str(path.resolve()))
-        for mesh in root.iter("mesh"):
-            mesh.set("filename", str(find_mesh(path.resolve(), mesh.get("filename", ""))))
-        spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"{path}: MuJoCo cannot read it: {error}") from None
-    spec.modelfiledir = f"{path.resolve().parent}/"
-    spec.compiler.fusestatic, spec.strippath = False, False
-    return spec
+    """An `MjSpec` to change, and then to pass to `compile_model`."""
+    return load_with_masses(path).spec
 
 
-def find_mesh(urdf: Path, name: str) -> Path:
-    """`package://robot/meshes/a.stl` is below one of the URDF's parent folders, with or without `robot`."""
-    relative = Path(name.removeprefix("package://").removeprefix("file://"))
-    tails = (relative, Path(*relative.parts[1:]))
-    return next(
-        (folder / tail for folder in urdf.parents for tail in tails if (folder / tail).is_file()),
-        Path(relative.name),
+def require_standing_meshes(loaded: LoadedModel, base: int) -> None:
+    """Refuse a robot that floats, if a mesh that it stands on or that weighs its base cannot be used."""
+    if not loaded.lost:
+        return
+    model, data = loaded.model, upright_data(loaded.model)
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    own = model.body_rootid == base
+    shaped = {
+        *model.geom_bodyid[colliding_geoms(model)],
+        *(mesh.body for mesh in loaded.lost if mesh.collides),
+    }
+    inner = {ancestor for body in shaped if body for ancestor in lineage(model, body)[1:]}
+    heights = np.minimum(data.xipos[:, 2], data.xpos[:, 2])
+    lowest = min(heights[body] for body in shaped | {base} if own[body])
+    level = lowest + FOOT_HEIGHT_SHARE * (data.subtree_com[base, 2] - lowest)
+
+    def is_foot(mesh: LostMesh) -> bool:
+        return bool(
+            mesh.collides and own[mesh.body] and mesh.body not in inner and heights[mesh.body] <= level + 1e-3
+        )
+
+    loaded.require_meshes(is_foot, "the robot stands on its collision shapes")
+    loaded.require_meshes(
+        lambda mesh: mesh.weighs and own[mesh.body], "a link takes its mass from its shapes"
     )
 
 
-def compile_model(spec: Any, path: Path) -> Any:
-    try:
-        return spec.compile()
-    except ValueError as error:
-        raise Refused(f"{path}: MuJoCo cannot compile it: {error}") from None
+def colliding_geoms(model: Any) -> NDArray[np.bool_]:
+    colliding: NDArray[np.bool_] = (model.geom_contype | model.geom_conaffinity) != 0
+    colliding[model.pair_geom1] = colliding[model.pair_geom2] = True
+    return colliding
 
 
 def hinge_names(model: Any) -> list[str]:
@@ -126,16 +145,18 @@ class TipLocator:
     """Where the policy's tip is in the base's frame (the world's, for a fixed base), from joint angles."""
 
     def __init__(self, robot: Robot, joints: list[str], tip: str, held: dict[str, float]) -> None:
-        self._model = model = compile_model(read_model(robot.model_path), robot.model_path)
+        self._model = model = load_model(robot.model_path).model
         require_joints(model, robot)
         self._data = upright_data(model)
         for name, angle in held.items():
             self._data.joint(name).qpos = angle
         self._addresses = np.array([model.joint(name).qposadr[0] for name in joints])
+        self._followers = Followers(model, robot.joints)
         kind, number = find_part(model, tip, ("site", "body"), robot.model_path)
         self._tip: Floats = (self._data.site_xpos if kind == "site" else self._data.xpos)[number]
 
     def __call__(self, io: PolicyIO) -> None:
         self._data.qpos[self._addresses] = io.joint_position
+        self._followers.place(self._data.qpos)
         mujoco.mj_kinematics(self._model, self._data)
         io.tip_position[:] = self._tip

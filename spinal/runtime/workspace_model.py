@@ -10,7 +10,8 @@ import numpy as np
 from spinal.common.errors import Refused
 from spinal.common.records import Floats
 from spinal.common.schema import validated
-from spinal.runtime.model import FREE, HINGE, base_body, compile_model, read_model, require_joints
+from spinal.robot.loading import load_model
+from spinal.runtime.model import FREE, HINGE, base_body, colliding_geoms, require_joints
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.workspace_file import MAX_SHAPES, THINNEST_M, Hinge, Shape, Skeleton
 
@@ -26,8 +27,14 @@ def with_skeleton(robot: Robot) -> Robot:
 
 
 def _skeleton(robot: Robot) -> Skeleton:
-    model = compile_model(read_model(robot.model_path), robot.model_path)
+    loaded = load_model(robot.model_path)
+    model = loaded.model
     require_joints(model, robot)
+    solid_links = model.body_weldid[model.geom_bodyid[colliding_geoms(model)]]
+    loaded.require_meshes(
+        lambda mesh: mesh.collides or model.body_weldid[mesh.body] not in (0, *solid_links),
+        "keeping the links apart needs their shapes",
+    )
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     roots = {base_body(model, name) for name in robot.joints}
@@ -72,8 +79,7 @@ def _skeleton(robot: Robot) -> Skeleton:
 
 def _solid_geoms(model: Any) -> list[int]:
     """Training often turns collisions off for speed. A link with none is as large as it looks."""
-    solid = (model.geom_contype | model.geom_conaffinity) != 0
-    solid[model.pair_geom1] = solid[model.pair_geom2] = True
+    solid = colliding_geoms(model)
     links = model.body_weldid[model.geom_bodyid]
     return [
         geom for geom, link in enumerate(links) if solid[geom] or (link and not solid[links == link].any())

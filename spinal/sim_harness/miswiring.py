@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from spinal.runtime.model import compile_model, passive_terms, read_model, require_joints
+from spinal.runtime.model import load_with_masses, passive_terms, require_joints
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import Measured
 from spinal.sim_harness.plant import URDF_ARMATURE
@@ -42,7 +42,7 @@ def miswire(robot: Robot, seed: int) -> Robot:
 def hide_dynamics(robot: Robot, seed: int) -> Robot:
     """The same robot with plausible `measured` values, for the simulator to take as the truth."""
     random, joints = np.random.default_rng([seed, 1]), dict(robot.joints)
-    model = compile_model(read_model(robot.model_path), robot.model_path)
+    model = load_with_masses(robot.model_path).model
     require_joints(model, robot)
     on_host = any((each.pd or robot.pd) == "host" or not each.ranges.kd for each in joints.values())
     longest_ms = min(DELAY_MS, 1000 / robot.servo_hz) if on_host else DELAY_MS

@@ -10,15 +10,18 @@ import mujoco
 import numpy as np
 
 from spinal.common.records import Floats
+from spinal.robot.couplings import Followers
+from spinal.robot.joints import joint_actuators as joint_actuators
 from spinal.runtime.model import (
     FREE,
     HINGE,
     base_body,
+    colliding_geoms,
     compile_model,
     find_foot,
+    load_with_masses,
     passive_terms,
-    read_model,
-    read_xml,
+    require_standing_meshes,
 )
 from spinal.sim_harness.rope import tie
 
@@ -29,7 +32,20 @@ CLEARANCE_M = 0.001
 MIN_ITERATIONS = 20
 HARD_STOP_S = 0.004  # the time constant of an end stop
 LOOP_STAGES, LOOP_STEPS = 10, 3
+TOKEN_RANGE_RAD = 8.1 * math.pi  # a range of more than four turns stands for none
 _FAR_M = 100.0
+_OFF = mujoco.mjtDisableBit
+# What a model may switch off for speed, and no real robot can.
+_ALWAYS_ON = sum(
+    bit.value
+    for bit in (
+        _OFF.mjDSBL_ACTUATION,
+        _OFF.mjDSBL_EULERDAMP,
+        _OFF.mjDSBL_CONSTRAINT,
+        _OFF.mjDSBL_EQUALITY,
+        _OFF.mjDSBL_LIMIT,
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -45,39 +61,46 @@ class Fitting:
     posed: bool = False
     coupled: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the joints that an actuator turns
     leaders: Sequence[str] = ()  # of a model with closed loops: the joints that its other joints follow
+    endless: Sequence[str] = ()  # joints that turn without end
 
 
 class Plant:
     def __init__(self, fitting: Fitting, step_s: float, pose: Mapping[str, float]) -> None:
         """`pose` is where the robot starts if it is posed or tethered, or if its model has no keyframe."""
-        spec = read_model(fitting.path)
-        original = compile_model(spec, fitting.path)
+        loaded = load_with_masses(fitting.path)
+        spec, original, is_urdf = loaded.spec, loaded.model, loaded.is_urdf
         root = base_body(original, next(iter(fitting.torque_ranges_nm)))
         base = spec.bodies[root]
         keyframe = _keyframe(original)
-        is_urdf = read_xml(fitting.path).tag == "robot"
         _replace_actuators(spec, original, fitting.torque_ranges_nm, is_urdf)
+        _stiffen_couplings(spec)
+        _remove_token_ranges(spec, original, fitting.endless)
         _add_tendons(spec, fitting)
         _add_foot_sensors(spec, original, fitting)
         was_free = any(joint.type == FREE for joint in base.joints)
         self.floating = _fit_base(spec, base, fitting, is_urdf)
+        if self.floating:
+            require_standing_meshes(loaded, root)
+            spec.option.disableflags &= ~_OFF.mjDSBL_CONTACT.value
         if self.floating and fitting.roped:
             tie(spec, original, root)
         self.bolted = was_free and not self.floating
         spec.option.timestep = step_s
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        spec.option.disableflags &= ~(
-            mujoco.mjtDisableBit.mjDSBL_ACTUATION.value | mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
-        )
+        spec.option.disableflags &= ~_ALWAYS_ON
         spec.option.disableactuator = 0
         # Models tuned for GPUs stop the solver after one iteration, which diverges under other gains.
         spec.option.iterations = max(spec.option.iterations, MIN_ITERATIONS)
         spec.option.ls_iterations = max(spec.option.ls_iterations, MIN_ITERATIONS)
         self.model = model = compile_model(spec, fitting.path)
         self.data, self._leaders = mujoco.MjData(model), fitting.leaders
+        if not self._leaders and _has_loops(original):
+            self._leaders = list(fitting.torque_ranges_nm)
+        self._followers = Followers(model, self._leaders or fitting.torque_ranges_nm)
         self.base = base_body(model, next(iter(fitting.torque_ranges_nm)))
         self.base_qpos = int(model.jnt_qposadr[model.body_jntadr[self.base]]) if self.floating else -1
         self.base_dof = int(model.body_dofadr[self.base]) if self.floating else -1
+        self.can_stand = self.base in model.body_rootid[model.geom_bodyid[colliding_geoms(model)]]
         self.tether = model.equality(TETHER).id if self.floating and fitting.tethered else -1
         self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 or fitting.posed else {})
 
@@ -104,6 +127,7 @@ class Plant:
 
         In stages, so that no crank flips to the other angle that fits.
         """
+        self._followers.place(self.data.qpos)
         if not self._leaders:
             return
         model, data = self.model, mujoco.MjData(self.model)
@@ -127,13 +151,13 @@ class Plant:
         """Of each of the robot's colliding geoms."""
         model, data = self.model, self.data
         mujoco.mj_kinematics(model, data)
-        colliding = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
-        paired = np.concatenate([model.pair_geom1, model.pair_geom2])
-        planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value)
+        planes = np.flatnonzero(
+            (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value) & colliding_geoms(model)
+        )
         return {
             int(geom): mujoco.mj_geomDistance(model, data, plane, geom, _FAR_M, None)
             for plane in planes[:1]
-            for geom in np.union1d(colliding, paired)
+            for geom in np.flatnonzero(colliding_geoms(model))
             if model.body_rootid[model.geom_bodyid[geom]] == self.base
         }
 
@@ -160,13 +184,30 @@ def _same_joint(original: Any, model: Any, index: int) -> int | None:
     return int(original.jnt_qposadr[original.body_jntadr[body] + index - model.body_jntadr[body]])
 
 
-def joint_actuators(model: Any) -> dict[str, list[int]]:
-    kinds = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
-    actuators: dict[str, list[int]] = {}
-    for index, kind in enumerate(model.actuator_trntype):
-        if kind in kinds:
-            actuators.setdefault(model.joint(model.actuator_trnid[index, 0]).name, []).append(index)
-    return actuators
+def _has_loops(model: Any) -> bool:
+    """Whether an equality joins two links of one tree."""
+    joining = (model.eq_type == mujoco.mjtEq.mjEQ_CONNECT.value) & model.eq_active0.astype(bool)
+    for index in np.flatnonzero(joining):
+        ends = np.array([model.eq_obj1id[index], model.eq_obj2id[index]])
+        bodies = (
+            model.site_bodyid[ends] if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE.value else ends
+        )
+        if len(set(model.body_rootid[bodies])) == 1:
+            return True
+    return False
+
+
+def _stiffen_couplings(spec: Any) -> None:
+    """Gears do not give. With MuJoCo's default, a fast joint leaves the one that follows it behind."""
+    for equality in spec.equalities:
+        if equality.type == mujoco.mjtEq.mjEQ_JOINT and equality.solref[0] > HARD_STOP_S:
+            equality.solref[0] = HARD_STOP_S
+
+
+def _remove_token_ranges(spec: Any, original: Any, endless: Sequence[str]) -> None:
+    for name in endless:
+        if np.ptp(original.joint(name).range) > TOKEN_RANGE_RAD:
+            spec.joint(name).limited = mujoco.mjtLimited.mjLIMITED_FALSE
 
 
 def _replace_actuators(
@@ -215,14 +256,16 @@ def _fit_base(spec: Any, base: Any, fitting: Fitting, is_urdf: bool) -> bool:
     if is_urdf:  # its collision shapes are convex hulls that overlap at the joints
         for geom in spec.geoms:
             geom.conaffinity = 0
-    if not (fitting.floating and (free or is_urdf)):
+    if not (fitting.floating and (free or (is_urdf and not base.joints))):
         for joint in free:
             spec.delete(joint)
         return False
     if not free:
         base.add_freejoint()
     grounds = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
-    if not any(geom.type in grounds for geom in spec.geoms):
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    solid = (geom for geom in spec.geoms if geom.contype or geom.conaffinity or geom.name in paired)
+    if not any(geom.type in grounds for geom in solid):
         plain = mujoco.MjSpec().default
         spec.worldbody.add_geom(
             plain, name=FLOOR, type=grounds[0], size=[0, 0, 0.05], contype=-1, conaffinity=-1

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from spinal.common.records import Floats
 from spinal.runtime.assembly import standing_angle
-from spinal.runtime.model import compile_model, read_model, require_joints
+from spinal.runtime.model import load_with_masses, require_joints
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.plant import Fitting, Plant
 
@@ -18,7 +18,7 @@ class Body:
     """Joints are in the robot file's order. Matrices start with the base's six freedoms, even if fixed."""
 
     def __init__(self, robot: Robot) -> None:
-        require_joints(compile_model(read_model(robot.model_path), robot.model_path), robot)
+        require_joints(load_with_masses(robot.model_path).model, robot)
         standing = {name: standing_angle(entry, None) for name, entry in robot.joints.items()}
         fitting = Fitting(robot.model_path, dict.fromkeys(robot.joints, 1.0), floating=not robot.fixed_base)
         plant = Plant(fitting, 1e-3, {name: each for name, each in standing.items() if each is not None})

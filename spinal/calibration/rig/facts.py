@@ -14,7 +14,7 @@ from spinal.api.connection import Simulation, Terms
 from spinal.calibration.rig.stages import STAGES
 from spinal.policies.file import PolicyFile
 from spinal.policies.user_terms import TermFunction
-from spinal.runtime.model import compile_model, read_model
+from spinal.runtime.model import load_with_masses
 from spinal.runtime.robot_file import Robot, as_robot
 from spinal.sim_harness.faults import parse_fault
 
@@ -71,7 +71,7 @@ def _robot_facts(robot: Robot) -> Iterator[tuple[str, str]]:
     for section in ("imu", "safety"):
         yield from _flat(f"{section} ", content.pop(section, {})).items()
     yield from _flat("", content).items()
-    model = compile_model(read_model(robot.model_path), robot.model_path)
+    model = load_with_masses(robot.model_path).model
     for thing, arrays in _MODEL.items():
         yield (
             thing,

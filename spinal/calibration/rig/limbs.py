@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from spinal.common.records import Floats
-from spinal.runtime.model import FREE, compile_model, read_model, require_joints
+from spinal.runtime.model import FREE, load_with_masses, require_joints
 from spinal.runtime.robot_file import Robot
 
 # For each axis of the base, its positive and its negative side.
@@ -18,7 +18,7 @@ LEAST_LEVER_M = 0.05
 
 class Limbs:
     def __init__(self, robot: Robot, pose: Mapping[str, float]) -> None:
-        self._model = model = compile_model(read_model(robot.model_path), robot.model_path)
+        self._model = model = load_with_masses(robot.model_path).model
         require_joints(model, robot)
         self._data, self._names = mujoco.MjData(model), list(robot.joints)
         for address in model.jnt_qposadr[model.jnt_type == FREE]:

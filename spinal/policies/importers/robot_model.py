@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import read_bytes
-from spinal.policies.guards import refusing
-
-MAX_MODEL_BYTES = 16 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -24,12 +19,12 @@ class Servo:
 
 class RobotModel:
     def __init__(self, path: Path) -> None:
-        import mujoco
+        import mujoco  # slow to import
+
+        from spinal.robot.loading import load_model
 
         self.path = path
-        read_bytes(path, MAX_MODEL_BYTES)
-        with refusing(path, "MuJoCo cannot load this model"):
-            self._model = model = _without_assets(mujoco, mujoco.MjSpec.from_file(str(path))).compile()
+        self._model = model = load_model(path).model
         single = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
         self.joints = [
             model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] in single
@@ -97,20 +92,3 @@ class RobotModel:
                     f"{self.path}: has no joint '{name}'; {suggest(name, self.joints)} "
                     "(--joints gives the source's joints the model's names)"
                 )
-
-
-def _without_assets(mujoco: Any, spec: Any) -> Any:
-    """Meshes and textures say nothing about joints, and are often not at hand."""
-    for geom in spec.geoms:
-        if geom.meshname or geom.hfieldname:
-            geom.type, geom.size, geom.meshname, geom.hfieldname = (
-                mujoco.mjtGeom.mjGEOM_SPHERE,
-                [0.01] * 3,
-                "",
-                "",
-            )
-    for material in spec.materials:
-        material.textures = [""] * len(material.textures)
-    for asset in [*spec.meshes, *spec.hfields, *spec.textures]:
-        spec.delete(asset)
-    return spec

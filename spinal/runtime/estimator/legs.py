@@ -15,11 +15,12 @@ from spinal.runtime.estimator import soles
 from spinal.runtime.estimator.memory import BASE, Foot, Legs, Link, Pad, Scale
 from spinal.runtime.model import (
     base_body,
-    compile_model,
+    colliding_geoms,
     find_foot,
+    load_with_masses,
     passive_terms,
-    read_model,
     require_joints,
+    require_standing_meshes,
     upright_data,
 )
 from spinal.runtime.robot_file import Robot
@@ -41,8 +42,10 @@ def read_legs(robot: Robot, named_feet: Sequence[str], standing: Mapping[str, fl
     path = robot.model_path
     if robot.imu is None:
         raise Refused("imu: is missing; add an IMU")
-    model = compile_model(read_model(path), path)
+    loaded = load_with_masses(path)
+    model = loaded.model
     require_joints(model, robot)
+    require_standing_meshes(loaded, base_body(model, next(iter(robot.joints))))
     posed = _Posed(model, robot, standing)
     named = [posed.named_sole(name) for name in named_feet]
     feet = named + [sole for sole in posed.lowest_soles() if all(sole.chain != each.chain for each in named)]
@@ -72,8 +75,7 @@ class _Posed:
             self.data.joint(name).qpos = angle
         mujoco.mj_kinematics(model, self.data)
         mujoco.mj_comPos(model, self.data)
-        colliding = (model.geom_contype | model.geom_conaffinity) != 0
-        colliding[model.pair_geom1] = colliding[model.pair_geom2] = True
+        colliding = colliding_geoms(model)
         self.geoms: dict[tuple[int, ...], list[int]] = {}
         for geom in np.flatnonzero(colliding & (model.body_rootid[model.geom_bodyid] == base)).tolist():
             self.geoms.setdefault(self.chains[model.geom_bodyid[geom]], []).append(geom)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mcap.reader import make_reader
 
+from spinal.common.files import expand_home
 from spinal.runtime.recording.container import is_being_written, read_about
 from spinal.runtime.recording.format import RESULT
 from spinal.runtime.robot_file import Robot
@@ -17,7 +18,7 @@ from spinal.runtime.robot_file import Robot
 
 def folder_of(robot: Robot) -> Path:
     if robot.recording.folder:
-        return robot.path.parent / Path(robot.recording.folder).expanduser()
+        return robot.path.parent / expand_home(robot.recording.folder, f"{robot.path}: recording.folder")
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "spinal/recordings"
 
 

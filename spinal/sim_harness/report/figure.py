@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from spinal.common.records import Floats
+from spinal.robot.couplings import Followers
 from spinal.runtime.model import FREE, base_body, lineage, upright_data
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.report import shapes
@@ -35,6 +36,7 @@ class Figure:
         self.model = model = source.model
         self.joints = list(robot.joints)
         self._addresses = [model.joint(name).qposadr[0] for name in self.joints]
+        self._followers = Followers(model, self.joints)
         roots = [base_body(model, name) for name in self.joints]
         self.base, is_free = roots[0], roots[0] in model.jnt_bodyid[model.jnt_type == FREE]
         self.floating = not robot.fixed_base and (is_free or source.is_urdf)
@@ -68,6 +70,7 @@ class Figure:
         qpos, place, turn = self._data.qpos, self._data.xpos, self._data.xmat
         for index, row in enumerate(angles):
             qpos[self._addresses] = row
+            self._followers.place(qpos)
             mujoco.mj_kinematics(self.model, self._data)
             places[index], turns[index] = place, turn
         return places, turns.reshape(*places.shape, 3)

@@ -7,13 +7,26 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from spinal.common.errors import Refused
-from spinal.runtime.model import compile_model, hinge_names, read_model, read_xml, require_joints
+from spinal.robot import loading
+from spinal.robot.document import Document
+from spinal.runtime.model import hinge_names, require_joints
 from spinal.runtime.recording.format import MODEL
 from spinal.runtime.recording.model_text import whole_model
 from spinal.runtime.recording.reader import Recording
 
 # All that kinematics needs. Nothing else is kept, so a recording cannot have other files opened.
-_MJCF_TAGS = ("compiler", "default", "worldbody", "body", "frame", "joint", "freejoint", "geom", "inertial")
+_MJCF_TAGS = (
+    "compiler",
+    "default",
+    "worldbody",
+    "body",
+    "frame",
+    "joint",
+    "freejoint",
+    "geom",
+    "inertial",
+    "equality",
+)
 _ADVICE = "Pass the robot's MJCF or URDF file with --model."
 
 
@@ -31,8 +44,11 @@ def find_model(recording: Recording, given: Path | None) -> Source:
         return source
     if content is None:
         return Source(None, f"The recording holds no model of the robot. {_ADVICE}")
-    for path in (robot.model_path, recording.path.parent / robot.model_path.name) if robot.model else ():
+    for name in (
+        (robot.model, recording.path.parent.resolve() / Path(robot.model).name) if robot.model else ()
+    ):
         with contextlib.suppress(Refused, OSError):
+            path = robot.model_copy(update={"model": str(name)}).model_path
             if path.is_file() and whole_model(path) == content:
                 return _with_joints(load_model(path), recording, [])
     missing: list[str] = []
@@ -50,16 +66,18 @@ def bare_model(content: bytes, missing: list[str]) -> Source:
         path = Path(folder) / MODEL
         path.write_bytes(content)
         try:
-            root = read_xml(path)
+            root = Document(path).root
             missing += _strip_urdf(root) if root.tag == "robot" else _strip_mjcf(root)
             path.write_bytes(ElementTree.tostring(root))
             return load_model(path)
         except (Refused, RecursionError) as error:
-            raise Refused(str(error).removeprefix(f"{path}: ")[:200]) from None
+            raise Refused(str(error).removeprefix(str(path)).lstrip(":, ")[:200]) from None
 
 
 def load_model(path: Path) -> Source:
-    return Source(compile_model(read_model(path), path), None, read_xml(path).tag == "robot")
+    loaded = loading.load_model(path)
+    note = "Some of the model's meshes cannot be used, so their links are drawn as a skeleton."
+    return Source(loaded.model, note if loaded.lost else None, loaded.is_urdf)
 
 
 def _lacking(missing: list[str]) -> str:

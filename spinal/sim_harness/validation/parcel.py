@@ -1,47 +1,25 @@
 """A model and the files that it names, packed for a machine that has none of them."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 from spinal.common.errors import Refused
 from spinal.common.files import read_bytes
-from spinal.runtime.model import find_mesh, read_xml
+from spinal.robot.assets import FILE_KEYS, FOLDER_KEYS, files_of
+from spinal.robot.document import Document
 
 MAX_PARCEL_BYTES = 2 * 1024**3
-_FOLDERS = ("assetdir", "meshdir", "texturedir")
-_FILE = re.compile("file(name|right|left|up|down|front|back)?")
 
 Parcel = dict[Path, bytes]  # by absolute path
 
 
 def pack(model: Path, others: Iterable[Path] = ()) -> Parcel:
-    """Takes a file from every place where MuJoCo might look, and leaves the choice to it."""
-    model = model.resolve()
-    documents = {model: read_xml(model)}
-    while True:
-        named = set(_named_files(model, documents))
-        if not (included := {path for path in named - documents.keys() if path.suffix.lower() == ".xml"}):
-            break
-        documents |= {path: read_xml(path) for path in included}
-    paths = sorted({*documents, *named, *(path.resolve() for path in others)})
+    paths = sorted({*files_of(model.resolve()), *(path.resolve() for path in others)})
     if sum(path.stat().st_size for path in paths) > MAX_PARCEL_BYTES:
         raise Refused(f"{model}: with its meshes it is above {MAX_PARCEL_BYTES:,} bytes; simplify them")
     return {path: read_bytes(path, MAX_PARCEL_BYTES) for path in paths}
-
-
-def _named_files(model: Path, documents: dict[Path, ElementTree.Element]) -> Iterator[Path]:
-    compilers = [compiler for root in documents.values() for compiler in root.iter("compiler")]
-    folders = {"", *(compiler.get(key, "") for compiler in compilers for key in _FOLDERS)}
-    for path, root in documents.items():
-        for name in (value for each in root.iter() for key, value in each.items() if _FILE.fullmatch(key)):
-            names = {name, str(find_mesh(model, name))} if root.tag == "robot" else {name}
-            homes = {home / folder for home in (model.parent, path.parent) for folder in folders}
-            places = {Path(os.path.normpath(home / each)) for home in homes for each in names}
-            yield from filter(os.path.isfile, places)
 
 
 def below(root: Path, path: Path) -> Path:
@@ -60,10 +38,10 @@ def unpack(parcel: Parcel, root: Path) -> None:
 
 
 def _reroot(path: Path, root: Path) -> None:
-    document, changed = read_xml(path), False
+    document, changed = Document(path).root, False
     for element in document.iter():
         for key, value in list(element.items()):
-            if (key in _FOLDERS or _FILE.fullmatch(key)) and value.removeprefix("file://").startswith("/"):
+            if key in FOLDER_KEYS + FILE_KEYS and value.removeprefix("file://").startswith("/"):
                 element.set(key, str(below(root, Path(value.removeprefix("file://")))))
                 changed = True
     if changed:
