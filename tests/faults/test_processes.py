@@ -36,7 +36,8 @@ def stand(tmp_path, swaying):
 )
 def test_a_lost_process_damps_the_robot(stand, name, cause, number):
     run = stand.simulate().expect("running")
-    assert set(run.family) == {"spinal", "spinal-servo", "spinal-policy", "spinal-record", "spinal-sim"}
+    children = ("servo", "policy", "record", "sim", "input")
+    assert set(run.family) == {"spinal", *(f"spinal-{child}" for child in children)}
     since = run.send(number, name)
     assert run.result()["stop_cause"] == cause
     assert run.popen.returncode == 1
