@@ -1,6 +1,7 @@
 """A zero holds only with what it was taken with, and `confirm` vouches for values by hand."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -136,6 +137,12 @@ def test_a_calibrated_format_1_file_is_protected_by_its_progress(path, refusal, 
     assert "zero_rad: is a guess for shoulder, elbow" in refusal()
     confirm(path, "zero_rad")
     assert refusal() == ""
+
+
+def test_the_digests_are_those_that_the_first_release_stored():
+    robot = spinal.load_robot(Path(__file__).parents[1] / "stored/format1/everything.yaml")
+    assert inputs.digest(inputs.zeros(robot)) == "x62bab27697a19f51"
+    assert inputs.digest(inputs.wiring(robot)) == "x2cdaa9ce65e4498d"
 
 
 def test_a_format_1_zero_may_be_trimmed_by_hand_but_damaged_progress_vouches_for_nothing(path, refusal):
