@@ -28,6 +28,7 @@ from spinal.runtime.robot_file import Robot, as_robot
 from spinal.runtime.roster import Roster, name_policies
 from spinal.runtime.states import STATES
 from spinal.runtime.summary import Summary, summarise
+from spinal.runtime.term_processes import forked
 
 if TYPE_CHECKING:  # MuJoCo is slow to import, and hardware needs none of it
     from spinal.sim_harness.faults import Fault
@@ -42,7 +43,7 @@ POLL_S = 0.005
 class Simulation:
     """Asks for the simulator in place of the devices that the robot file names."""
 
-    lockstep: bool = False  # one process on virtual time, the same on every run
+    lockstep: bool = False  # on virtual time, the same on every run
     wiring: Robot | Path | str | None = None  # how the robot is truly wired, if not as the robot file says
     faults: Sequence["Fault | str"] = ()
     truth: bool = False  # pass the policy the simulator's base velocity and foot contacts
@@ -277,6 +278,8 @@ def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
     from spinal.sim_harness.simulator import Simulator, Truth
     from spinal.sim_harness.viewer import open_viewer
 
+    if sim.lockstep:  # so that terms behave as they do live
+        plan = replace(plan, terms=stack.enter_context(forked(plan.terms)))
     robot, policy, record = plan.robot, plan.policies[0], plan.record
     wiring = as_robot(sim.wiring or robot)
     feet = next((each.spec.feet for each in plan.policies if each.spec.feet), ()) if sim.truth else ()

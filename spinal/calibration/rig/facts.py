@@ -26,7 +26,17 @@ _MODEL = {
     "model dynamics": "body_mass body_inertia body_ipos body_iquat jnt_range dof_armature dof_damping "
     "dof_frictionloss geom_size geom_pos geom_quat geom_friction eq_data key_qpos",
 }
-_IGNORED = {"format", "name", "model", "guessed", "acknowledge", "recording", "notes", "sources"}
+_IGNORED = {
+    "format",
+    "name",
+    "model",
+    "guessed",
+    "zeroed_with",
+    "acknowledge",
+    "recording",
+    "notes",
+    "sources",
+}
 _ADDRESS = "bus drive id reply_id identity options drive_ranges sign zero_rad ratio continuous"
 # The first that a thing's name starts with holds. What nobody thought of voids everything.
 _LOWEST_STAGE = {
