@@ -27,6 +27,8 @@ def tables() -> dict[str, str]:
     models = [(f"{each.name}/{name}", each, model) for each in drives for name, model in each.models.items()]
 
     def having(gap: str) -> str:
+        if gap == "forgets_zero":
+            return ", ".join(name for name, _, model in models if model.forgets_zero)
         whole = [each.name for each in drives if all(gap in model.gaps for model in each.models.values())]
         return ", ".join(
             whole + [name for name, each, model in models if gap in model.gaps and each.name not in whole]

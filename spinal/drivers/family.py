@@ -36,6 +36,7 @@ class Model:
     turn_rad: float = math.tau  # it wakes knowing its angle only within this
     trips_at_c: float = 100.0
     gaps: tuple[str, ...] = ()
+    number: int = -1  # for a family that treats its models differently
 
     def __post_init__(self) -> None:
         if unknown := set(self.gaps) - GAPS.keys():

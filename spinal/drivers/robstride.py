@@ -30,7 +30,7 @@ from spinal.drivers.frames import (
 # The manuals' ranges; the vendor's Python and ROS samples disagree with them. Which models know their
 # output's angle is not established, so each is taken to know only its rotor's.
 MODELS = {
-    name: Model(12.57, speed, torque, kp, kd, math.tau / gear)
+    name: Model(12.57, speed, torque, kp, kd, math.tau / gear, number=int(name[2:]))
     for name, speed, torque, kp, kd, gear in [
         ("RS00", 33.0, 14.0, 500.0, 5.0, 10),
         ("RS01", 44.0, 17.0, 500.0, 5.0, 7.75),
@@ -40,7 +40,7 @@ MODELS = {
         ("RS05", 50.0, 5.5, 500.0, 5.0, 7.75),
         ("RS06", 50.0, 36.0, 5000.0, 100.0, 9),
     ]
-} | {"CyberGear": Model(12.5, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",))}
+} | {"CyberGear": Model(12.5, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",), 7)}
 REPORT_SHIFT = 8  # an error is the feedback's six bits, with a fault report's above them
 _REPORTED = {0: "too hot", 1: "gate driver fault", 2: "under-voltage", 3: "over-voltage", 4: "over-current"}
 _REPORTED |= {5: "over-current", 7: "not calibrated", 8: "wrong hardware ID", 9: "no initial position"}
@@ -58,12 +58,13 @@ VERSION_REPLY = 0x00C456  # starts a frame that has the feedback's type
 TIMEOUT_UNIT_NS = 50_000
 IDENTIFYING, READING_MODE, SETTING_TIMEOUT, GOING_LIMP, STEPS = range(5)
 TRIES = 5
-HAS_TIMEOUT, REPORTED_FAULTS, TURN = range(3)  # in `Drive.own`
+HAS_TIMEOUT, REPORTED_FAULTS, TURN, MODEL = range(4)  # in `Drive.own`
 
 
 def prepare(drive: Drive, model: Model, _options: object) -> None:
     set_scales(drive, model, 16, 16)
     drive.own[HAS_TIMEOUT] = "no_timeout" not in model.gaps
+    drive.own[MODEL] = model.number
 
 
 @inner

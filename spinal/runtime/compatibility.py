@@ -246,7 +246,11 @@ def _gain_problem(
 
 def _joint_notes(entry: JointEntry, joint: Joint, trained: ResolvedJoint | None) -> Iterator[str]:
     near = f"within {math.degrees(NEAR_TURNS * entry.turn_rad):.0f}° of"
-    if "ambiguous_turn" in entry.gaps and entry.rest_rad is None:
+    if "forgets_zero" in entry.gaps and entry.rest_rad is None:
+        yield f"rest_rad: is missing, and {entry.drive} forgets its zero; state a pose that hard stops hold"
+    elif "forgets_zero" in entry.gaps:
+        yield "rest_rad: to arm, the joint must be exactly there, since its drive forgets its zero"
+    elif "ambiguous_turn" in entry.gaps and entry.rest_rad is None:
         yield f"rest_rad: is missing, and hardware arms only {near} it; state a pose that hard stops hold"
     elif "ambiguous_turn" in entry.gaps:
         yield f"rest_rad: to arm, it must be {near} this"

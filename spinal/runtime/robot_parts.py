@@ -240,6 +240,8 @@ class JointEntry(Guessable):
     @property
     def gaps(self) -> tuple[str, ...]:
         low, high = self.range_rad or (0.0, 0.0)
+        if self.ranges.forgets_zero and not self.continuous:
+            return (*self.ranges.gaps, "forgets_zero")
         return self.ranges.gaps + ("ambiguous_turn",) * (self.turn_rad < min(math.pi, high - low))
 
     @property

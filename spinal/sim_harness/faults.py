@@ -27,6 +27,8 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "silent": (("joint",), None),
     "drive_fault": (("joint",), None),
     "reboot": (("joint",), 0.01),
+    "old_firmware": (("joint",), None),
+    "boot_fault": (("joint",), None),
     "hot": (("joint", "celsius"), None),
     "imu_frozen": ((), None),
     "imu_silent": ((), None),
@@ -36,6 +38,8 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "policy_delay": (("ms",), None),
     "policy_hang": ((), None),
 }
+
+FROM_POWER_UP = ("old_firmware", "boot_fault")
 
 
 class Fault(Schema):
@@ -65,6 +69,8 @@ class Fault(Schema):
         keys = KINDS[self.kind][0]
         for key in self.model_fields_set - {"kind", "at_s", "for_s", *keys}:
             raise ValueError(f"{self.kind} takes no '{key}'; it takes {', '.join(['for', *keys])}")
+        if self.kind in FROM_POWER_UP and (self.at_s or self.for_s):
+            raise ValueError(f"{self.kind} lasts from power-up to the end; give it no time")
         if self.kind == "push" and not (self.x or self.y or self.z):
             raise ValueError("give the force in newtons, such as y=100")
         return self
@@ -108,6 +114,9 @@ class Injector:
         for fault in map(parse_fault, faults):
             self._targets(fault)
             self.planned.append(fault.model_dump(exclude_unset=True))
+            if fault.kind in FROM_POWER_UP:
+                self.switch(fault)
+                continue
             self.waiting.append((round(fault.at_s * SECOND), True, fault))
             if (lasts_s := fault.for_s or KINDS[fault.kind][1]) is not None:
                 self.waiting.append((round((fault.at_s + lasts_s) * SECOND), False, fault))
@@ -156,7 +165,10 @@ class Injector:
         if fault.kind == "push" and self._world.course.base_qpos < 0:
             raise Refused(f"fault push: the base of {self._wiring.path} is fixed; leave the fault out")
         if "joint" in KINDS[fault.kind][0]:
-            return [], [fault.joint or next(iter(self._wiring.joints))]
+            name = fault.joint or next(iter(self._wiring.joints))
+            if fault.kind == "boot_fault" and self._wiring.joints[name].family.name != "damiao":
+                raise Refused(f"fault boot_fault: {name} has no Damiao drive; use drive_fault")
+            return [], [name]
         buses = [fault.bus] if fault.bus else list(self._wires)
         joints = [name for name, entry in self._wiring.joints.items() if entry.bus in buses]
         return buses, joints
@@ -187,6 +199,12 @@ def _switch_on_motor(fault: Fault, active: bool, motor: Motor, emulator: Emulato
             trip(motor, 0, now_ns)
             emulator.boot(motor)
             motor.powered = not active
+        case "old_firmware":
+            motor.old_firmware = active
+        case "boot_fault":
+            motor.bad_encoder = active
+            trip(motor, 0, now_ns)
+            emulator.boot(motor)
         case "supply":
             motor.drive.voltage_v = fault.volts if active else SUPPLY_V
         case "hot":

@@ -228,6 +228,7 @@ def _joint(
             len(ranges.gaps),
             ranges.torque_nm,
             -ranges.speed_rad_s,
+            -ranges.turn_rad,
         )
 
     drive = min(family.models, key=rank)

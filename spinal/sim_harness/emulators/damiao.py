@@ -1,4 +1,4 @@
-"""Emulated Damiao firmware."""
+"""Emulated Damiao firmware: release 17, or as old firmware release 12, which has no registers."""
 
 from spinal.common.kernels import inner
 from spinal.drivers import damiao, mit_frames
@@ -8,12 +8,17 @@ from spinal.sim_harness.emulators.mit import read_command, write_motion
 from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, set_zero, trip, wake
 from spinal.sim_harness.memory import Motor
 
-MASTER_ID, MOTOR_ID = 7, 8
-OVER_CURRENT = 10
+MASTER_ID, MOTOR_ID, VERSION, MOTOR_POSITION = 7, 8, 14, 80
+OUTPUT_ENCODER_FAULT, OVER_CURRENT = 2, 10
+RELEASE_17 = int.from_bytes(b"5017", "little")
+VERSION_TEXT = 0  # in `Motor.own`
 
 
 def boot(motor: Motor) -> None:
     motor.drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
+    motor.own[VERSION_TEXT] = RELEASE_17
+    if motor.bad_encoder:  # nothing checks the encoder again, so once this is cleared the drive enables
+        motor.drive.error = OUTPUT_ENCODER_FAULT
     wake(motor)
 
 
@@ -31,16 +36,16 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive = motor.drive
     if frame.length != 8:
         return False
-    if frame.can_id == drive.can_id:
+    if frame.can_id < damiao.REGISTER_ID and frame.can_id & 0xFF == drive.can_id:  # it compares eight bits
         motor.fed_ns = frame.time_ns
         if mit_frames.is_special(frame):
             _obey_special(motor, frame)
-        elif drive.enabled and motor.mode == damiao.MIT_MODE:
+        elif drive.enabled and motor.mode == damiao.MIT_MODE and frame.can_id == drive.can_id:
             read_command(drive, frame, drive.setpoint)
         write_feedback(drive, reply)
         return True
     if frame.can_id == damiao.REGISTER_ID and little_endian(frame.payload, 0, 2) == drive.can_id:
-        return _serve_register(motor, frame, reply)
+        return not motor.old_firmware and _serve_register(motor, frame, reply)
     return False
 
 
@@ -90,6 +95,8 @@ def _register_value(motor: Motor, register: int) -> int:
         (MOTOR_ID, drive.can_id),
         (damiao.TIMEOUT, drive.timeout_ns // damiao.TIMEOUT_UNIT_NS),
         (damiao.MODE, motor.mode),
+        (VERSION, int(motor.own[VERSION_TEXT])),
+        (MOTOR_POSITION, bits_of_float(drive.position)),
         (damiao.POSITION_RANGE, bits_of_float(drive.scales.position.high)),
         (damiao.SPEED_RANGE, bits_of_float(drive.scales.velocity.high)),
         (damiao.TORQUE_RANGE, bits_of_float(drive.scales.torque.high)),

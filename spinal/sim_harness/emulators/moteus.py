@@ -1,6 +1,7 @@
 """Emulated moteus firmware: its stopped, fault, position and timeout modes, and `conf get` of three values.
 
 It leaves out the trajectory planner and the clamp on torque, so that nothing can lean on either.
+Old firmware is 0.1-20241114, which takes a negative speed limit literally and so ignores its targets.
 """
 
 import math
@@ -20,6 +21,7 @@ DEFAULT_TIMEOUT_NS = 100 * MILLISECOND
 TIMEOUT_TORQUE_NM = 5.0
 ANSWER, ANSWER_WAITS = 3, 4  # in `Motor.own`, after the three stored values
 LONGEST_REPLY = 56
+VERSION, OLD_VERSION, NEW_VERSION = 0x101, 0x000109, 0x010000
 
 
 def boot(motor: Motor) -> None:
@@ -106,6 +108,8 @@ def _write(motor: Motor, register: int, value: float, now_ns: int) -> None:
         wanted.kp = kp * value
     elif register == wire.KD_SCALE:
         wanted.kd = kd * value
+    elif register == wire.SPEED_LIMIT and value < 0.0 and motor.old_firmware:  # the planner only brakes
+        wanted.position, wanted.velocity = drive.position, 0.0
     elif register == wire.TIMEOUT and (unset or value != 0.0):
         drive.timeout_ns = round(value * SECOND)
 
@@ -115,6 +119,8 @@ def _read(motor: Motor, register: int, kind: int) -> int:
     drive, value = motor.drive, 0.0
     if wire.UUID <= register < wire.UUID + 2:
         return drive.identity >> 32 * (register - wire.UUID)
+    if register == VERSION and kind == wire.INT32:
+        return OLD_VERSION if motor.old_firmware else NEW_VERSION
     mode = wire.FAULTED if drive.error else wire.POSITION_MODE if drive.enabled else motor.mode
     for number, known in (
         (wire.MODE, float(mode)),

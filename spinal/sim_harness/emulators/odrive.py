@@ -1,4 +1,7 @@
-"""Emulated ODrive firmware 0.6, with an absolute encoder. Of its control modes, only torque moves it."""
+"""Emulated ODrive firmware 0.6, with an absolute encoder. Of its control modes, only torque moves it.
+
+Old firmware is 0.5.6, which has no version, identity or parameters to ask for.
+"""
 
 import math
 
@@ -58,6 +61,10 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive, can_id = motor.drive, int(frame.can_id) & ~REMOTE
     command = can_id & 0x1F
     if can_id >> 5 != drive.can_id and can_id >> 5 != odrive.BROADCAST:
+        return False
+    if motor.old_firmware and command in (odrive.VERSION, odrive.ASK_PARAMETER, odrive.ADDRESS):
+        if command == odrive.ADDRESS:  # there it sets the node ID
+            drive.can_id = little_endian(frame.payload, 0, 1)
         return False
     if frame.can_id & REMOTE:
         return _report(motor, command, reply)

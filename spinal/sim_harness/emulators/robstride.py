@@ -1,8 +1,14 @@
-"""Emulated RobStride and CyberGear firmware."""
+"""Emulated RobStride and CyberGear firmware.
+
+Old firmware is the last before a fix. RS01 and RS02 then apply their gains too strongly, RS05 and RS06 tell
+no version, and a CyberGear cannot be asked for its position.
+"""
+
+import math
 
 from spinal.common.kernels import inner
 from spinal.drivers import robstride
-from spinal.drivers.drive import assign, code_of, value_of, wrapped_code
+from spinal.drivers.drive import NO_TURN_RAD, assign, code_of, value_of, wrapped_code
 from spinal.drivers.frames import (
     EXTENDED,
     Frame,
@@ -17,12 +23,28 @@ from spinal.sim_harness.memory import Motor
 
 OVER_CURRENT, TOO_HOT = 2, 4
 SET_ZERO = 6
-HOST = 0  # in `Motor.own`: whom it last heard from
+WINDOW = 0x7029
+HOST, WAKES_CENTRED = range(2)  # in `Motor.own`: whom it last heard from, and the saved value of WINDOW
+# By model number. A second encoder, on the output, tells the angle within a whole turn of that.
+RS01, RS02, CYBERGEAR = 1, 2, 7
+WAKES_WITHIN_RAD = {RS01: math.tau / 7.75, CYBERGEAR: NO_TURN_RAD}
+VERSIONS = (0x00000305, 0x00010305, 0x00020309, 0x00030109, 0x0004010B, 0x00050009, 0x00060009, 0)
+OLD_VERSIONS = (0x00000205, 0x00010303, 0x00020305, 0x00030104, 0x0004010A, 0, 0, 0)
+OLD_GAIN = 1.4167
 
 
 def boot(motor: Motor) -> None:
-    motor.drive.timeout_ns, motor.mode = 0, 0
-    wake(motor, centred=False)
+    drive, number = motor.drive, _model(motor)
+    drive.timeout_ns, motor.mode = 0, 0
+    # The robot file may state another turn. Otherwise the driver's table is not trusted.
+    if any((each.number, each.turn_rad) == (number, drive.turn_rad) for each in robstride.MODELS.values()):
+        drive.turn_rad = WAKES_WITHIN_RAD.get(number, math.tau)
+    wake(motor, centred=bool(motor.own[WAKES_CENTRED]))
+
+
+@inner
+def _model(motor: Motor) -> int:
+    return int(motor.drive.own[robstride.MODEL])
 
 
 @inner
@@ -32,7 +54,10 @@ def tend(motor: Motor, now_ns: int, reply: Frame) -> bool:
     if not is_too_hot(motor):
         return False
     trip(motor, TOO_HOT, now_ns)
-    robstride.address(reply, robstride.FAULT_REPORT, motor.drive.can_id, int(motor.own[HOST]))
+    if _model(motor) == CYBERGEAR:
+        robstride.address(reply, robstride.FAULT_REPORT, int(motor.own[HOST]), motor.drive.can_id)
+    else:
+        robstride.address(reply, robstride.FAULT_REPORT, motor.drive.can_id, int(motor.own[HOST]))
     reply.payload[0] = 1
     return True
 
@@ -65,19 +90,23 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     elif kind == robstride.WRITE:
         _write_parameter(motor, little_endian(payload, 0, 2), little_endian(payload, 4, 4))
     _write_feedback(motor, reply)
+    version = (OLD_VERSIONS if motor.old_firmware else VERSIONS)[_model(motor)]
+    if kind == robstride.DISABLE and big_endian(payload, 0, 2) == 0x00C4 and version:
+        put_big_endian(reply.payload, 0, 8, (0x00C456 << 32 | version) << 8)
     return True
 
 
 @inner
 def _read_command(motor: Motor, frame: Frame, torque_code: int) -> None:
     scales, payload = motor.drive.scales, frame.payload
+    gain = OLD_GAIN if motor.old_firmware and _model(motor) in (RS01, RS02) else 1.0
     assign(
         motor.drive.setpoint,
         value_of(scales.position, big_endian(payload, 0, 2)),
         value_of(scales.velocity, big_endian(payload, 2, 2)),
         value_of(scales.torque, torque_code),
-        value_of(scales.kp, big_endian(payload, 4, 2)),
-        value_of(scales.kd, big_endian(payload, 6, 2)),
+        gain * value_of(scales.kp, big_endian(payload, 4, 2)),
+        gain * value_of(scales.kd, big_endian(payload, 6, 2)),
     )
 
 
@@ -92,11 +121,14 @@ def _write_parameter(motor: Motor, index: int, value: int) -> None:
 @inner
 def _report_parameter(motor: Motor, index: int, reply: Frame) -> None:
     drive, value, failed = motor.drive, 0, 0
+    is_cybergear = _model(motor) == CYBERGEAR
     if index == robstride.RUN_MODE:
         value = motor.mode
     elif index == robstride.TIMEOUT and drive.own[robstride.HAS_TIMEOUT]:
         value = drive.timeout_ns // robstride.TIMEOUT_UNIT_NS
-    elif index in (robstride.POSITION, robstride.VELOCITY):
+    elif index == WINDOW and not is_cybergear:
+        value = int(motor.own[WAKES_CENTRED])
+    elif index in (robstride.POSITION, robstride.VELOCITY) and not (is_cybergear and motor.old_firmware):
         value = bits_of_float(drive.position if index == robstride.POSITION else drive.velocity)
     else:
         failed = 1
