@@ -9,7 +9,7 @@ import numpy as np
 
 from spinal.calibration.lines import STEP_S, Lines, new_frame
 from spinal.common.records import dtype_of, fill
-from spinal.drivers import odrive
+from spinal.drivers import damiao, odrive
 from spinal.drivers.drive import Drive, Heard, Objection, Order
 from spinal.drivers.families import DRIVES
 from spinal.drivers.family import Family
@@ -18,8 +18,13 @@ from spinal.runtime.assembly import fill_drive
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
 
-# The first steps of a family's set-up only read, in the last frame of their tick. Others are just polled.
-READING_STEPS = {"damiao": 4, "robstride": 1, "odrive": 2, "moteus": 1}
+# These steps of a family's set-up only read, in the last frame of their tick. Other families are just polled.
+READING_STEPS = {
+    "damiao": (0, 1, 2, 3, damiao.VERSION_STEP),
+    "robstride": (0,),
+    "odrive": (0, 1),
+    "moteus": (0, 1),
+}
 SETTABLE_IDS = {"damiao": range(1, 128)}  # more than Spinal can drive
 # Each is asked before any whose questions it could mishear, or whose answers could pass for its own.
 ORDER = ("odrive", "damiao", "mit", "robstride", "moteus")
@@ -100,7 +105,7 @@ def take_census(lines: Lines, robot: Robot, buses: list[str]) -> dict[str, Censu
             censuses[bus].asked.append(name)
             censuses[bus].drives += sightings
             censuses[bus].present |= {name} if sightings else set()
-    for step in range(1, max(READING_STEPS.values())):
+    for step in sorted({step for steps in READING_STEPS.values() for step in steps[1:]}):
         _read_on(lines, censuses, step)
     return censuses
 
@@ -120,7 +125,7 @@ def _may_ask(family: Family, robot: Robot, bus: str, census: Census) -> bool:
         return False
     if any(entry.family is family for entry in filed):  # a mix that the file states was checked with it
         return is_harmless(family, census.present - {entry.family.name for entry in filed})
-    # An ODrive makes itself heard. MIT's only question is "disable", so it is put only for a reason.
+    # An ODrive makes itself heard. MIT's question makes a drive go limp, so it is put only for a reason.
     has_reason = {"odrive": "odrive" in census.present, "mit": len(census.drives) < len(filed)}
     return has_reason.get(family.name, True) and is_harmless(family, census.present)
 
@@ -184,7 +189,7 @@ def _answers(sighting: Sighting, frame: Frame, step: int) -> bool:
 
 def _read_on(lines: Lines, censuses: Mapping[str, Census], step: int) -> None:
     left = {
-        bus: [each for each in census.drives if step < READING_STEPS.get(each.family.name, 0)]
+        bus: [each for each in census.drives if step in READING_STEPS.get(each.family.name, ())]
         for bus, census in censuses.items()
     }
     for _ in range(TRIES):

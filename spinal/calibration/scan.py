@@ -9,6 +9,7 @@ from spinal.calibration.lines import open_lines
 from spinal.calibration.probes import Census, Sighting, objection_of, take_census
 from spinal.calibration.step import Findings
 from spinal.common.errors import Refused
+from spinal.drivers import damiao
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
 
@@ -38,10 +39,7 @@ def scan(bench: Bench) -> Findings:
         if name in seats:
             _compare(robot, name, seats[name], found[seats[name]], findings)
         elif not censuses[entry.bus].commanded:
-            findings.problems.append(
-                f"{name}: no {entry.family.name} drive answers at ID {entry.id} on {entry.bus}; "
-                "check its power, cable and bit rate, or correct bus, id and drive"
-            )
+            findings.problems.append(f"{name}: {_why_missing(entry, found)}")
     if findings.problems:  # half a picture is no ground for changes
         return Findings(notes=findings.notes, problems=findings.problems, details=findings.details)
     for bus, names in robot.joints_by_bus().items():
@@ -49,6 +47,19 @@ def scan(bench: Bench) -> Findings:
         if all("bus" in robot.joints[name].guessed for name in names):
             findings.values["buses", bus, "channel"] = robot.buses[bus].channel
     return findings
+
+
+def _why_missing(entry: JointEntry, found: dict[Seat, Sighting]) -> str:
+    family, where = entry.family, f"at ID {entry.id} on {entry.bus}"
+    if family.name == "damiao" and (entry.bus, "mit", entry.id) in found:  # both answer MIT's frames
+        return (
+            f"the drive {where} {family.objections[damiao.NO_REGISTERS]}, or correct drive if it is no Damiao"
+        )
+    firmware = f", and that its firmware is {family.firmware} or later" if family.firmware else ""
+    return (
+        f"no {family.name} drive answers {where}; "
+        f"check its power, cable and bit rate{firmware}, or correct bus, id and drive"
+    )
 
 
 def _seat(robot: Robot, found: dict[Seat, Sighting]) -> dict[str, Seat]:

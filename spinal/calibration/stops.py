@@ -13,7 +13,7 @@ from spinal.calibration.motion import WHEEL_KP, Motion, Step, glide
 from spinal.calibration.person import Interrupted
 from spinal.calibration.reference import ROUGH_RAD, nearest_zero, raw_zeros
 from spinal.calibration.step import Findings, Reference
-from spinal.calibration.views import with_joints
+from spinal.calibration.views import powered_turn_rad, with_joints
 from spinal.common.records import Floats
 from spinal.policies.user_terms import TermInputs
 from spinal.runtime.linkage_layout import joint_entries, linked_names
@@ -78,7 +78,7 @@ def _hanging_pose(bench: Bench, view: Robot) -> tuple[Floats, bool]:
     """The middle of any swing, and whether that is slight enough for arming to tell each motor's turn."""
     angles = bench.read(SWING_S, view)["position"].astype(float)
     allowed = [
-        math.inf if entry.continuous else min(STILL_RAD, NEAR_TURNS * entry.turn_rad / 2)
+        math.inf if entry.continuous else min(STILL_RAD, NEAR_TURNS * powered_turn_rad(entry) / 2)
         for entry in view.joints.values()
     ]
     return angles.mean(axis=0), bool((np.ptp(angles, axis=0) < allowed).all())

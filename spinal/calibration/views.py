@@ -18,6 +18,11 @@ def address(entry: JointEntry) -> str:
     return f"{entry.bus}/{entry.id}"
 
 
+def powered_turn_rad(entry: JointEntry) -> float:
+    """The turn that matters while a drive has power. One that forgets its zero keeps count until then."""
+    return math.tau / entry.ratio if entry.ranges.forgets_zero else entry.turn_rad
+
+
 def with_joints(robot: Robot, changes: Mapping[str, Mapping[str, Any]], **fields: Any) -> Robot:
     joints = {name: entry.model_copy(update=changes.get(name)) for name, entry in robot.joints.items()}
     return robot.model_copy(update={"joints": joints, **fields})
@@ -50,6 +55,8 @@ def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | No
             "inertia_kg_m2": entry.inertia_kg_m2 and entry.inertia_kg_m2 / entry.ratio**2,
             "target_limits": TargetLimits(),
         }
+        if entry.family.name == "robstride":  # the drive at this address may be another joint's model
+            changes[name]["options"] = entry.options | {"check_model": False}
     imu = robot.imu and robot.imu.model_copy(update={"behind": {}})
     return with_joints(robot, changes, imu=imu, linkages={}, workspace=None, fixed_base=True)
 

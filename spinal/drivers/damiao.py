@@ -8,10 +8,12 @@ from spinal.drivers.drive import (
     Objection,
     Order,
     Scales,
+    answers_only_probes,
     is_setting_up,
     next_step,
     object_to,
     set_scale,
+    should_probe,
 )
 from spinal.drivers.family import Family, Model, by_code, set_scales
 from spinal.drivers.frames import Frame, big_endian, float_of_bits, little_endian, put_little_endian
@@ -38,6 +40,7 @@ ERRORS = {
     2: "output encoder fault",
     3: "output encoder fault",
     4: "calibration fault",
+    **dict.fromkeys((5, 6, 7), "failed self-test"),
     8: "over-voltage",
     9: "under-voltage",
     10: "over-current",
@@ -48,15 +51,32 @@ ERRORS = {
 }
 
 ENABLED, COIL_HOT, TIMED_OUT = 1, 12, 13  # status
+FIRST_START_UP_FAULT, LAST_START_UP_FAULT = 2, 7
 REGISTER_ID = 0x7FF
 READ, WRITE, SAVE, REPORT = 0x33, 0x55, 0xAA, 0xCC
-TIMEOUT, MODE, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, LAST_REGISTER = 9, 10, 21, 22, 23, 81
+TIMEOUT, MODE, VERSION, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, LAST_REGISTER = 9, 10, 14, 21, 22, 23, 81
 MIT_MODE = 1
 TIMEOUT_UNIT_NS = 50_000
 LARGEST_RANGE = 1e4
 
-SETUP_OPERATIONS = (READ, READ, READ, READ, WRITE, READ)
-SETUP_REGISTERS = (MODE, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, TIMEOUT, TIMEOUT)
+SETUP_OPERATIONS = (READ, READ, READ, READ, WRITE, READ, READ)
+SETUP_REGISTERS = (MODE, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, TIMEOUT, TIMEOUT, VERSION)
+# The set-up ends before the version. Only a scan needs that, to say why a drive takes no MIT frame.
+STEPS = VERSION_STEP = SETUP_REGISTERS.index(VERSION)
+WITHOUT_MIT_MODE, FIRST_V3_SERIES = 0x3431, 0x3530  # release "41" of series "50" on, in ASCII
+
+NO_REGISTERS, NO_MIT_MODE = 100, 101  # objections, beside the start-up faults
+FIRMWARE = "V13 (on V2 hardware 3175 for a DM4310, or 3x17)"
+OBJECTIONS = {
+    NO_REGISTERS: "answers commands but no register read, so its timeout cannot be set; "
+    f"update its firmware to {FIRMWARE} or later",
+    NO_MIT_MODE: "has firmware release 41, which has no MIT mode; install the standard one, such as V17",
+    **{
+        status: f"reports a start-up fault ({ERRORS[status]}, status {status}), so its angle cannot be "
+        "trusted; switch it off and on, and if the fault stays, calibrate it with the vendor's tool"
+        for status in range(FIRST_START_UP_FAULT, LAST_START_UP_FAULT + 1)
+    },
+}
 
 
 @inner
@@ -72,6 +92,9 @@ def _set_range(scales: Scales, register: int, largest: float) -> None:
 @inner
 def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     frame.can_id, frame.length = drive.can_id, 8
+    if should_probe(drive):
+        mit_frames.put_special(frame, mit_frames.DISABLE)
+        return True
     if drive.order == Order.COMMAND:
         mit_frames.put_command(drive, frame)
     elif drive.order == Order.CONFIGURE:
@@ -82,13 +105,19 @@ def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     elif drive.order == Order.POLL:
         frame.can_id = REGISTER_ID
         put_register(frame, drive.can_id, REPORT, 0, 0)
-    elif drive.order == Order.CLEAR_FAULT:
+    elif drive.order == Order.CLEAR_FAULT and not _has_start_up_fault(drive):
         mit_frames.put_special(frame, mit_frames.CLEAR_FAULT)
     else:
         mit_frames.put_special(
             frame, mit_frames.ENABLE if drive.order == Order.ENABLE else mit_frames.DISABLE
         )
     return drive.order != Order.CONFIGURE
+
+
+@inner
+def _has_start_up_fault(drive: Drive) -> bool:
+    """The firmware clears these too, and would then enable with an angle that it knew to be wrong."""
+    return FIRST_START_UP_FAULT <= drive.error <= LAST_START_UP_FAULT
 
 
 @inner
@@ -106,8 +135,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
         if frame.payload[0] & 0xF == drive.can_id:
             _take_feedback(drive, frame)
             return Heard.FEEDBACK
-    # The other control modes listen 0x100, 0x200 and 0x300 higher.
-    elif frame.can_id & 0xFFFF_FCFF == drive.can_id or _is_register_write(drive, frame):
+    # It compares only the low eight bits. The other control modes are 0x100, 0x200 and 0x300 higher.
+    elif frame.can_id & 0xFFFF_F8FF == drive.can_id or _is_register_write(drive, frame):
         return Heard.COMMANDER
     return Heard.NOTHING
 
@@ -133,6 +162,10 @@ def _take_feedback(drive: Drive, frame: Frame) -> None:
     drive.temperature_c = max(payload[6], payload[7])
     drive.enabled = status == ENABLED
     drive.error = status if status > ENABLED else 0
+    if _has_start_up_fault(drive):
+        object_to(drive, Objection.SETTING, drive.error)
+    elif answers_only_probes(drive):
+        object_to(drive, Objection.SETTING, NO_REGISTERS)
 
 
 @inner
@@ -146,6 +179,11 @@ def _take_setting(drive: Drive, frame: Frame) -> Heard:
     if register == MODE:
         if value != MIT_MODE:
             return object_to(drive, Objection.MODE, float(value))
+    elif register == VERSION:
+        series, release = big_endian(frame.payload, 4, 2), big_endian(frame.payload, 6, 2)
+        if series >= FIRST_V3_SERIES and release == WITHOUT_MIT_MODE:
+            return object_to(drive, Objection.SETTING, NO_MIT_MODE)
+        return Heard.SETTING
     elif register == TIMEOUT:
         if value != drive.timeout_ns // TIMEOUT_UNIT_NS:
             return object_to(drive, Objection.TIMEOUT, value * TIMEOUT_UNIT_NS / 1e6)
@@ -153,7 +191,7 @@ def _take_setting(drive: Drive, frame: Frame) -> Heard:
         _set_range(drive.scales, register, float_of_bits(value))
     else:
         return object_to(drive, Objection.RANGE, float_of_bits(value))
-    return next_step(drive, len(SETUP_REGISTERS))
+    return next_step(drive, STEPS)
 
 
 FAMILY = Family(
@@ -165,8 +203,10 @@ FAMILY = Family(
     decode=decode,
     describe_error=by_code(ERRORS),
     default_reply_id=lambda motor_id: motor_id + 0x10,
-    claimed_ids=lambda motor_id: range(motor_id, 0x400, 0x100),
+    claimed_ids=lambda motor_id: range(motor_id, 0x800, 0x100),
     needs=("id_7ff",),
     reads_ranges=True,
+    objections=OBJECTIONS,
+    firmware=FIRMWARE,
     verified="vectors from the vendor's code; the client `damiao-motor` drives the emulator",
 )

@@ -15,7 +15,8 @@ HEADER_BYTES, PAYLOAD_BYTES = 6, 76
 PACKET_BYTES = HEADER_BYTES + PAYLOAD_BYTES
 TAG = 0x91
 # Offsets in the packet. The Euler angles are not used: their order depends on the firmware.
-LENGTH, CRC, TIME_MS, ACCELERATION_G, RATE_DEG_S, QUATERNION = 2, 4, 14, 18, 30, 66
+LENGTH, CRC, STATUS, TIME_MS, ACCELERATION_G, RATE_DEG_S, QUATERNION = 2, 4, 7, 14, 18, 30, 66
+NOT_CONVERGED = 0x80  # of the attitude
 
 _CRC_TABLE = np.array([binascii.crc_hqx(bytes([byte]), 0) for byte in range(256)], np.uint16)
 
@@ -43,7 +44,9 @@ def scan(reader: ImuReader, start: int) -> int:
     _read_floats(reader.sample.acceleration, packet, ACCELERATION_G, STANDARD_GRAVITY)
     _read_floats(reader.sample.angular_velocity, packet, RATE_DEG_S, math.pi / 180)
     _read_floats(reader.sample.orientation, packet, QUATERNION, 1.0)
-    reader.fresh = True
+    # Only its start is awaited: nothing says that a sound IMU keeps the flag clear on a walking robot.
+    reader.parts |= int(packet[STATUS] & NOT_CONVERGED == 0)
+    reader.fresh, reader.doubted = True, not reader.parts
     return PACKET_BYTES
 
 

@@ -34,7 +34,7 @@ ERRORS = {
     6: "phases out of balance",
 }
 CONVINCING_REPLIES = 5  # to one order: no reply says that it was obeyed, and a frame can be lost
-TEMPERATURE_OFFSET, LAST_ORDER, IS_CUBEMARS = range(3)  # in `Drive.own`
+TEMPERATURE_OFFSET, LAST_ORDER, IS_CUBEMARS, SENT = range(4)  # in `Drive.own`
 
 
 class Options(Schema):
@@ -52,16 +52,29 @@ def prepare(drive: Drive, model: Model, options: Options) -> None:
 def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     frame.can_id, frame.length = drive.can_id, 8
     if drive.own[LAST_ORDER] != drive.order:
-        drive.own[LAST_ORDER], drive.count = drive.order, 0
-    if drive.order == Order.CONFIGURE:  # a command that came while it was disabled would act at the enable
+        drive.own[LAST_ORDER], drive.count, drive.own[SENT] = drive.order, 0, 0
+    # A command that came while it was disabled would act at the enable, so the set-up is a neutral one.
+    if drive.order == Order.CONFIGURE or _is_polled_by_command(drive):
         assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
-    if drive.order == Order.COMMAND or drive.order == Order.CONFIGURE:
+        mit_frames.put_command(drive, frame)
+    elif drive.order == Order.COMMAND:
         mit_frames.put_command(drive, frame)
     else:  # there is no frame that clears a fault, and none that only reads
         mit_frames.put_special(
             frame, mit_frames.ENABLE if drive.order == Order.ENABLE else mit_frames.DISABLE
         )
+    drive.own[SENT] += 1
     return True
+
+
+@inner
+def _is_polled_by_command(drive: Drive) -> bool:
+    """At each disable frame, a Mini Cheetah's mbed firmware prints its menu, which stalls it for 1.5 ms."""
+    if drive.own[IS_CUBEMARS]:
+        return False
+    # Late replies to earlier frames count too, so the frames sent must be as many.
+    is_disabled = drive.count >= CONVINCING_REPLIES and drive.own[SENT] >= CONVINCING_REPLIES
+    return bool(drive.order == Order.POLL or (drive.order == Order.DISABLE and is_disabled))
 
 
 @inner
@@ -70,6 +83,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     on_reply_id = frame.can_id == drive.reply_id or frame.can_id == drive.can_id
     if not (on_reply_id and 6 <= frame.length <= 8 and frame.payload[0] == drive.can_id):
         commands = frame.can_id == drive.can_id and frame.length == 8
+        if commands and mit_frames.is_special(frame) and frame.payload[7] == mit_frames.ENABLE:
+            drive.own[SENT] = 0  # so that it is disabled again
         return Heard.COMMANDER if commands else Heard.NOTHING
     mit_frames.take_motion(drive, frame)
     if frame.length == 7:  # this firmware sends a peak current in the torque's place

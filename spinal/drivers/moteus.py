@@ -41,8 +41,12 @@ ERRORS |= dict.fromkeys(range(45, 49), "invalid set-up or timing")
 STORED_KP, STORED_KD, ROTOR_TO_OUTPUT, REFERENCE, UNANSWERED = range(5)  # in `Drive.own`
 NAMES = ("servo.pid_position.kp", "servo.pid_position.kd", "motor_position.rotor_to_output_ratio")
 QUESTIONS = np.array([list(f"conf get {name}\n".encode().ljust(48, b"\0")) for name in NAMES], np.uint8)
-FLUSHING, ASKING, AWAITING = range(3)  # for each name, after a first step for the identity
-STEPS = 1 + 3 * len(NAMES)
+IDENTIFYING, READING_VERSION, FIRST_CONSOLE_STEP = range(3)
+FLUSHING, ASKING, AWAITING = range(3)  # the steps for each name
+STEPS = FIRST_CONSOLE_STEP + 3 * len(NAMES)
+# Before this release, a negative limit on speed meant what it says, and the drive only ever braked.
+FIRMWARE, OLDEST_VERSION = "0.1-20250327", 0x00_01_0A
+TOO_OLD = len(NAMES)  # an objection, after one for each name
 QUIET_POLLS, PATIENT_POLLS = 3, 10
 HOSTS, BROADCAST = range(120, 127), 0x7F
 FIRST_HOST = HOSTS[0]
@@ -107,9 +111,12 @@ def _put_command(drive: Drive, frame: Frame, share: float) -> None:
 
 @inner
 def _put_setup(drive: Drive, frame: Frame) -> None:
-    name, stage = divmod(drive.setup_step - 1, 3)
-    if drive.setup_step == 0:
+    name, stage = divmod(drive.setup_step - FIRST_CONSOLE_STEP, 3)
+    if drive.setup_step == IDENTIFYING:
         wire.append_header(frame, wire.READ | wire.INT32, 2, wire.UUID)
+        return
+    if drive.setup_step == READING_VERSION:
+        wire.append_header(frame, wire.READ | wire.INT32, 1, wire.VERSION)
         return
     wire.begin(frame, wire.WANTS_REPLY | _console_host(drive) << 8 | drive.can_id)
     if stage == ASKING:
@@ -125,7 +132,7 @@ def _put_setup(drive: Drive, frame: Frame) -> None:
 @inner
 def _console_host(drive: Drive) -> int:
     """An answer does not name its question. Each step polls as another host, so no late one is mistaken."""
-    name, stage = divmod(drive.setup_step - 1, 3)
+    name, stage = divmod(drive.setup_step - FIRST_CONSOLE_STEP, 3)
     return FIRST_HOST + 2 * name + int(stage != FLUSHING)
 
 
@@ -141,12 +148,26 @@ def decode(drive: Drive, frame: Frame) -> Heard:
         return _take_text(drive, frame)
     if can_id != drive.can_id << 8 | drive.reply_id:
         return Heard.NOTHING
-    identifies = little_endian(frame.payload, 1, 2) == wire.UUID & 0x7F | 0x80 | wire.UUID >> 7 << 8
-    if not identifies:
+    register, _ = wire.varint(frame, 1)  # also of a read error
+    if register == wire.VERSION:
+        return _take_version(drive, frame)
+    if register != wire.UUID:
         return _take_registers(drive, frame)
     if frame.payload[0] == wire.REPLY | wire.INT32 | 2 and frame.length >= 11:  # old firmware has no UUID
         drive.identity = little_endian(frame.payload, 3, 8) & (1 << 63) - 1
-    return next_step(drive, STEPS) if is_setting_up(drive) and drive.setup_step == 0 else Heard.NOTHING
+    if is_setting_up(drive) and drive.setup_step == IDENTIFYING:
+        return next_step(drive, STEPS)
+    return Heard.NOTHING
+
+
+@inner
+def _take_version(drive: Drive, frame: Frame) -> Heard:
+    if not is_setting_up(drive) or drive.setup_step != READING_VERSION:
+        return Heard.NOTHING
+    is_told = frame.payload[0] == wire.REPLY | wire.INT32 | 1 and frame.length >= 7
+    if is_told and little_endian(frame.payload, 3, 4) >= OLDEST_VERSION:
+        return next_step(drive, STEPS)
+    return object_to(drive, Objection.SETTING, TOO_OLD)
 
 
 @inner
@@ -192,9 +213,9 @@ def _take_registers(drive: Drive, frame: Frame) -> Heard:
 
 @inner
 def _take_text(drive: Drive, frame: Frame) -> Heard:
-    name, stage = divmod(drive.setup_step - 1, 3)
+    name, stage = divmod(drive.setup_step - FIRST_CONSOLE_STEP, 3)
     length = little_endian(frame.payload, 2, 1)
-    if not is_setting_up(drive) or drive.setup_step == 0 or 3 + length > frame.length:
+    if not is_setting_up(drive) or drive.setup_step < FIRST_CONSOLE_STEP or 3 + length > frame.length:
         return Heard.NOTHING
     if stage == FLUSHING:
         drive.count = 0 if length else drive.count + 1
@@ -245,6 +266,8 @@ FAMILY = Family(
     reads_ranges=True,
     objections={
         n: f"has no positive value for {name}; set one with `conf set`" for n, name in enumerate(NAMES)
-    },
+    }
+    | {TOO_OLD: f"has firmware that would ignore its targets; update it to {FIRMWARE} or later"},
+    firmware=FIRMWARE,
     verified="vectors from the vendor's library; that library, `moteus`, drives the emulator",
 )

@@ -13,11 +13,13 @@ from spinal.drivers.drive import (
     Heard,
     Objection,
     Order,
+    answers_only_probes,
     as_carried,
     is_setting_up,
     next_step,
     object_to,
     set_float_scale,
+    should_probe,
 )
 from spinal.drivers.family import Family, Model, by_bits, set_float_scales
 from spinal.drivers.frames import (
@@ -59,7 +61,8 @@ OTHER_QUESTIONS = (HEARTBEAT, TORQUES, HEARTBEAT, TORQUES, TEMPERATURE, HEARTBEA
 TIMEOUT, WATCHDOG, SPEED_CUTS_TORQUE, ENCODER_PERIOD, SPEED_LIMIT, ABSOLUTE, STATED_VERSION, TICKS = range(8)
 SETUP_QUESTIONS = (VERSION, ADDRESS, HEARTBEAT, *[PARAMETER] * len(PATHS), ENCODER)
 FIRST_PARAMETER = SETUP_QUESTIONS.index(PARAMETER)
-NO_POSITION = 10
+NO_POSITION, TOO_OLD = 10, 11  # objections
+FIRMWARE, OLDEST_VERSION = "0.6.9", 0x00_06_09
 TRIES = 5
 
 
@@ -84,7 +87,9 @@ def encode(drive: Drive, frame: Frame, part: int) -> bool:
         _put_order(drive, frame, ticks % 2 == 1)
         return False
     question = ENCODER
-    if drive.order == Order.CONFIGURE:
+    if should_probe(drive):  # 0.5 tells no version. Unlike the encoder, this is not sent unasked
+        question = SUPPLY
+    elif drive.order == Order.CONFIGURE:
         question = SETUP_QUESTIONS[drive.setup_step]
     elif ticks % OTHER_QUESTION_EVERY == 0:
         question = OTHER_QUESTIONS[ticks // OTHER_QUESTION_EVERY % len(OTHER_QUESTIONS)]
@@ -142,6 +147,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
         drive.temperature_c = max(first, second) if sound else first
     elif command == SUPPLY and sound:
         drive.voltage_v = first
+        if answers_only_probes(drive):
+            return object_to(drive, Objection.SETTING, TOO_OLD)
     elif command == ADDRESS:
         drive.identity = little_endian(payload, 1, 6)
     if is_setting_up(drive) and command == SETUP_QUESTIONS[drive.setup_step]:
@@ -156,6 +163,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
 
 @inner
 def _take_answer(drive: Drive, frame: Frame, command: int, sound: bool) -> Heard:
+    if command == VERSION and big_endian(frame.payload, 4, 3) < OLDEST_VERSION:
+        return object_to(drive, Objection.SETTING, TOO_OLD)
     if command == VERSION and big_endian(frame.payload, 1, 6) != drive.own[STATED_VERSION]:
         return object_to(drive, Objection.SETTING, STATED_VERSION)
     if command == ENCODER and not sound:
@@ -214,6 +223,8 @@ FAMILY = Family(
         ENCODER_PERIOD: "keeps sending its position unasked; set encoder_msg_rate_ms to 0",
         ABSOLUTE: "counts its position from where it woke; set up an absolute encoder and absolute_setpoints",
         NO_POSITION: "reports no position; check its encoder, and that its absolute reference is valid",
+        TOO_OLD: f"has firmware that is too old; it needs {FIRMWARE} or later, which an ODrive v3 cannot run",
     },
+    firmware=FIRMWARE,
     verified="vectors from the vendor's code",
 )

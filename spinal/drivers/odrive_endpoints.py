@@ -42,7 +42,7 @@ class Endpoints(Schema):
 
 
 # No real drive has this version, so none is ever written to with these numbers.
-EMULATED = Endpoints(fw_version="0.6.0", hw_version="0.0.0", **{key: n for n, key in enumerate(PATHS, 1)})
+EMULATED = Endpoints(fw_version="0.6.9", hw_version="0.0.0", **{key: n for n, key in enumerate(PATHS, 1)})
 
 
 class Options(Schema):

@@ -3,7 +3,10 @@
 import math
 
 from spinal.common.kernels import inner
+from spinal.common.schema import Schema
+from spinal.drivers import robstride_firmware as firmware
 from spinal.drivers.drive import (
+    NO_TURN_RAD,
     Drive,
     Heard,
     Objection,
@@ -27,44 +30,51 @@ from spinal.drivers.frames import (
     signed,
 )
 
-# The manuals' ranges; the vendor's Python and ROS samples disagree with them. Which models know their
-# output's angle is not established, so each is taken to know only its rotor's.
+CYBERGEAR = 7  # the others have the number in their name
+# The manuals' ranges; the vendor's Python and ROS samples disagree with them. A second encoder tells the
+# angle within a whole turn of the output. RS01 has only the rotor's.
 MODELS = {
-    name: Model(12.57, speed, torque, kp, kd, math.tau / gear, number=int(name[2:]))
-    for name, speed, torque, kp, kd, gear in [
-        ("RS00", 33.0, 14.0, 500.0, 5.0, 10),
-        ("RS01", 44.0, 17.0, 500.0, 5.0, 7.75),
-        ("RS02", 44.0, 17.0, 500.0, 5.0, 7.75),
-        ("RS03", 20.0, 60.0, 5000.0, 100.0, 9),
-        ("RS04", 15.0, 120.0, 5000.0, 100.0, 9),
-        ("RS05", 50.0, 5.5, 500.0, 5.0, 7.75),
-        ("RS06", 50.0, 36.0, 5000.0, 100.0, 9),
+    f"RS{number:02}": Model(12.57, speed, torque, kp, kd, turn_rad, number=number)
+    for number, speed, torque, kp, kd, turn_rad in [
+        (0, 33.0, 14.0, 500.0, 5.0, math.tau),
+        (1, 44.0, 17.0, 500.0, 5.0, math.tau / 7.75),
+        (2, 44.0, 17.0, 500.0, 5.0, math.tau),
+        (3, 20.0, 60.0, 5000.0, 100.0, math.tau),
+        (4, 15.0, 120.0, 5000.0, 100.0, math.tau),
+        (5, 50.0, 5.5, 500.0, 5.0, math.tau),
+        (6, 50.0, 36.0, 5000.0, 100.0, math.tau),
     ]
-} | {"CyberGear": Model(12.5, 30.0, 12.0, 500.0, 5.0, math.tau / 7.75, 80.0, ("no_timeout",), 7)}
+} | {"CyberGear": Model(12.5, 30.0, 12.0, 500.0, 5.0, NO_TURN_RAD, 80.0, ("no_timeout",), CYBERGEAR)}
 REPORT_SHIFT = 8  # an error is the feedback's six bits, with a fault report's above them
 _REPORTED = {0: "too hot", 1: "gate driver fault", 2: "under-voltage", 3: "over-voltage", 4: "over-current"}
 _REPORTED |= {5: "over-current", 7: "not calibrated", 8: "wrong hardware ID", 9: "no initial position"}
 _REPORTED |= {14: "stalled", 16: "over-current"}
+_STALLED = "stalled (on a CyberGear, a Hall encoder fault)"
 ERRORS = dict(
-    enumerate(["under-voltage", "over-current", "too hot", "encoder fault", "stalled", "not calibrated"])
+    enumerate(["under-voltage", "over-current", "too hot", "encoder fault", _STALLED, "not calibrated"])
 ) | {REPORT_SHIFT + bit: words for bit, words in _REPORTED.items()}
 
 IDENTIFY, COMMAND, FEEDBACK, ENABLE, DISABLE, READ, WRITE, FAULT_REPORT = 0, 1, 2, 3, 4, 17, 18, 21  # types
 PERIODIC_REPORT = 24
-RUN_MODE, POSITION, VELOCITY, TIMEOUT = 0x7005, 0x7019, 0x701B, 0x7028  # parameters
+RUN_MODE, POSITION, VELOCITY, TIMEOUT, WAKES_CENTRED = 0x7005, 0x7019, 0x701B, 0x7028, 0x7029  # parameters
 IDENTIFIED = 0xFE  # the destination of an identity
 RUNNING = 2
-VERSION_REPLY = 0x00C456  # starts a frame that has the feedback's type
+VERSION_QUESTION, VERSION_REPLY = 0x00C4, 0x00C456  # start frames of the types DISABLE and FEEDBACK
 TIMEOUT_UNIT_NS = 50_000
-IDENTIFYING, READING_MODE, SETTING_TIMEOUT, GOING_LIMP, STEPS = range(5)
+IDENTIFYING, READING_VERSION, READING_WINDOW, READING_MODE, SETTING_TIMEOUT, GOING_LIMP, STEPS = range(7)
 TRIES = 5
-HAS_TIMEOUT, REPORTED_FAULTS, TURN, MODEL = range(4)  # in `Drive.own`
+HAS_TIMEOUT, REPORTED_FAULTS, TURN, MODEL, CHECKS_MODEL, VERSION, POLLS, TELLS_POSITION = range(8)  # in `own`
+PATIENT_POLLS = 4
 
 
-def prepare(drive: Drive, model: Model, _options: object) -> None:
+class Options(Schema):
+    check_model: bool = True  # against the firmware's version, of which the manuals promise nothing
+
+
+def prepare(drive: Drive, model: Model, options: Options) -> None:
     set_scales(drive, model, 16, 16)
     drive.own[HAS_TIMEOUT] = "no_timeout" not in model.gaps
-    drive.own[MODEL] = model.number
+    drive.own[MODEL], drive.own[CHECKS_MODEL] = model.number, options.check_model
 
 
 @inner
@@ -81,7 +91,8 @@ def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     elif drive.order == Order.CONFIGURE:
         _put_setup(drive, frame)
         return False
-    elif drive.order == Order.POLL:
+    elif drive.order == Order.POLL and not _lacks_position(drive):
+        drive.own[POLLS] += 1
         _put_parameter(drive, frame, READ, POSITION if drive.own[TURN] else VELOCITY, 0)
         return bool(drive.own[TURN])
     else:
@@ -89,6 +100,13 @@ def encode(drive: Drive, frame: Frame, _part: int) -> bool:
         if drive.order == Order.CLEAR_FAULT:
             frame.payload[0], drive.own[REPORTED_FAULTS] = 1, 0
     return True
+
+
+@inner
+def _lacks_position(drive: Drive) -> bool:
+    """Before firmware 1.2.1.5, a CyberGear tells its position only in feedback, as to the disable frame."""
+    is_unanswered = drive.own[POLLS] >= PATIENT_POLLS and not drive.own[TELLS_POSITION]
+    return bool(drive.own[MODEL] == CYBERGEAR and is_unanswered)
 
 
 @inner
@@ -112,15 +130,25 @@ def _put_parameter(drive: Drive, frame: Frame, kind: int, index: int, value: int
 def _put_setup(drive: Drive, frame: Frame) -> None:
     if drive.setup_step == IDENTIFYING:
         address(frame, IDENTIFY, drive.reply_id, drive.can_id)
-    elif drive.setup_step == READING_MODE:
-        _put_parameter(drive, frame, READ, RUN_MODE, 0)
+    elif drive.setup_step == READING_VERSION:
+        address(frame, DISABLE, drive.reply_id, drive.can_id)
+        put_big_endian(frame.payload, 0, 2, VERSION_QUESTION)
     elif drive.setup_step == GOING_LIMP:  # what it does with an earlier command at the enable is not stated
         assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
         _put_command(drive, frame)
-    elif drive.own[TURN]:  # a write is answered with feedback, and not with the value
+    elif (
+        drive.setup_step == SETTING_TIMEOUT and drive.own[TURN]
+    ):  # a write is answered with feedback, and not with the value
         _put_parameter(drive, frame, WRITE, TIMEOUT, drive.timeout_ns // TIMEOUT_UNIT_NS)
     else:
-        _put_parameter(drive, frame, READ, TIMEOUT, 0)
+        _put_parameter(drive, frame, READ, _awaited_parameter(drive), 0)
+
+
+@inner
+def _awaited_parameter(drive: Drive) -> int:
+    if drive.setup_step == READING_WINDOW:
+        return WAKES_CENTRED
+    return RUN_MODE if drive.setup_step == READING_MODE else TIMEOUT
 
 
 @inner
@@ -136,6 +164,8 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     )
     if destination == drive.can_id and kind not in (IDENTIFY, READ, FEEDBACK, FAULT_REPORT, PERIODIC_REPORT):
         return Heard.COMMANDER
+    if kind == FAULT_REPORT and source == drive.reply_id:  # CyberGear's manual has the two IDs swapped
+        source = destination
     if source != drive.can_id:
         return Heard.NOTHING
     if kind == FAULT_REPORT:
@@ -143,13 +173,32 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     elif kind == IDENTIFY and destination == IDENTIFIED:
         drive.identity = big_endian(frame.payload, 0, 8) & (1 << 63) - 1
         if is_setting_up(drive) and drive.setup_step == IDENTIFYING:
+            if drive.own[MODEL] == CYBERGEAR:  # it cannot be asked for its version
+                return _skip_to(drive, READING_MODE)
             return next_step(drive, STEPS)
     elif kind == READ and destination == drive.reply_id:
         return _take_parameter(drive, frame, detail != 0)
     # A command names no host, so its reply may be addressed to another that has polled the drive.
     elif kind == FEEDBACK and big_endian(frame.payload, 0, 3) != VERSION_REPLY:
         return _take_feedback(drive, frame, detail)
+    elif kind == FEEDBACK and is_setting_up(drive) and drive.setup_step == READING_VERSION:
+        return _take_version(drive, big_endian(frame.payload, 3, 4))
     return Heard.NOTHING
+
+
+@inner
+def _skip_to(drive: Drive, step: int) -> Heard:
+    drive.setup_step = step - 1
+    return next_step(drive, STEPS)
+
+
+@inner
+def _take_version(drive: Drive, version: int) -> Heard:
+    drive.own[VERSION] = version
+    named = int(drive.own[MODEL]) if drive.own[CHECKS_MODEL] else -1
+    if objection := firmware.objection_to(version, named):
+        return object_to(drive, Objection.SETTING, objection)
+    return _skip_to(drive, READING_WINDOW if firmware.centring_objection(version) else READING_MODE)
 
 
 @inner
@@ -164,10 +213,10 @@ def _take_feedback(drive: Drive, frame: Frame, status: int) -> Heard:
     if not is_setting_up(drive):
         return Heard.FEEDBACK
     # Most steps bring no feedback, so this would pass for a drive that fell silent and came back.
-    if drive.setup_step == GOING_LIMP:
+    if drive.setup_step == READING_VERSION or drive.setup_step == GOING_LIMP:
         drive.count += 1
-        if drive.count >= TRIES:
-            return next_step(drive, STEPS)
+        if drive.count >= TRIES:  # some firmware answers the question for its version with feedback
+            return _skip_to(drive, READING_MODE if drive.setup_step == READING_VERSION else STEPS)
     return Heard.SETTING
 
 
@@ -178,13 +227,15 @@ def _take_parameter(drive: Drive, frame: Frame, rejected: bool) -> Heard:
         if index == VELOCITY:
             drive.velocity = get_float(frame.payload, 4)
         elif index == POSITION:
-            drive.position = get_float(frame.payload, 4)
+            drive.position, drive.own[TELLS_POSITION] = get_float(frame.payload, 4), True
             return Heard.FEEDBACK
-    awaited = RUN_MODE if drive.setup_step == READING_MODE else TIMEOUT
-    if not (
-        is_setting_up(drive) and READING_MODE <= drive.setup_step <= SETTING_TIMEOUT and index == awaited
-    ):
+    is_reading = is_setting_up(drive) and READING_WINDOW <= drive.setup_step <= SETTING_TIMEOUT
+    if not is_reading or index != _awaited_parameter(drive):
         return Heard.NOTHING
+    if index == WAKES_CENTRED:
+        if value & 0xFF and not rejected:
+            return object_to(drive, Objection.SETTING, firmware.centring_objection(int(drive.own[VERSION])))
+        return next_step(drive, STEPS)
     if rejected:  # its value would read as zero
         return object_to(drive, Objection.SETTING, float(index))
     if index == RUN_MODE:
@@ -213,7 +264,9 @@ FAMILY = Family(
     reply_ids=range(128, IDENTIFIED),
     replies="host",
     needs=("extended_ids",),
+    options=Options,
     objections={
+        **firmware.OBJECTIONS,
         RUN_MODE: "rejects a read of its run mode; update its firmware",
         TIMEOUT: "has no timeout parameter; update its firmware, or name the model CyberGear if it is one",
     },

@@ -15,7 +15,7 @@ LONG_LENGTH = 0xFF  # such messages hold far more than a sample, and are passed 
 COUNTER, QUATERNION, ANGLES = 0x1020, 0x2010, 0x2030
 ACCELERATION, RATE, STATUS_BYTE, STATUS_WORD = 0x4020, 0x8020, 0xE010, 0xE020
 FLOAT, FIXED_12_20, FIXED_16_32, DOUBLE = range(4)  # the low two bits of a data ID
-NORTH_EAST_DOWN = 4
+NORTH_EAST_DOWN, UNDEFINED_WORLD = 4, 12  # the next two bits
 ORIENTATION_VALID = 2
 _ORIENTED, _ACCELERATED, _TURNED, _WHOLE = 1, 2, 4, 7
 
@@ -70,6 +70,8 @@ def scan(reader: ImuReader, start: int) -> int:
 def _take_item(reader: ImuReader, data_id: int, content: Bytes) -> None:
     content_id, encoding, sample = data_id & 0xFFF0, data_id & 3, reader.sample
     count = len(content) / _width(encoding)
+    if data_id & 0xC == UNDEFINED_WORLD:
+        return
     if content_id in (STATUS_BYTE, STATUS_WORD) and len(content):
         reader.doubted = content[len(content) - 1] & ORIENTATION_VALID == 0
     elif content_id == ACCELERATION and count == 3:

@@ -7,11 +7,11 @@ import struct
 import pytest
 
 import spinal
-from spinal.drivers import moteus, odrive
+from spinal.drivers import damiao, moteus, odrive
 from spinal.drivers.drive import Heard, Objection, Order, assign
 from spinal.drivers.frames import EXTENDED
 from spinal.drivers.odrive_endpoints import PATHS
-from tests.families import Pair, at_rest, fitted, frame_of
+from tests.families import Pair, at_rest, content, fitted, frame_of
 from tests.turntable import JOINTS, write_robot
 
 
@@ -49,7 +49,7 @@ def test_an_expired_timeout_latches_in_all_but_the_mini_cheetah(drive, reported,
     ("drive", "wakes_rad"), [("damiao/DM4310", -0.1), ("robstride/RS02", math.tau - 0.1)]
 )
 def test_a_drive_loses_whole_turns_at_power_up(drive, wakes_rad):
-    pair = Pair(drive, drive_ranges={"turn_rad": math.tau})
+    pair = Pair(drive)
     pair.motor.drive.position = -0.1 - math.tau
     pair.emulator.boot(pair.motor), pair.tick(Order.DISABLE)
     assert pair.host.position == pytest.approx(wakes_rad, abs=1e-3)
@@ -74,6 +74,133 @@ def test_a_robstride_version_or_periodic_report_is_no_joint_state_and_a_fault_re
     assert pair.family.describe_error(int(pair.host.error)) == "over-voltage, stalled"
     pair.tick(Order.CLEAR_FAULT)
     assert pair.host.error == 0
+
+
+def test_a_robstride_fault_report_is_heard_with_its_ids_either_way_round_and_by_that_drive_alone():
+    for can_id, error in ((0x1500_05FD, 1), (0x1500_FD05, 1), (0x1500_FD06, 0), (0x1500_0605, 0)):
+        pair = pushing("robstride/CyberGear")
+        pair.hear(EXTENDED | can_id, struct.pack("<II", 1 << 3, 0))
+        pair.tick(Order.COMMAND)
+        assert pair.host.error == error << 11
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "words"),
+    [
+        ("RS00", "00000205", "0.0.2.6"),
+        ("RS00", "00000206", None),
+        ("RS01", "00010303", "0.1.3.4"),
+        ("RS01", "00010304", None),
+        ("RS02", "00020305", "0.2.3.6"),
+        ("RS02", "00020306", None),
+        ("RS02", "00020400", None),
+        ("RS02", "00010309", "an RS01"),
+        ("RS04", "00060009", "another model"),
+        ("RS02", "01000000", None),  # a numbering that is not known
+        ("RS06", "00090000", None),
+    ],
+)
+def test_a_robstride_is_judged_by_its_version(model, version, words):
+    pair = Pair(f"robstride/{model}")
+    pair.tick(Order.CONFIGURE)
+    assert content(pair.frames(Order.CONFIGURE)[0]) == (EXTENDED | 0x0400_FD05, b"\0\xc4" + bytes(6))
+    pair.hear(EXTENDED | 0x0200_05FD, f"00c456{version}00")
+    assert pair.set_up().host.configured == (words is None)
+    assert words is None or words in pair.family.objections[int(pair.host.objection_value)]
+
+
+@pytest.mark.parametrize("answers_reads", [True, False])
+def test_an_old_cybergear_is_polled_with_the_disable_frame_whether_it_rejects_or_ignores_reads(answers_reads):
+    pair = Pair("robstride/CyberGear")
+    pair.motor.old_firmware, pair.motor.drive.position = True, 0.4
+    for _ in range(4):
+        pair.tick(Order.POLL) if answers_reads else pair.frames(Order.POLL)
+    assert pair.tick(Order.POLL, 3) == [Heard.FEEDBACK] * 3
+    assert pair.host.position == pytest.approx(0.4, abs=1e-3)
+
+
+@pytest.mark.parametrize(("model", "answered"), [("CyberGear", 1), ("RS02", 0)])
+def test_lost_replies_never_turn_the_poll_of_any_other_robstride_into_a_disable(model, answered):
+    pair = Pair(f"robstride/{model}").enable()
+    pair.tick(Order.POLL, 2 * answered)
+    for _ in range(20):
+        pair.offer(pair.frames(Order.POLL)[0])
+    assert pair.motor.drive.enabled
+
+
+def is_disable(frame):
+    return content(frame)[1] == b"\xff" * 7 + b"\xfd"
+
+
+def test_a_mini_cheetah_is_sent_disable_frames_until_five_have_left_and_five_replies_have_come():
+    pair = pushing("mit/MiniCheetah")
+    assert all(is_disable(pair.frames(Order.DISABLE)[0]) for _ in range(50))
+    pair = pushing("mit/MiniCheetah")
+    pair.frames(Order.DISABLE)
+    for _ in range(10):  # a batch of replies to earlier commands
+        pair.hear(0, "057fff7ff7ff")
+    assert [is_disable(pair.frames(Order.DISABLE)[0]) for _ in range(6)] == [True] * 4 + [False] * 2
+    pair.hear(5, "ff" * 7 + "fc")  # another program enables it
+    assert is_disable(pair.frames(Order.DISABLE)[0])
+
+
+def test_an_idle_cubemars_is_still_polled_with_the_disable_frame():
+    pair = Pair("mit/AK80-9")
+    pair.tick(Order.DISABLE, 20)
+    assert is_disable(pair.frames(Order.DISABLE)[0])
+
+
+@pytest.mark.parametrize("status", range(2, 15))
+def test_a_damiao_is_told_to_clear_any_fault_but_one_from_its_start_up(status):
+    pair = Pair("damiao/DM4310")
+    pair.motor.drive.error = status
+    pair.tick(Order.DISABLE), pair.tick(Order.CLEAR_FAULT, 2), pair.tick(Order.ENABLE)
+    assert pair.motor.drive.enabled == (status > 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "usable"), [(b"5017", True), (b"5041", False), (b"6141", False), (b"3141", True)]
+)
+def test_a_damiaos_version_tells_the_release_without_mit_mode(text, usable):
+    pair = Pair("damiao/DM4310")
+    pair.host.setup_step = damiao.VERSION_STEP
+    assert content(pair.frames(Order.CONFIGURE)[0]) == (0x7FF, bytes([5, 0, 0x33, 14, 0, 0, 0, 0]))
+    assert pair.hear(0x15, bytes([5, 0, 0x33, 14]) + text) == Heard.SETTING
+    assert (pair.host.objection == Objection.NONE) == usable
+
+
+def test_a_damiao_hears_every_standard_id_that_ends_in_its_own():
+    pair = Pair("damiao/DM4310")
+    for can_id in range(5, 0x800, 0x100):
+        assert pair.offer(frame_of(can_id, "7f" * 8)) and pair.hear(can_id, "7f" * 8) == Heard.COMMANDER
+        assert can_id in pair.family.claimed_ids(5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "usable"),
+    [("29810209010000", False), ("2981020a010000", True), ("29810200000100", True), ("31810201", False)],
+)
+def test_a_moteus_must_tell_a_version_in_which_negative_limits_mean_none(reply, usable):
+    pair = Pair("moteus/r4")
+    pair.tick(Order.CONFIGURE)
+    assert content(pair.frames(Order.CONFIGURE)[0])[1].hex() == "198102"
+    pair.hear(0x057D, reply)
+    assert pair.set_up().host.configured == usable
+
+
+def test_an_old_moteus_would_ignore_its_targets():
+    pair = Pair("moteus/r4").enable()
+    pair.motor.old_firmware = True
+    assign(pair.host.setpoint, 1, 2, 0, 30, 1)
+    pair.tick(Order.COMMAND)
+    assert (pair.motor.drive.setpoint.position, pair.motor.drive.setpoint.velocity) == (0, 0)
+
+
+@pytest.mark.parametrize(("version", "usable"), [("0.6.8", False), ("0.6.9", True), ("0.7.0", True)])
+def test_an_odrive_needs_the_firmware_that_tells_its_identity(version, usable):
+    endpoints = odrive.Options().endpoints.model_dump() | {"fw_version": version}
+    pair = Pair("odrive/S1", options={"endpoints": endpoints}).set_up()
+    assert (pair.host.configured, pair.host.objection_value) == (usable, 0 if usable else odrive.TOO_OLD)
 
 
 def test_robstride_feedback_to_another_host_commands_no_drive_of_that_id():

@@ -64,6 +64,17 @@ def test_any_flipped_bit_loses_one_packet_and_no_more():
         assert feed(reader, packet(2))
 
 
+def test_samples_are_doubted_until_the_attitude_has_converged_once(vectors):
+    by_status = {case.get("status"): bytes.fromhex(case["bytes_hex"]) for case in vectors["frames"]}
+    reader, doubted = record(ImuReader), []
+    for status in (128, 128, 96, 128):
+        assert feed(reader, by_status[status])
+        doubted.append(reader.doubted)
+    assert doubted == [True, True, False, False]
+    for real in vectors["frames"][:2]:
+        assert feed(reader := record(ImuReader), bytes.fromhex(real["bytes_hex"])) and not reader.doubted
+
+
 def test_a_backlog_gives_its_newest_sample():
     reader = record(ImuReader)
     assert feed(reader, b"".join(map(packet, range(45))))

@@ -214,5 +214,5 @@ def test_moteus_stops_queries_and_console_frames_match(vectors):
         if case["name"] == "stop":
             assert moteus_writes(content(pair.frames(Order.DISABLE)[0])[1]) == moteus_writes(data)
         elif case["name"] == "diagnostic_write":
-            pair.host.setup_step = 1 + moteus.ASKING
+            pair.host.setup_step = moteus.FIRST_CONSOLE_STEP + moteus.ASKING
             assert content(pair.frames(Order.CONFIGURE)[0])[1] == data

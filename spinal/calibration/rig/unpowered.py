@@ -9,6 +9,7 @@ from spinal.calibration.rig.limbs import Limbs
 from spinal.calibration.rig.outcome import Figure, worst
 from spinal.calibration.rig.reading import read, reading
 from spinal.calibration.rig.session import Session
+from spinal.calibration.views import powered_turn_rad
 from spinal.common import rotations
 from spinal.common.records import Floats
 
@@ -36,22 +37,25 @@ def _check_joints(session: Session, connection: Connection) -> None:
     default, names, person = session.default_pose, session.names, session.person
     limbs, count = Limbs(session.robot, session.by_name(default)), len(names)
     offsets, turns, moves = np.zeros(count), _turns(session), np.zeros((count, count))
+    whole = np.array([powered_turn_rad(entry) for entry in session.robot.joints.values()])
 
-    def held(instruction: str, pose: Floats, near: Floats, error_rad: float) -> Floats:
+    def held(instruction: str, pose: Floats, error_rad: float) -> Floats:
         person.pose(instruction, session.by_name(pose), error_rad=error_rad)
-        return session.unwrapped(read(connection, READ_S)["position"].mean(0), near)
+        return np.asarray(read(connection, READ_S)["position"].mean(0))
 
     for chain in limbs.chains():
         places = [names.index(name) for name in chain]
         angles = ", ".join(f"{names[place]} {math.degrees(default[place]):.0f}°" for place in places)
         words = f"Hold this limb as it is when the policy starts: {angles}."
-        before = held(words, default, default, BY_EYE_RAD)
+        before = held(words, default, BY_EYE_RAD)
+        missed = session.unwrapped(before, default) - default
         for name, place in zip(chain, places, strict=True):
-            offsets[place] = (before - default)[place] * (not session.robot.joints[name].continuous)
+            offsets[place] = missed[place] * (not session.robot.joints[name].continuous)
             way = f"about {abs(math.degrees(turns[place])):.0f}°, {limbs.describe(name, turns[place])}"
             pose = default + turns * (np.arange(count) == place)
             words = f"From that pose turn {name} alone by {way}."
-            moves[place] = held(words, pose, before, BY_EYE_RAD * abs(turns[place]) / TURN_RAD) - before
+            moved = held(words, pose, BY_EYE_RAD * abs(turns[place]) / TURN_RAD) - before
+            moves[place] = moved - whole * np.round(moved / whole)
     _judge_turns(session, turns, moves)
     limits = np.full(count, ZERO_LIMIT_RAD)
     zero = worst("zero", names, np.abs(offsets), limits, None)
@@ -68,7 +72,7 @@ def _turns(session: Session) -> Floats:
     turns = []
     for entry, angle in zip(session.robot.joints.values(), session.default_pose, strict=True):
         low, high = entry.range_rad or (-math.inf, math.inf)
-        size = min(TURN_RAD, 0.8 * max(high - angle, angle - low), entry.turn_rad / 3)
+        size = min(TURN_RAD, 0.8 * max(high - angle, angle - low), powered_turn_rad(entry) / 3)
         turns.append(size if high - angle >= angle - low else -size)
     return np.array(turns)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spinal.calibration.step import Reference
-from spinal.calibration.views import address
+from spinal.calibration.views import address, powered_turn_rad
 from spinal.calibration.wiring.body import Body
 from spinal.common.records import Floats, Integers
 from spinal.runtime.robot_file import Robot
@@ -37,7 +37,7 @@ class Geometry:
         """`angles` has the motors' own, in each pose."""
         entries, self.body = list(robot.joints.values()), body
         self.ratios = np.array([entry.ratio for entry in entries])
-        self.turn_rad = np.array([entry.turn_rad * (not entry.continuous) for entry in entries])
+        self.turn_rad = np.array([powered_turn_rad(entry) * (not entry.continuous) for entry in entries])
         self._moved = angles - [reference.motors_rad[address(entry)] for entry in entries]
 
     def outputs(self, layout: Layout) -> Floats:

@@ -1,0 +1,166 @@
+"""Drives whose firmware cannot do what the driver assumes, and what each knows of its angle at power-up."""
+
+import math
+import re
+
+import pytest
+
+import spinal
+from tests.families import VARIANTS, at_rest, fitted
+from tests.turntable import write_robot
+
+TWO_ENCODERS = [f"robstride/RS0{number}" for number in (0, 2, 3, 4, 5, 6)]
+NEUTRAL, DISABLE = "7FFF7FF0000007FF", "FFFFFFFFFFFFFFFD"
+
+
+def power_up_at(robot, joint, angle):
+    robot.move(joint, angle)
+    robot.link.wait(0.002)
+    robot.link.inject(f"reboot,joint={joint}"), robot.link.lift(f"reboot,joint={joint}")
+
+
+def angle_error(robot, joint):
+    return abs(robot.link.joints[joint].position_rad - robot.data.joint(joint).qpos[0])
+
+
+@pytest.mark.parametrize("drive", TWO_ENCODERS)
+@pytest.mark.parametrize("from_zero_rad", [-0.1, 0.1])
+def test_a_robstride_with_two_encoders_arms_at_its_true_angle_on_either_side_of_its_zero(
+    bench, drive, from_zero_rad
+):
+    robot = at_rest(bench(**fitted(drive, joints={"wrist": {"zero_rad": -0.3 - from_zero_rad}})))
+    assert robot.motors["wrist"].drive.position == pytest.approx(from_zero_rad % math.tau, abs=0.01)
+    robot.bring_to("ready")
+    assert max(angle_error(robot, name) for name in ("wrist", "elbow", "shoulder")) < 0.005
+
+
+@pytest.mark.parametrize("angle", [-1.4, 1.4])
+def test_a_robstride_with_two_encoders_needs_no_rest_pose_and_no_acknowledgement(bench, angle):
+    robot = bench(**fitted("robstride/RS02"))
+    assert not any(entry.gaps for entry in robot.simulator.wiring.joints.values())
+    power_up_at(robot, "wrist", angle)
+    assert angle_error(robot.bring_to("ready"), "wrist") < 0.005
+
+
+def test_a_robstride_with_one_encoder_needs_the_rest_pose(bench):
+    bench(**fitted("robstride/RS01")).assert_refuses("turn_unknown")
+    assert angle_error(at_rest(bench(**fitted("robstride/RS01"))).bring_to("ready"), "wrist") < 0.005
+
+
+@pytest.mark.parametrize("rest_rad", [-0.45, 0.1])
+def test_a_cybergear_takes_its_angle_from_the_confirmed_rest_pose_alone(bench, rest_rad):
+    changes = fitted("robstride/CyberGear", joints={"wrist": {"rest_rad": rest_rad}})
+    bench(**changes).assert_refuses("zero_forgotten", "wrist", "--at-rest")
+    robot = bench(**changes)
+    assert robot.motors["wrist"].drive.position == pytest.approx(0, abs=0.002)
+    assert angle_error(at_rest(robot).bring_to("ready"), "wrist") < 0.005
+
+
+@pytest.mark.parametrize(
+    ("drive", "needed"),
+    [
+        ("damiao/DM8009", "V13"),
+        ("moteus/r4", "0.1-20250327"),
+        ("odrive/S1", "0.6.9"),
+        ("robstride/RS00", "0.0.2.6"),
+        ("robstride/RS01", "0.1.3.4"),
+        ("robstride/RS02", "0.2.3.6"),
+    ],
+)
+@pytest.mark.parametrize("trouble", [None, "loss,percent=10"])
+def test_firmware_that_is_too_old_is_refused_with_the_version_needed(bench, drive, needed, trouble):
+    robot = bench(faults=["old_firmware,joint=elbow"], **fitted(drive))
+    if trouble:
+        robot.link.inject(trouble)
+    at_rest(robot).assert_refuses("drive_setting", "elbow", "firmware", needed)
+    assert robot.motors["elbow"].drive.can_id == 2
+
+
+def test_old_firmware_is_told_from_a_missing_drive_at_the_slowest_servo_rate(bench):
+    robot = bench(faults=["old_firmware,joint=elbow"], **fitted("damiao/DM8009", servo_hz=100))
+    robot.assert_refuses("drive_setting", "V13")
+
+
+@pytest.mark.parametrize(
+    "drive", ["robstride/RS03", "robstride/RS06", "robstride/CyberGear", "mit/MiniCheetah"]
+)
+def test_old_firmware_that_can_do_all_that_is_needed_runs(bench, drive):
+    robot = at_rest(bench(faults=["old_firmware,joint=elbow"], **fitted(drive))).walk(0.1)
+    assert robot.link.state == "running" and angle_error(robot, "elbow") < 0.01
+
+
+@pytest.mark.parametrize(("drive", "needed"), [("robstride/RS03", "0.3.1.5"), ("robstride/RS04", "0.4.1.11")])
+def test_a_robstride_that_wakes_around_zero_needs_the_firmware_that_does_it_rightly(bench, drive, needed):
+    def centred(*faults):
+        robot = bench(faults=faults, **fitted(drive))
+        robot.motors["wrist"].own[1] = 1
+        power_up_at(robot, "wrist", -0.3)
+        return robot
+
+    centred("old_firmware").assert_refuses("drive_setting", "wrist", needed)
+    assert angle_error(centred().bring_to("ready"), "wrist") < 0.005
+
+
+def test_a_robstride_whose_firmware_is_another_models_is_refused_unless_the_file_says_not_to_look(bench):
+    truth = {"joints": {"elbow": {"drive": "robstride/RS03"}}}
+    bench(wiring=truth, **fitted("robstride/RS02")).assert_refuses("drive_setting", "elbow", "RS03")
+    unchecked = fitted("robstride/RS02", joints={"elbow": {"options": {"check_model": False}}})
+    bench(wiring=truth, **unchecked).bring_to("idle")
+
+
+@pytest.mark.parametrize("status", range(2, 8))
+@pytest.mark.parametrize("when", ["power-up", "idle"])
+def test_a_damiaos_start_up_fault_is_never_cleared(bench, status, when):
+    robot = bench()
+    if when == "idle":
+        robot.bring_to("idle")
+    robot.link.inject("boot_fault,joint=elbow")
+    robot.motors["elbow"].drive.error = status
+    for _ in range(2):
+        robot.assert_refuses("drive_setting", "elbow", "start-up fault", "off and on")
+        robot.link.reset(), robot.link.wait(0.002)
+    assert not robot.tap().ever("clear") and robot.motors["elbow"].drive.error == status
+
+
+def test_a_damiao_arms_once_a_power_cycle_has_ended_its_start_up_fault(bench):
+    robot = bench(faults=["boot_fault,joint=elbow"])
+    robot.assert_refuses("drive_setting", "encoder")
+    robot.link.lift("boot_fault,joint=elbow"), robot.link.reset()
+    robot.bring_to("ready")
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("old_firmware@2", "no time"), ("boot_fault,for=1", "no time"), ("boot_fault", "Damiao")],
+)
+def test_a_fault_from_power_up_takes_no_time_and_needs_a_drive_that_has_it(tmp_path, swaying, fault, words):
+    path = write_robot(tmp_path / "robot.yaml", **fitted("moteus/r4"))
+    with pytest.raises(spinal.Refused, match=words):
+        spinal.run(path, swaying, spinal.Simulation(True, faults=[fault]), duration_s=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drive", VARIANTS)
+def test_a_drive_that_gets_its_power_late_is_not_taken_for_old_firmware(bench, drive):
+    robot = bench(**fitted(drive))
+    robot.link.inject("silent,joint=elbow"), robot.link.wait(0.5), robot.link.lift("silent,joint=elbow")
+    at_rest(robot).bring_to("ready")
+
+
+def sent_to(robot, can_id, since_bytes=0):
+    return re.findall(rf"left {can_id:03X}#(\w{{16}})\n", robot.frames.read_text()[since_bytes:])
+
+
+@pytest.mark.parametrize("faults", [[], ["old_firmware,joint=wrist"]])
+def test_an_idle_mini_cheetah_is_disabled_and_then_polled_with_the_neutral_command(bench, faults):
+    robot = at_rest(bench(faults=faults, **fitted("mit/MiniCheetah")))
+    for reach_idle in (lambda: None, lambda: robot.bring_to("ready").link.estop()):
+        reach_idle()
+        robot.link.wait(0.01)
+        assert robot.link.wait_for("stopped" if robot.link.stop_cause else "idle")
+        robot.link.wait(0.03)
+        logged, lost = len(robot.frames.read_text()), robot.link.result().lost_frames
+        assert DISABLE in sent_to(robot, 3)[-60:] and not robot.motors["wrist"].drive.enabled
+        robot.link.wait(0.1)
+        assert set(sent_to(robot, 3, logged)) == {NEUTRAL}
+        assert robot.link.result().lost_frames <= lost + 1
