@@ -63,7 +63,9 @@ VERSION_QUESTION, VERSION_REPLY = 0x00C4, 0x00C456  # start frames of the types 
 TIMEOUT_UNIT_NS = 50_000
 IDENTIFYING, READING_VERSION, READING_WINDOW, READING_MODE, SETTING_TIMEOUT, GOING_LIMP, STEPS = range(7)
 TRIES = 5
-HAS_TIMEOUT, REPORTED_FAULTS, TURN, MODEL, CHECKS_MODEL, VERSION, POLLS, TELLS_POSITION = range(8)  # in `own`
+HAS_TIMEOUT, REPORTED_FAULTS, TURN, MODEL, CHECKED_MODEL, VERSION, POLLS, TELLS_POSITION = range(
+    8
+)  # in `own`
 PATIENT_POLLS = 4
 
 
@@ -74,7 +76,8 @@ class Options(Schema):
 def prepare(drive: Drive, model: Model, options: Options) -> None:
     set_scales(drive, model, 16, 16)
     drive.own[HAS_TIMEOUT] = "no_timeout" not in model.gaps
-    drive.own[MODEL], drive.own[CHECKS_MODEL] = model.number, options.check_model
+    drive.own[MODEL] = model.number
+    drive.own[CHECKED_MODEL] = model.number if options.check_model else -1
 
 
 @inner
@@ -136,9 +139,7 @@ def _put_setup(drive: Drive, frame: Frame) -> None:
     elif drive.setup_step == GOING_LIMP:  # what it does with an earlier command at the enable is not stated
         assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
         _put_command(drive, frame)
-    elif (
-        drive.setup_step == SETTING_TIMEOUT and drive.own[TURN]
-    ):  # a write is answered with feedback, and not with the value
+    elif drive.setup_step == SETTING_TIMEOUT and drive.own[TURN]:  # a write's answer lacks the value
         _put_parameter(drive, frame, WRITE, TIMEOUT, drive.timeout_ns // TIMEOUT_UNIT_NS)
     else:
         _put_parameter(drive, frame, READ, _awaited_parameter(drive), 0)
@@ -195,8 +196,8 @@ def _skip_to(drive: Drive, step: int) -> Heard:
 @inner
 def _take_version(drive: Drive, version: int) -> Heard:
     drive.own[VERSION] = version
-    named = int(drive.own[MODEL]) if drive.own[CHECKS_MODEL] else -1
-    if objection := firmware.objection_to(version, named):
+    objection = firmware.objection_to(version, int(drive.own[CHECKED_MODEL]))
+    if objection:
         return object_to(drive, Objection.SETTING, objection)
     return _skip_to(drive, READING_WINDOW if firmware.centring_objection(version) else READING_MODE)
 

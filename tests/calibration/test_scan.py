@@ -17,7 +17,7 @@ ONE_BUS = {"buses": {"right": None}, **joints(shoulder=None, wheel=None)}
 def settings(bench):
     return [
         (bool(each.powered), bool(each.drive.enabled), int(each.drive.error), int(each.drive.timeout_ns),
-         int(each.mode), float(each.lost_rad), each.kept.tobytes())
+         int(each.mode), float(each.lost_rad), float(each.kept.kp), round(each.kept.torque, 1))
         for each in bench.simulator.world.motors
     ]  # fmt: skip
 
@@ -59,6 +59,23 @@ def test_another_model_and_a_spare_drive_of_another_family_are_told():
     assert any("wrist: its drive carries 45 rad/s and 54" in note for note in findings.notes)
 
 
+@pytest.mark.parametrize(
+    ("drive", "needed"), [("damiao/DM8009", "V13"), ("moteus/r4", "0.1-20250327"), ("odrive/S1", "0.6.9")]
+)
+def test_old_firmware_is_named_with_the_version_needed(drive, needed):
+    bench = bench_of(robot_of(fitted(drive), ONE_BUS))
+    bench.simulator.faults.switch("old_firmware,joint=elbow")
+    (problem,) = scan(bench).problems
+    assert problem.startswith("elbow") and "firmware" in problem and needed in problem
+
+
+def test_a_damiao_with_the_firmware_that_has_no_mit_mode_is_named():
+    bench = bench_of(robot_of(ONE_BUS))
+    bench.simulator.motors["elbow"].own[0] = int.from_bytes(b"5041", "little")
+    (problem,) = scan(bench).problems
+    assert problem.startswith("elbow") and "release 41" in problem
+
+
 def test_swapped_drives_fail_and_a_new_one_loses_its_zero():
     def pinned(wrist, elbow):
         return robot_of(
@@ -81,11 +98,13 @@ def test_nothing_is_sent_on_a_bus_that_another_program_commands():
     assert bench.simulator.world.wires[0].commands.tail == 1
 
 
-@pytest.mark.parametrize("drive", DRIVES)
+@pytest.mark.parametrize("drive", [*DRIVES, "robstride/CyberGear", "mit/MiniCheetah"])
 def test_watching_shows_a_joint_that_is_moved_by_hand(drive):
     bench = bench_of(robot_of(fitted(drive), ONE_BUS))
+    bench.simulator.motors["elbow"].old_firmware = drive not in DRIVES
     before, readings = settings(bench), watch(bench)
-    next(readings)
+    for _ in range(3):
+        next(readings)
     bench.simulator.plant.data.joint("elbow").qpos += 0.2
     now = next(readings)
     assert (now["elbow"].moved_rad, now["wrist"].moved_rad) == pytest.approx((0.2, 0), abs=1e-3)

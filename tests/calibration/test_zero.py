@@ -40,6 +40,13 @@ def test_a_jig_gives_the_zeros_without_enabling_a_drive(drive):
     assert [int(each.released_ns) for each in bench.simulator.world.motors] == [0] * 4
 
 
+@pytest.mark.parametrize("drive", ["robstride/RS02", "robstride/RS03"])
+def test_a_robstride_with_two_encoders_gets_its_whole_zero_and_not_a_part_of_its_rotors_turn(drive):
+    bench = unzeroed(robot_of(fitted(drive), joints(wrist={"zero_rad": 0.9})))
+    zero_rad = zero_from_pose(bench, Zeroing(), True).values["joints", "wrist", "zero_rad"]
+    assert zero_rad == pytest.approx(0.9, abs=0.005)
+
+
 def test_a_jig_gives_the_zeros_of_motors_in_linkages(tmp_path):
     (model := tmp_path / "limb.xml").write_text(limb.model_text(closed=False))
     bench = unzeroed(truth := robot_of({"model": str(model)}, base=limb.ROBOT))
@@ -76,7 +83,9 @@ def test_a_drive_that_falls_silent_gives_no_reference():
         take_reference(bench)
 
 
-@pytest.mark.parametrize(("drive", "lasts"), [("damiao/DM8009", True), ("robstride/RS02", False)])
+@pytest.mark.parametrize(
+    ("drive", "lasts"), [("damiao/DM8009", True), ("robstride/RS01", False), ("robstride/CyberGear", False)]
+)
 def test_a_reference_outlasts_a_power_cycle_only_where_the_turn_is_certain(drive, lasts):
     bench = unzeroed(robot_of(fitted(drive), joints(wrist={"zero_rad": -3.0})))
     reference = take_reference(bench)
@@ -91,7 +100,7 @@ def test_a_reference_outlasts_a_power_cycle_only_where_the_turn_is_certain(drive
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("drive", ["damiao/DM8009", "robstride/RS02", "odrive/S1"])
+@pytest.mark.parametrize("drive", ["damiao/DM8009", "robstride/RS01", "robstride/RS02", "odrive/S1"])
 def test_stops_give_the_zero_at_low_torque_through_friction_and_noise(drive):
     rough = NOISY.model_copy(update={"joint_friction_nm": 0.3})
     bench = unzeroed(truth := robot_of(fitted(drive)), variation=rough)

@@ -181,6 +181,12 @@ def test_xsens_items_may_come_apart_and_north_east_down_is_turned_upright():
     assert reader.rotation.apply(reader.sample.acceleration) == pytest.approx([0, 0, 9.8], abs=1e-5)
 
 
+def test_an_xsens_orientation_in_an_undefined_world_frame_is_not_used():
+    vectors = (0x4020, (0, 0, 9.8)), (0x8020, (0, 0, 1))
+    assert Reader("xsens").feed(xsens_message(*vectors, (0x2038, (0, 0, 30))))
+    assert not Reader("xsens").feed(xsens_message(*vectors, (0x203C, (0, 0, 30))))
+
+
 def test_a_cut_xsens_message_whose_checksum_happens_to_fit_hides_no_sample():
     reader, sound = Reader("xsens"), packet("xsens", 2)
     cut = bytearray(packet("xsens", 1)[:45])

@@ -72,7 +72,8 @@ def test_samples_are_doubted_until_the_attitude_has_converged_once(vectors):
         doubted.append(reader.doubted)
     assert doubted == [True, True, False, False]
     for real in vectors["frames"][:2]:
-        assert feed(reader := record(ImuReader), bytes.fromhex(real["bytes_hex"])) and not reader.doubted
+        reader = record(ImuReader)
+        assert feed(reader, bytes.fromhex(real["bytes_hex"])) and not reader.doubted
 
 
 def test_a_backlog_gives_its_newest_sample():
