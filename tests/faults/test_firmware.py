@@ -29,6 +29,7 @@ def test_a_robstride_with_two_encoders_arms_at_its_true_angle_on_either_side_of_
     bench, drive, from_zero_rad
 ):
     robot = at_rest(bench(**fitted(drive, joints={"wrist": {"zero_rad": -0.3 - from_zero_rad}})))
+    power_up_at(robot, "wrist", -0.3)
     assert robot.motors["wrist"].drive.position == pytest.approx(from_zero_rad % math.tau, abs=0.01)
     robot.bring_to("ready")
     assert max(angle_error(robot, name) for name in ("wrist", "elbow", "shoulder")) < 0.005
