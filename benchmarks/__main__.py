@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    busy,
     cut_off,
     estimator,
     families,
@@ -57,6 +58,7 @@ BENCHMARKS = {
     "recordings": scaling.recordings,
     "sweeps": scaling.sweeps,
     "soak": walking.soak,
+    "busy_demo": busy.demos,
 }
 NAMES = list(BENCHMARKS)
 NEED_CORPUS = {"lockstep", "footprint", "report", "estimates", "soak"}
@@ -97,6 +99,8 @@ def targets(name, found):
         yield "validation_s", found["seconds"], None, 120
     elif name == "validation_scaling":
         yield "ten_times_the_episodes", found["seconds_ratio"], None, 11
+    elif name == "busy_demo":
+        yield "demos_that_did_not_end_normally", len(found["other_endings"]), None, 0
     elif name == "soak":
         yield "false_stops", int(found["stop_cause"] is not None), None, 0
 

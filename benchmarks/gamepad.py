@@ -62,7 +62,7 @@ def measure(folder, monkeypatch):
     policy = swaying_policy(folder / "policy.onnx")
     with (
         reading_gamepads() as reports,
-        spinal.connect(robot, policy, spinal.Simulation(), record=False) as link,
+        spinal.connect(robot, policy, spinal.Simulation(clock="wall"), record=False) as link,
     ):
         operator = Operator(link, (0, 0, 0), automatic=True, at_rest=True)
         with operator.listening(None, reports, DEAD_ZONE):

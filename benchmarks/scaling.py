@@ -40,7 +40,9 @@ def _commands(**lines):
 
 def _live(robot, policy):
     recording = robot.with_name("live.mcap")
-    result = command("run", robot, policy, "--sim", "--duration", LIVE_S, "--record", recording)[1]
+    result = command(
+        "run", robot, policy, "--sim", "--clock", "wall", "--duration", LIVE_S, "--record", recording
+    )[1]
     run = spinal.load_recording(recording)
     running = run.ticks[run.ticks["phase"] == run.about["phases"].index("running")]
     period_ns = run.robot.period_ns
@@ -56,7 +58,7 @@ def _live(robot, policy):
 def _serving(robot, policy):
     """A client of a simulated robot's service, and how long that took to become idle."""
     began = time.perf_counter()
-    with Process("serve", robot, policy, "--sim", "--no-network") as service:
+    with Process("serve", robot, policy, "--sim", "--clock", "wall", "--no-network") as service:
         service.expect("idle")
         with spinal.Client() as client:
             yield client, round(time.perf_counter() - began, 2)

@@ -20,7 +20,7 @@ AROUND_TICKS = 100
 @contextmanager
 def _walking(recording, *more):
     policies = [*(QUADRUPED / f"{name}.onnx" for name in NAMES), *more]
-    sim = spinal.Simulation()
+    sim = spinal.Simulation(clock="wall")
     with spinal.connect(QUADRUPED / "robot.yaml", policies, sim, record=recording, loadable=True) as link:
         link.wait_for("idle"), link.arm(), link.wait_for("ready"), link.start(), link.wait_for("running")
         link.command(SPEED_M_S, 0, 0, hold=True), link.wait(1)

@@ -76,7 +76,17 @@ def footprint(folder):
 
 
 def soak(folder, minutes=20):
-    options = ["--sim", "--command", "0.5,0,0", "--duration", 60 * minutes, "--fault", "loss,percent=1"]
+    options = [
+        "--sim",
+        "--clock",
+        "wall",
+        "--command",
+        "0.5,0,0",
+        "--duration",
+        60 * minutes,
+        "--fault",
+        "loss,percent=1",
+    ]
     with loaded_cores(), Process("run", *_files(folder), *options, cwd=folder) as run:
         run.expect("running")
         memory_mb = []

@@ -17,7 +17,17 @@ class Stand:
         self.robot = write_robot(folder / "robot.yaml", safety=BRISK | PATIENT)
 
     def simulate(self, *options, **streams):
-        arguments = ("run", self.robot, self.policy, "--sim", "--frames", self.frames, *options)
+        arguments = (
+            "run",
+            self.robot,
+            self.policy,
+            "--sim",
+            "--clock",
+            "wall",
+            "--frames",
+            self.frames,
+            *options,
+        )
         return self.stack.enter_context(Process(*arguments, **streams))
 
     def serve(self):

@@ -29,6 +29,7 @@ from spinal.runtime.roster import Roster, name_policies
 from spinal.runtime.states import STATES
 from spinal.runtime.summary import Summary, summarise
 from spinal.runtime.term_processes import forked
+from spinal.runtime.waiting_clock import WaitingClock
 
 if TYPE_CHECKING:  # MuJoCo is slow to import, and hardware needs none of it
     from spinal.sim_harness.faults import Fault
@@ -37,6 +38,8 @@ if TYPE_CHECKING:  # MuJoCo is slow to import, and hardware needs none of it
 
 Terms = Mapping[str, TermFunction]
 POLL_S = 0.005
+SHORTEST_SLEEP_S = 0.001
+CLOCKS = ("wall", "waiting")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,20 @@ class Simulation:
     variation: "Variation | None" = None  # how the simulated robot differs from its model
     rope: float = 0.0  # the share of the robot's weight that a rope carries; at 1 it hangs clear of the floor
     carried_on: "Simulator | None" = None  # in lockstep: a robot as an earlier connection left it
+    clock: str | None = (
+        None  # live: "wall", or "waiting" for a busy computer; that without real-time priority
+    )
+
+    def __post_init__(self) -> None:
+        if self.clock is not None and self.clock not in CLOCKS:
+            raise Refused(f"clock: there is no '{self.clock}'; {suggest(self.clock, CLOCKS)}")
+        if self.clock and self.lockstep:
+            raise Refused("clock: applies to a live simulation, and lockstep has its own; leave one out")
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is live, and simulated time waits when the computer stalls."""
+        return self.clock == "waiting" or not (self.clock or self.lockstep or may_be_realtime())
 
 
 @dataclass(frozen=True)
@@ -60,6 +77,7 @@ class Result(Summary):
     recording: str | None = None
     dropped_ticks: int = 0  # that the recording lacks
     simulated: "Outcome | None" = None
+    waited_s: float | None = None  # that simulated time stood still; None unless its clock waits
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -81,6 +99,7 @@ class Connection(Controls):
         super().__init__(controls.robot, controls.spec, controls.servo, controls.clock)
         self.wait, self.simulator, self.recorder = sleep, simulator, recorder
         self.read_only, self._roster = False, roster
+        self.waiting_clock: WaitingClock | None = None
 
     @property
     def policies(self) -> dict[str, PolicySpec]:
@@ -180,7 +199,10 @@ class Connection(Controls):
             for _, begins, fault in due
             if begins and fault.at_s * SECOND > self.servo.status.now_ns - self.servo.status.policy.started_ns
         )
-        return Result(**vars(summary), recording=path, dropped_ticks=dropped, simulated=outcome)
+        waited_s = None if self.waiting_clock is None else float(self.waiting_clock.waited_ns / SECOND)
+        return Result(
+            **vars(summary), recording=path, dropped_ticks=dropped, simulated=outcome, waited_s=waited_s
+        )
 
 
 def as_policy(policy: PolicyFile | Path | str) -> PolicyFile:
@@ -247,7 +269,12 @@ class _Plan:
 
 
 def _go_live(
-    plan: _Plan, deployment: Deployment, devices: Devices, extras: Extras, stack: ExitStack
+    plan: _Plan,
+    deployment: Deployment,
+    devices: Devices,
+    extras: Extras,
+    stack: ExitStack,
+    clock: WaitingClock | None = None,
 ) -> Connection:
     recorder = None
     if plan.record:
@@ -256,11 +283,19 @@ def _go_live(
         controls = Controls(deployment.robot, deployment.spec, deployment.servo, now_ns)
         recorder = Recorder(controls, deployment.policy.file, path, extras, epoch_ns)
         stack.enter_context(recorder.in_own_process())
-    running = stack.enter_context(live.running(deployment, devices, plan.loadable))
+    running = stack.enter_context(live.running(deployment, devices, plan.loadable, clock))
     roster = stack.enter_context(closing(Roster(deployment, running.pidfds, running.loader, recorder)))
     connection = Connection(running, roster, recorder=recorder)
+    if clock is not None:
+        connection.waiting_clock, connection.wait = clock, partial(_sleep_by, running.clock)
     stack.enter_context(connection.held.renewing())
     return connection
+
+
+def _sleep_by(clock: Callable[[], int], seconds: float) -> None:
+    until_ns = clock() + seconds * SECOND
+    while (left_ns := until_ns - clock()) > 0:
+        time.sleep(max(left_ns / SECOND, SHORTEST_SLEEP_S))
 
 
 def _refuse_other_feet(feet: tuple[str, ...], policy: PolicyFile) -> None:
@@ -274,7 +309,7 @@ def _refuse_other_feet(feet: tuple[str, ...], policy: PolicyFile) -> None:
 def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
     from spinal.sim_harness.attendant import Attendant
     from spinal.sim_harness.frame_log import FrameLog
-    from spinal.sim_harness.live import policy_delayer, simulated_devices
+    from spinal.sim_harness.live import open_waiting_clock, policy_delayer, simulated_devices
     from spinal.sim_harness.simulator import Simulator, Truth
     from spinal.sim_harness.viewer import open_viewer
 
@@ -285,16 +320,18 @@ def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
     feet = next((each.spec.feet for each in plan.policies if each.spec.feet), ()) if sim.truth else ()
     spec = policy.spec.model_copy(update={"feet": policy.spec.feet or feet})
     simulator = sim.carried_on or Simulator(wiring, spec, sim.faults, sim.seed, sim.variation, sim.rope)
+    clock = open_waiting_clock(stack) if sim.waits else None
     deployment = plan.deploy(
         Truth(simulator.world) if sim.truth else None,
         [partial(_refuse_other_feet, feet)] if sim.truth else [],
-        [] if sim.lockstep else [policy_delayer(simulator)],
+        [] if sim.lockstep or clock is not None else [policy_delayer(simulator)],
     )
     show = open_viewer(simulator.plant, stack) if sim.view else lambda: None
     inputs = [robot.path, wiring.path, wiring.model_path, *(each.path for each in plan.policies)]
     log = stack.enter_context(FrameLog(Path(sim.frames), simulator, inputs)) if sim.frames else None
     about = {
         "lockstep": sim.lockstep,
+        **({} if clock is None else {"clock": "waiting"}),
         "seed": sim.seed,
         "truth": sim.truth,
         "rope": sim.rope,
@@ -323,7 +360,9 @@ def _simulate(plan: _Plan, sim: Simulation, stack: ExitStack) -> Connection:
         attendant.handle_robot()
         show()
 
-    devices = simulated_devices(robot, simulator, stack, log, between_steps, lambda: live.prepare(deployment))
-    connection = _go_live(plan, deployment, devices, extras, stack)
+    devices = simulated_devices(
+        robot, simulator, stack, log, between_steps, lambda: live.prepare(deployment), clock
+    )
+    connection = _go_live(plan, deployment, devices, extras, stack, clock)
     connection.simulator = simulator
     return connection

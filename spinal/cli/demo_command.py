@@ -40,14 +40,16 @@ def demo(
     from spinal.api.demo import find_demo
 
     shown = find_demo(robot)
+    clock = options.pop("clock")
     if web:
         _refuse_with_web({"command": command, "duration": duration is not None, **options})
-        raise typer.Exit(0 if _serve(shown, policy, as_json) else FAILED)
+        raise typer.Exit(0 if _serve(shown, policy, clock or "waiting", as_json) else FAILED)
     if command and shown.command is None:
         raise Refused(f"--command: the {robot} has a fixed target; leave the option out")
     if not options["gamepad"]:
         command, duration = command or shown.command, shown.duration_s if duration is None else duration
-    options |= {"sim": True, "command": command, "duration": duration}
+    clock = clock or (None if options["lockstep"] else "waiting")
+    options |= {"sim": True, "command": command, "duration": duration, "clock": clock}
     named = options["record"]
     with tempfile.TemporaryDirectory() as folder:
         if passing := options["lockstep"] and not named and not options["no_record"]:
@@ -72,7 +74,7 @@ def _refuse_with_web(options: dict[str, Any]) -> None:
             raise Refused(f"--{name.replace('_', '-')}: does not apply with --web; leave one of them out")
 
 
-def _serve(shown: "Demo", policy: str | None, as_json: bool) -> bool:
+def _serve(shown: "Demo", policy: str | None, clock: str, as_json: bool) -> bool:
     from spinal.common.processes import name_process
     from spinal.service.dashboard.opener import open_in_browser
     from spinal.service.serving import serve_briefly
@@ -86,4 +88,4 @@ def _serve(shown: "Demo", policy: str | None, as_json: bool) -> bool:
 
     name_process("spinal")
     policies = dict.fromkeys(shown.policy(each) for each in (policy, *shown.policies))
-    return serve_briefly(shown.robot, list(policies), announce)
+    return serve_briefly(shown.robot, list(policies), announce, clock)

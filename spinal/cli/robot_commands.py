@@ -23,6 +23,14 @@ SeedOption = Annotated[int, typer.Option(metavar="N", help="Seed of the simulato
 RopeOption = Annotated[
     float, typer.Option(metavar="SHARE", help="Of the weight, that a simulated rope carries. At 1 it hangs.")
 ]
+ClockOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Of a live simulation: wall, or waiting, on which no stall of the computer stops the robot. "
+        "By default it waits in the demo, and without real-time priority.",
+    ),
+]
 FramesOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Log every simulated frame, as `candump -L` would.")
 ]

@@ -11,6 +11,7 @@ import typer
 
 from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
 from spinal.cli.robot_commands import (
+    ClockOption,
     FaultOption,
     FramesOption,
     PolicyArgument,
@@ -72,6 +73,7 @@ def perform(
     view: ViewOption = False,
     seed: SeedOption = 0,
     rope: RopeOption = 0.0,
+    clock: ClockOption = None,
 ) -> "Result":
     simulated = sim or lockstep
     sim_options = {
@@ -81,6 +83,7 @@ def perform(
         "--frames": frames,
         "--view": view,
         "--rope": rope,
+        "--clock": clock,
     }
     for name, value in sim_options.items():
         if value and not simulated:
@@ -101,7 +104,9 @@ def perform(
     name_process("spinal")
     gc.freeze()
     gc.enable()
-    simulation = Simulation(lockstep, wiring, fault or (), sim_truth, frames, view, seed, rope=rope)
+    simulation = Simulation(
+        lockstep, wiring, fault or (), sim_truth, frames, view, seed, rope=rope, clock=clock
+    )
     return api.run(
         robot,
         policy,

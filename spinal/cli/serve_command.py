@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spinal.cli.output import FAILED, JsonOption, TermOption, print_json
-from spinal.cli.robot_commands import FaultOption, FramesOption, RobotArgument, SimTruthOption
+from spinal.cli.robot_commands import ClockOption, FaultOption, FramesOption, RobotArgument, SimTruthOption
 from spinal.common.errors import Refused
 
 if TYPE_CHECKING:
@@ -48,13 +48,15 @@ def serve(
     sim_truth: SimTruthOption = False,
     fault: FaultOption = None,
     frames: FramesOption = None,
+    clock: ClockOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Keep a robot ready for `spinal ctl`, programs and the dashboard. It never arms by itself.
 
     Example: spinal serve robot.yaml walk.onnx trot.onnx --sim
     """
-    for option, value in {"--sim-truth": sim_truth, "--fault": fault, "--frames": frames}.items():
+    sim_options = {"--sim-truth": sim_truth, "--fault": fault, "--frames": frames, "--clock": clock}
+    for option, value in sim_options.items():
         if value and not sim:
             raise Refused(f"{option}: applies to simulation only; add --sim")
     if user and not unit:
@@ -77,11 +79,13 @@ def serve(
         if as_json:
             print_json({"ok": True, "url": served.url, "folder": str(served.folder)})
         log.info("serving in %s", served.folder)
+        if simulation and simulation.waits:
+            log.info("simulated time waits whenever this computer stalls")
         if served.url:
             log.info("the page is at %s; `spinal ctl login` prints a link that logs in", served.url)
 
     listen = Listen(host, None if no_network else port, tls_cert, tls_key, plain_http, name or (), folder)
-    simulation = Simulation(faults=fault or (), truth=sim_truth, frames=frames) if sim else None
+    simulation = Simulation(faults=fault or (), truth=sim_truth, frames=frames, clock=clock) if sim else None
     terms = load_terms(term or [])
     if unit:
         listen.tls()

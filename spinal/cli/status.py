@@ -57,7 +57,7 @@ def _paint(connection: Connection, operator: Operator, done: threading.Event) ->
     # Its own file object: a write that is stuck here must not hold the lock of sys.stderr.
     with suppress(OSError), open(os.dup(2), "w", errors="replace") as stream:  # noqa: PTH123
         console = Console(file=stream, markup=False, highlight=False, soft_wrap=True)
-        if not connection.realtime:
+        if not connection.realtime and connection.waiting_clock is None:
             console.print(NO_REALTIME)
         if console.is_terminal and not console.is_dumb_terminal:
             with Live(
@@ -156,6 +156,8 @@ def print_summary(result: Result, closing: Sequence[str] = ()) -> None:
         f"servo   {result.servo_hz:.2f} Hz, {result.missed_ticks} missed ticks, "
         f"{result.lost_frames} lost frames" + waited,
     ]
+    if result.waited_s is not None:
+        lines.append(f"time    simulated; it waited {result.waited_s:.2f} s for this computer")
     name, share = max(result.saturation.items(), key=lambda entry: entry[1])
     saturated = f"; {name} was at it most, {share:.1%} of the time" if share else ""
     lines.append(f"torque  peak {result.peak_torque_ratio:.0%} of the limit{saturated}")

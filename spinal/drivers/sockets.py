@@ -22,6 +22,7 @@ from spinal.drivers.frames import (
 
 RECEIVE_LIMIT = 320  # frames from one socket in one call: more than its default buffer holds
 SO_TIMESTAMPNS = 35
+IGNORE_STAMPS = 0  # as `wall_ns`: it is before every stamp, so each frame arrives at `now_ns`
 _FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 _PASSING = (error_numbers.EAGAIN, error_numbers.ENOBUFS, error_numbers.EINTR)
 _CLOSED = error_numbers.EPIPE

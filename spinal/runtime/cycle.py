@@ -11,10 +11,11 @@ from spinal.common.records import Integers, Record, Table, fill, record, table
 from spinal.drivers import sockets
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.drivers.sockets import Batch, Port
-from spinal.runtime import handover, tick
+from spinal.runtime import handover, tick, waiting_clock
 from spinal.runtime.memory import Servo
 from spinal.runtime.profiles import SLOTS
 from spinal.runtime.telemetry import sample_of
+from spinal.runtime.waiting_clock import WaitingClock
 
 SPIN_NS = 60 * MICROSECOND  # about what a wake-up comes late
 RETRY_NS = 250 * MICROSECOND  # time for two frames to leave a full queue
@@ -39,16 +40,21 @@ class Backlog(Record):
 
 class Wires(NamedTuple):
     pace: Pace
+    clock: WaitingClock
     ports: Table[Port]
     backlogs: Table[Backlog]
     inbox: Batch
     outbox: Batch
 
 
-def connect(servo: Servo, bus_descriptors: list[int], imu_descriptor: int = -1) -> Wires:
+def connect(
+    servo: Servo, bus_descriptors: list[int], imu_descriptor: int = -1, clock: WaitingClock | None = None
+) -> Wires:
+    """Without a `clock`, the servo keeps the wall clock."""
     count = len(servo.buses)
     inbox, outbox = sockets.batch_around(servo.inbox, True), sockets.batch_around(servo.outbox, False)
-    wires = Wires(record(Pace), table(Port, count), table(Backlog, count), inbox, outbox)
+    clock = record(WaitingClock) if clock is None else clock
+    wires = Wires(record(Pace), clock, table(Port, count), table(Backlog, count), inbox, outbox)
     fill(wires.pace, imu_descriptor=imu_descriptor, question_bells=-1, answer_bell=-1)
     for bus, descriptor in enumerate(bus_descriptors):
         fill(wires.ports[bus], descriptor=descriptor, bus=bus)
@@ -59,7 +65,10 @@ def connect(servo: Servo, bus_descriptors: list[int], imu_descriptor: int = -1) 
 def run_ticks(servo: Servo, wires: Wires, count: int) -> None:
     pace, period_ns = wires.pace, servo.settings.period_ns
     for _ in range(count):
-        now_ns = _await_deadline(servo, wires)
+        if wires.clock.is_used:
+            now_ns = waiting_clock.await_tick(wires.clock, period_ns)
+        else:
+            now_ns = _await_deadline(servo, wires)
         cycle(servo, wires, now_ns)
         # Missed ticks are skipped, and a late one is not followed at once: the bus needs its time.
         pace.deadline_ns = max((now_ns // period_ns + 1) * period_ns, now_ns + period_ns // 2)
@@ -67,16 +76,18 @@ def run_ticks(servo: Servo, wires: Wires, count: int) -> None:
 
 @inner
 def cycle(servo: Servo, wires: Wires, now_ns: int) -> None:
+    began_ns = libc.monotonic_ns() if wires.clock.is_used else now_ns
     frame_count = _receive(servo, wires, now_ns)
     if tick.sense(servo, now_ns, frame_count):
         _ask_policy(servo, wires.pace, now_ns)
-    _collect_answer(servo)
+    if servo.link.answered != servo.link.asked:
+        _collect_answer(servo, wires)
     if tick.act(servo, servo.link.answered):
         for index, bus in enumerate(servo.buses):
             wires.backlogs[index].unsent = bus.frame_count
         _send(servo, wires)
     wires.pace.beat_ns = now_ns
-    sample_of(servo, servo.status.counters.ticks - 1).busy_ns = libc.monotonic_ns() - now_ns
+    sample_of(servo, servo.status.counters.ticks - 1).busy_ns = libc.monotonic_ns() - began_ns
 
 
 @inner
@@ -94,6 +105,8 @@ def _await_deadline(servo: Servo, wires: Wires) -> int:
 @inner
 def _receive(servo: Servo, wires: Wires, now_ns: int) -> int:
     count, wall_ns = 0, libc.wall_clock_ns() - (libc.monotonic_ns() - now_ns)
+    if wires.clock.is_used:
+        wall_ns = sockets.IGNORE_STAMPS
     for port in wires.ports:
         count = sockets.receive(port, wires.inbox, count, now_ns, wall_ns)
     chunk, descriptor = servo.imu_bytes, wires.pace.imu_descriptor
@@ -118,9 +131,11 @@ def _ask_policy(servo: Servo, pace: Pace, now_ns: int) -> None:
 
 
 @inner
-def _collect_answer(servo: Servo) -> None:
+def _collect_answer(servo: Servo, wires: Wires) -> None:
     link = servo.link
-    if link.answered != link.asked and handover.is_answered(servo):
+    if wires.clock.is_used and not waiting_clock.await_answer(wires.clock, servo, wires.pace.answer_bell):
+        return
+    if handover.is_answered(servo):
         libc.fence()
         answer = handover.awaited_answer(servo)
         handover.copy_answer(servo, answer.failed or answer.crashed)

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
-from spinal.common.libc import MILLISECOND
+from spinal.common.libc import MILLISECOND, now_ns
 from spinal.drivers.gamepad import MAX_REPORT_BYTES, Report, Reports, report_from
 from spinal.drivers.keyboard import CLOSED, ESTOP_KEY, STOP_KEYS
 from spinal.runtime.controls import Controls
@@ -44,6 +44,7 @@ class InputRelay:
                 keys = terminal.read(0) if terminal else []
                 report = reports.next(0) if reports else None
                 if report:
+                    report = self._on_own_clock(report)
                     pressed = self._pads.take(report, self._controls.clock())
                     self._act(pressed)
                     self._unsent += [key for key in pressed if key in STOP_KEYS]
@@ -55,6 +56,11 @@ class InputRelay:
                 if reports and reports.has_ended:
                     poller.unregister(reports.descriptor)
                     reports = None
+
+    def _on_own_clock(self, report: Report) -> Report:
+        """Pads are read by the wall clock, which a simulation's may lag."""
+        lag_ns = now_ns() - self._controls.clock()
+        return report._replace(pads=[pad._replace(heard_ns=pad.heard_ns - lag_ns) for pad in report.pads])
 
     def _act(self, keys: list[str]) -> None:
         controls = self._controls

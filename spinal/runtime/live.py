@@ -1,4 +1,4 @@
-"""The runtime on the wall clock. The calling process becomes the supervisor."""
+"""The runtime in its own processes. The calling process becomes the supervisor."""
 
 import os
 import signal
@@ -20,6 +20,7 @@ from spinal.runtime.devices import Devices, watching_switches
 from spinal.runtime.loader import Loader
 from spinal.runtime.memory import NEVER
 from spinal.runtime.states import Phase
+from spinal.runtime.waiting_clock import WaitingClock, bells_of
 
 SWITCH_INTERVAL_S = 0.0002  # how long an e-stop thread waits for the GIL; Python's default is 5 ms
 
@@ -42,19 +43,21 @@ class LiveControls(Controls):
 
 
 @contextmanager
-def running(deployment: Deployment, devices: Devices, loadable: bool = False) -> Iterator[LiveControls]:
+def running(
+    deployment: Deployment, devices: Devices, loadable: bool = False, clock: WaitingClock | None = None
+) -> Iterator[LiveControls]:
     """Start the servo and the policies, idle. However the block ends, the drives end disabled."""
     prepare(deployment)
     servo, supervisor = deployment.servo, os.getpid()
-    controls = LiveControls(deployment.robot, deployment.spec, servo, now_ns)
-    wires = connect(servo, devices.buses, devices.imu)
-    pace = wires.pace
+    wires = connect(servo, devices.buses, devices.imu, clock)
+    read_clock = now_ns if clock is None else partial(_waiting_now_ns, wires)
+    controls, pace = LiveControls(deployment.robot, deployment.spec, servo, read_clock), wires.pace
     with ExitStack() as stack:
         bells = [os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in range(len(servo.profiles) + 1)]
         for bell in bells:
             stack.callback(os.close, bell)
         pace.question_bells[: len(servo.profiles)], pace.answer_bell = bells[:-1], bells[-1]
-        pace.policy_wait_ns = policy_wait_ns(deployment.robot)
+        pace.policy_wait_ns = policy_wait_ns(deployment.robot) if clock is None else 0
         controls.pidfds = {}
         for number, pilot in deployment.pilots.items():
             policy = Child("spinal-policy", partial(policy_process.serve, pilot, pace, supervisor), bells)
@@ -67,9 +70,10 @@ def running(deployment: Deployment, devices: Devices, loadable: bool = False) ->
             stack.callback(controls.loader.close)
         stack.enter_context(watching_switches(devices.switches, servo.mailbox, controls.clock))
         pace.beat_ns = now_ns()
-        child = Child(
-            "spinal-servo", lambda: servo_process.serve(servo, wires, supervisor), bells + devices.descriptors
-        )
+        # Until the watchdog's first lease, the wall clock runs on trust, and a waiting clock stands still.
+        servo.mailbox.supervised_until_ns = first_lease_ns = NEVER if clock is None else int(clock.tick_ns)
+        kept = bells + bells_of(clock) + devices.descriptors
+        child = Child("spinal-servo", lambda: servo_process.serve(servo, wires, supervisor), kept)
         stack.callback(child.end, grace_s=1)
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -80,13 +84,19 @@ def running(deployment: Deployment, devices: Devices, loadable: bool = False) ->
         watcher.start()
         stack.callback(_shut_down, controls, wires, watcher)
         # The thread needs the interpreter lock until its first lease, and the program may soon keep that.
-        while servo.mailbox.supervised_until_ns == NEVER and watcher.is_alive():
+        while servo.mailbox.supervised_until_ns == first_lease_ns and watcher.is_alive():
             time.sleep(0.001)
         try:
             yield controls
         except Exception:
             controls.estop()  # the program that steers the robot has failed
             raise
+
+
+def _waiting_now_ns(wires: Wires) -> int:
+    """Time goes on after the run, so that no wait is endless."""
+    clock = wires.clock
+    return int(max(clock.tick_ns, now_ns() - clock.lag_ns) if wires.pace.leave else clock.tick_ns)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import time
 
 from spinal.common.kernels import bind
 from spinal.common.libc import MILLISECOND
@@ -11,8 +12,10 @@ from spinal.runtime.cycle import Wires, run_ticks
 from spinal.runtime.memory import Servo
 from spinal.runtime.requests import request
 from spinal.runtime.states import may_be_enabled
+from spinal.runtime.waiting_clock import Silence
 
 BATCH_NS = 50 * MILLISECOND  # between two looks at signals and the parent
+LOOK_S = 0.002
 
 
 def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
@@ -38,9 +41,21 @@ def serve(servo: Servo, wires: Wires, supervisor_pid: int) -> None:
 
 def tick_until_released(servo: Servo, wires: Wires, parent_pid: int) -> None:
     """Tick until told to leave, or orphaned; but never leave while a drive may be enabled."""
-    run_batch = bind(run_ticks, servo, wires, max(1, BATCH_NS // servo.settings.period_ns))
+    count = max(1, BATCH_NS // servo.settings.period_ns)
+    run_batch = bind(run_ticks, servo, wires, count)
     while True:
+        if wires.clock.is_used and not servo.mailbox.servo_lost:
+            _await_supervisor(servo, wires, count * servo.settings.period_ns, parent_pid)
         leaving = wires.pace.leave or os.getppid() != parent_pid
         run_batch()
         if leaving and not may_be_enabled(servo.status.phase):
             return
+
+
+def _await_supervisor(servo: Servo, wires: Wires, span_ns: int, supervisor_pid: int) -> None:
+    """Hold a waiting clock while the supervisor's lease would end within `span_ns`, unless it is lost."""
+    silence = Silence()
+    while 0 <= (until_ns := servo.mailbox.supervised_until_ns) - wires.clock.tick_ns < span_ns:
+        if os.getppid() != supervisor_pid or silence.is_too_long(until_ns):
+            return
+        time.sleep(LOOK_S)

@@ -85,7 +85,7 @@ def serve(
             with ExitStack() as opened:
                 open_devices(robot, opened)
 
-        gate = Gate(make, doors, far, stack)
+        gate = Gate(make, doors, far, stack, is_patient=sim is not None and sim.waits)
         stack.callback(near.stops.shutdown, socket.SHUT_RDWR)  # which ends the gate
         # After the fork: the web process needs neither the networks nor the MuJoCo that a check may load.
         shelf = Shelf(check_files(robot, policies, sim, terms), uploads)
@@ -102,13 +102,13 @@ def serve(
     return not vigil.gave_up
 
 
-def serve_briefly(robot: Robot | Path | str, policies: Policies, announce: Callable[[str], None]) -> bool:
+def serve_briefly(
+    robot: Robot | Path | str, policies: Policies, announce: Callable[[str], None], clock: str = "waiting"
+) -> bool:
     """Serve a simulated robot beside any other service, until a signal comes.
 
     It takes a free port, and a token that ends with it. `announce` gets the link that logs a browser in.
     """
     with tempfile.TemporaryDirectory(prefix="spinal-") as folder:
-        listen = Listen(port=0, folder=Path(folder))
-        return serve(
-            robot, policies, Simulation(), listen=listen, announce=lambda at: announce(at.login_url or "")
-        )
+        listen, sim = Listen(port=0, folder=Path(folder)), Simulation(clock=clock)
+        return serve(robot, policies, sim, listen=listen, announce=lambda at: announce(at.login_url or ""))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from spinal.common.libc import SECOND, now_ns
+from spinal.common.libc import SECOND
 from spinal.service.desk import Desk
 from spinal.service.switchboard import Switchboard, promptly
 from spinal.service.systemd import notify
@@ -65,7 +65,7 @@ class Vigil:
             self.gave_up = desk.closing = True
             desk.stop(emergency=False)
             log.error("the service cannot go on, as spinal-gate or one of its own threads has ended")
-        losses, is_deaf = int(pulse.losses), bool(pulse.beat_ns and now_ns() - pulse.beat_ns > DEAF_NS)
+        losses, is_deaf = int(pulse.losses), bool(pulse.beat_ns and self._gate.is_silent(DEAF_NS))
         if losses != self._losses or (is_deaf and not self._was_deaf):
             desk.lose_api()
         self._losses, self._was_deaf = losses, is_deaf

@@ -20,6 +20,7 @@ from uvicorn.server import ServerState
 from spinal.common.libc import MILLISECOND, SECOND, now_ns
 from spinal.common.processes import Child
 from spinal.common.records import Record, record
+from spinal.runtime.waiting_clock import Silence
 from spinal.service.addresses import Doors
 from spinal.service.limits import MAX_BODY_BYTES
 from spinal.service.lines import Lines
@@ -41,12 +42,25 @@ class Pulse(Record):
 
 
 class Gate:
-    def __init__(self, make: Callable[[Link], ASGIApp], doors: Doors, lines: Lines, stack: ExitStack) -> None:
-        self.pulse = record(Pulse)
+    def __init__(
+        self,
+        make: Callable[[Link], ASGIApp],
+        doors: Doors,
+        lines: Lines,
+        stack: ExitStack,
+        is_patient: bool = False,
+    ) -> None:
+        """Beside a simulation whose time waits, it `is_patient` with a web process that is late."""
+        self.pulse, self._silence = record(Pulse), Silence() if is_patient else None
         self._doors, self._lines, self._supervisor = doors, lines, os.getpid()
         self._kept = [each.fileno() for each in (*lines, doors.local, doors.network) if each]
         self.child = Child("spinal-gate", lambda: self._keep(make), self._kept)
         stack.callback(self.child.end, grace_s=1.0)
+
+    def is_silent(self, limit_ns: int) -> bool:
+        """Of a web process that has answered once. Each process that asks must do so often."""
+        beat_ns = int(self.pulse.beat_ns)
+        return self._silence.is_too_long(beat_ns) if self._silence else now_ns() - beat_ns > limit_ns
 
     def _keep(self, make: Callable[[Link], ASGIApp]) -> None:
         link, pulse, hangup = Link(self._lines), self.pulse, select.poll()
@@ -56,9 +70,8 @@ class Gate:
             started_ns = now_ns()
             web = Child("spinal-api", lambda: asyncio.run(self._serve(app, link)), self._kept)
             while not (hangup.poll(0) or web.has_ended(BEAT_S)):
-                if now_ns() > (
-                    pulse.beat_ns + HANG_NS if pulse.beat_ns > started_ns else started_ns + START_NS
-                ):
+                has_answered = pulse.beat_ns > started_ns
+                if self.is_silent(HANG_NS) if has_answered else now_ns() > started_ns + START_NS:
                     break
             pulse.losses += not hangup.poll(0)
             web.end(grace_s=0)

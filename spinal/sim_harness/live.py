@@ -8,9 +8,11 @@ from contextlib import ExitStack
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.processes import Child
+from spinal.common.records import fill, record
 from spinal.drivers.sockets import frame_socket_pair
 from spinal.runtime.devices import Devices
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.waiting_clock import WaitingClock, bells_of
 from spinal.sim_harness.frame_log import FrameLog
 from spinal.sim_harness.server import Server
 from spinal.sim_harness.simulator import Simulator, bus_numbers
@@ -19,7 +21,7 @@ START_TIMEOUT_S = 600.0  # a slow computer compiles for minutes
 
 
 def policy_delayer(simulator: Simulator) -> Callable[[object], None]:
-    """For the policy's process to call before each step."""
+    """On the wall clock, for the policy's process to call before each step."""
     stage = simulator.world.stage
 
     def delay(_: object) -> None:
@@ -29,6 +31,16 @@ def policy_delayer(simulator: Simulator) -> Callable[[object], None]:
     return delay
 
 
+def open_waiting_clock(stack: ExitStack) -> WaitingClock:
+    clock = record(WaitingClock)
+    fill(clock, is_used=True)
+    for name in ("devices_bell", "servo_bell"):
+        bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        stack.callback(os.close, bell)
+        fill(clock, **{name: bell})
+    return clock
+
+
 def simulated_devices(
     robot: Robot,
     simulator: Simulator,
@@ -36,13 +48,14 @@ def simulated_devices(
     log: FrameLog | None,
     show: Callable[[], None],
     meanwhile: Callable[[], None],
+    clock: WaitingClock | None = None,
 ) -> Devices:
     """Opens nothing that the robot file names. The simulator ends when the last host has gone."""
     numbers = bus_numbers(robot, simulator)
     imu_in, imu_out = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     stack.callback(os.close, imu_in)
     pairs = [frame_socket_pair() for _ in numbers]
-    server = Server(simulator, imu_out, log)
+    server = Server(simulator, imu_out, log, clock)
     for number, (_, far) in zip(numbers, pairs, strict=True):
         server.attach(far, number)
 
@@ -51,6 +64,7 @@ def simulated_devices(
         return bool(server.connections)
 
     kept = [imu_out, *(far.fileno() for _, far in pairs), log.file.fileno() if log else -1]
+    kept += bells_of(clock)
     child = Child("spinal-sim", lambda: server.serve(carry_on), kept)
     stack.callback(child.end, grace_s=1.0)
     os.close(imu_out)

@@ -1,4 +1,4 @@
-"""The simulator on the wall clock, serving frames and IMU bytes to any number of hosts."""
+"""The simulator on the wall clock or a waiting one, serving frames and IMU bytes to any number of hosts."""
 
 import contextlib
 import socket
@@ -15,7 +15,8 @@ from spinal.common.processes import Priority, become_realtime
 from spinal.common.records import Record, Table, fill, record, table
 from spinal.drivers import sockets
 from spinal.drivers.frames import ERROR, Frame
-from spinal.drivers.sockets import RECEIVE_LIMIT, Batch, Port
+from spinal.drivers.sockets import IGNORE_STAMPS, RECEIVE_LIMIT, Batch, Port
+from spinal.runtime.waiting_clock import LOOK_NS, WaitingClock
 from spinal.sim_harness import mechanics, wire
 from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.frame_log import FrameLog
@@ -40,6 +41,7 @@ class Line(Record):
 
 class Network(NamedTuple):
     line: Line
+    clock: WaitingClock
     hosts: Table[Host]
     inbox: Batch
     outbox: Batch
@@ -51,9 +53,13 @@ def _serve_step(world: World, network: Network) -> bool:
     mechanics.measure(world)
     step_end_ns, line = world.course.now_ns + world.course.step_ns, network.line
     while True:
-        libc.sleep_until(line.poll_ns)
-        now_ns = libc.monotonic_ns()
-        _receive(world, network, now_ns)
+        if network.clock.is_used:
+            _receive(world, network, world.course.now_ns, IGNORE_STAMPS)
+            now_ns = step_end_ns
+        else:
+            libc.sleep_until(line.poll_ns)
+            now_ns = libc.monotonic_ns()
+            _receive(world, network, now_ns, libc.wall_clock_ns())
         wire.carry(world, min(now_ns, step_end_ns))
         imu.deliver(world.imu, min(now_ns, step_end_ns))
         _send(world, network)
@@ -63,9 +69,27 @@ def _serve_step(world: World, network: Network) -> bool:
         line.poll_ns = ((now_ns + POLL_LEAD_NS) // POLL_NS + 1) * POLL_NS - POLL_LEAD_NS
 
 
+@kernel
+def _await_turn(world: World, network: Network) -> bool:
+    """On a waiting clock: True once a physics step lies before the servo's next tick, or soon False."""
+    course, clock, until_ns = world.course, network.clock, libc.monotonic_ns() + LOOK_NS
+    while True:
+        tick_ns = clock.tick_ns
+        if course.now_ns + course.step_ns // 2 < tick_ns:
+            return True
+        if clock.devices_ns != tick_ns:
+            course.now_ns, clock.policy_delay_ns = tick_ns, world.stage.policy_delay_ns
+            libc.fence()
+            clock.devices_ns = tick_ns
+            libc.ring(clock.servo_bell)
+        if libc.monotonic_ns() >= until_ns:
+            _receive(world, network, course.now_ns, IGNORE_STAMPS)  # to notice a host that has gone
+            return False
+        libc.await_ring(clock.devices_bell, until_ns)
+
+
 @inner
-def _receive(world: World, network: Network, now_ns: int) -> None:
-    wall_ns = libc.wall_clock_ns()
+def _receive(world: World, network: Network, now_ns: int, wall_ns: int) -> None:
     for origin, host in enumerate(network.hosts):
         if host.connected:
             for index in range(sockets.receive(host.port, network.inbox, 0, now_ns, wall_ns)):
@@ -93,12 +117,21 @@ def _send(world: World, network: Network) -> None:
 
 
 class Server:
-    def __init__(self, simulator: Simulator, imu_descriptor: int, log: FrameLog | None = None) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        imu_descriptor: int,
+        log: FrameLog | None = None,
+        clock: WaitingClock | None = None,
+    ) -> None:
         self.simulator, self.log = simulator, log
         batches = (
             sockets.batch_around(table(Frame, RECEIVE_LIMIT + 1), stamped) for stamped in (True, False)
         )
-        self._network = Network(record(Line), table(Host, HOSTS_PER_BUS * len(simulator.buses)), *batches)
+        hosts = table(Host, HOSTS_PER_BUS * len(simulator.buses))
+        self._network = Network(
+            record(Line), record(WaitingClock) if clock is None else clock, hosts, *batches
+        )
         self._network.line.imu_descriptor = imu_descriptor
         self.connections: dict[int, socket.socket] = {}
 
@@ -132,13 +165,17 @@ class Server:
     def serve(self, carry_on: Callable[[], bool]) -> None:
         """`carry_on` is asked every few steps."""
         simulator, world = self.simulator, self.simulator.world
-        serve_step = self.prepare()
+        serve_step, clock = self.prepare(), self._network.clock
+        await_turn = bind(_await_turn, world, self._network) if clock.is_used else None
         become_realtime(Priority.WIRE)
-        world.course.now_ns = libc.now_ns() // simulator.step_ns * simulator.step_ns
+        start_ns = libc.now_ns() // simulator.step_ns * simulator.step_ns
+        clock.tick_ns = clock.devices_ns = world.course.now_ns = start_ns
         if self.log:
             self.log.clock_offset_ns = time.time_ns() - libc.now_ns()
         while carry_on():
             for _ in range(FLUSH_STEPS):
+                if await_turn and not await_turn():
+                    break
                 if simulator.faults.waiting:
                     simulator.faults.apply_due()
                 if serve_step():

@@ -45,6 +45,9 @@ def test_a_fault_ends_with_status_1_and_says_what_to_check(tmp_path, swaying):
         (["--sim", "--command", "fast"], "should be numbers"),
         (["--sim", "--command", "3,0,0"], "outside the policy's range"),
         (["--sim", "--duration", "-1"], "positive"),
+        (["--sim", "--clock", "wait"], "waiting"),
+        (["--lockstep", "--clock", "wall"], "leave one out"),
+        (["--clock", "waiting"], "simulation only"),
         (["--fault", "loss"], "add --sim"),
         (["--lockstep", "--frames", "r.yaml"], "is an input"),
     ],
@@ -65,7 +68,7 @@ def test_the_go2_walks_live(shared, tmp_path):
     spinal("init", CORPUS / case / "robot.xml", "--drive", "damiao", cwd=tmp_path)
     with (tmp_path / "robot.yaml").open("a") as robot:
         robot.write(f"safety: {json.dumps(PATIENT)}\n")
-    options = ["--sim", "--command", "0.5,0,0", "--duration", 5, "--json"]
+    options = ["--sim", "--clock", "wall", "--command", "0.5,0,0", "--duration", 5, "--json"]
     result = json.loads(
         spinal("run", "robot.yaml", policy_path(case, tmp_path), *options, cwd=tmp_path).stdout
     )

@@ -290,7 +290,17 @@ def test_on_a_terminal_that_never_answers_a_velocity_lasts_while_keys_renew_it(s
 @pytest.mark.parametrize("terminal", [{"answers": False}, {"delay_s": 0.3}], ids=["mute", "slow"])
 def test_a_simulation_keeps_its_command_and_leaves_nothing_for_the_shell(stand, terminal):
     with Screen(**terminal) as screen:
-        options = ("--sim", "--frames", stand.frames, "--command", "0.8,0,0", "--duration", 3)
+        options = (
+            "--sim",
+            "--clock",
+            "wall",
+            "--frames",
+            stand.frames,
+            "--command",
+            "0.8,0,0",
+            "--duration",
+            3,
+        )
         run = start_command(stand, screen, "run", stand.robot, stand.policy, *options)
         screen.expect("RUNNING")
         since = time.time()

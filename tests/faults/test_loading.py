@@ -40,7 +40,7 @@ def family(name=None):
 
 
 def test_one_policy_has_one_process_and_no_loader(robot, swaying):
-    with spinal.connect(robot, swaying, spinal.Simulation(), record=False) as link:
+    with spinal.connect(robot, swaying, spinal.Simulation(clock="wall"), record=False) as link:
         link.wait_for("idle")
         assert sorted(each.name() for each in family()) == ["spinal-policy", "spinal-servo", "spinal-sim"]
 
@@ -48,7 +48,7 @@ def test_one_policy_has_one_process_and_no_loader(robot, swaying):
 def test_a_network_too_slow_for_its_rate_is_refused_at_the_start_but_not_in_lockstep(robot, tmp_path):
     slow = networks.looping(swaying_policy(tmp_path / "p.onnx", rate_hz=200), tmp_path / "slow.onnx", 20_000)
     refusal = pytest.raises(spinal.Refused, match=r"takes [\d.]+ ms .* 200 Hz allows 3.75 ms")
-    with refusal, spinal.connect(robot, slow, spinal.Simulation()):
+    with refusal, spinal.connect(robot, slow, spinal.Simulation(clock="wall")):
         pass
     with spinal.connect(robot, slow, spinal.Simulation(lockstep=True)) as link:
         assert link.wait_for("idle")
@@ -58,7 +58,7 @@ def test_files_are_tried_in_a_humble_process_while_the_robot_moves(robot, swayin
     slow = networks.looping(swaying_policy(tmp_path / "p.onnx", rate_hz=200), tmp_path / "slow.onnx", 20_000)
     endless = networks.looping(swaying, tmp_path / "endless.onnx", 1 << 60)
     with (
-        spinal.connect(robot, swaying, spinal.Simulation(), loadable=True) as link,
+        spinal.connect(robot, swaying, spinal.Simulation(clock="wall"), loadable=True) as link,
         ThreadPoolExecutor() as pool,
     ):
         walk(link)
@@ -85,7 +85,7 @@ def test_files_are_tried_in_a_humble_process_while_the_robot_moves(robot, swayin
 
 def test_a_policy_that_hangs_or_dies_leaves_the_others_usable(robot, swaying, tmp_path):
     policies = [swaying, *(shutil.copy(swaying, tmp_path / f"{name}.onnx") for name in ("spare", "dead"))]
-    with spinal.connect(robot, policies, spinal.Simulation()) as link:
+    with spinal.connect(robot, policies, spinal.Simulation(clock="wall")) as link:
         walk(link)
         first, _, last = sorted(family("spinal-policy"), key=lambda each: each.pid)
         last.kill(), first.suspend()
@@ -99,7 +99,7 @@ def test_a_policy_that_hangs_or_dies_leaves_the_others_usable(robot, swaying, tm
 
 def test_a_policy_that_hung_can_be_left_after_the_next_arming_too(robot, swaying, tmp_path):
     policies = [swaying, shutil.copy(swaying, tmp_path / "spare.onnx")]
-    with spinal.connect(robot, policies, spinal.Simulation()) as link:
+    with spinal.connect(robot, policies, spinal.Simulation(clock="wall")) as link:
         walk(link)
         min(family("spinal-policy"), key=lambda each: each.pid).suspend()
         assert link.wait_for("stopped")
@@ -114,7 +114,9 @@ def test_a_policy_that_is_being_unloaded_is_not_lost_and_a_late_load_leaves_noth
 ):
     policies, has_ended = [swaying, shutil.copy(swaying, tmp_path / "spare.onnx")], roster.Offer.has_ended
     descriptors = psutil.Process().num_fds
-    with spinal.connect(robot, policies, spinal.Simulation(), record=False, loadable=True) as link:
+    with spinal.connect(
+        robot, policies, spinal.Simulation(clock="wall"), record=False, loadable=True
+    ) as link:
 
         def overtaken(offer):
             if offer.number:
@@ -136,7 +138,10 @@ def test_a_connection_that_is_interrupted_as_it_begins_leaves_no_watchdog(robot,
 
     monkeypatch.setattr(live, "_surviving_signals", interrupt)
     before = set(threading.enumerate())
-    with pytest.raises(KeyboardInterrupt), spinal.connect(robot, swaying, spinal.Simulation(), record=False):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        spinal.connect(robot, swaying, spinal.Simulation(clock="wall"), record=False),
+    ):
         pass
     assert not family() and set(threading.enumerate()) <= before
 

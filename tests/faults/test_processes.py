@@ -107,7 +107,7 @@ def test_a_second_ctrl_c_is_an_estop(stand):
 def test_a_signal_to_the_calling_program_stops_under_control(stand, number):
     program = f"""
 import os, spinal, time
-sim = spinal.Simulation(frames={str(stand.frames)!r})
+sim = spinal.Simulation(clock="wall", frames={str(stand.frames)!r})
 with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, sim) as robot:
     robot.wait_for("idle"), robot.arm(), robot.wait_for("ready"), robot.start(), robot.wait_for("running")
     print(time.time())
@@ -121,7 +121,7 @@ with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, sim) as robot:
 def test_an_exception_in_the_calling_program_damps(stand):
     program = f"""
 import spinal, time
-with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, spinal.Simulation(frames={str(stand.frames)!r})) as robot:
+with spinal.connect({str(stand.robot)!r}, {str(stand.policy)!r}, spinal.Simulation(clock="wall", frames={str(stand.frames)!r})) as robot:
     robot.wait_for("idle"), robot.arm(), robot.wait_for("ready"), robot.start(), robot.wait_for("running")
     print(time.time())
     1 / 0

@@ -173,7 +173,9 @@ def test_it_spares_a_users_files_tells_systemd_of_each_beat_and_runs_the_documen
     (folder / "uploads").mkdir()
     for path in (own := [folder / "uploads/notes.txt", folder / "url"]):
         path.write_text("mine")
-    _, client = serve(stand, stand.robot, "--sim", env=os.environ | {"NOTIFY_SOCKET": address})
+    _, client = serve(
+        stand, stand.robot, "--sim", "--clock", "wall", env=os.environ | {"NOTIFY_SOCKET": address}
+    )
     assert [path.read_text() for path in own] == ["mine"] * 2
     heard = ""
     while "STATUS=idle\nWATCHDOG=1" not in heard or "READY=1" not in heard:
