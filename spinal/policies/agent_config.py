@@ -49,7 +49,8 @@ class AgentConfig:
 
     @classmethod
     def of_network(cls, network: Path) -> "AgentConfig":
-        return cls(run_folder(network) / "params" / "agent.yaml")
+        usual = run_folder(network) / "params" / "agent.yaml"
+        return cls(usual if usual.is_file() else network.with_name("agent.yaml"))
 
     def or_that_of(self, network: Path | None) -> "AgentConfig":
         """A network from another folder may have an agent.yaml of its own, and then the two must agree."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from spinal.common.errors import Refused, suggest
+from spinal.common.errors import Refused
 from spinal.common.schema import validated
 from spinal.policies.agent_config import AgentConfig, is_best
 from spinal.policies.foreign import Config
@@ -181,7 +181,7 @@ def left_and_right(names: Iterable[str]) -> list[tuple[str, str]]:
 
 def unknown_term(where: str, label: str, name: str, known: Iterable[str]) -> Refused:
     return Refused(
-        f"{where}: cannot compute the observation term '{name}' ({suggest(name, known).rstrip('?')}). "
+        f"{where}: cannot compute the observation term '{name}' (Spinal knows {', '.join(known)}). "
         f"Say what it is with --observe {label}=TERM, or --observe '{label}={{term: user, size: N}}' "
         "to supply a function for it"
     )

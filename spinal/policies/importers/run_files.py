@@ -1,4 +1,4 @@
-"""A run of unitree_rl_lab describes its policy twice: in `env.yaml` and in `deploy.yaml`."""
+"""Reads all the files of a run of Isaac Lab or unitree_rl_lab, whichever of them the user named."""
 
 from pathlib import Path
 
@@ -10,12 +10,12 @@ from spinal.policies.importers.agreement import reconcile
 from spinal.policies.importers.answers import Answers
 from spinal.policies.importers.draft import Draft
 from spinal.policies.importers.isaac_joints import JointPatterns, unitree_joint_order
-from spinal.policies.term_spec import Name
+from spinal.policies.term_spec import Index, Name
 
 
 def read_from_env(env: Config, answers: Answers) -> Draft:
     deploy = read_neighbour(env.path.with_name("deploy.yaml"))
-    stated, source = unitree_joint_order(env, deploy)
+    stated, source = _stated_order(env, deploy)
     names = answers.renamed(stated, source) if stated else list(answers.get("joints") or ())
     patterns = JointPatterns(env, answers, names, "--joints" if answers.joints else source, stated)
     draft = isaac_lab.read(env, answers, patterns, _agent(env, answers))
@@ -30,7 +30,7 @@ def read_from_deploy(deploy: Config, answers: Answers, ignore_metadata: bool) ->
     env, agent = read_neighbour(deploy.path.with_name("env.yaml")), _agent(deploy, answers)
     network = Draft("", deploy.path, agent=agent).find_network(answers, _network_places(deploy.path))
     metadata = mjlab.read_metadata(network)
-    stated, stated_in = unitree_joint_order(env, deploy)
+    stated, stated_in = _stated_order(env, deploy)
     names, source = unitree_rl_lab.simulator_order(deploy, answers, stated, stated_in, metadata)
     draft = unitree_rl_lab.read(deploy, answers, agent, names, source, from_mjlab=metadata is not None)
     draft.network = network
@@ -59,6 +59,25 @@ def read_from_deploy(deploy: Config, answers: Answers, ignore_metadata: bool) ->
     return draft
 
 
+def _stated_order(env: Config, deploy: Config) -> tuple[list[str], str]:
+    """The simulator's order of joints and its source, if the run's files state it."""
+    stated, source = unitree_joint_order(env, deploy)
+    descriptors = read_neighbour(run_folder(env.path) / "io_descriptors" / "IO_descriptors.yaml")
+    robot = descriptors.child("articulations", optional=True).child("robot", optional=True)
+    if not (names := robot.get("joint_names", list[Name])):
+        return stated, source
+    motors = deploy.get("joint_ids_map", list[Index], names)
+    if len(motors) != len(names) or stated not in ([], names):
+        theirs = (
+            f"{', '.join(stated)} in {source}" if stated else f"{len(motors)} joints in {deploy.path.name}"
+        )
+        raise Refused(
+            f"{robot.where('joint_names')}: has {', '.join(names)}, but there are {theirs}; "
+            "give the files of one run"
+        )
+    return names, robot.source("joint_names")
+
+
 def _agent(config: Config, answers: Answers) -> AgentConfig:
     return AgentConfig(isaac_lab.beside(config.path, "agent", ".yaml")).or_that_of(answers.network)
 
@@ -66,4 +85,5 @@ def _agent(config: Config, answers: Answers) -> AgentConfig:
 def _network_places(deploy: Path) -> list[Path]:
     folder = deploy.absolute().parent
     places = (run_folder(deploy) / "exported", folder.parent / "exported", folder)
-    return [place / f"policy{suffix}" for suffix in (".onnx", ".pt") for place in places]
+    usual = [place / f"policy{suffix}" for suffix in (".onnx", ".pt") for place in places]
+    return [*usual, deploy.with_suffix(".onnx")]

@@ -47,6 +47,8 @@ def config_beside(network: Path) -> Path | None:
     places = [
         *(run_folder(network) / "params" / name for name in ("deploy.yaml", "env.yaml")),
         folder / "config.yaml",
+        folder / "deploy.yaml",
+        network.absolute().with_suffix(".yaml"),
         folder / f"{network.stem.removesuffix('policy')}env.yaml",
         folder.parent.parent / "deploy_mujoco" / "configs" / f"{folder.name}.yaml",
     ]

@@ -27,8 +27,9 @@ def decode_onnx(path: Path, content: bytes) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
-        hint = "fetch it with `git lfs pull`" if b"git-lfs" in content[:60] else "is it the right file?"
-        raise Refused(f"{path}: not an ONNX file, or a truncated one; {hint}")
+        if b"git-lfs" in content[:60]:
+            raise Refused(f"{path}: is only Git's pointer to a network; fetch that with `git lfs pull`")
+        raise Refused(f"{path}: not an ONNX file, or a truncated one; is it the right file?")
     return model
 
 

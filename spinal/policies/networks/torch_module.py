@@ -5,6 +5,7 @@ import inspect
 import io
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ OPSET = 17
 
 
 def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> SourceNetwork:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _silenced():
         warnings.simplefilter("ignore")  # TorchScript is deprecated, but it is what trainers write
         with refusing(origin, "cannot be copied for export"):
             module = _fresh(given)
@@ -35,6 +36,11 @@ def convert_module(given: torch.nn.Module, origin: str, spec: PolicySpec) -> Sou
         with refusing(origin, "torch cannot convert it to ONNX"):
             model = _to_onnx(module, example, names, pairs)
     return SourceNetwork(origin, model, reference, pairs)
+
+
+def _silenced() -> AbstractContextManager[object]:
+    """Some published networks print at every call, which would spoil the command's own output."""
+    return redirect_stdout(io.StringIO())
 
 
 def _fresh(module: Any) -> Any:
@@ -98,7 +104,7 @@ def _check_start(origin: str, module: Any, names: list[str]) -> None:
 def _reference(module: Any, origin: str) -> Callable[[Singles], Singles]:
     def run(observations: Singles) -> Singles:
         fresh = _fresh(module)
-        with refusing(origin, "the network fails when it runs"), torch.no_grad():
+        with refusing(origin, "the network fails when it runs"), torch.no_grad(), _silenced():
             return np.array([fresh(torch.tensor(row[None])).numpy().ravel() for row in observations])
 
     return run

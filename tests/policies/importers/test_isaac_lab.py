@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
 from spinal import Refused
 from spinal.common.files import read_yaml
@@ -116,6 +117,9 @@ def test_a_term_named_by_the_user_keeps_the_joints_that_its_config_picks(tmp_pat
         ({"motors": {"joint_names_expr": ["(.*)*x"]}}, JOINTS, "too long to match"),
         ({"actions": {"a": action("BinaryJointPositionAction")}}, JOINTS, "cannot reproduce the action"),
         ({"agent": {"empirical_normalization": True}}, JOINTS, "does not normalise.*agent.yaml"),
+        ({"agent": {"agent": {"state_preprocessor": "Scaler"}}}, JOINTS, "not normalise.*state_preprocessor"),
+        ({"agent": {"agent": {"observation_preprocessor": "Scaler"}}}, JOINTS, "does not normalise"),
+        ({"agent": {"params": {"config": {"normalize_input": True}}}}, JOINTS, "does not normalise"),
     ],
 )
 def test_nothing_is_guessed(tmp_path, changes, joints, message):
@@ -168,3 +172,99 @@ def test_robot_lab_zeroes_the_simulators_numbers_of_the_wheels_and_has_its_own_c
     }
     positions, clock = imported(config(tmp_path, group, 5), joints=JOINTS).spec.observations
     assert (positions.zeroed, clock.period_s) == (("hip",), 0.7)
+
+
+def listed_action(package, **changes):
+    kind = {"class_type": f"{package}.envs.mdp:JointPositionAction", "preserve_order": True}
+    return {"a": action(**kind | {"joint_names": ["ankle", "hip", "knee"]} | changes)}
+
+
+@pytest.mark.parametrize(
+    ("package", "changes", "options", "driven"),
+    [
+        ("isaaclab", {}, {}, ["ankle", "hip", "knee"]),
+        ("omni.isaac.lab", {}, {}, JOINTS),
+        ("omni.isaac.lab", {"joint_names": ["ankle", "hip"]}, {}, ["ankle", "hip"]),
+        ("omni.isaac.lab", {"clip": None}, {"action_order": "simulator"}, JOINTS),
+        ("omni.isaac.lab", {"clip": None}, {"action_order": "listed"}, ["ankle", "hip", "knee"]),
+    ],
+)
+def test_version_1_ignored_preserve_order_for_an_action_over_all_joints(
+    tmp_path, package, changes, options, driven
+):
+    actions = listed_action(package, **changes)
+    path = config(tmp_path, {"dq": term("joint_vel")}, 3, actions, outputs=len(driven))
+    assert imported(path, joints=JOINTS, **options).spec.driven_names() == driven
+
+
+def test_version_1_applied_the_listed_joints_scales_by_place(tmp_path):
+    actions = listed_action("omni.isaac.lab", scale={"ankle": 0.1, "hip": 0.2, "knee": 0.3})
+    file = imported(config(tmp_path, {"dq": term("joint_vel")}, 3, actions), joints=JOINTS)
+    assert joint_values(file, "scale") == {"hip": 0.1, "knee": 0.2, "ankle": 0.3}
+    assert list(joint_values(file, "default_rad").values()) == POSE.tolist()
+
+
+def test_version_1_asks_for_what_decides_the_order(tmp_path):
+    path = config(tmp_path, {"a": term("last_action")}, 3, listed_action("omni.isaac.lab", clip=None))
+    with pytest.raises(Refused, match="pass --joints"):
+        imported(path)
+    with pytest.raises(Refused, match=r"1\.4\.0.*pass --action-order"):
+        imported(path, joints=JOINTS)
+
+
+def test_a_gripper_is_refused_with_what_to_do_and_no_other_action_is_offered(tmp_path):
+    actions = {
+        "arm": action(joint_names="hip"),
+        "jaw": action("BinaryJointVelocityAction", joint_names="knee"),
+    }
+    with pytest.raises(Refused, match=r"actions\.jaw: .*gripper \(knee\).*arm alone.*--spec") as refusal:
+        imported(config(tmp_path, {"dq": term("joint_vel")}, 3, actions), joints=JOINTS)
+    assert "JointPositionAction" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("UniformPoseCommand", 7), ("UniformPose2dCommand", 4)])
+def test_a_pose_command_is_refused_with_an_option_that_works(tmp_path, kind, size):
+    path = config(tmp_path, {"aim": term("generated_commands", params={"command_name": "hand"})}, size)
+    commands = {"hand": {"class_type": f"m:{kind}", "ranges": {"pos_x": [0, 1]}}}
+    samples.write_yaml(path, read_yaml(path) | {"commands": commands})
+    with pytest.raises(Refused, match=f"pose command of {size} values") as refusal:
+        imported(path, joints=JOINTS)
+    advice = str(refusal.value).split("'")[-2]
+    assert imported(path, joints=JOINTS, observe=[advice]).spec.observation_size() == size
+
+
+def test_the_runs_io_descriptors_state_the_simulators_order(tmp_path):
+    path, order = config(tmp_path, {"dq": term("joint_vel")}, 3), ["knee", "hip", "ankle"]
+    descriptors = {"articulations": {"robot": {"joint_names": order}}}
+    samples.write_yaml(tmp_path / "io_descriptors" / "IO_descriptors.yaml", descriptors)
+    assert imported(path).spec.joint_names() == order
+    with pytest.raises(Refused, match="joint 0 is hip in --joints, but knee in IO_descriptors"):
+        imported(path, joints=JOINTS)
+
+
+@pytest.mark.parametrize(("mean", "options"), [("mu", {}), ("out", {"action_output": "out"})])
+def test_the_action_is_mu_or_the_output_that_the_user_names(tmp_path, mean, options):
+    path = config(tmp_path, {"dq": term("joint_vel")}, 3)
+    nodes = [make_node("Abs", ["obs"], ["log_std"]), make_node("Neg", ["obs"], [mean])]
+    model = samples.graph_model(nodes, {"obs": [1, 3]}, {"log_std": [1, 3], mean: [1, 3]})
+    samples.save(model, tmp_path / "exported" / "policy.onnx")
+    if options:
+        with pytest.raises(Refused, match="--action-output"):
+            imported(path, joints=JOINTS)
+    file = imported(path, joints=JOINTS, **options)
+    assert file.recorded_actions == pytest.approx(-file.recorded_observations)
+
+
+@pytest.mark.parametrize("rescales", [True, False])
+def test_rl_games_stretches_its_clipped_mean_to_the_action_range_unless_told_not_to(tmp_path, rescales):
+    agent = {"params": {"env": {"clip_actions": 3}, "config": {} if rescales else {"clip_actions": False}}}
+    path = config(tmp_path, {"dq": term("joint_vel", scale=3), "a": term("last_action")}, 6, agent=agent)
+    last = np.zeros(3)
+
+    def control(_, state):
+        nonlocal last
+        mean = np.array([*state["dq"] * 3, *last]) @ weights(6, 3)
+        last = 3 * np.clip(mean, -1, 1) if rescales else np.clip(mean, -3, 3)
+        return {"q_target": POSE + 0.5 * last}
+
+    assert_matches(imported(path, joints=JOINTS), samples.record(tmp_path / "trace.npz", JOINTS, control))

@@ -118,3 +118,62 @@ def test_a_clocks_period_is_asked_for(tmp_path, label, observe):
 
 def test_a_forks_metadata_about_actions_is_pointed_out(tmp_path):
     assert "action_offset" in imported(network(tmp_path, action_offset="0,0,0"), rate_hz=50).spec.notes[0]
+
+
+ENV = """\
+decimation: 4
+scene:
+  entities:
+    robot:
+      init_state: {joint_pos: {hip: 0.1, kn: 0.8, .*: -1.5}}
+      articulation:
+        actuators: !!python/tuple
+        - {target_names_expr: [hip], stiffness: 20, damping: 1, effort_limit: 7}
+        - base_cfg: {target_names_expr: [knee, an.*], stiffness: 20, damping: 1, effort_limit: 9}
+observations:
+  actor:
+    terms:
+      joint_pos:
+        func: !!python/name:mjlab.envs.mdp.observations.joint_pos_rel ''
+        scale: 2.0
+      command:
+        func: !!python/name:mjlab.envs.mdp.observations.generated_commands ''
+        params: {command_name: twist}
+actions:
+  joint_pos: {scale: 0.25, offset: 0.3, clip: {knee: [0, 1]}, use_default_offset: true}
+sim: {mujoco: {timestep: 0.005}}
+commands:
+  twist: {ranges: {lin_vel_x: [-1, 2], lin_vel_y: [-1, 1], ang_vel_z: [-1, 1]}}
+"""
+
+
+def run_with_env(folder, env=ENV, **changes):
+    (folder / "params").mkdir()
+    (folder / "params" / "env.yaml").write_text(env)
+    return network(folder, observation_names="joint_pos,command", **changes)
+
+
+def test_env_yaml_gives_all_that_the_metadata_lacks(tmp_path):
+    env = ENV.replace("use_default_offset: true", "use_default_offset: false")
+    file = imported(run_with_env(tmp_path, env, joint_stiffness="1,1,1", joint_damping="0,0,0"))
+    knee = file.spec.resolved_joints()[1]
+    assert (knee.kp, knee.mode, knee.bias, knee.target_clip) == (20, "absolute", 0.3, (0, 1))
+    assert joint_values(file, "torque_limit_nm") == {"hip": 7, "knee": 9, "ankle": 9}
+    assert (file.spec.command_ranges[0], file.spec.observations[0].scale) == ((-1, 2), (2,))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("hip: 0.1", "hip: 0.2", r"default_rad of hip: 0.1 in run.onnx.*, but 0.2 in env.yaml"),
+        ("scale: 0.25", "scale: 0.5", "scale of hip: 0.25 in .*, but 0.5 in .*3 joints differ"),
+        ("stiffness: 20, damping: 1, effort_limit: 7", "stiffness: 30", "kp of hip: 20 in .*, but 30"),
+        ("scale: 2.0", "scale: 3.0", "scale of term 0 .*: 2 in .*, but 3 in"),
+        ("joint_pos_rel", "joint_pos", r"the terms: \[joint_position_relative.*but \[joint_position,"),
+        ("joint_pos_rel", "my_angles", "term 'my_angles'.*--observe joint_pos="),
+    ],
+)
+def test_env_yaml_and_the_metadata_must_agree(tmp_path, old, new, message):
+    newer = {"observation_terms_scale": "2.000,1.000", "observation_terms_history_length": "0.000,0.000"}
+    with pytest.raises(Refused, match=message):
+        imported(run_with_env(tmp_path, ENV.replace(old, new), **newer))

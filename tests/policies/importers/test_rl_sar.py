@@ -109,3 +109,10 @@ def test_joints_may_be_renamed_but_not_reordered(tmp_path):
 def test_what_does_not_add_up_is_refused_by_name(tmp_path, changes, options, message):
     with pytest.raises(Refused, match=message):
         imported(config(tmp_path, **changes), **options)
+
+
+@pytest.mark.parametrize("key", ["joint_mapping", "default_dof_pos", "torque_limits"])
+def test_a_list_of_the_robots_file_does_not_stand_in_for_one_in_the_policys_order(tmp_path, key):
+    lists = {"joint_mapping": [0, 1, 2], "default_dof_pos": [0, 0, 0], "torque_limits": [5, 6, 7]}
+    with pytest.raises(Refused, match=f"seems cut short: it has no {key}"):
+        imported(config(tmp_path, BASE | lists, **{"torque_limits": [6, 7, 5], key: None}))

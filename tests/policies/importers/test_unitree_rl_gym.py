@@ -89,3 +89,32 @@ def test_names_that_give_left_and_right_other_gains_are_questioned(tmp_path):
 def test_the_scene_that_the_config_names_gives_the_joints(tmp_path, scene):
     path = config(tmp_path, MUJOCO | {"xml_path": "{LEGGED_GYM_ROOT_DIR}/scene.xml"})
     assert imported(path, gait_period=0.8).spec.joint_names() == JOINTS
+
+
+def both_configs(folder, **changes):
+    simulated = MUJOCO | {"xml_path": "{LEGGED_GYM_ROOT_DIR}/scene.xml"} | changes
+    return config(folder, REAL), samples.write_yaml(
+        folder / "deploy/deploy_mujoco/configs/bot.yaml", simulated
+    )
+
+
+def test_each_config_takes_limits_and_ranges_from_the_other(tmp_path, scene):
+    motors = "".join(f'<motor joint="{name}" gear="2" ctrlrange="-4 4"/>' for name in JOINTS)
+    scene.write_text(scene.read_text().replace("</mujoco>", f"<actuator>{motors}</actuator></mujoco>"))
+    for path, joints in zip(both_configs(tmp_path), ["knee,ankle,hip", None], strict=True):
+        file = imported(path, joints=joints, gait_period=0.8)
+        assert joint_values(file, "torque_limit_nm") == dict.fromkeys(JOINTS, 8)
+        assert file.spec.command_ranges[2] == (-1.5, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"kps": [10, 25, 30]}, "kp of knee: 25 in .*, but 20 in"),
+        ({"control_decimation": 5}, "rate_hz: 100 in .*, but 50 in"),
+        ({"dof_vel_scale": 0.05}, r"scale of term 4 \(joint_velocity\): 0.05 in .*, but 0.5 in"),
+    ],
+)
+def test_two_configs_of_one_network_must_agree(tmp_path, scene, changes, message):
+    with pytest.raises(Refused, match=message):
+        imported(both_configs(tmp_path, **changes)[1], gait_period=0.8)
