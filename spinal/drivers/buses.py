@@ -19,6 +19,8 @@ UNIX = "unix"  # a socket of `spinal sim`
 NETWORK_DEVICES = Path("/sys/class/net")
 SERIAL_DEVICES = Path("/sys/class/tty")
 NO_PORT = "no USB port"
+# The bit timing that moteus needs for CAN FD: the rates alone are not enough.
+FD_SAMPLE_POINT, FD_JUMP_WIDTH, FD_DATA_JUMP_WIDTH = 0.666, 10, 5
 _USB_PORT = re.compile(r"(?<=/)\d+-[\d.]+:\d+\.\d+")
 _SIOCGIFMTU, _MTU_REQUEST = 0x8921, struct.Struct("16si20x")
 _SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
@@ -66,10 +68,16 @@ def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socke
     return connection
 
 
+def fd_timing(jump_width: int = FD_JUMP_WIDTH, data_jump_width: int = FD_DATA_JUMP_WIDTH) -> list[str]:
+    """Arguments for `ip link`."""
+    point = FD_SAMPLE_POINT
+    return f"sjw {jump_width} dsjw {data_jump_width} sample-point {point} dsample-point {point}".split()
+
+
 def open_socketcan(channel: str, bitrate: int, data_bitrate: int | None, stack: ExitStack) -> socket.socket:
     from can.interfaces.socketcan import SocketcanBus
 
-    fd = f" dbitrate {data_bitrate} fd on" if data_bitrate else ""
+    fd = f" dbitrate {data_bitrate} {' '.join(fd_timing())} fd on" if data_bitrate else ""
     command = f"sudo ip link set {shlex.quote(channel)} up type can bitrate {bitrate}{fd}"
     try:
         connection = stack.enter_context(SocketcanBus(channel, fd=bool(fd))).socket

@@ -28,6 +28,7 @@ LOOPBACK, VCAN, SLCAN = json.loads(Path(__file__).with_name("ip_link.json").read
 CONTROLLER = {"state": "ERROR-ACTIVE", "restart_ms": 100, "bittiming": {"bitrate": 999_999}}
 FD_LIMITS = {"data_bittiming_const": {"name": "mcp251xfd"}}
 FD = FD_LIMITS | {"ctrlmode": ["FD"], "data_bittiming": {"bitrate": 5_000_000}}
+TIMING = "sjw 10 dsjw 5 sample-point 0.666 dsample-point 0.666"
 SET = "sudo ip link set dev can0"
 MS = 1_000_000
 
@@ -170,8 +171,34 @@ def test_each_fault_of_a_link_is_found_alone_with_its_fix(host, found, check, le
 )
 def test_can_fd_is_switched_on_where_the_adapter_has_it(host, controller, more):
     host.plug(link(controller))
-    fix = () if more is None else cycled(f"bitrate 1000000 dbitrate 5000000 fd on{more}")
+    fix = () if more is None else cycled(f"bitrate 1000000 dbitrate 5000000 {TIMING} fd on{more}")
     assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == [("can_fd", "problem", fix)]
+
+
+@pytest.mark.parametrize(
+    ("controller", "timing"),
+    [
+        ({"bittiming": {"sample_point": "0.875"}}, TIMING),
+        ({"data_bittiming": {"sample_point": 0.75}}, TIMING),
+        ({"bittiming": {"sjw": 1, "phase_seg2": 27}}, TIMING),
+        (
+            {"data_bittiming": {"sjw": 1}, "data_bittiming_const": {"sjw": {"min": 1, "max": 4}}},
+            TIMING.replace("dsjw 5", "dsjw 4"),
+        ),
+        ({"data_bittiming": {"sample_point": "0.625", "sjw": 3, "phase_seg2": 3}}, None),
+        ({"bittiming": {"sample_point": "0.662", "sjw": 10, "phase_seg2": 27}}, None),
+    ],
+)
+def test_can_fd_is_given_the_bit_timing_that_moteus_needs(host, controller, timing):
+    host.plug(link(merged(FD, controller)))
+    wanted = [("can_fd", "warning", cycled(f"bitrate 1000000 dbitrate 5000000 {timing} fd on"))]
+    assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == (wanted if timing else [])
+
+
+def test_an_adapter_that_may_be_a_canable_is_a_warning_only_for_moteus(host):
+    host.plug(link(FD), driver="gs_usb")
+    assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == [("can_fd", "warning", ())]
+    assert host.complaints(host.robot()) == []
 
 
 def test_a_fresh_link_gets_one_fix_and_is_a_problem_only_for_a_robot_that_uses_it(host):

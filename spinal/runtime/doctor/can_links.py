@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from spinal.drivers.buses import usb_port_of
+from spinal.drivers.buses import FD_DATA_JUMP_WIDTH, FD_JUMP_WIDTH, FD_SAMPLE_POINT, fd_timing, usb_port_of
 from spinal.runtime.doctor.findings import Finding, Level, sudo
 from spinal.runtime.doctor.host import Host
 from spinal.runtime.robot_file import Robot
@@ -15,6 +15,8 @@ USUAL_BITRATE: int = BusEntry.model_fields["bitrate"].default
 RATE_TOLERANCE = 0.005  # the kernel reports the rate that the controller's clock can make
 UNKNOWN_RATE = 0xFFFF_FFFF  # slcand has set it behind the kernel's back
 FD_MTU = 72
+SAMPLE_POINT_TOLERANCE = 0.04  # the kernel takes the nearest that is not later
+JUMP_WIDTHS = {"": FD_JUMP_WIDTH, "data_": FD_DATA_JUMP_WIDTH}  # by the prefix of each phase's keys
 RESTART_MS = 100
 USUAL_QUEUE = 10
 LONG_QUEUE_TICKS = 4
@@ -121,14 +123,32 @@ class _Link:
             return bool(self.link["mtu"] < FD_MTU)
         return "FD" not in self.modes or "FD-NON-ISO" in self.modes or not self._is_at(rate, "data_")
 
+    def _jump_width(self, prefix: str) -> int:
+        """The one that moteus asks for, or the largest that the controller takes."""
+        limits = self.controller.get(f"{prefix}bittiming_const", {}).get("sjw", {})
+        return min(JUMP_WIDTHS[prefix], int(limits.get("max", JUMP_WIDTHS[prefix])))
+
+    @property
+    def _has_wrong_fd_timing(self) -> bool:
+        for prefix in JUMP_WIDTHS if self.wanted.data_bitrate else ():
+            timing = self.controller.get(f"{prefix}bittiming", {})
+            widest = min(self._jump_width(prefix), int(timing.get("phase_seg2", JUMP_WIDTHS[prefix])))
+            is_late = float(timing.get("sample_point", 0)) > FD_SAMPLE_POINT + SAMPLE_POINT_TOLERANCE
+            if is_late or int(timing.get("sjw", widest)) < widest:
+                return True
+        return False
+
     def _repair(self) -> tuple[str, ...]:
         """All that is wrong in one go, so that no finding's fix leaves the link up with a wrong setting."""
         if not self.controller:
             return self._while_down("mtu", FD_MTU) if self.virtual and self._lacks_fd else (self._set("up"),)
         rate, data_rate = self.wanted.bitrate or self._rate() or USUAL_BITRATE, self.wanted.data_bitrate
         settings: list[object] = []
-        if data_rate and self._lacks_fd and self._offers(data_rate, "data_"):
-            settings += ["bitrate", rate, "dbitrate", data_rate, "fd", "on"]  # the kernel takes them together
+        if data_rate and (self._lacks_fd or self._has_wrong_fd_timing) and self._offers(data_rate, "data_"):
+            settings += ["bitrate", rate, "dbitrate", data_rate]  # the kernel takes them together
+            if "data_bitrate_const" not in self.controller:  # which would leave no choice of timing
+                settings += fd_timing(*map(self._jump_width, JUMP_WIDTHS))
+            settings += ["fd", "on"]
             settings += ["fd-non-iso", "off"] * ("FD-NON-ISO" in self.modes)
         elif not self._is_at(rate) and self._rate() != UNKNOWN_RATE and self._offers(rate):
             settings += ["bitrate", rate]
@@ -167,7 +187,11 @@ class _Link:
     def _fd(self) -> Iterator[Verdict]:
         if (wanted := self.wanted.data_bitrate) is None:
             return
-        if not self._lacks_fd:
+        if self.driver == "gs_usb":
+            yield Level.WARNING, "may be a CANable, which fails with moteus whatever its firmware", ()
+        if not self._lacks_fd and self._has_wrong_fd_timing:
+            yield Level.WARNING, "has a sample point or jump width that moteus may not work with", self.repair
+        elif not self._lacks_fd:
             yield Level.OK, "carries CAN FD" + f" at {wanted} bit/s" * (not self.virtual), ()
         elif self.virtual or self._offers(wanted, "data_"):
             yield self.serious, f"is not set to ISO CAN FD with data at {wanted} bit/s", self.repair
