@@ -13,7 +13,7 @@ from spinal.calibration.motion import WHEEL_KP, Motion, Step, glide
 from spinal.calibration.person import Interrupted
 from spinal.calibration.reference import ROUGH_RAD, nearest_zero, raw_zeros
 from spinal.calibration.step import Findings, Reference
-from spinal.calibration.views import powered_turn_rad, with_joints
+from spinal.calibration.views import powered_turn_rad, with_hard_stops_near, with_joints
 from spinal.common.records import Floats
 from spinal.policies.user_terms import TermInputs
 from spinal.runtime.linkage_layout import joint_entries, linked_names
@@ -145,7 +145,7 @@ def _touch_stops(
     motion = Motion(
         script.play, hanging, np.maximum(kp, WHEEL_KP), kd, np.minimum(needed_nm, most_nm), longest_s, RATE_HZ
     )
-    trace = bench.move(with_joints(view, changes), motion, at_rest=True)
+    trace = bench.move(with_hard_stops_near(with_joints(view, changes), 2 * DOUBT_RAD), motion, at_rest=True)
     return _contact(trace, index, -1, press_rad), _contact(trace, index, 1, press_rad)
 
 

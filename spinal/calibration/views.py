@@ -28,6 +28,12 @@ def with_joints(robot: Robot, changes: Mapping[str, Mapping[str, Any]], **fields
     return robot.model_copy(update={"joints": joints, **fields})
 
 
+def with_hard_stops_near(robot: Robot, distance_rad: float) -> Robot:
+    """A joint may then press on a hard stop this far inside its range, without a stop as blocked."""
+    safety = robot.safety.model_copy(update={"hard_stop_rad": max(distance_rad, robot.safety.hard_stop_rad)})
+    return robot.model_copy(update={"safety": safety})
+
+
 def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | None = None) -> Robot:
     """Each joint stands for the drive at its address, in that drive's own angle and torque.
 

@@ -157,7 +157,7 @@ def stop(context: typer.Context, as_json: JsonOption = False) -> None:
         _stop_directly(context, "stop", as_json)
     with _client(context, as_json) as client:
         client.stop()
-        status = client.wait_while("stopping", "damping")
+        status = client.wait_while("holding", "stopping", "damping")
         is_disabled = status.state in ("starting", "idle", "stopped", "waiting")
         _show(status, as_json, is_disabled or status.awaits_support)
 

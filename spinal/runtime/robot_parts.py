@@ -181,6 +181,7 @@ class JointEntry(Guessable):
     zeroed_with: ZeroRecord | None = None
     ratio: Annotated[Positive, Field(ge=0.01, le=1000)] = 1.0
     continuous: bool = False
+    grips: bool = False  # it is meant to stall on objects
     range_rad: Interval | None = None
     max_speed_rad_s: Amount
     max_torque_nm: Amount

@@ -18,6 +18,7 @@ MADE = 0.1  # a drive that reports this much does make torque
 STILL_RAD_S = 0.1
 MOVING_RAD_S = 1.0  # above the noise in a reported speed
 PROGRESS_RAD = 0.02
+STANCE_PATIENCE = 4  # an ankle may give way at full torque for a whole step
 FOLLOWED_SHARE = 0.1  # of a ramp's distance
 LONGEST_SAG_RAD = 0.5
 SLOWED = 0.95  # of the highest speed
@@ -117,7 +118,8 @@ def _check_progress(servo: Servo, index: int, motor: Joint) -> None:
         )
     elif advanced < 0.0:
         response.furthest_back_rad = motor.position
-    if now_ns - response.advanced_ns > servo.settings.blocked_ns:
+    patience = 1 if servo.settings.fixed_base else STANCE_PATIENCE
+    if now_ns - response.advanced_ns > patience * servo.settings.blocked_ns:
         waited_ms = (now_ns - response.advanced_ns) / MILLISECOND
         report(servo.status.found, Cause.JOINT_BLOCKED, index, motor.commanded_torque, waited_ms)
 

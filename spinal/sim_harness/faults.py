@@ -1,13 +1,13 @@
 """Faults to rehearse in simulation."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.schema import NonNegative, Number, Positive, Schema, validated
+from spinal.common.schema import ANY_CASE, NonNegative, Number, Positive, Schema, validated
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.emulators.motor import Emulator, trip
 from spinal.sim_harness.emulators.registry import EMULATED_DRIVES
@@ -20,6 +20,9 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "delay": (("bus", "ms"), None),
     "jitter": (("bus", "ms"), None),
     "loss": (("bus", "percent"), None),
+    "hiccup": (("bus", "ms"), None),
+    "batched": (("bus", "ms"), None),
+    "echo": (("bus",), None),
     "bus_off": (("bus",), None),
     "full_queue": (("bus",), None),
     "power_cut": (("bus",), None),
@@ -29,6 +32,9 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "reboot": (("joint",), 0.01),
     "old_firmware": (("joint",), None),
     "boot_fault": (("joint",), None),
+    "frozen_encoder": (("joint",), None),
+    "no_torque": (("joint", "reports"), None),
+    "reversed_motor": (("joint",), None),
     "hot": (("joint", "celsius"), None),
     "imu_frozen": ((), None),
     "imu_silent": ((), None),
@@ -39,6 +45,7 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
     "policy_hang": ((), None),
 }
 
+USUAL_MS = {"hiccup": 30.0, "batched": 16.0}
 FROM_POWER_UP = ("old_firmware", "boot_fault")
 
 
@@ -54,6 +61,7 @@ class Fault(Schema):
     bus: str | None = None
     joint: str | None = None
     ms: Annotated[NonNegative, Field(le=200)] = 5.0
+    reports: Annotated[Literal["zero", "command"], ANY_CASE] = "zero"
     percent: Annotated[NonNegative, Field(le=100)] = 1.0
     celsius: Annotated[Positive, Field(le=250)] = 95.0
     volts: Annotated[Positive, Field(le=200)] = 20.0
@@ -74,6 +82,12 @@ class Fault(Schema):
         if self.kind == "push" and not (self.x or self.y or self.z):
             raise ValueError("give the force in newtons, such as y=100")
         return self
+
+    @property
+    def span_ns(self) -> int:
+        """Its `ms`, whose default depends on the kind."""
+        is_stated = "ms" in self.model_fields_set
+        return round((self.ms if is_stated else USUAL_MS.get(self.kind, self.ms)) * MILLISECOND)
 
 
 def parse_fault(text: str | Fault) -> Fault:
@@ -133,7 +147,9 @@ class Injector:
         fault = parse_fault(fault)
         buses, joints = self._targets(fault)
         for bus in buses:
-            _switch_on_wire(fault, active, self._wires[bus], self._own_delays_ns[bus])
+            _switch_on_wire(
+                fault, active, self._wires[bus], self._own_delays_ns[bus], self._world.course.now_ns
+            )
         for name in joints:
             emulator = EMULATED_DRIVES.find(self._wiring.joints[name].family.name)
             _switch_on_motor(fault, active, self.motors[name], emulator, self._world.course.now_ns)
@@ -150,7 +166,7 @@ class Injector:
             case "push":
                 self._world.stage.push_n[:] = (fault.x, fault.y, fault.z) if active else 0.0
             case "policy_delay":
-                self._world.stage.policy_delay_ns = round(fault.ms * MILLISECOND) * active
+                self._world.stage.policy_delay_ns = fault.span_ns * active
             case "policy_hang":
                 self._world.stage.policy_delay_ns = HANG_NS * active
 
@@ -174,14 +190,20 @@ class Injector:
         return buses, joints
 
 
-def _switch_on_wire(fault: Fault, active: bool, wire: Wire, own_delay_ns: int) -> None:
+def _switch_on_wire(fault: Fault, active: bool, wire: Wire, own_delay_ns: int, now_ns: int) -> None:
     match fault.kind:
         case "delay":
-            wire.wanted_delay_ns = own_delay_ns + round(fault.ms * MILLISECOND) * active
+            wire.wanted_delay_ns = own_delay_ns + fault.span_ns * active
         case "jitter":
-            wire.jitter_ns = round(fault.ms * MILLISECOND) * active
+            wire.jitter_ns = fault.span_ns * active
         case "loss":
             wire.loss = fault.percent / 100 * active
+        case "hiccup" if active:
+            wire.held_until_ns = now_ns + fault.span_ns
+        case "batched":
+            wire.batch_ns = fault.span_ns * active
+        case "echo":
+            wire.echoes = active
         case "bus_off":
             wire.off = active
         case "full_queue":
@@ -207,5 +229,11 @@ def _switch_on_motor(fault: Fault, active: bool, motor: Motor, emulator: Emulato
             emulator.boot(motor)
         case "supply":
             motor.drive.voltage_v = fault.volts if active else SUPPLY_V
+        case "frozen_encoder":
+            motor.encoder_frozen = active
+        case "no_torque":
+            motor.makes_no_torque, motor.reports_command = active, active and fault.reports == "command"
+        case "reversed_motor":
+            motor.reversed = active
         case "hot":
             motor.heat_to_c = fault.celsius * active

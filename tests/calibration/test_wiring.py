@@ -8,12 +8,14 @@ from scipy.spatial.transform import Rotation
 import spinal
 from spinal.api.connection import Simulation
 from spinal.calibration.bench import Bench
+from spinal.calibration.person import Interrupted
 from spinal.calibration.reference import default_pose, take_reference
 from spinal.calibration.step import Reference
 from spinal.calibration.views import with_joints
 from spinal.calibration.wiring import wiring
 from spinal.calibration.wiring.body import Body
 from spinal.calibration.wiring.gentleness import Limits
+from spinal.calibration.wiring.motions import explore
 from spinal.calibration.wiring.words import describe
 from spinal.common.errors import Refused
 from spinal.runtime.linkage_file import LinkageEntry
@@ -21,7 +23,9 @@ from spinal.runtime.robot_parts import RangesEntry
 from spinal.runtime.stability import is_stable
 from spinal.sim_harness import robots
 from spinal.sim_harness.emulators.motor import wake
+from spinal.sim_harness.lockstep import Lockstep
 from spinal.sim_harness.miswiring import miswire
+from tests.calibration.workshop import bench_of, robot_of
 
 FOLDER = Path(robots.__file__).parent
 slow = pytest.mark.slow
@@ -123,6 +127,36 @@ def test_a_motor_that_cannot_move_is_named(fault):
     else:
         bench.simulator.plant.model.dof_frictionloss[motor.dof] = 1000
     assert_fails(wiring(bench, reference), f"Drive front_left/{motor.drive.can_id} hardly moved")
+
+
+@slow
+@pytest.mark.parametrize("after_s", [0, 3])
+def test_an_encoder_that_freezes_stops_the_step_within_250_ms_of_half_the_torque(after_s):
+    bench = bench_of(robot := robot_of(), faults=[f"frozen_encoder@{after_s},joint=elbow"])
+    limits = Limits(robot, Body(robot, dict.fromkeys(robot.joints, 0.0)))
+    motor, strong_ticks = bench.simulator.motors["elbow"], []
+    half_nm = limits.torque_nm[list(robot.joints).index("elbow")] / 2
+    advance = Lockstep.advance
+
+    def watched(lockstep, seconds):
+        for _ in range(round(seconds * 200)):
+            advance(lockstep, 0.005)
+            if motor.encoder_frozen and abs(motor.drive.torque) > half_nm:
+                strong_ticks.append(lockstep.time_s)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="encoder is frozen"):
+        patch.setattr(Lockstep, "advance", watched)
+        explore(bench, limits, np.ones(4))
+    assert strong_ticks[-1] - strong_ticks[0] < 0.25
+
+
+@slow
+def test_motors_that_lean_on_hard_stops_are_not_taken_for_frozen():
+    bench = bench_of(robot := robot_of())
+    data = bench.simulator.plant.data
+    data.joint("elbow").qpos, data.joint("wrist").qpos, data.joint("shoulder").qpos = 2.5, -1.5, 1.9
+    limits = Limits(robot, Body(robot, dict.fromkeys(robot.joints, 0.0)))
+    assert len(explore(bench, limits, np.ones(4))) == 2
 
 
 @slow

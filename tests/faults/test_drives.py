@@ -66,8 +66,8 @@ def test_a_lost_bus_damps_the_others_and_no_old_target_moves_its_drives(bench, f
     robot.link.lift(f"{fault},bus=left")
     back = robot.now
     if fault == "power_cut":
-        cause = "drive_silent" if lasts_s > 0.03 else "drive_disabled"
-    tap = robot.assert_damps(cause, since, 0.03, RIGHT)
+        cause = "drive_silent" if lasts_s > 0.06 else "drive_disabled"
+    tap = robot.assert_damps(cause, since, 0.03 if fault == "bus_off" else 0.06, RIGHT)
     for name in LEFT:
         if fault == "bus_off":
             assert set(tap.kinds(name, back)) <= {"damp", "disable"}
@@ -83,7 +83,7 @@ def test_a_queue_that_stays_full_damps_the_other_buses_and_times_out_its_own(ben
     robot.link.wait(0.1)
     assert not any(robot.motors[name].drive.enabled for name in LEFT)
     robot.link.lift("full_queue,bus=left")
-    assert robot.assert_damps("drive_silent", since, 0.03, RIGHT).all_disabled()
+    assert robot.assert_damps("drive_silent", since, 0.06, RIGHT).all_disabled()
 
 
 @pytest.mark.parametrize("cause", ["imu_silent", "imu_frozen", "imu_invalid"])

@@ -116,7 +116,7 @@ def test_a_speed_that_freezes_during_damping_disables_that_drive_for_good():
     [(0.09, 1, None), (-0.1, 1, None), (0.11, 1, "joint_stalled"), (0.09, -1, "joint_stalled")],
 )
 def test_a_joint_may_press_on_a_hard_stop_at_the_end_of_its_range(end, side, gap_rad, outwards, cause):
-    rig = running()
+    rig = running(fixed_base=True)
     carry_to(rig, end - side * gap_rad)
     command(rig, side * outwards)
     rig.run(700)
@@ -136,7 +136,7 @@ def test_where_a_hard_stop_may_be_anywhere_it_is_not_on_both_sides(side, first, 
 
 
 def test_a_joint_that_grips_may_stall_at_its_limit():
-    rig = running(knee={"grips": True})
+    rig = running(fixed_base=True, knee={"grips": True})
     command(rig, -1)
     command(rig, 1)
     assert rig.run(700) == {"stiff"}
@@ -191,7 +191,7 @@ def test_time_without_torque_adds_up_until_some_is_made(between, left_ms):
     [(0.91, 0, 510), (0.89, 0, None), (1.5, 0.00018, 510), (1.5, 0.00022, None), (1.5, -0.002, 510)],
 )
 def test_a_joint_at_full_torque_must_advance(side, share, drift_rad, ms):
-    rig = running()
+    rig = running(fixed_base=True)
     command(rig, side * share)
     assert flex(rig, 600, drift_rad=side * drift_rad) == ms
     if ms:
@@ -200,7 +200,7 @@ def test_a_joint_at_full_torque_must_advance(side, share, drift_rad, ms):
 
 @SIDES
 def test_advancing_counts_from_the_furthest_that_a_joint_was_pushed_back(side):
-    rig = running()
+    rig = running(fixed_base=True)
     command(rig, side * 1.5)
     flex(rig, 200, drift_rad=-side * 0.002)
     assert flex(rig, 400, drift_rad=side * 0.0005) is None
@@ -208,7 +208,7 @@ def test_advancing_counts_from_the_furthest_that_a_joint_was_pushed_back(side):
 
 @pytest.mark.parametrize("between", [0.5, -1])
 def test_full_torque_is_timed_anew_after_a_pause_or_a_reversal(between):
-    rig = running(safety={"stall_ms": 60_000})
+    rig = running(safety={"stall_ms": 60_000}, fixed_base=True)
     command(rig, 1)
     rig.run(400)
     command(rig, between)
@@ -216,8 +216,16 @@ def test_full_torque_is_timed_anew_after_a_pause_or_a_reversal(between):
     assert rig.until_damped(600) == 510
 
 
+def test_a_robot_that_stands_on_its_joints_gets_four_times_as_long():
+    rig = running(safety={"blocked_ms": 100})
+    command(rig, 1)
+    assert (flex(rig, 600), rig.cause) == (410, "joint_blocked")
+
+
 def test_a_joint_that_meets_the_floor_on_its_way_to_rest_is_not_blocked():
-    rig = running(Phase.RESTING, {"ramp_s": 0.95}, knee={"rest_rad": -0.15, "stand_kp": 1000})
+    rig = running(
+        Phase.RESTING, {"ramp_s": 0.95}, fixed_base=True, knee={"rest_rad": -0.15, "stand_kp": 1000}
+    )
     rig.knee.torque = LIMIT
     assert flex(rig, 900) is None
     assert rig.sent[KNEE].torque == approx(LIMIT, rel=0.01)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinal.calibration.views import MAX_SPEED_RAD_S, as_motors, with_joints
+from spinal.calibration.views import MAX_SPEED_RAD_S, as_motors, with_hard_stops_near, with_joints
 from spinal.calibration.wiring.body import Body
 from spinal.common.records import Floats
 from spinal.runtime.robot_file import Robot
@@ -90,7 +90,7 @@ class Limits:
         return np.array(np.minimum(WIGGLE_RAD * self.ratio, 0.5 * self.speed_rad_s / (math.tau * hz)))
 
     def view(self, start_rad: Floats) -> Robot:
-        """The motors, each in a window around where it is."""
+        """The motors, each in a window around where it is. A hard stop may be anywhere in it."""
         half = self.reach_rad + SLACK_RAD * self.ratio
         motors, changes = as_motors(self._robot, start_rad - half, start_rad + half), {}
         for (name, entry), one, far in zip(
@@ -107,4 +107,4 @@ class Limits:
             }
             if far > drive.ranges.position_rad:  # a wheel that stopped where its frames wrap
                 changes[name] |= {"continuous": True, "range_rad": None}
-        return with_joints(motors, changes)
+        return with_hard_stops_near(with_joints(motors, changes), 2 * float(half.max()))

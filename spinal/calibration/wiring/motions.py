@@ -8,6 +8,7 @@ import numpy as np
 
 from spinal.calibration.bench import Bench, Trace
 from spinal.calibration.motion import Motion, Step
+from spinal.calibration.wiring.encoder_probe import probing_encoders
 from spinal.calibration.wiring.gentleness import Limits
 from spinal.common.records import Floats
 from spinal.policies.user_terms import TermInputs
@@ -45,7 +46,11 @@ def _play(
 ) -> Trace:
     start = bench.read(0.2)["position"].astype(float).mean(axis=0)
     gains = limits.kp, limits.kd, limits.torque_nm
-    motion = Motion(lambda inputs: script(inputs, start), start, *gains, longest_s, RATE_HZ)
+
+    def play(inputs: TermInputs) -> Iterator[Step]:
+        return probing_encoders(script(inputs, start), inputs, limits)
+
+    motion = Motion(play, start, *gains, longest_s, RATE_HZ)
     return bench.move(limits.view(start), motion, at_rest=True)
 
 

@@ -1,0 +1,37 @@
+"""Tells a hard stop from a frozen encoder, where nothing is known of the stops."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spinal.calibration.motion import Step
+from spinal.calibration.wiring.gentleness import Limits
+from spinal.policies.user_terms import TermInputs
+
+STILL_STEPS, PUSH_STEPS = 3, 2
+PRESSING = 0.45  # of the torque limit
+SAME_STOP_RAD = 0.02
+
+
+def probing_encoders(steps: Iterator[Step], inputs: TermInputs, limits: Limits) -> Iterator[Step]:
+    """The same steps, except that a motor that presses without moving a count is pushed fully both ways.
+
+    That ends as soon as its count changes. If it never does, the runtime stops the robot.
+    """
+    full_rad, last_rad = 1.1 * limits.torque_nm / limits.kp, np.array(inputs.joint_position)
+    still, probed, direction = np.zeros((3, len(full_rad)))  # the first two count steps
+    stop_rad = np.full(len(full_rad), np.inf)  # where a probe in `direction` has found a real stop
+    for target, mark in steps:
+        position = np.array(inputs.joint_position)
+        moved, lead, last_rad = position != last_rad, target - position, position
+        still = np.where(moved, 0, still + 1)
+        stop_rad = np.where(moved & (probed > 0), position, stop_rad)
+        is_known = (abs(position - stop_rad) < SAME_STOP_RAD * limits.ratio) & (lead * direction > 0)
+        begins = (
+            (probed == 0) & (still >= STILL_STEPS) & (abs(lead) * limits.kp >= PRESSING * limits.torque_nm)
+        )
+        begins &= ~is_known
+        direction = np.where(begins, np.sign(lead), direction)
+        probed = np.where(begins | ((probed > 0) & ~moved), probed + 1, 0)
+        push_rad = np.where(probed <= PUSH_STEPS, full_rad, -full_rad) * direction
+        yield np.where(probed > 0, position + push_rad, target), mark

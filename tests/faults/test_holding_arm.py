@@ -1,0 +1,34 @@
+"""The bundled arm, under gravity, when its policy fails."""
+
+import numpy as np
+import pytest
+
+import spinal
+from spinal.api.demo import DEMOS
+from tests.watch import started
+
+ARM = DEMOS["arm"]
+
+
+@pytest.mark.parametrize("after_s", [0.3, 2.5], ids=["moving", "at its target"])
+def test_an_arm_keeps_its_pose_until_a_stop_and_an_estop_lets_it_sink(after_s):
+    for ending in ("stop", "estop"):
+        with spinal.connect(ARM.robot, ARM.policy(), spinal.Simulation(lockstep=True)) as link:
+            started(link).wait(after_s)
+            link.inject("policy_hang")
+            assert not link.wait_for("stopped")
+            angles = link.simulator.plant.data.qpos
+            held = angles.copy()
+            link.wait(5)
+            assert (link.state, link.stop_cause) == ("holding", "policy_timeout")
+            assert np.abs(angles - held).max() < (0.05 if after_s < 1 else 0.005)
+            getattr(link, ending)()
+            assert link.wait_for("stopped")
+            assert link.stop_cause == ("estop" if ending == "estop" else "policy_timeout")
+            assert not any(motor.drive.enabled for motor in link.simulator.motors.values())
+
+
+def test_a_simulated_run_holds_to_its_end_and_then_stops_itself():
+    sim = spinal.Simulation(lockstep=True, faults=["policy_hang@0.5"])
+    result = spinal.run(ARM.robot, ARM.policy(), sim, duration_s=3)
+    assert (result.stop_cause, round(result.policy_time_s, 1)) == ("policy_timeout", 0.5)
