@@ -11,9 +11,11 @@ from benchmarks import (
     busy,
     cut_off,
     estimator,
+    false_stops,
     families,
     linkages,
     loop,
+    lying_drives,
     plot,
     scaling,
     service,
@@ -40,6 +42,7 @@ BENCHMARKS = {
     "lockstep": walking.lockstep,
     "footprint": walking.footprint,
     "stops_cut_off": cut_off.stops,
+    "stops_lying_drives": lying_drives.stops,
     "stops": stops.stops,
     "service": service.service,
     "report": reports.report,
@@ -57,12 +60,14 @@ BENCHMARKS = {
     "networks": scaling.networks,
     "recordings": scaling.recordings,
     "sweeps": scaling.sweeps,
+    "false_stops_walking": false_stops.walking,
+    "false_stops_standing": false_stops.standing,
     "soak": walking.soak,
     "busy_demo": busy.demos,
 }
 NAMES = list(BENCHMARKS)
 NEED_CORPUS = {"lockstep", "footprint", "report", "estimates", "soak"}
-NEED_CORPUS |= {name for name in NAMES if name.startswith(("estimator", "validation"))}
+NEED_CORPUS |= {name for name in NAMES if name.startswith(("estimator", "validation", "false_stops"))}
 BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 
 
@@ -101,6 +106,8 @@ def targets(name, found):
         yield "ten_times_the_episodes", found["seconds_ratio"], None, 11
     elif name == "busy_demo":
         yield "demos_that_did_not_end_normally", len(found["other_endings"]), None, 0
+    elif name.startswith("false_stops"):
+        yield name, sum(ending is not None for row in found.values() for ending in row.values()), None, 0
     elif name == "soak":
         yield "false_stops", int(found["stop_cause"] is not None), None, 0
 

@@ -29,7 +29,13 @@ FACTOR = int(Path(__file__).with_name("factor.txt").read_text())
 def factor():
     return FACTOR
 """,
-    "offset.py": "from spinal.common.kernels import inner\n@inner\ndef shifted(value):\n    return value + 1\n",
+    "offset.py": """
+from spinal.common.kernels import inner
+
+@inner
+def shifted(value):
+    return value + 1
+""",
     "factor.txt": "10",
 }
 TABLE = "from enum import IntEnum\nclass Code(IntEnum):\n    STOP = 3\n"
