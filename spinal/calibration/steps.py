@@ -38,8 +38,8 @@ def _require_scales(bench: Bench) -> None:
         if guessed := sorted(scales & set(entry.guessed)):
             raise Interrupted(
                 f"{bench.robot.path}: joints.{name}.guessed: holds {', '.join(guessed)}, which this step's "
-                "torques and angles depend on; check each joint against its label and drawings, and take "
-                "these out of `guessed`"
+                "torques and angles depend on; check each joint against its label and drawings, then "
+                "confirm these with `spinal confirm`"
             )
 
 

@@ -8,6 +8,7 @@ from spinal.calibration.motion import Motion
 from spinal.common.records import Floats
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry, TargetLimits
+from spinal.runtime.zeros import record_of
 
 SETTLE_S, RAMP_S = 0.1, 0.5
 MAX_SPEED_RAD_S = 8.0
@@ -70,7 +71,10 @@ def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | No
 def fitted_to(robot: Robot, motion: Motion) -> Robot:
     """Arming and stopping are as soft as the motion, and end where it began. The robot is held anyway."""
     gains = zip(robot.joints, motion.kp.tolist(), motion.kd.tolist(), strict=True)
-    changes = {name: {"stand_kp": kp, "stand_kd": kd, "guessed": ()} for name, kp, kd in gains}
+    changes = {
+        name: {"stand_kp": kp, "stand_kd": kd, "guessed": (), "zeroed_with": record_of(robot, name)}
+        for name, kp, kd in gains
+    }
     return with_joints(
         robot,
         changes,

@@ -84,7 +84,7 @@ def init(
     print(f"Wrote {output}: {len(robot.joints)} joints ({drives}), {buses_at}.")
     for note in starter.notes:
         print(f"Note: {note}")
-    print("Hardware needs each field in its `guessed` lists confirmed. It simulates as it is:")
+    print("Before hardware, use `spinal calibrate` and `spinal confirm` on its guesses. It simulates now:")
     print(f"  spinal run {output} policy.onnx --sim")
 
 

@@ -125,7 +125,9 @@ def guesses(robot: Robot) -> list[str]:
     for (prefix, field), names in owners.items():
         where = f" for {', '.join(names[:3])}" if names[0] else ""
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        advice = HOW_TO_CONFIRM.get(field, "check it against the robot or its data sheets")
+        advice = HOW_TO_CONFIRM.get(
+            field, "check it against the robot or its data sheets, then `spinal confirm` it"
+        )
         lines.append(f"{prefix}{field}: is a guess{where}{more}; {advice}")
     return lines
 
