@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
 from spinal.runtime.controls import check_duration
+from spinal.runtime.faults import FAULTS, Cause
 from spinal.runtime.robot_file import Robot, as_robot
 from spinal.sim_harness.faults import Fault
 from spinal.sim_harness.frame_log import FrameLog
@@ -54,6 +56,9 @@ def serve_simulation(
 
         def carry_on() -> bool:
             show()
-            return not done.is_set() and time.monotonic() < end
+            return not (done.is_set() or simulator.world.stage.diverged) and time.monotonic() < end
 
         standalone.serve(carry_on, release_after_s)
+    if simulator.world.stage.diverged:
+        entry = FAULTS[Cause.DIVERGED]
+        raise Refused(f"{wiring.model_path}: {entry.meaning}. {entry.advice}")

@@ -54,6 +54,8 @@ def _check_operator(status: Status) -> None:
         report(status.found, Cause.ESTOP, 0, 0.0, 0.0)
     if requests.servo_lost:
         report(status.found, Cause.SERVO_LOST, 0, 0.0, 0.0)
+    if requests.diverged:
+        report(status.found, Cause.DIVERGED, 0, 0.0, 0.0)
     if status.now_ns > requests.supervised_until_ns:
         report(status.found, Cause.SUPERVISOR_LOST, 0, 0.0, 0.0)
     if (

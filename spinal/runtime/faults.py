@@ -50,6 +50,7 @@ class Cause(IntEnum):
     NO_TORQUE = 39
     RAMP_NOT_FOLLOWED = 40
     RUNAWAY = 41
+    DIVERGED = 42
 
 
 class Reaction(IntEnum):
@@ -82,6 +83,11 @@ FAULTS = {
     ),
     Cause.SERVO_LOST: Entry("The servo process froze or ended, and the supervisor took over", _LOAD),
     Cause.SUPERVISOR_LOST: Entry("The supervisor process froze or ended", "Do not suspend Spinal."),
+    Cause.DIVERGED: Entry(
+        "The simulation diverged, so this run says nothing about the robot or its policy",
+        "A link of the model probably has almost no inertia; `spinal init` names such joints. "
+        "Give them their rotor's, as armature in MJCF or as measured.rotor_inertia_kg_m2.",
+    ),
     Cause.OVERRUN: Entry("The servo fell {value:.0f} ms behind (limit {limit:.0f} ms)", _LOAD),
     Cause.POLICY_TIMEOUT: Entry(
         "The policy's targets are {value:.0f} ms old (limit {limit:.0f} ms)",

@@ -80,6 +80,7 @@ class Requests(Record):
     switches_closed_until_ns: int
     supervised_until_ns: int
     servo_lost: bool
+    diverged: bool  # said by a simulator of itself
 
 
 class Transmission(Record):

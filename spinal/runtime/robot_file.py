@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import read_yaml
+from spinal.common.files import expand_home, read_yaml
 from spinal.common.libc import SECOND
 from spinal.common.schema import (
     ANY_CASE,
@@ -42,7 +42,6 @@ FORMAT = 2
 MAX_JOINTS = 256
 MAX_BUSES = 128
 FD_BITRATE = 5_000_000
-MAX_MODEL_BYTES = 32 * 1024 * 1024
 Milliseconds = Annotated[Positive, Field(ge=1, le=60_000), Looser.LARGER]
 Seconds = Annotated[Positive, Field(ge=0.01, le=60)]
 
@@ -164,7 +163,7 @@ class Robot(Guessable):
     def model_path(self) -> Path:
         if self.model is None:
             raise Refused(f"{self.path}: model: is missing; name the robot's MJCF or URDF file")
-        return self.path.parent / Path(self.model).expanduser()
+        return self.path.parent / expand_home(self.model, f"{self.path}: model")
 
     def is_imu_behind(self, joint: str | None) -> bool:
         """Whether the servo takes this joint's motion out of the IMU's readings."""

@@ -30,7 +30,7 @@ class Inspector:
 
     def needs_more_than_a_reset(self, cause: str | None) -> bool:
         """A simulated robot that fell has nobody to pick it up."""
-        return cause in SUSPECT or (cause == "fall" and self._connection.simulator is not None)
+        return cause in SUSPECT or (cause in ("fall", "diverged") and self._connection.simulator is not None)
 
 
 def _identity(path: str) -> tuple[int, int] | None:

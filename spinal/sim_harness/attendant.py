@@ -13,6 +13,7 @@ class Attendant:
 
     def handle_robot(self) -> None:
         stage, phase, policy = self._stage, self._controls.phase, self._controls.servo.status.policy
+        self._controls.servo.mailbox.diverged = stage.diverged
         if policy.run:
             stage.policy_start_ns, stage.policy_end_ns = policy.started_ns, policy.ended_ns
         if follows_policy(phase):

@@ -17,7 +17,7 @@ from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
 
-QUESTION, MOVING, NEW_PHASE = 1, 2, 4
+QUESTION, MOVING, ATTEND = 1, 2, 4
 
 
 class Beat(Record):
@@ -48,7 +48,8 @@ def _advance(servo: Servo, world: World, beat: Beat, wire_of_bus: Integers) -> i
     course.now_ns += course.step_ns
     wire.carry(world, course.now_ns)
     imu.deliver(world.imu, course.now_ns)
-    return MOVING * mechanics.actuate(world) | NEW_PHASE * (servo.status.phase != phase)
+    needs_attendant = servo.status.phase != phase or world.stage.diverged
+    return MOVING * mechanics.actuate(world) | ATTEND * needs_attendant
 
 
 @inner
@@ -103,7 +104,7 @@ class Lockstep:
                 mujoco.mj_step(model, data)
             if flushes and step % FLUSH_STEPS == 0:
                 self._flush()
-            if outcome & NEW_PHASE:
+            if outcome & ATTEND:
                 self.attendant.handle_robot()
         self._flush()
 

@@ -17,6 +17,9 @@ FAULT_HEATING_C_S = 25.0
 FALLEN_TILT_RAD = math.radians(60)
 SCORED_AFTER_NS = 2 * SECOND
 TRAIL_NS = SECOND // 100
+IMPOSSIBLE_SPEED = 1e4  # in rad/s or m/s
+IMPOSSIBLE_CHANGE_RAD_S = 150.0  # of a driven joint's speed, in one physics step
+CHATTER_RAD_S, CHATTER_STEPS = 20.0, 4  # changes of speed this large, each against the one before
 DELAY_SLOPE = 8  # a delay builds up and drains over eight times its length, as a queue would
 
 
@@ -52,7 +55,7 @@ def actuate(world: World) -> bool:
                 physics.tether_orientation, physics.qpos[course.base_qpos + 3 : course.base_qpos + 7]
             )
         physics.equality_active[course.tether] = world.stage.supporting
-    return course.first_enabled_ns != NEVER
+    return course.first_enabled_ns != NEVER and not world.stage.diverged
 
 
 @inner
@@ -71,6 +74,9 @@ def _faulty_torque(motor: Motor) -> float:
 
 @inner
 def measure(world: World) -> None:
+    world.stage.diverged |= _has_diverged(world)
+    if world.stage.diverged:  # the devices keep their last true readings, so that none takes the blame
+        return
     for coupling in world.couplings:
         couple(coupling, world.motors[coupling.motor], world.physics)
     for index, motor in enumerate(world.motors):
@@ -83,6 +89,24 @@ def measure(world: World) -> None:
     imu.sample(world)
     if world.course.base_qpos >= 0:
         _score(world)
+
+
+@inner
+def _has_diverged(world: World) -> bool:
+    """Whether the last step gave speeds that come from the integrator, and from no mechanism."""
+    for speed in world.physics.qvel:
+        if not abs(speed) < IMPOSSIBLE_SPEED:  # also NaN
+            return True
+    for motor in world.motors:
+        change = world.physics.qvel[motor.dof] - motor.last_speed_rad_s
+        if abs(change) > CHATTER_RAD_S and change * motor.last_change_rad_s < 0:
+            motor.reversals += 1
+        else:
+            motor.reversals = 0
+        motor.last_speed_rad_s, motor.last_change_rad_s = world.physics.qvel[motor.dof], change
+        if abs(change) > IMPOSSIBLE_CHANGE_RAD_S or motor.reversals >= CHATTER_STEPS:
+            return True
+    return False
 
 
 @inner

@@ -44,6 +44,9 @@ class Motor(Record):
     strength: float  # the torque that it makes, over the torque that it believes it makes
     position_noise_rad: float  # half-widths of uniform noise, at the joint
     velocity_noise_rad_s: float
+    last_speed_rad_s: float  # of its joint, a physics step ago
+    last_change_rad_s: float
+    reversals: int  # of large changes of speed, in a row
 
     powered: bool
     silent: bool
@@ -134,6 +137,7 @@ class Stage(Record):
     policy_end_ns: int
     watching: bool  # for a fall
     supporting: bool
+    diverged: bool  # the physics has, and stands still from then on
     push_n: Vector
     policy_delay_ns: int
 

@@ -88,6 +88,9 @@ class Plant:
         spec.option.timestep = step_s
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.option.disableflags &= ~_ALWAYS_ON
+        spec.option.disableflags |= (
+            _OFF.mjDSBL_AUTORESET.value
+        )  # a reset would look like a jump of each encoder
         spec.option.disableactuator = 0
         # Models tuned for GPUs stop the solver after one iteration, which diverges under other gains.
         spec.option.iterations = max(spec.option.iterations, MIN_ITERATIONS)

@@ -19,7 +19,7 @@ from spinal.runtime.assembly import fill_drive, standing_angle
 from spinal.runtime.budget import BITS_PER_SERIAL_BYTE
 from spinal.runtime.linkage_layout import copy_fields, motor_entries, surveys
 from spinal.runtime.memory import NEVER
-from spinal.runtime.model import compile_model, hinge_names, read_model, require_joints
+from spinal.runtime.model import hinge_names, load_with_masses, require_joints
 from spinal.runtime.recording.format import Rows, as_rows
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness import mechanics, memory
@@ -60,7 +60,7 @@ class Simulator:
         check_share(rope)
         self.wiring, self.buses = wiring, wiring.joints_by_bus()
         entries = {name: wiring.joints[name] for names in self.buses.values() for name in names}
-        original = compile_model(read_model(wiring.model_path), wiring.model_path)
+        original = load_with_masses(wiring.model_path).model
         require_joints(original, wiring)
         self.steps_per_tick = steps_per_tick(
             wiring.period_ns / SECOND, original.opt.timestep if original.nu else 1
@@ -78,8 +78,14 @@ class Simulator:
             posed=_must_start_at_rest(wiring) or rope == 1,
             coupled={name: joints for joints in serial for name in joints},
             leaders=list(entries) if len(serial) < len(wiring.linkages) else (),
+            endless=[name for name, entry in entries.items() if entry.continuous],
         )
         self.plant = Plant(fitting, self.step_ns / SECOND, _start_pose(wiring, spec))
+        if self.plant.floating and not self.plant.can_stand and rope < 1:
+            raise Refused(
+                f"{wiring.model_path}: the robot has no collision shape to stand on; "
+                f"give its feet some, or set fixed_base: true in {wiring.path}"
+            )
         self.world = world = _allocate(self.plant, fitting, len(self.buses))
         fill(world.course, step_ns=self.step_ns, random_state=seed * 2_654_435_761 % 0x7FFF_FFFE + 1)
         self._fit_wires()

@@ -48,6 +48,7 @@ def test_no_process_may_leave_from_the_first_enable_until_the_drives_confirm_tha
         ("switches_closed_until_ns", 0, "estop_switch"),
         ("supervised_until_ns", 0, "supervisor_lost"),
         ("servo_lost", True, "servo_lost"),
+        ("diverged", True, "diverged"),
     ],
 )
 def test_an_open_switch_or_a_lost_process_damps_at_once(field, value, cause):

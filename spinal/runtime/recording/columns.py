@@ -81,6 +81,7 @@ REQUESTS = (
     Column("request_switches_closed_until_ns", "int64", "switches_closed_until_ns"),
     Column("request_supervised_until_ns", "int64", "supervised_until_ns"),
     Column("request_servo_lost", "bool", "servo_lost"),
+    Column("request_diverged", "bool", "diverged"),
 )
 # Of `Frame`. Each is followed by the payloads.
 RECEIVED = (
