@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator
 
-from spinal.common.files import read_bytes
+from spinal.common.files import expand_home, read_bytes
 from spinal.common.schema import Integer, Schema
 
 MAX_TABLE_BYTES = 4 * 1024 * 1024
@@ -53,7 +53,8 @@ class Options(Schema):
     def _from_vendors_file(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, str):
             return given
-        path = Path((info.context or {}).get("source", ".")).parent / Path(given).expanduser()
+        source = Path((info.context or {}).get("source", "."))
+        path = source.parent / expand_home(given, f"{source}: options.endpoints")
         try:
             table = json.loads(read_bytes(path, MAX_TABLE_BYTES))
             numbers = {key: table["endpoints"][name]["id"] for key, name in PATHS.items()}

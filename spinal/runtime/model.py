@@ -11,7 +11,6 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.records import Floats
 from spinal.policies.io import PolicyIO
 from spinal.robot.couplings import Followers
-from spinal.robot.document import Document
 from spinal.robot.joints import FREE, HINGE
 from spinal.robot.loading import LoadedModel, compile_model, load_model
 from spinal.robot.shapes import LostMesh
@@ -32,10 +31,6 @@ def load_with_masses(path: Path) -> LoadedModel:
         "a link takes its mass from its shapes",
     )
     return loaded
-
-
-def read_xml(path: Path) -> Any:
-    return Document(path).root
 
 
 def read_model(path: Path) -> Any:

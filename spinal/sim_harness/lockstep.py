@@ -93,7 +93,7 @@ class Lockstep:
     def advance(self, seconds: float) -> None:
         simulator, link, answer = self.simulator, self.deployment.servo.link, self.deployment.answer
         model, data, faults = simulator.plant.model, simulator.plant.data, simulator.faults
-        advance, flushes = self._advance, self.flushes
+        advance = self._advance
         for step in range(max(1, round(seconds * SECOND / simulator.step_ns))):
             if faults.waiting:
                 faults.apply_due()
@@ -102,7 +102,8 @@ class Lockstep:
                 outcome = advance()
             if outcome & MOVING:
                 mujoco.mj_step(model, data)
-            if flushes and step % FLUSH_STEPS == 0:
+            if step % FLUSH_STEPS == 0:
+                simulator.falls.look()
                 self._flush()
             if outcome & ATTEND:
                 self.attendant.handle_robot()

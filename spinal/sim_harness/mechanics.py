@@ -1,6 +1,5 @@
 """Before and after each physics step: drives into MuJoCo, and MuJoCo into encoders, heat and the score."""
 
-import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
@@ -14,7 +13,6 @@ from spinal.sim_harness.memory import AMBIENT_C, Coupling, Motor, Physics, World
 RATED_RISE_C = 45.0  # above ambient, in the end, at rated torque
 THERMAL_TIME_S = 120.0
 FAULT_HEATING_C_S = 25.0
-FALLEN_TILT_RAD = math.radians(60)
 SCORED_AFTER_NS = 2 * SECOND
 TRAIL_NS = SECOND // 100
 IMPOSSIBLE_SPEED = 1e4  # in rad/s or m/s
@@ -163,9 +161,6 @@ def _score(world: World) -> None:
         mark.time_ns, course.poses = course.now_ns, course.poses + 1
     if stage.watching:
         score.max_tilt_rad = max(score.max_tilt_rad, rotations.tilt_rad(pose[3:7]))
-        # A robot sags while its gains come up, so height counts only once it has had time to stand.
-        sunk = pose[2] < score.start_height_m / 2 and course.now_ns > stage.standing_ns
-        score.fell |= score.max_tilt_rad > FALLEN_TILT_RAD or sunk
     if stage.policy_start_ns + SCORED_AFTER_NS <= course.now_ns < stage.policy_end_ns:
         vx, vy, _ = rotations.rotate(rotations.about_vertical(-rotations.heading_rad(pose[3:7])), twist)
         score.velocity_sum[0] += vx

@@ -144,7 +144,6 @@ class Stage(Record):
 
 class Score(Record):
     fell: bool
-    start_height_m: float
     max_tilt_rad: float
     samples: int
     velocity_sum: Vector

@@ -11,7 +11,6 @@ import numpy as np
 
 from spinal.common.records import Floats
 from spinal.robot.couplings import Followers
-from spinal.robot.joints import joint_actuators as joint_actuators
 from spinal.runtime.model import (
     FREE,
     HINGE,

@@ -180,6 +180,7 @@ class Server:
                     simulator.faults.apply_due()
                 if serve_step():
                     mujoco.mj_step(simulator.plant.model, simulator.plant.data)
+            simulator.falls.look()
             if self.log:
                 self.log.flush()
             self._drop_lost_hosts()

@@ -24,6 +24,7 @@ from spinal.runtime.recording.format import Rows, as_rows
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness import mechanics, memory
 from spinal.sim_harness.emulators.registry import EMULATED_DRIVES, EMULATED_IMUS
+from spinal.sim_harness.falls import FallDetector
 from spinal.sim_harness.faults import Fault, Injector
 from spinal.sim_harness.memory import AMBIENT_C, QUEUE_FRAMES, SUPPLY_V, EmulatedImu, Motor, Physics, World
 from spinal.sim_harness.plant import Fitting, Plant, steps_per_tick
@@ -100,6 +101,7 @@ class Simulator:
             vary(self.plant, world, variation, seed)
         if rope and self.plant.floating:
             tighten(self.plant.model, self.plant.data, self.plant.base, rope)
+        self.falls = FallDetector(self.plant, world, _standing_pose(wiring, spec))
         self.faults = Injector(wiring, world, faults)
         self.motors, self._poses_read = self.faults.motors, 0
 
@@ -226,12 +228,17 @@ def _must_start_at_rest(wiring: Robot) -> bool:
     return any(turn_rad < min(math.pi * 1.5, high - low + margins) for turn_rad, (low, high) in spans)
 
 
-def _start_pose(wiring: Robot, spec: PolicySpec | None) -> Mapping[str, float]:
+def _standing_pose(wiring: Robot, spec: PolicySpec | None) -> dict[str, float]:
     trained = {joint.name: joint for joint in spec.resolved_joints()} if spec else {}
     angles = {name: standing_angle(entry, trained.get(name)) for name, entry in wiring.joints.items()}
+    return {name: angle for name, angle in angles.items() if angle is not None}
+
+
+def _start_pose(wiring: Robot, spec: PolicySpec | None) -> Mapping[str, float]:
+    angles = _standing_pose(wiring, spec)
     if _must_start_at_rest(wiring):
         angles |= {name: each.rest_rad for name, each in wiring.joints.items() if each.rest_rad is not None}
-    return {name: angle for name, angle in angles.items() if angle is not None}
+    return angles
 
 
 def _allocate(plant: Plant, fitting: Fitting, buses: int) -> World:
@@ -271,5 +278,4 @@ def _allocate(plant: Plant, fitting: Fitting, buses: int) -> World:
     fill(world.course, base_qpos=plant.base_qpos, base_dof=plant.base_dof)
     fill(world.course, tether=plant.tether, first_enabled_ns=NEVER)
     fill(world.stage, standing_ns=NEVER, policy_start_ns=NEVER, policy_end_ns=NEVER, supporting=True)
-    world.score.start_height_m = data.xpos[plant.base, 2]
     return world

@@ -8,24 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
 
+from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
 from spinal.drivers.families import DRIVES, IMUS, find_model
 from spinal.drivers.family import Family
+from spinal.robot.loading import LoadedModel
+from spinal.robot.notes import Notes
 from spinal.runtime.budget import highest_rate_hz
-from spinal.runtime.model import FREE, base_body, compile_model, hinge_names, read_model, read_xml
+from spinal.runtime.model import FREE, base_body, load_with_masses, upright_data
 from spinal.runtime.robot_file import FD_BITRATE, FORMAT, Robot, parse_robot
 from spinal.runtime.robot_parts import STAND_KD_PER_KP, STAND_KP_PER_NM
-from spinal.sim_harness.plant import Fitting, Plant, joint_actuators
+from spinal.sim_harness.plant import Fitting, Plant
+from spinal.sim_harness.starter_joints import WHEEL_WORDS, Limits, driven_joints, joint_limits
 
 SERVO_HZ, BITRATE = 1000, 1_000_000
 GUESSED_SPEED_RAD_S = 40.0  # healthy legged robots reach 38
 GUESSED_WHEEL_SPEED_RAD_S = 95.0  # a wheel spins up in the air
-GUESSED_LEVER_M = 0.2  # of the robot's weight, for a torque that the model does not state
 SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
 HOST_KD_SHARE = 0.2  # of inertia times rate: well inside what a loop two ticks late bears
 FOOT_REACH_M = 0.05
+LIGHT_STEP_RAD_S = 100.0  # that full torque adds in a millisecond, on a joint too light to simulate
+LEANING_RAD = 0.5
 HEADER = """\
 # Written by `spinal init`. It simulates as it is.
 # Before hardware, confirm each field in a `guessed` list, then take it out of the list.
@@ -51,19 +57,23 @@ def write_starter(
         family, sensor = _family_named(drive), IMUS.find(imu)
     except ValueError as error:
         raise Refused(f"--drive {drive} --imu {imu}: {error}") from None
-    model = compile_model(read_model(model_path), model_path)
-    names, notes = _driven_joints(model, model_path)
-    urdf = read_xml(model_path) if read_xml(model_path).tag == "robot" else None
-    guessed = ["fixed_base"] if fixed_base is None and urdf is not None else []
-    if fixed_base is None:
-        fixed_base = not _looks_floating(model, names, urdf is not None)
-    plant = Plant(Fitting(model_path, dict.fromkeys(names, 1.0), floating=not fixed_base), 1e-3, {})
-    speeds = {} if urdf is None else _urdf_speeds(urdf, model_path)
+    loaded, found = load_with_masses(model_path), Notes()
+    model, names = loaded.model, driven_joints(loaded, found)
+    plant, guessed = _fit_base(loaded, names, fixed_base, found)
+    limits = joint_limits(loaded, plant, names, found)
     servo_hz, members = _spread(names, family, buses)
     joints = {}
     for (bus, group), ids in zip(members.items(), _ids_by_bus(members, family), strict=True):
         for can_id, name in zip(ids, group, strict=True):
-            joints[name] = _joint(model, plant, name, family, speeds.get(name), {"bus": bus, "id": can_id})
+            joints[name] = _joint(limits[name], plant.inertia_at(name), family, {"bus": bus, "id": can_id})
+            if limits[name].torque_nm / plant.inertia_at(name) / SERVO_HZ > LIGHT_STEP_RAD_S:
+                joints[name]["guessed"].append("inertia_kg_m2")
+                found.add(
+                    "these have almost no inertia, so their simulation may diverge; "
+                    "give them their rotor's, as armature in MJCF or as measured.rotor_inertia_kg_m2",
+                    name,
+                )
+    notes = loaded.notes + found.lines()
     if widened := [name for name, joint in joints.items() if "drive_ranges" in joint]:
         notes.append(
             f"no {family.name} model covers {', '.join(widened)}; "
@@ -97,7 +107,13 @@ def write_starter(
         }
         content["imu"] = {**stated, "guessed": list(stated)}
     content["joints"] = joints
-    robot = parse_robot(content, output)
+    try:
+        robot = parse_robot(content, output)
+    except Refused as error:
+        reason = str(error).removeprefix(f"{output}: ")
+        raise Refused(
+            f"{model_path}: gives a value that no robot file takes ({reason}); check its units and limits"
+        ) from None
     refuse_input_as_output(output, [model_path])
     if backup := write_keeping_backup(output, (HEADER + yaml_text(content)).encode()):
         notes.append(f"the earlier {output} is kept as {backup}")
@@ -118,23 +134,62 @@ def _reference(model_path: Path, output: Path) -> str:
     return str(model_path.resolve()) if relative.startswith("..") else relative
 
 
-def _driven_joints(model: Any, path: Path) -> tuple[list[str], list[str]]:
-    hinges, actuated = hinge_names(model), joint_actuators(model)
-    names = [name for name in hinges if name in actuated] or hinges
-    if not names or "" in names:
-        raise Refused(f"{path}: needs at least one hinge joint, and a name on each that a motor drives")
-    left = [model.joint(index).name for index in range(model.njnt) if model.jnt_type[index] != FREE]
-    left = [name for name in left if name not in names]
-    return names, [f"left passive, as they are not hinges with an actuator: {', '.join(left)}"] * bool(left)
+def _fit_base(
+    loaded: LoadedModel, names: list[str], fixed_base: bool | None, notes: Notes
+) -> tuple[Plant, list[str]]:
+    """The robot on the base that it has, and what of that is guessed."""
+    model, base = loaded.model, base_body(loaded.model, names[0])
+    own_joints = [model.joint(joint) for joint in np.flatnonzero(model.jnt_bodyid == base)]
+    is_free = any(joint.type[0] == FREE.value for joint in own_joints)
+    loose = [joint.name for joint in own_joints if joint.name not in names and not is_free]
+    # A robot whose base carries several limbs probably walks.
+    parents = model.body_parentid[[model.joint(name).bodyid[0] for name in names]]
+    has_limbs = (
+        not own_joints
+        and ((model.body_weldid[parents] == 0) & (model.body_rootid[parents] == base)).sum() > 1
+    )
+    has_limbs = has_limbs and not _only_reaches_up(model, base, names)
+    floating = (
+        is_free or (loaded.is_urdf and has_limbs and not loaded.fixed_to_world)
+        if fixed_base is None
+        else not fixed_base
+    )
+    plant = Plant(Fitting(loaded.path, dict.fromkeys(names, 1.0), floating=bool(floating)), 1e-3, {})
+    how = "give it a floating joint" if loaded.is_urdf else "give it a <freejoint/>"
+    fix = f"{how}{' in place of its joints' if own_joints else ''}"
+    if floating and not plant.floating:
+        raise Refused(f"{loaded.path}: --floating-base: the base '{model.body(base).name}' is held; {fix}")
+    if plant.floating:
+        _note_posture(plant, notes)
+    elif fixed_base is None and (loose or (has_limbs and not loaded.is_urdf)):
+        notes.add(
+            f"the base is not free, so fixed_base is a guess and no tilt is checked; if it can fall, {fix}"
+        )
+    is_stated = fixed_base is not None or is_free or not (loaded.is_urdf or loose or has_limbs)
+    return plant, [] if is_stated else ["fixed_base"]
 
 
-def _looks_floating(model: Any, names: list[str], is_urdf: bool) -> bool:
-    base = base_body(model, names[0])
-    if model.body_jntnum[base] and model.jnt_type[model.body_jntadr[base]] == FREE:
-        return True
-    # URDF does not say. A robot whose base carries several limbs probably walks.
-    bodies = (model.joint(name).bodyid[0] for name in names)
-    return is_urdf and sum(model.body_weldid[model.body_parentid[body]] == 0 for body in bodies) > 1
+def _only_reaches_up(model: Any, base: int, names: list[str]) -> bool:
+    """As the fingers of a hand do, or two arms on a table."""
+    data = upright_data(model)
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    limbs = [model.joint(name).bodyid[0] for name in names]
+    trunk = (model.body_weldid == 0) & (model.body_rootid == base)
+    height_m = np.average(data.xipos[trunk, 2], weights=model.body_mass[trunk] + 1e-9)
+    rolls = any(word in name.lower() for name in names for word in WHEEL_WORDS)
+    return bool(data.subtree_com[limbs, 2].min() > height_m + 1e-3 and not rolls)
+
+
+def _note_posture(plant: Plant, notes: Notes) -> None:
+    tilt_rad = rotations.tilt_rad(plant.data.qpos[plant.base_qpos + 3 : plant.base_qpos + 7])
+    if tilt_rad > LEANING_RAD:
+        notes.add(
+            f"the base starts tilted by {math.degrees(tilt_rad):.0f}°; if that is upright, "
+            "turn its frame so that z points up, since tilt is measured from that axis"
+        )
+    if not plant.can_stand:
+        notes.add("it has no collision shapes, so it simulates only with --rope 1; add them to its feet")
 
 
 def _count_legs(plant: Plant) -> int:
@@ -147,14 +202,6 @@ def _count_legs(plant: Plant) -> int:
         if height < min(heights.values()) + FOOT_REACH_M:
             legs.add(body)
     return len(legs)
-
-
-def _urdf_speeds(urdf: Any, path: Path) -> dict[str, float]:
-    limits = ((joint.get("name"), joint.find("limit")) for joint in urdf.findall("joint"))
-    try:
-        return {name: float(limit.get("velocity", 0)) for name, limit in limits if limit is not None}
-    except ValueError as error:
-        raise Refused(f"{path}: a joint's limit velocity should be a number ({error})") from None
 
 
 def _spread(names: list[str], family: Family, buses: int | None) -> tuple[int, dict[str, list[str]]]:
@@ -182,32 +229,8 @@ def _ids_by_bus(members: dict[str, list[str]], family: Family) -> list[list[int]
     return chosen
 
 
-def _stated_torque(model: Any, name: str) -> float | None:
-    joint = model.joint(name).id
-    limits = [abs(model.jnt_actfrcrange[joint]).min()] if model.jnt_actfrclimited[joint] else []
-    for actuator in joint_actuators(model).get(name, []):
-        gear, control = abs(model.actuator_gear[actuator, 0]), model.actuator_ctrladr[actuator]
-        if model.actuator_forcelimited[actuator]:
-            limits.append(gear * abs(model.actuator_forcerange[actuator]).min())
-        # Only a plain motor's control is a torque.
-        if (
-            model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE
-            and model.actuator_ctrllimited[control]
-        ):
-            limits.append(
-                gear * abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[control]).min()
-            )
-    return min((float(f"{limit:.6g}") for limit in limits if limit > 0), default=None)
-
-
-def _joint(
-    model: Any, plant: Plant, name: str, family: Family, speed: float | None, address: dict[str, Any]
-) -> dict[str, Any]:
-    stated_torque, joint = _stated_torque(model, name), model.joint(name)
-    torque = stated_torque or math.ceil(
-        model.body_subtreemass[base_body(model, name)] * 9.81 * GUESSED_LEVER_M
-    )
-    span = [round(float(end), 6) for end in joint.range] if joint.limited[0] else None
+def _joint(limits: Limits, inertia: float, family: Family, address: dict[str, Any]) -> dict[str, Any]:
+    torque, speed, span = limits.torque_nm, limits.speed_rad_s, limits.range_rad
     needs = {
         "torque_nm": torque,
         "speed_rad_s": (speed or (GUESSED_SPEED_RAD_S if span else GUESSED_WHEEL_SPEED_RAD_S))
@@ -243,7 +266,7 @@ def _joint(
         "max_speed_rad_s": speed or round(needs["speed_rad_s"] * SPEED_HEADROOM, 2),
         "max_torque_nm": torque,
         "rated_torque_nm": torque / 2,
-        "inertia_kg_m2": float(f"{plant.inertia_at(name):.3g}"),
+        "inertia_kg_m2": max(1e-9, float(f"{inertia:.3g}")),
     }
     if not family.models[drive].kd:  # all gains act on the host, where a light joint bears little
         kd = min(
@@ -254,7 +277,6 @@ def _joint(
             "stand_kd": float(f"{kd:.3g}"),
         }
         entry["damping_kd"] = entry["stand_kd"]
-    unstated = ["max_speed_rad_s"] * (not speed) + ["max_torque_nm"] * (not stated_torque)
     return entry | {
-        "guessed": ["bus", "drive", "id", "sign", "zero_rad", "ratio", "rated_torque_nm", *unstated]
+        "guessed": ["bus", "drive", "id", "sign", "zero_rad", "ratio", "rated_torque_nm", *limits.guessed]
     }

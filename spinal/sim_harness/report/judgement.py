@@ -7,6 +7,7 @@ import numpy as np
 
 from spinal.common.libc import MILLISECOND
 from spinal.runtime.states import Phase, is_armed, state_of
+from spinal.sim_harness.falls import FALLEN_TILT_RAD
 from spinal.sim_harness.pages import Status
 from spinal.sim_harness.report.digest import AT_LIMIT, Run
 
@@ -29,11 +30,13 @@ class Verdict:
 
 def judge(run: Run) -> Verdict:
     concerns, caveats = _concerns(run), _caveats(run)
-    fell = run.result.get("fell") or any(cause == "fall" for _, cause in run.stops)
+    fell = _fell(run)
     # When the servo is lost, no tick holds the cause.
     at_s, cause = run.stops[0] if run.stops else (run.end_s, run.result.get("stop_cause"))
     if cause:
-        what = "The robot fell, and was stopped" if cause == "fall" else f"Stopped ({_in_words(cause)})"
+        what = (
+            "The robot fell, and was stopped" if cause == "fall" and fell else f"Stopped ({_in_words(cause)})"
+        )
         details = [*_stop_message(run, 0, cause), *_lead_up(run, at_s)]
         details += ["The robot fell."] if fell and cause != "fall" else []
         details += _later_stops(run)
@@ -53,6 +56,16 @@ def judge(run: Run) -> Verdict:
     return Verdict(status, headline, None, concerns + caveats)
 
 
+def _fell(run: Run) -> bool:
+    """A simulator knows. On hardware only the tilt shows it, and a stop for tilt may come earlier."""
+    if "fell" in run.result:
+        return bool(run.result["fell"])
+    rows, stops_s = run.base_strip.rows(), [at_s for at_s, cause in run.stops if cause == "fall"]
+    if rows is None or not run.started or not stops_s:
+        return False
+    return bool((rows[rows[:, 0] > stops_s[0] - LEAD_UP_S, -1] > np.degrees(FALLEN_TILT_RAD)).any())
+
+
 def _when(run: Run, at_s: float) -> str:
     if run.started and at_s >= run.origin_s:
         since = "the policy's first recorded tick" if run.about.previous else "the policy started"
@@ -61,6 +74,8 @@ def _when(run: Run, at_s: float) -> str:
 
 
 def _in_words(cause: str) -> str:
+    if cause == "fall":
+        return "too much tilt"
     return cause.replace("estop", "e-stop").replace("imu", "IMU").replace("_", " ")
 
 

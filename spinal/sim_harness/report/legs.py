@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from spinal.common.records import Floats
+from spinal.sim_harness.falls import FALLEN_TILT_RAD
 from spinal.sim_harness.report.figure import Figure, Foot
 
 TOUCH_M = 0.003  # above the lowest foot, where a foot touches whatever its load
@@ -13,7 +14,7 @@ NEAR_M = 0.03  # where it touches if it carries load
 LOADED = 0.25  # of an even share of the load on all feet
 CARRIED = 0.5  # of the robot's weight, on feet that stay down from one sample to the next
 COASTING_SAMPLES = 10
-FALLEN_COSINE = 0.5
+FALLEN_COSINE = np.cos(FALLEN_TILT_RAD)
 LEVER_M = 0.05  # how far from its lowest point the pressure on a sole may centre
 SLACK_M = 0.005  # keeps a straight knee, which feels no load, from giving a huge one
 
