@@ -37,7 +37,7 @@ def read_whole_yaml(
         return values
     last = next(filter(None, (_COMMENT.sub("", line) for line in reversed(lines))))
     if _WITHOUT_VALUE.fullmatch(last):
-        raise cut_short(path, f"it ends at '{last}', with no value", "give the value or remove that line")
+        raise cut_short(path, f"{last} is empty, and the file ends there", "give the value or remove that line")
     if not last.endswith("}") and (lost := [key for key in _lost_keys(values) if key in joint_keys]):
         sign = f"its last joint ends before {', '.join(lost)}, which every other joint states"
         raise cut_short(path, sign, f"state that too, or add '{END_MARK}' as the last line")
