@@ -56,15 +56,20 @@ def _finite(value: object) -> object:
 
 
 def _print(result: "Replay") -> None:
+    from spinal.runtime.recording.difference import GAP
+
     for note in result.notes:  # first, because they say what the verdict is worth
         print(f"Note: {note}.")
-    if found := result.difference:
+    compared = f"{result.ticks:,} ticks and {result.policy_steps:,} policy steps"
+    if (found := result.difference) and found.where == GAP:
+        print(f"Incomplete: some ticks are missing. The other {compared} came out the same.")
+    elif found:
         subject = "Today's tick differs" if result.tick_changed else "Differs"
         print(f"{subject} first at {found.time_s:.3f} s, in {found.where}:")
         print(f"  recorded  {found.recorded}\n  replayed  {found.replayed}")
     else:
         extent = "" if result.whole else ", which is only a part of the run"
-        print(f"Identical: {result.ticks:,} ticks and {result.policy_steps:,} policy steps{extent}.")
+        print(f"Identical: {compared}{extent}.")
     if other := result.other:
         width = max(5, *map(len, other.joints))
         print(f"\nThe other policy's targets against the recorded ones, over {len(other.time_s):,} steps:")

@@ -61,11 +61,14 @@ def _struct_of(kind: type) -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
-def shared_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+def shared_zeros(
+    shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, populated: bool = True
+) -> NDArray[Any]:
     """Zeros that stay shared with forked processes. The memory has no name, so none is left behind."""
     count = shape if isinstance(shape, int) else math.prod(shape)
     # Populated now, because the first touch of a page costs more than a whole tick.
-    memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), mmap.MAP_SHARED | mmap.MAP_POPULATE)
+    flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if populated else 0)
+    memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), flags)
     _ALL_BLOCKS.add(memory)
     _blocks.get().add(memory)
     return np.frombuffer(memory, dtype, count).reshape(shape)

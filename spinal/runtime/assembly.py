@@ -22,6 +22,7 @@ from spinal.runtime.memory import NEVER, Joint, Servo, Settings
 from spinal.runtime.profiles import SLOTS, Profile, Room, Stance
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
+from spinal.runtime.saved_state import SAVED_BYTES
 
 RING_S = 2.0
 SPARE_STEPS = 4
@@ -171,6 +172,7 @@ def _answers(io: PolicyIO, slots: int) -> memory.Answers:
         headers=paged_table(memory.Answer, slots),
         doubles=paged_rows(slots, sum(map(len, handover.answered_doubles(io))), np.float64),
         singles=paged_rows(slots, len(io.action) + len(io.observation), np.float32),
+        saved=shared_zeros((slots, SAVED_BYTES), np.uint8, populated=False),
     )
 
 

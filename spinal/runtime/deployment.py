@@ -115,8 +115,11 @@ class Deployment:
 
     def answer(self, run: int) -> bool:
         """A step of the policy that the servo has asked, in this process. The servo gets its outputs."""
-        sound = self.pilots[self.servo.link.policy % self.room.slots].answer(run)
+        pilot = self.pilots[self.servo.link.policy % self.room.slots]
+        sound = pilot.answer(run)
         self._hand_over(not sound)
+        if pilot.saved.wanted:
+            pilot.save_state(int(self.servo.link.asked))
         return sound
 
     @cached_property

@@ -320,6 +320,7 @@ class Answers(NamedTuple):
     headers: Table[Answer]
     doubles: Floats  # `handover.answered_doubles`, one after another
     singles: Singles  # the action, and then the observation
+    saved: Bytes  # a `SavedState`, which the recorder reads and the servo never does
 
 
 class PolicyClock(Record):

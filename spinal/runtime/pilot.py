@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,28 @@ from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.runner import Policy
 from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
-from spinal.runtime import handover
+from spinal.runtime import handover, saved_state
 from spinal.runtime.assembly import standing_angle
 from spinal.runtime.estimator.memory import Legs
 from spinal.runtime.estimator.source import Estimator
-from spinal.runtime.memory import Answer, Servo
+from spinal.runtime.memory import Servo
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.term_processes import for_one_policy
 
+if TYPE_CHECKING:
+    from spinal.runtime.workspace import Guard
+
 LARGEST_SHARE = 0.75  # of its period that a network may take; the kernel throttles a real-time core at 0.95
 FEWEST_TRIALS, MOST_TRIALS, TRIALS_NS = 3, 50, SECOND
+# Of the pipeline's memory: its tables, the indices in its records, and what each step computes afresh.
+NOT_SAVED = frozenset(
+    f"memory.{name}"
+    for name in (
+        *("elements", "slots", "action_table", "default_position"),
+        *("outputs.joint", "outputs.drive", "context.imu_yaw_joint"),
+        *("user_values", "frame", "observation", "action", "next_state"),
+    )
+)
 
 
 class SignalSource(Protocol):
@@ -53,7 +66,7 @@ def answer_rows(servo: Servo, number: int) -> list[NDArray[Any]]:
 
 def _io_of(servo: Servo, spec: PolicySpec, number: int) -> PolicyIO:
     """The servo's inputs, and outputs in the policy's own rows, which are cleared."""
-    header, doubles, singles = answer_rows(servo, number)
+    header, doubles, singles, _ = answer_rows(servo, number)
     header.view(np.uint8)[:] = doubles[:] = singles[:] = 0
     header["waiting_on_cpu"] = -1
     names = handover.answered_doubles(PolicyIO._make(PolicyIO._fields))
@@ -82,11 +95,12 @@ class Pilot:
         self.robot, self.servo, self.file = robot, servo._replace(io=io), file
         self.number, self.slot = number, number % len(servo.profiles)
         self.header = servo.answers.headers[self.slot]
+        self.saved = saved_state.SavedState(servo.answers.saved[self.slot])
         self.own_memory = Blocks()  # that its process may write, beside its answer
         self.policy = policy_for(robot, file, io, for_one_policy(terms))
         self.before_step: list[Callable[[PolicyIO], None]] = []
         self.step_ns = 0  # until it is measured
-        self._screen: Callable[[int, Answer], None] | None = None
+        self._guard: Guard | None = None
         self._run = 0
 
     def equip(self, legs: Legs | None, source: SignalSource | None) -> None:
@@ -100,7 +114,7 @@ class Pilot:
         if self.robot.workspace:
             from spinal.runtime.workspace import Guard  # MuJoCo is slow to import
 
-            self._screen = Guard(self.robot, self.servo).screen
+            self._guard = Guard(self.robot, self.servo)
 
     def _tip_locator(self) -> Callable[[PolicyIO], None]:
         from spinal.runtime.model import TipLocator
@@ -128,6 +142,27 @@ class Pilot:
                 "period); use a smaller network or a faster computer"
             )
 
+    @cached_property
+    def _own_fields(self) -> dict[str, NDArray[Any]]:
+        kept = {"memory": self.policy.pipeline.memory, "last_action": self.servo.io.action}
+        return saved_state.fields_of(saved_state.arrays_of(kept, NOT_SAVED), NOT_SAVED)
+
+    def _state(self) -> dict[str, NDArray[Any]] | None:
+        """Views of all that one step leaves for the next. A recording has what the estimator gave."""
+        guarded = self._guard.state() if self._guard else {}
+        return None if guarded is None else self._own_fields | guarded
+
+    def save_state(self, question: int) -> None:
+        """For the recorder, after that question was answered."""
+        if state := self._state():
+            self.saved.write(question, saved_state.packed(state))
+
+    def restore_state(self, content: bytes, run: int) -> None:
+        self._run = run
+        if self._guard:
+            self._guard.resume(run)
+        saved_state.restore(self._state() or {}, content)
+
     def answer(self, run: int) -> bool:
         """One policy step on the servo's question. False if it failed; its header then holds the reason."""
         try:
@@ -138,8 +173,8 @@ class Pilot:
             for source in self.before_step:
                 source(self.servo.io)
             if self.policy.step():
-                if self._screen:
-                    self._screen(run, self.header)
+                if self._guard:
+                    self._guard.screen(run, self.header)
                 return True
             problem = self.policy.problem()
         except Exception as error:  # a user's term can raise anything

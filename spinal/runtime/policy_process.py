@@ -107,5 +107,7 @@ def serve(pilot: Pilot, pace: Pace, parent_pid: int) -> None:
             continue
         if outcome != IDLE:
             publish(answer(outcome))
+            if pilot.saved.wanted:  # after the answer, so that the servo never waits for it
+                pilot.save_state(int(pilot.header.answered))
         if os.getppid() != parent_pid:
             return

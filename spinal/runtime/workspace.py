@@ -77,13 +77,24 @@ class Guard:
         gaps_m = np.min([self._geometry.gaps_m(pose) for pose in (start, standing, rest)], axis=0)
         return pursue(self._geometry.search(way, gaps_m), ARMING_BUDGET)
 
+    def state(self) -> dict[str, Floats] | None:
+        """What it keeps between steps. None during a stop, as a search that is under way cannot be stored."""
+        return None if self._stopping else {"held": self._held}
+
+    def resume(self, run: int) -> None:
+        """Go on with a run. The caller then fills the arrays of `state`."""
+        self._begin(run, self._nowhere.copy())
+
+    def _begin(self, run: int, held: Floats) -> None:
+        self._run, self._held, self._home = run, held, self._joints["home_rad"].copy()
+        self._homing, self._stopping, self._may_go_home = None, False, False
+
     def screen(self, run: int, answer: Answer) -> None:
         """After a policy step: let its targets pass, or put the last safe ones in their place."""
         servo, clock = self._servo, self._servo.status.policy
         position, target, halt = self._motion()
         if run != self._run:
-            self._run, self._held, self._home = run, target, self._joints["home_rad"].copy()
-            self._homing, self._stopping, self._may_go_home = None, False, False
+            self._begin(run, target)
             answer.refused_target.count = answer.refused_rest.count = 0
         if clock.ended_ns >= clock.asked_ns:
             self._consider([position, target, halt, self._held], answer.refused_target)

@@ -89,15 +89,3 @@ def test_a_run_of_another_process_that_goes_on_is_current_too(recordings):
     write_parts(recordings, "crash", True)
     assert pruned_one_by_one(recordings, None) == ["crash0", "other0"]
     other.close()
-
-
-@pytest.mark.slow
-def test_a_long_run_comes_in_parts_that_open_alone_and_replay_together(record, recordings):
-    last = record(seconds=6, recording={"max_gb": 0.001}).path
-    parts = sorted(map(spinal.load_recording, recordings.iterdir()), key=lambda part: part.ticks["tick"][0])
-    assert len(parts) > 2
-    result = spinal.replay(last)
-    assert result.identical and result.ticks == sum(len(part.ticks) for part in parts)
-    parts[0].path.unlink()
-    with pytest.raises(spinal.Refused, match="which is gone"):
-        spinal.replay(last)

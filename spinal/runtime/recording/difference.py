@@ -12,6 +12,7 @@ from spinal.runtime.recording.releases import names_of
 from spinal.runtime.states import Phase
 
 Names = tuple[list[str], list[str]]  # of the robot's joints, and of the policy's
+GAP = "ticks"  # `Difference.where`, if all that could be compared was the same
 _WORDS = {"phase": dict(enumerate(names_of(Phase))), "cause": dict(enumerate(names_of(Cause)))}
 
 
@@ -39,10 +40,12 @@ def first_difference(names: Names, recorded: Batch, replayed: Batch, start_ns: i
     if len(recorded.steps) != len(replayed.steps):
         return Difference(time_s, "number of policy steps", len(recorded.steps), len(replayed.steps))
     frames = [_frames(batch) for batch in (recorded, replayed)]
+    # The arrays of a failed step hold what an earlier run left there, which a later part knows nothing of.
+    sound = ~(recorded.steps["failed"] & replayed.steps["failed"])
     found = []
     # At one time, causes come before their effects.
     for label, (ours, theirs) in {
-        "policy": (recorded.steps, replayed.steps),
+        "policy": (recorded.steps[sound], replayed.steps[sound]),
         "servo": (recorded.ticks, replayed.ticks),
         "frame": frames,
     }.items():

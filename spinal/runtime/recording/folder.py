@@ -38,6 +38,7 @@ class Pruner:
     def __init__(self, folder: Path, cap_bytes: int) -> None:
         self._folder, self._cap_bytes = folder, cap_bytes
         self._parts: dict[Path, _Part] = {}  # of automatic recordings
+        self._others: dict[Path, int] = {}  # when each was changed; searching a damaged one takes long
         self._faulted: dict[Path, bool] = {}
 
     def prune(self, keep: str | None) -> None:
@@ -45,10 +46,15 @@ class Pruner:
         found, paths = {}, list(self._folder.glob("*.mcap"))
         for path in paths:
             with contextlib.suppress(OSError):  # another run prunes too
+                status = path.stat()
+                if self._others.get(path) == status.st_mtime_ns:
+                    continue
                 if part := self._parts.get(path) or _automatic_part(path):
-                    self._parts[path], found[path] = part, path.stat()
-        for known in (self._parts, self._faulted):  # a service prunes for months
-            for path in known.keys() - found.keys():
+                    self._parts[path], found[path] = part, status
+                else:
+                    self._others[path] = status.st_mtime_ns
+        for known in (self._parts, self._others, self._faulted):  # a service prunes for months
+            for path in known.keys() - set(paths):
                 del known[path]
         if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
             return

@@ -13,7 +13,7 @@ import numpy as np
 
 from spinal.common.errors import Refused
 from spinal.common.files import backup_name, refuse_input_as_output, yaml_text
-from spinal.common.libc import now_ns
+from spinal.common.libc import SECOND, now_ns
 from spinal.common.processes import Child
 from spinal.common.records import Bytes, Record, get_text, put_text, record
 from spinal.policies.file import PolicyFile
@@ -24,6 +24,7 @@ from spinal.runtime.recording import format as layout
 from spinal.runtime.recording.cast import Cast
 from spinal.runtime.recording.events import Narrator
 from spinal.runtime.recording.model_text import whole_model
+from spinal.runtime.recording.snapshot import Snapshot, Snapshots
 from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.recording.writer import RecordingFile
 from spinal.runtime.states import Phase
@@ -33,6 +34,9 @@ FLUSH_S = 0.25
 SYNC_S = 0.5  # so that a power cut loses little
 SYNCS_PER_PRUNE = 4
 PARTS_IN_CAP = 4
+SNAPSHOT_S = 2.0  # after lost ticks, a replay goes on from the next snapshot
+SNAPSHOT_BYTES_PER_S = 25_000  # before compression; larger snapshots come less often
+LONGEST_PART = 2  # times its size, while it waits for a snapshot to begin the next with
 FINISH_S = 5.0
 LOST = "recording: the recorder ended early, so the end of this run is missing"
 
@@ -65,6 +69,8 @@ class Recorder:
         self.cast.add(0, policy.path.stem, policy.path, policy.content, policy.spec)
         self._reader, self._narrator = TapeReader(controls.servo), Narrator(controls, self.cast)
         self._progress, self._faulted, self._unwritten = record(Progress), False, 0
+        self._snapshots, self._snapshot_due_s = Snapshots(controls.servo), SNAPSHOT_S
+        self._snapshot: Snapshot | None = None  # until the tick that it comes before is written
         robot = controls.robot
         self._folder, self._cap_bytes = folder.folder_of(robot), round(robot.recording.max_gb * 1e9)
         self._about = _about(controls, epoch_ns) | dict(extras.about)
@@ -125,30 +131,61 @@ class Recorder:
             self.close()
 
     def flush(self, settled: bool = False) -> None:
+        self._snapshot_if_due()
         with self.cast.catching_up():
-            for batch in self._reader.batches(settled):
+            for batch in self._reader.batches(settled, self._snapshot.tick if self._snapshot else 0):
                 self._faulted |= bool(batch.ticks["cause"].any())
                 with self._surviving_the_disk():
                     self._write(batch)
                 self._unwritten += len(batch.ticks) * (self._file is None)
         self._progress.dropped_ticks = self._reader.dropped + self._unwritten
 
+    @property
+    def _parts_filled(self) -> float:
+        """By the present file."""
+        if not (self._file and self._automatic):
+            return 0.0
+        return (self._file.size - self._head_bytes) * PARTS_IN_CAP / self._cap_bytes
+
+    def _snapshot_if_due(self) -> None:
+        if self._snapshot or not self._file:
+            return
+        status = self._controls.servo.status
+        age_s = (status.now_ns - status.counters.first_tick_ns) / SECOND
+        if age_s >= self._snapshot_due_s or self._parts_filled > 1:
+            self._snapshot = self._snapshots.take()
+        if self._snapshot:
+            size = sum(map(len, self._snapshot.columns.values()))
+            self._snapshot_due_s = age_s + max(SNAPSHOT_S, size / SNAPSHOT_BYTES_PER_S)
+
+    def _snapshot_before(self, tick: int, policy: int) -> layout.Columns | None:
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.tick > tick:
+            return None
+        self._snapshot = None
+        if (snapshot.tick, snapshot.policy) == (tick, policy):
+            return snapshot.columns
+        self._snapshot_due_s = 0.0  # its tick was lost, or began with a switch
+        return None
+
     def _write(self, batch: layout.Batch) -> None:
         file, policy = self._file, int(batch.ticks["policy"][0])
         self.cast.receive()
         if policy not in self.cast.roles:  # the recorder had stalled while many files were loaded
             raise OSError(0, "a policy file did not reach the recorder")
-        if file and self._automatic and file.size - self._head_bytes > self._cap_bytes / PARTS_IN_CAP:
+        state = self._snapshot_before(int(batch.ticks["tick"][0]), policy)
+        if file and self._parts_filled > (1 if state else LONGEST_PART):
             self._finish_file(file, continued=True)
             self._open(None, file.path.name, policy)
         if self._file:
             self._file.introduce(*self.cast.roles[policy])
             poses = self._extras.truth()
             truth = None if poses is None else layout.as_rows(columns.filled(columns.TRUTH, poses))
-            self._file.add(batch, truth, self._narrator.events(batch))
+            self._file.add(batch, truth, self._narrator.events(batch), state)
 
     def flush_if_due(self) -> None:
         """On virtual time, call this at least every few ticks."""
+        self._snapshot_if_due()
         if self._reader.waiting >= len(self._controls.servo.tick_samples) // 4:
             self.flush(settled=True)
 
@@ -201,6 +238,7 @@ class Recorder:
             self.flush()
             while now_ns() < due_ns and not self._progress.leave:
                 time.sleep(FLUSH_S / 8)
+                self._snapshot_if_due()
         self.finish()
         self._progress.finished = True
         if self._automatic:

@@ -31,7 +31,7 @@ def tick_digest() -> str:
     """A hash of the source that a replay runs. A version number would miss a change between releases."""
     package, digest = Path(__file__).parents[2], hashlib.sha256()
     for folder in _TICK_FOLDERS:
-        for path in sorted((package / folder).glob("*.py")):
+        for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

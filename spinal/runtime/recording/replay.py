@@ -15,9 +15,10 @@ from spinal.policies.user_terms import TermFunction
 from spinal.runtime.assembly import room_for
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import NEVER
+from spinal.runtime.pilot import Pilot
 from spinal.runtime.profiles import SLOTS, Room
-from spinal.runtime.recording import releases
-from spinal.runtime.recording.difference import Difference, first_difference, lacking
+from spinal.runtime.recording import columns, releases, snapshot
+from spinal.runtime.recording.difference import GAP, Difference, first_difference, lacking
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.playback import play
 from spinal.runtime.recording.reader import Chunk, Recording, read_chunks, without_ticks
@@ -25,6 +26,7 @@ from spinal.runtime.recording.tape import TapeReader
 from spinal.runtime.recording.understudy import Comparison, Understudy
 
 MAX_PARTS = 10_000
+MAX_GAPS = 10  # that are named
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def replay(
     path: Path | str, other: PolicyFile | None = None, terms: Mapping[str, TermFunction] | None = None
 ) -> Replay:
     """`other` is run beside the recorded policy, on the same states."""
-    parts = [Recording(part) for part in _parts_up_to(Path(path))]
+    parts = [Recording(part) for part in _parts_up_to(Path(path), bool(terms))]
     chunks = ((part, chunk) for part in parts for chunk in read_chunks(part))
     if (first := next(chunks, None)) is None:
         raise without_ticks(parts[-1])
@@ -81,26 +83,57 @@ class _Replayer:
         self._servo, self._reader = deployment.servo, TapeReader(deployment.servo)
         self._understudy = Understudy(deployment, other, terms, self._signals) if other else None
         self._steps: Iterator[Rows] = iter(())
-        self._ticks, self._lacking = 0, set[str]()
+        self._ticks, self._lacking, self._has_terms = 0, set[str](), bool(terms)
+        self._numbers = {0: 0} if head.about["policy"] == 0 else {}  # of the policy in each slot
+        self._unanswerable = -1  # a question that was out at a snapshot, after its run had ended
+        self._next = 0  # the first tick that is neither compared nor counted in `_gaps`
+        self._gaps: list[tuple[int, int]] = []  # of ticks that are lost, or lie before the next snapshot
+        self._gap_s, self._began_at = 0.0, 0
 
     def run(self, chunks: Iterator[tuple[Recording, Chunk]], parts: list[Recording]) -> Replay:
         difference = None
-        for part, chunk in chunks:
-            if missing := chunk.batch.ticks["tick"][0] - self._servo.status.counters.ticks:
-                difference = Difference(
-                    _time_s(self._deployment), "ticks", f"{missing} are missing", "cannot go on"
-                )
-                break
-            found = self._play(part, chunk)
+        for index, (part, chunk) in enumerate(chunks):
+            first, last = map(int, chunk.batch.ticks["tick"][[0, -1]])
+            if index == 0 and part.about.get("previous"):
+                self._next = self._began_at = first
+            if first != self._servo.status.counters.ticks:
+                self._note_gap(first if chunk.state else last + 1)
+                if not chunk.state:
+                    continue
+                self._resume(part, chunk)
+            found, self._next = self._play(part, chunk), last + 1
             if (difference := difference or found) and not self._understudy:
                 break
         return self._verdict(difference, parts)
 
+    def _note_gap(self, end: int) -> None:
+        if end == self._next:
+            return
+        if not self._gaps:
+            self._gap_s = _time_s(self._deployment)
+        start = self._gaps.pop()[0] if self._gaps and self._gaps[-1][1] == self._next else self._next
+        self._gaps.append((start, end))
+        self._next = end
+
+    def _pilot(self, part: Recording, number: int) -> Pilot:
+        slot = number % len(self._servo.profiles)
+        if self._numbers.get(slot) != number:
+            self._deployment.add(part.policies[number].file, number)
+            self._numbers[slot] = number
+        return self._deployment.pilots[slot]
+
+    def _resume(self, part: Recording, chunk: Chunk) -> None:
+        servo = self._servo
+        snapshot.resume(servo, self._pilot(part, chunk.policy), chunk.state or {}, part.about)
+        self._unanswerable = servo.link.asked
+        self._reader.skip_to_present()
+        if self._understudy:
+            self._understudy.resume()
+
     def _play(self, part: Recording, chunk: Chunk) -> Difference | None:
         policy, understudy = part.policies[chunk.policy], self._understudy
         batch = chunk.batch._replace(ticks=releases.renumbered(chunk.batch.ticks, part.about))
-        if not any(pilot.number == chunk.policy for pilot in self._deployment.pilots.values()):
-            self._deployment.add(policy.file, chunk.policy)
+        self._pilot(part, chunk.policy)
         if understudy:
             understudy.expect(policy.file)
         self._steps = iter(batch.steps)
@@ -115,16 +148,38 @@ class _Replayer:
         return first_difference(names, batch, replayed, self._servo.status.counters.first_tick_ns)
 
     def _answer(self) -> bool:
-        self._signals.step = next(self._steps, self._signals.step)
-        return self._deployment.answer(self._servo.link.run)
+        step = self._signals.step = next(self._steps, self._signals.step)
+        if self._servo.link.asked != self._unanswerable:
+            return self._deployment.answer(self._servo.link.run)
+        for name, _, field in columns.STEP_ARRAYS:  # the servo only records such an answer
+            if name in step.dtype.names:
+                getattr(self._servo.io, field)[: len(step[name])] = step[name]
+        return not step["failed"]
+
+    def _omissions(self, parts: list[Recording], read_to_end: bool) -> list[str]:
+        """Why what was compared is not the whole run."""
+        found, result = (
+            [f"{part.path.name}: {part.damage}" for part in parts if part.damage],
+            parts[-1].result,
+        )
+        if self._began_at:
+            found.append(
+                f"the run began in an earlier part; this replay begins at its tick {self._began_at:,}"
+            )
+        found += [
+            f"ticks {start:,} to {end - 1:,} were not compared, as they or those just before them are missing"
+            for start, end in self._gaps[:MAX_GAPS]
+        ]
+        if len(self._gaps) > MAX_GAPS:
+            found.append(f"{len(self._gaps) - MAX_GAPS:,} more stretches of ticks were not compared")
+        if read_to_end and result is None:
+            found.append("the recording was cut short; all that it holds was compared")
+        if result and result.get("continued"):
+            found.append("the run goes on in a later part, which was not compared")
+        return found
 
     def _verdict(self, difference: Difference | None, parts: list[Recording]) -> Replay:
-        result, about = parts[-1].result, self._head.about
-        notes = [f"{part.path.name}: {part.damage}" for part in parts if part.damage]
-        if not difference and result is None:
-            notes.append("the recording was cut short; all that it holds was compared")
-        if result and result.get("continued"):
-            notes.append("the run goes on in a later part, which was not compared")
+        about, notes = self._head.about, self._omissions(parts, read_to_end=not difference)
         whole, change = not notes, releases.tick_change(about)
         if self._lacking:
             notes.append(
@@ -133,6 +188,13 @@ class _Replayer:
             )
         if difference:
             notes += filter(None, [change or releases.rounding_change(about)])
+        if difference and self._has_terms and self._unanswerable >= 0:
+            notes.append("a user term that keeps values of its own between steps did not get them back")
+        if self._understudy and self._unanswerable >= 0:
+            notes.append("the other policy did not see the steps that were not compared")
+        if self._gaps and not difference:
+            missing = sum(end - start for start, end in self._gaps)
+            difference = Difference(self._gap_s, GAP, f"{missing} are missing", "cannot be compared")
         steps = int(self._servo.tape.written.steps)
         comparison = self._understudy.comparison() if self._understudy else None
         return Replay(not difference, self._ticks, steps, difference, notes, comparison, whole, bool(change))
@@ -153,14 +215,20 @@ def _time_s(deployment: Deployment) -> float:
     return float(status.now_ns - status.counters.first_tick_ns) / SECOND
 
 
-def _parts_up_to(path: Path) -> list[Path]:
-    """A long automatic recording comes in parts, and each needs those before it."""
+def _parts_up_to(path: Path, has_terms: bool) -> list[Path]:
+    """A part that begins with a snapshot needs no earlier one. But no snapshot has what a user term keeps."""
     parts = [path]
     while len(parts) < MAX_PARTS:
-        next(read_chunks(part := Recording(parts[0])), None)
+        first = next(read_chunks(part := Recording(parts[0])), None)
         if not (previous := part.about.get("previous")):
             break
-        parts.insert(0, path.parent / Path(str(previous)).name)
-        if not parts[0].is_file():
-            raise Refused(f"{path}: continues {parts[0].name}, which is gone; `spinal report` still reads it")
+        earlier = path.parent / Path(str(previous)).name
+        if part.about["format"] == 1 and not earlier.is_file():
+            raise Refused(
+                f"{path}: continues {earlier.name}, which is gone, and the release that made it stored no "
+                "snapshots; `spinal report` still reads it"
+            )
+        if earlier in parts or not earlier.is_file() or (first and first.state and not has_terms):
+            break
+        parts.insert(0, earlier)
     return parts

@@ -89,6 +89,13 @@ class Understudy:
         for name in sorted(ours.signals() - held - located - {"imu"}):
             raise Refused(f"{self._file.path}: observes {name}, which this recording does not hold")
 
+    def resume(self) -> None:
+        """The replay begins, or goes on, in the middle of a run."""
+        lead = self._lead.servo
+        if follows_policy(lead.status.phase):
+            self._run, self._due_ns = int(lead.status.counters.times_armed), int(lead.link.due_ns)
+            self._heading_rad = float(lead.status.policy.heading_rad)
+
     def note(self, steps: Rows) -> None:
         """The recorded steps that were just played."""
         theirs = as_array(self._lead.servo.joints)

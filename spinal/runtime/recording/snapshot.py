@@ -1,0 +1,114 @@
+"""All that the servo and its policy know between two ticks, so that a replay can begin there.
+
+The servo takes no part: the recorder copies its memory, and tries again if a tick came between.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spinal.common.records import as_array
+from spinal.drivers.frames import FD_LENGTH
+from spinal.runtime import saved_state, switching
+from spinal.runtime.faults import Cause
+from spinal.runtime.memory import Servo
+from spinal.runtime.pilot import Pilot
+from spinal.runtime.recording.format import Columns
+from spinal.runtime.recording.releases import UNKNOWN, todays_numbers
+from spinal.runtime.saved_state import SavedState, arrays_of, fields_of
+from spinal.runtime.states import Phase, follows_policy
+from spinal.runtime.telemetry import sample_of
+
+RECENT_TICKS = 2  # of the joints' ring, which the workspace guard reads
+TRIES = 3
+# Any other field of `Servo` is stored, including one that is added later.
+LEFT_OUT = frozenset(
+    {
+        # Each tick's inputs, and the rings that the recording is made from.
+        *("mailbox", "inbox", "imu_bytes", "answers", "tick_samples", "joint_samples", "tape"),
+        # What the robot file and the policy decide.
+        *("settings", "profiles", "stances", "hinges", "joint_of_drive", "status.policy.form"),
+        # Addresses and indices. The kernels check no bounds, so none may come from a file.
+        *("drives.encoder", "drives.decoder", "imu.reader.scanner"),
+        *("linkages.first", "linkages.count", "members.joint", "outbox.bus"),
+        *(f"buses.{name}" for name in ("first", "count", "first_frame", "frame_count")),
+        *(
+            f"{table}.{name}"
+            for table in ("joints", "motors")
+            for name in ("drive", "first_frame", "frame_count", "member", "policy_index")
+        ),
+    }
+)
+
+
+class Snapshot(NamedTuple):
+    tick: int  # the next
+    policy: int
+    columns: Columns
+
+
+class Snapshots:
+    def __init__(self, servo: Servo) -> None:
+        self._servo, self._arrays = servo, arrays_of(servo, LEFT_OUT)
+        self._bytes = [array.reshape(-1).view(np.uint8) for array in self._arrays.values()]
+        self._saved = [SavedState(pages) for pages in servo.answers.saved]
+
+    def take(self) -> Snapshot | None:
+        """None if this is no good moment. The policy then saves its state after each step until one is."""
+        snapshot = next(filter(None, (self._try() for _ in range(TRIES))), None)
+        for saved in self._saved:
+            saved.wanted = snapshot is None
+        return snapshot
+
+    def _try(self) -> Snapshot | None:
+        contents, again = ([each.tobytes() for each in self._bytes] for _ in range(2))
+        if contents != again:
+            return None
+        arrays = {
+            path: np.frombuffer(content, array.dtype).reshape(array.shape)
+            for (path, array), content in zip(self._arrays.items(), contents, strict=True)
+        }
+        status, link = arrays["status"], arrays["link"]
+        tick, clock = int(status["counters"]["ticks"]), status["policy"]
+        # A tick sets the time first, and counts itself last.
+        if tick < RECENT_TICKS or sample_of(self._servo, tick - 1).time_ns != status["now_ns"]:
+            return None
+        number, policy = int(clock["form"]["number"]), b""
+        if follows_policy(int(status["phase"])):
+            if clock["taken"] != link["asked"]:
+                return None
+            if link["run"] == clock["run"]:  # otherwise its next step resets it
+                policy = self._saved[number % len(self._saved)].read(int(link["asked"])) or b""
+                if not policy:
+                    return None
+        ring, rows = _recent_rows(self._servo, tick)
+        arrays["recent"] = ring[rows]
+        if self._servo.status.counters.ticks - tick > len(ring) // 2:  # this process stalled meanwhile
+            return None
+        servo = saved_state.packed(fields_of(arrays, LEFT_OUT))
+        columns = {"servo": np.frombuffer(servo, np.uint8), "policy": np.frombuffer(policy, np.uint8)}
+        return Snapshot(tick, number, columns)
+
+
+def _recent_rows(servo: Servo, tick: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    ring = as_array(servo.joint_samples).reshape(len(servo.tick_samples), -1)
+    return ring, np.arange(tick - RECENT_TICKS, tick) % len(ring)
+
+
+def resume(servo: Servo, pilot: Pilot, columns: Columns, about: dict[str, Any]) -> None:
+    """Make the servo and the active policy what they were. Raises ValueError if the snapshot does not fit."""
+    switching.adopt(servo, pilot.slot)
+    recent = np.zeros((RECENT_TICKS, len(servo.joints)), as_array(servo.joint_samples).dtype)
+    fields = fields_of(arrays_of(servo, LEFT_OUT) | {"recent": recent}, LEFT_OUT)
+    saved_state.restore(fields, columns["servo"].tobytes())
+    status, reader = servo.status, servo.imu.reader
+    ring, rows = _recent_rows(servo, status.counters.ticks)
+    ring[rows] = recent
+    status.phase = todays_numbers(about["phases"], Phase)[status.phase]
+    status.stop.cause = todays_numbers(about["causes"], Cause)[status.stop.cause]
+    in_bounds = 0 <= reader.held <= len(reader.packet) and as_array(servo.outbox)["length"].max() <= FD_LENGTH
+    if not in_bounds or UNKNOWN in (status.phase, status.stop.cause):
+        raise ValueError("a snapshot does not fit the robot")
+    if len(columns["policy"]):
+        pilot.restore_state(columns["policy"].tobytes(), int(servo.link.run))
