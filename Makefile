@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
-SAFETY := tick sensing echoes checks stalls faults states phases preflight handover switching targets torque edge linkage ankle
+SAFETY := tick sensing echoes checks stalls faults states phases preflight handover commands switching targets torque edge linkage ankle
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-slow lint coverage mutate socketcan bench soak

@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 ROOT = Path(__file__).parents[1]
 REASONS = Path(__file__).with_name("survivors.toml")
-MODULES = ("tick", "sensing", "checks", "faults", "states", "phases", "preflight", "handover")
+MODULES = ("tick", "sensing", "checks", "faults", "states", "phases", "preflight", "handover", "commands")
 MODULES += ("targets", "torque", "edge", "linkage", "ankle", "switching", "stalls", "echoes")
 # Rules must kill the mutants, not the luck of a seed; and compiled code would not see them.
 TESTS = ("tests/safety", "--ignore=tests/safety/test_properties.py")

@@ -216,19 +216,21 @@ def start(context: typer.Context, as_json: JsonOption = False) -> None:
         _arrive(client, as_json, "running", "ready")
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # a velocity may begin with a minus
+@app.command(context_settings={"ignore_unknown_options": True})  # a value may begin with a minus
 def command(
     context: typer.Context,
-    velocity: Annotated[list[str], typer.Argument(metavar="VX,VY,YAW", help="In m/s and rad/s.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="A,B,C", help="The policy's command, such as vx,vy,yaw_rate or x,y,z."),
+    ],
     duration: Annotated[float, typer.Option(metavar="S", min=0, help="inf goes on until Ctrl-C.")] = 1.0,
     as_json: JsonOption = False,
 ) -> None:
-    """Steer for a while. However this command ends, the velocity returns to zero.
+    """Steer for a while. However this ends, a velocity returns to zero, and a position or a pose stays.
 
     Example: spinal ctl command 0.5,0,0 --duration 3
     """
-    if len(values := numbers(" ".join(velocity), "command")) != 3:
-        raise Refused("command: give three numbers, such as 0.5,0,0")
+    values = numbers(" ".join(words), "command")
     from spinal.cli.ctl_terminal import watching_terminal
 
     with _client(context, as_json, lease=True) as client:

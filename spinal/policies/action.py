@@ -28,7 +28,7 @@ def act(io: PolicyIO, memory: Memory, commit: bool) -> bool:
         _write_target(output, io)
     _copy(memory.frame, memory.past_frames[context.steps % len(memory.past_frames)])
     _copy(memory.next_state, memory.state)
-    for axis in range(3):
+    for axis in range(len(io.command)):
         context.last_command[axis] = context.command[axis]
     context.steps += 1
     return True

@@ -2,12 +2,12 @@
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from spinal.common.errors import Refused, suggest
-from spinal.policies.command_spec import CommandEntry, Kind
+from spinal.policies.command_spec import MAX_COMMAND, CommandEntry, Kind
 
 LARGEST_COMMAND = 100.0  # where the spec states no range
 QUATERNION_TOLERANCE = 0.02  # of its length, so that two decimals are enough
@@ -89,7 +89,7 @@ class Command:
         """Values in order and then by name, as one list. Those left out are as after a lapse of `earlier`."""
         if not named:
             return values
-        given = dict(zip(self.names, values, strict=False))
+        given = dict(zip(self.names, values, strict=False))  # with too many, each name is one too many
         for name in named:
             if name not in self.names:
                 raise Refused(
@@ -128,6 +128,11 @@ def resolve_command(entry: CommandEntry, ranges: Sequence[Span] | None, tip: str
     )
     ranged = tuple(axis._replace(span=span) for axis, span in zip(axes, ranges or (), strict=False))
     return Command(entry.kind, ranged + axes[len(ranged) :], tip if axes[0].rest is None else None)
+
+
+def padded(values: Iterable[float]) -> list[float]:
+    """As wide as a command is in a record."""
+    return [*values, *[0.0] * MAX_COMMAND][:MAX_COMMAND]
 
 
 def _check_range(axis: Axis, value: float) -> None:

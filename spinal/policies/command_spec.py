@@ -3,11 +3,16 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
+from spinal.common.records import Bytes, Floats
 from spinal.common.schema import ANY_CASE, Number, Schema
 
 MAX_COMMAND = 16  # values
+CommandValues = Annotated[Floats, np.float64, MAX_COMMAND]  # in a record; zero beyond the command's size
+CommandFlags = Annotated[Bytes, np.uint8, MAX_COMMAND]  # numba has no arrays of booleans in a record
+SPEEDS = ("vx", "vy", "yaw_rate")
 
 Kind = Literal["velocity", "position", "pose", "numbers"]
 Reaction = Annotated[Literal["stay", "rest"], ANY_CASE]
@@ -27,6 +32,12 @@ class NamedNumber(Schema):
             raise ValueError(
                 f"name: {self.name!r} should be letters, digits and _, begin with a letter, "
                 "and be neither 'hold' nor 'self'"
+            )
+        is_a_speed = self.rest == 0 and self.on_lapse == "rest" and self.on_stop != "stay"
+        if self.name in SPEEDS and not is_a_speed:
+            raise ValueError(
+                f"{self.name}: keys and sticks steer it as a speed, so it must go to zero; "
+                "write rest: 0, on_lapse: rest, or give it another name"
             )
         return self
 

@@ -24,6 +24,7 @@ class PolicyIO(NamedTuple):
     command: Floats
     foot_contacts: Floats
     tip_position: Floats
+    tip_orientation: Floats  # w, x, y, z, tip to base
     target_position: Floats
     target_velocity: Floats
     target_torque: Floats
@@ -33,15 +34,21 @@ class PolicyIO(NamedTuple):
 
 def allocate_io(spec: PolicySpec) -> PolicyIO:
     """Views of one block that forked processes share, holding an upright robot and default targets."""
-    io = allocate_sized(len(spec.joints), len(spec.feet), spec.observation_size(), spec.action_size())
+    sizes = len(spec.joints), len(spec.feet), spec.observation_size(), spec.action_size()
+    io = allocate_sized(*sizes, spec.resolved_command().size)
     io.target_position[:] = [joint.default_rad for joint in spec.resolved_joints()]
     return io
 
 
-def allocate_sized(joints: int, feet: int, observed: int, actions: int) -> PolicyIO:
-    ends = np.cumsum([joints, joints, joints, 4, 3, 3, 3, feet, 3, joints, joints, joints])
+def allocate_sized(joints: int, feet: int, observed: int, actions: int, command: int) -> PolicyIO:
+    ends = np.cumsum([joints, joints, joints, 4, 3, 3, command, feet, 3, 4, joints, joints, joints])
     singles = observed + actions
     *doubles, rest = np.split(shared_zeros(int(ends[-1]) + (singles + 1) // 2), ends)
     io = PolicyIO._make([*doubles, *np.split(rest.view(np.float32)[:singles], [observed])])
     io.orientation[0] = 1.0
     return io
+
+
+def tip_as_command(io: PolicyIO) -> Floats:
+    """The position or the pose that asks the tip to stay where it is."""
+    return np.concatenate([io.tip_position, io.tip_orientation])[: len(io.command)]

@@ -9,13 +9,11 @@ from spinal.policies.spec import PolicySpec
 from spinal.policies.term_spec import Term
 
 _AXES = ("x", "y", "z")
-COMMAND_AXES = ("vx", "vy", "yaw rate")
 _VECTORS = {
     "angular_velocity": (Source.ANGULAR_VELOCITY, _AXES),
     "linear_velocity": (Source.LINEAR_VELOCITY, _AXES),
     "projected_gravity": (Source.GRAVITY, _AXES),
     "orientation_matrix": (Source.ROTATION, tuple(row + column for row in _AXES for column in _AXES)),
-    "command": (Source.COMMAND, COMMAND_AXES),
 }
 _JOINT_SOURCES = {"joint_velocity": Source.JOINT_VELOCITY, "joint_torque": Source.JOINT_TORQUE}
 _STAGES = {"raw": Source.RAW_ACTION, "clipped": Source.CLIPPED_ACTION, "filtered": Source.FILTERED_ACTION}
@@ -81,6 +79,7 @@ def _parts(spec: PolicySpec, term: Term) -> list[Part]:
             ("w", *_AXES),
         ),
         "foot_contacts": (Source.FOOT_CONTACT, spec.feet),
+        "command": (Source.COMMAND, tuple(spec.resolved_command().names)),
         "tip_to_target": (Source.TIP_TO_COMMAND, _AXES),
         "user": (Source.USER, tuple(f"value {index}" for index in range(term.size or 0))),
         **_VECTORS,

@@ -7,6 +7,7 @@ import numpy as np
 
 from spinal.common.kernels import inner
 from spinal.common.records import Floats, Quaternion, Record, Table, Vector
+from spinal.policies.command_spec import CommandFlags, CommandValues
 from spinal.policies.io import ABSURD, Singles
 
 
@@ -106,15 +107,18 @@ class Context(Record):
     uses_imu: bool
     uses_command: bool
     imu_yaw_joint: int  # -1: the IMU is on the base
-    command_low: Vector
-    command_high: Vector
-    command_change: Vector
+    command_low: CommandValues
+    command_high: CommandValues
+    command_change: CommandValues
+    command_rest: CommandValues  # NaN for a value that stays in a lapse and in a stop
+    in_length: CommandFlags  # the values that count towards `command_length`
     steps: int  # completed since the reset
     orientation: Quaternion
     rotation: Annotated[Floats, np.float64, 9]  # base to world, row by row
     angular_velocity: Vector
-    command: Vector
-    last_command: Vector
+    command: CommandValues
+    command_length: float
+    last_command: CommandValues
     problem: int
     problem_index: int
     problem_value: float

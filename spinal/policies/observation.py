@@ -60,15 +60,21 @@ def _read_imu(io: PolicyIO, context: Context) -> bool:
 
 @inner
 def _read_command(io: PolicyIO, context: Context) -> bool:
-    standing = io.command[0] == 0 and io.command[1] == 0 and io.command[2] == 0
-    for axis in range(3):
+    rest, resting, squares = context.command_rest, True, 0.0
+    for axis in range(len(io.command)):
+        resting &= math.isnan(rest[axis]) or io.command[axis] == rest[axis]
+    for axis in range(len(io.command)):
         asked = io.command[axis]
         if not is_sane(context, Problem.COMMAND, axis, asked):
             return False
-        clamped = min(max(asked, context.command_low[axis]), context.command_high[axis])
+        if not (resting and asked == rest[axis]):  # a range may leave out standing still
+            asked = min(max(asked, context.command_low[axis]), context.command_high[axis])
         # The first step has no earlier command, and may take over a robot that is already walking.
         last, change = context.last_command[axis], context.command_change[axis] if context.steps else math.inf
-        context.command[axis] = min(max(0.0 if standing else clamped, last - change), last + change)
+        context.command[axis] = min(max(asked, last - change), last + change)
+        if context.in_length[axis]:
+            squares += context.command[axis] ** 2
+    context.command_length = math.sqrt(squares)
     return True
 
 
@@ -117,10 +123,10 @@ def _read(element: Element, io: PolicyIO, memory: Memory) -> float:
 
 @inner
 def _scaled(element: Element, context: Context, source: float) -> float:
-    value, command = source + element.start, context.command
+    value = source + element.start
     if element.wave != Wave.NONE:
         value = math.sin(value) if element.wave == Wave.SIN else math.cos(value)
-        if math.sqrt(command[0] ** 2 + command[1] ** 2 + command[2] ** 2) < element.stand_below:
+        if context.command_length < element.stand_below:
             value = element.standing_value
     return (value - element.offset) * element.scale
 

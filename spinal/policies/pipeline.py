@@ -9,7 +9,7 @@ from spinal.common.kernels import bind
 from spinal.common.records import as_array
 from spinal.policies.action import act
 from spinal.policies.io import PolicyIO, allocate_io
-from spinal.policies.layout import COMMAND_AXES, describe, frame_parts, user_slices
+from spinal.policies.layout import describe, frame_parts, user_slices
 from spinal.policies.memory import Problem
 from spinal.policies.observation import observe
 from spinal.policies.spec import PolicySpec
@@ -66,7 +66,7 @@ class Pipeline:
             case Problem.ORIENTATION:
                 return f"the orientation quaternion has length {value}, not 1"
             case Problem.COMMAND:
-                return f"the command's {COMMAND_AXES[index]} is {value}"
+                return f"the command's {spec.resolved_command().names[index]} is {value}"
             case Problem.TERM:
                 return f"observation {describe(spec, frame_parts(spec)[index])} is {value}"
             case Problem.ACTION if spec.action_table:

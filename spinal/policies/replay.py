@@ -22,6 +22,7 @@ _INPUTS = {
     "command": ("command", ("command",)),
     "foot_contacts": ("foot_contacts", ("foot_contacts",)),
     "tip_position": ("tip_position", ("tip_position",)),
+    "tip_orientation": ("tip_orientation", ("tip_orientation",)),
 }
 _OUTPUTS = {
     "observation": "obs",
@@ -39,14 +40,19 @@ class Replay:
 
 def in_policy_order(trace: Trace, spec: PolicySpec) -> dict[str, Floats]:
     """A trace's arrays by the policy's joints. Held joints that it leaves out stay at their pose."""
-    needed = spec.signals() | {term.term for term in spec.observations}
+    needed = spec.observed_signals() | {term.term for term in spec.observations}
     if any("imu" in term.signals for term in spec.observations):
         needed |= {"angular_velocity", "projected_gravity"}
+    if any(term.term == "tip_to_target" and not term.target_m for term in spec.observations):
+        needed |= {"command"}
     for key, readers in _INPUTS.values():
         if key not in trace.arrays and needed.intersection(readers):
             raise Refused(f"{trace.path}: has no '{key}', which the policy observes; record it")
     if "foot_contacts" in needed and trace.arrays["foot_contacts"].shape[1] != len(spec.feet):
         raise Refused(f"{trace.path}: 'foot_contacts' needs a column for each of {', '.join(spec.feet)}")
+    names = spec.resolved_command().names
+    if "command" in trace.arrays and trace.arrays["command"].shape[1] != len(names):
+        raise Refused(f"{trace.path}: 'command' needs a column for each of {', '.join(names)}")
     arrays, joints = dict(trace.arrays), spec.resolved_joints()
     for key in arrays.keys() & {*PER_JOINT, "kp", "kd"}:
         field = {"q": "default_rad", "q_target": "default_rad", "kp": "kp", "kd": "kd"}.get(key, "")

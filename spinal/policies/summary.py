@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spinal.policies.command import Command
 from spinal.policies.file import PolicyFile
 from spinal.policies.joint_spec import JointValues
 from spinal.policies.spec import PolicySpec
@@ -34,6 +35,7 @@ def settings(file: PolicyFile) -> Rows:
     values = {
         "network": f"{spec.observation_size()} -> {spec.action_size()}{state}",
         "rate_hz": _text(spec.rate_hz),
+        "command": _command(spec.resolved_command()),
         "command_ranges": _text(spec.command_ranges) or UNKNOWN,
         **{key: _text(getattr(spec, key)) for key in _SHOWN_IF_SET if getattr(spec, key)},
         "observations": f"{len(spec.observations)} terms",
@@ -43,7 +45,10 @@ def settings(file: PolicyFile) -> Rows:
     heading, *rows = joints(spec)
     for key, *cells in list(zip(heading, *rows, strict=True))[1:]:
         values[key] = cells[0] if len(set(cells)) == 1 else "by joint"
-    sources = {"network": "the ONNX graph"} | spec.sources
+    sources = {
+        "network": "the ONNX graph",
+        "command": "not stated" if spec.command else "the terms",
+    } | spec.sources
     return [
         ["setting", "value", "source"],
         *([key, value, sources.get(key, "not stated")] for key, value in values.items()),
@@ -79,6 +84,18 @@ def terms(spec: PolicySpec) -> Rows:
             [term.term, str(spec.size_of(term)), scale, _text(term.clip) + when, history, "; ".join(other)]
         )
     return rows
+
+
+def _command(command: Command) -> str:
+    """Its values, and what becomes of them."""
+    if command.kind != "numbers":
+        then = "starts where the tip is, and stays" if command.is_of_tip else "zero in a lapse or a stop"
+        return f"{command.kind} ({', '.join(command.names)}); {then}"
+    words, parts = {True: "rest", False: "stay"}, []
+    for axis in command.axes:
+        lapse, stop = words[axis.rests_on_lapse], words[axis.rests_on_stop]
+        parts.append(f"{axis.name} (rest {axis.rest:g}, on_lapse {lapse}, on_stop {stop})")
+    return ", ".join(parts)
 
 
 def _history(history: History) -> str:

@@ -36,18 +36,29 @@ def build_memory(spec: PolicySpec, state_size: int) -> Memory:
 
 def _context(spec: PolicySpec, frame: list[Part]) -> Table[Context]:
     context = table(Context, 1)
-    ranges = spec.command_ranges if spec.clamp_command and spec.command_ranges else [open_bounds(None)] * 3
     fill(
         context[0],
         uses_imu=any("imu" in term.needs() for term in spec.observations),
         uses_command=any(part.source in (Source.COMMAND, Source.TIP_TO_COMMAND) for part in frame)
         or any(term.stand_below for term in spec.observations),
         imu_yaw_joint=spec.joint_names().index(spec.imu_yaw_joint) if spec.imu_yaw_joint else -1,
-        command_low=[low for low, _ in ranges],
-        command_high=[high for _, high in ranges],
-        command_change=spec.max_command_change or math.inf,
     )
+    _fill_command(context[0], spec)
     return context
+
+
+def _fill_command(context: Context, spec: PolicySpec) -> None:
+    command, changes = spec.resolved_command(), spec.max_command_change or ()
+    fill(
+        context, command_low=-math.inf, command_high=math.inf, command_change=math.inf, command_rest=math.nan
+    )
+    context.command_change[: len(changes)] = changes
+    for place, axis in enumerate(command.axes):
+        if spec.clamp_command and axis.span:
+            context.command_low[place], context.command_high[place] = axis.span
+        if rests := axis.rests_on_lapse or axis.rests_on_stop:
+            context.command_rest[place] = axis.rest
+        context.in_length[place] = (rests and axis.rest == 0) or axis.unit == "m"
 
 
 def _elements(spec: PolicySpec, frame: list[Part]) -> Table[Element]:

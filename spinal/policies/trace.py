@@ -16,8 +16,8 @@ from spinal.policies.guards import members_of, refusing
 MAX_TRACE_BYTES = 256 * 1024 * 1024
 MAX_STEPS = 100_000
 PER_JOINT = ("q", "dq", "tau", "q_target", "dq_target", "tau_target")
-_WIDTHS = {"base_quat_wxyz": 4, "base_ang_vel": 3, "base_lin_vel": 3, "command": 3, "tip_position": 3}
-PER_STEP = (*PER_JOINT, *_WIDTHS, "foot_contacts", "obs", "action")
+_WIDTHS = {"base_quat_wxyz": 4, "base_ang_vel": 3, "base_lin_vel": 3, "tip_position": 3, "tip_orientation": 4}
+PER_STEP = (*PER_JOINT, *_WIDTHS, "command", "foot_contacts", "obs", "action")
 
 
 @dataclass(frozen=True)

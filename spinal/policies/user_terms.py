@@ -19,6 +19,7 @@ _SIGNAL_OF = {
     "linear_velocity": "linear_velocity",
     "foot_contacts": "foot_contacts",
     "tip_position": "tip_position",
+    "tip_orientation": "tip_orientation",
 }
 
 

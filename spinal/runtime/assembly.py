@@ -14,12 +14,14 @@ from spinal.drivers.drive import Drive
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader
 from spinal.drivers.sockets import RECEIVE_LIMIT
+from spinal.policies.command import VELOCITY, Command
+from spinal.policies.command_spec import MAX_COMMAND
 from spinal.policies.io import PolicyIO, allocate_sized
 from spinal.policies.spec import PolicySpec, ResolvedJoint
 from spinal.runtime import handover, linkage_layout, memory, switching
 from spinal.runtime.linkage import motor_of
 from spinal.runtime.memory import NEVER, Joint, Servo, Settings
-from spinal.runtime.profiles import SLOTS, Profile, Room, Stance
+from spinal.runtime.profiles import SLOTS, CommandRules, Profile, Room, Stance
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry
 from spinal.runtime.saved_state import SAVED_BYTES
@@ -28,7 +30,7 @@ RING_S = 2.0
 SPARE_STEPS = 4
 OTHER_FRAMES = 16_384  # two seconds of a full bus
 IMU_RING_BYTES = 1 << 19
-FOR_LOADS = Room(SLOTS, joints=0, feet=16, observed=2048, actions=128, rate_hz=0.0)
+FOR_LOADS = Room(SLOTS, joints=0, feet=16, observed=2048, actions=128, rate_hz=0.0, command=MAX_COMMAND)
 
 
 def room_for(robot: Robot, specs: Sequence[PolicySpec], loadable: bool = False) -> Room:
@@ -40,6 +42,7 @@ def room_for(robot: Robot, specs: Sequence[PolicySpec], loadable: bool = False) 
             each.observation_size(),
             each.action_size(),
             each.rate_hz,
+            max(each.resolved_command().size, len(VELOCITY)),
         )
         for each in specs
     ]
@@ -80,7 +83,7 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
     hinges = robot.imu.behind if robot.imu else {}
     by_bus, count = robot.joints_by_bus(), len(robot.joints)
     ring, room = round(RING_S * robot.servo_hz) if room else 0, room or room_for(robot, [spec])
-    io = allocate_sized(room.joints, room.feet, room.observed, room.actions)
+    io = allocate_sized(room.joints, room.feet, room.observed, room.actions, room.command)
     io.target_position[: len(spec.joints)] = [joint.default_rad for joint in spec.resolved_joints()]
     linked = linkage_layout.linked_names(robot)
     servo = Servo(
@@ -125,6 +128,7 @@ def lay_out(robot: Robot, spec: PolicySpec, room: Room | None = None) -> Servo:
     fill(servo.link, due_ns=NEVER)
     _fill_profile(servo, robot, spec)
     switching.adopt(servo, 0)
+    fill(servo.mailbox, command_meaning=servo.settings.command.meaning, command_until_ns=-NEVER)
     return servo
 
 
@@ -134,11 +138,18 @@ def _fill_profile(servo: Servo, robot: Robot, spec: PolicySpec) -> None:
     profile.period_ns = round(SECOND / spec.rate_hz)
     fill(profile.form, joints=len(spec.joints), feet=len(spec.feet))
     fill(profile.form, observed=spec.observation_size(), actions=spec.action_size())
-    low, high = np.transpose(spec.command_ranges or [(-math.inf, math.inf)] * 3)
-    fill(profile.commands, low=low, high=high)
+    _fill_command_rules(profile.command, spec.resolved_command())
     for stance, joint in zip(servo.stances, [*servo.joints, *servo.motors], strict=False):
         shared = Stance.__annotations__.keys() & Joint.__annotations__.keys()
         fill(stance, **{name: getattr(joint, name) for name in shared}, torque_nm=joint.limits.torque_nm)
+
+
+def _fill_command_rules(rules: CommandRules, command: Command) -> None:
+    fill(rules, meaning=command.meaning, count=command.size, is_of_tip=command.is_of_tip)
+    for place, axis in enumerate(command.axes):
+        rules.low[place], rules.high[place] = axis.span or (-math.inf, math.inf)
+        rules.rest[place] = axis.rest or 0.0
+        rules.rests_on_lapse[place], rules.rests_on_stop[place] = axis.rests_on_lapse, axis.rests_on_stop
 
 
 def _fill_joints(servo: Servo, robot: Robot, spec: PolicySpec) -> None:

@@ -10,6 +10,7 @@ from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import get_text
+from spinal.policies.command import Command, padded
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.faults import FAULTS, Cause, Fault, damps
 from spinal.runtime.held_command import HeldCommand
@@ -19,7 +20,7 @@ from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.preflight import NEAR_TURNS, is_disabled
 from spinal.runtime.requests import request
 from spinal.runtime.robot_file import Robot
-from spinal.runtime.states import Phase, state_of
+from spinal.runtime.states import Phase, follows_policy, state_of
 
 if TYPE_CHECKING:
     from spinal.runtime.workspace import Guard
@@ -113,20 +114,39 @@ class Controls:
         velocity is then zero, and a position or a pose stays.
         """
         command, mailbox = self.spec.resolved_command(), self._mailbox
-        checked = command.checked(command.completed(values, named, command.rest))
-        mailbox.command[:] = checked
+        checked = command.checked(command.completed(values, named, self._standing_command(command)))
+        if mailbox.command_meaning != command.meaning:
+            self.held.end()
+            mailbox.command_until_ns = -NEVER  # or a policy could read values that are not yet its own
+        mailbox.command[:], mailbox.command_meaning = padded(checked), command.meaning
         if hold:
             self.held.begin(checked)
         else:
             self.held.end()
-            mailbox.command_until_ns = self.clock() + round(
-                self.robot.safety.command_timeout_ms * MILLISECOND
-            )
+            lease_ns = round(self.robot.safety.command_timeout_ms * MILLISECOND)
+            mailbox.command_until_ns = self.clock() + lease_ns
+
+    def _standing_command(self, command: Command) -> list[float] | None:
+        """The last that was given for this run."""
+        mailbox, is_armed = self._mailbox, Phase.IDLE < self.phase < Phase.LATCHED
+        since_ns = self.servo.status.armed_ns if is_armed else self.clock()
+        if mailbox.command_meaning == command.meaning and mailbox.command_until_ns >= since_ns:
+            return list(mailbox.command[: command.size])
+        return command.rest
+
+    def drop_command(self) -> None:
+        """Let the command lapse now."""
+        self.held.end()
+        self._mailbox.command_until_ns = min(self._mailbox.command_until_ns, self.clock() - 1)
 
     @property
     def present_command(self) -> list[float] | None:
-        """As the policy gets it. None for a position or a pose, until the policy has taken a step."""
-        return list(self.servo.status.command.tolist())
+        """As the policy gets it. None for a position or a pose, unless the policy runs."""
+        command, status = self.spec.resolved_command(), self.servo.status
+        is_active = self.servo.settings.command.meaning == command.meaning and follows_policy(status.phase)
+        if not is_active or status.awaits_tip:
+            return command.rest
+        return [float(value) for value in status.command[: command.size]]
 
     def limit_duration(self, seconds: float | None) -> None:
         """Stop normally once the policy has run this long."""

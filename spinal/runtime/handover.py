@@ -6,10 +6,9 @@ from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.records import Floats
 from spinal.policies.io import PolicyIO
-from spinal.runtime import telemetry
+from spinal.runtime import commands, telemetry
 from spinal.runtime.faults import Cause, report
-from spinal.runtime.memory import NEVER, Answer, Joint, Servo, Status
-from spinal.runtime.profiles import Ranges
+from spinal.runtime.memory import NEVER, Answer, Joint, Servo
 from spinal.runtime.states import Phase, follows_policy
 
 LARGEST_TARGET = 1e9
@@ -20,7 +19,7 @@ def begin_run(servo: Servo) -> None:
     policy, now_ns, period_ns = servo.status.policy, servo.status.now_ns, servo.settings.period_ns
     policy.started_ns, policy.ended_ns, servo.link.under_way = now_ns, NEVER, False
     restart_policy(servo, (now_ns // period_ns + 1) * period_ns)
-    rotations.store(servo.status.last_command, (0.0, 0.0, 0.0))
+    commands.restart(servo)
     for joint in servo.joints:
         joint.from_policy, joint.blend.span_ns, joint.home_rad = joint.target, 0, joint.rest_rad
 
@@ -79,28 +78,7 @@ def write_state(servo: Servo) -> None:
     sign = math.copysign(1.0, w)  # q and -q are one rotation, but not one observation
     rotations.store(io.orientation, (sign * w, sign * x, sign * y, sign * z))
     rotations.store(io.angular_velocity, servo.imu.angular_velocity)
-    _update_command(status, servo.settings.commands, servo.settings.settle_ns // 2)
-    rotations.store(io.command, status.command)
-
-
-@inner
-def _update_command(status: Status, ranges: Ranges, easing_ns: int) -> None:
-    """A stop eases the command out: a step from full speed to zero can topple a robot."""
-    requests, left = status.requests, max(0.0, 1.0 - (status.now_ns - status.entered_ns) / easing_ns)
-    commanded = status.now_ns <= requests.command_until_ns
-    for axis in range(3):
-        if status.phase == Phase.RUNNING:
-            asked = _within_range(requests.command[axis], ranges.low[axis], ranges.high[axis])
-            status.command[axis] = status.last_command[axis] = asked if commanded else 0.0
-        else:
-            status.command[axis] = left * status.last_command[axis]
-
-
-@inner
-def _within_range(asked: float, low: float, high: float) -> float:
-    """The command may have been meant for another policy. It is never made faster, nor reversed."""
-    nearest = min(max(asked, low), high)
-    return nearest if min(asked, 0.0) <= nearest <= max(asked, 0.0) else 0.0
+    commands.write(servo)
 
 
 @inner
@@ -113,6 +91,7 @@ def answered_doubles(io: PolicyIO) -> tuple[Floats, ...]:
         io.target_position,
         io.target_velocity,
         io.target_torque,
+        io.tip_orientation,
     )
 
 
@@ -177,6 +156,7 @@ def take_answer(servo: Servo) -> None:
             wanted.torque, wanted.kp, wanted.kd = io.target_torque[place], joint.trained_kp, joint.trained_kd
         if servo.settings.has_workspace:
             joint.rest_rad = _rest_of(joint, link.rests_at_target)
+    commands.take_tip(servo)
     policy.targets_ns = policy.asked_ns
     status.counters.policy_steps += 1
     if status.phase == Phase.RUNNING:

@@ -11,13 +11,15 @@ from spinal.common.records import Bytes, Floats, Integers, Quaternion, Record, T
 from spinal.drivers.drive import Drive, Setpoint
 from spinal.drivers.frames import Frame
 from spinal.drivers.imu import Chunk, ImuReader, ImuSample
+from spinal.policies.command_spec import CommandValues
 from spinal.policies.io import PolicyIO, Singles
 from spinal.runtime.ankle import Ankle
 from spinal.runtime.faults import Fault
-from spinal.runtime.profiles import Form, Profile, Ranges, Stance
+from spinal.runtime.profiles import CommandRules, Form, Profile, Stance
 from spinal.runtime.states import Events
 
 NEVER = 1 << 62
+NO_MEANING = -1  # of a command that no policy may read
 MAX_LINKED = 8  # joints in one linkage
 REMEMBERED_TICKS = 256  # for which the echo of a frame is recognised
 Problem = Annotated[Bytes, np.uint8, 512]  # why a policy failed, as text
@@ -26,7 +28,7 @@ Problem = Annotated[Bytes, np.uint8, 512]  # why a policy failed, as text
 class Settings(Record):
     period_ns: int
     policy_period_ns: int
-    commands: Ranges  # that the policy takes
+    command: CommandRules
     run_for_ns: int
     needs_support: bool
     fixed_base: bool
@@ -74,7 +76,8 @@ class Requests(Record):
     start: int
     policy: int  # no counter: the number of the policy that is wanted
     abandoned: int  # a question that will get no answer, because its policy hung and was ended
-    command: Vector  # the servo erases it as a run ends, so that it never steers the next
+    command: CommandValues
+    command_meaning: int  # its policy's. The servo erases it as a run ends, so that it never steers the next
     command_until_ns: int
     switch_openings: int
     switches_closed_until_ns: int
@@ -362,8 +365,10 @@ class Status(Record):
     events: Events
     requests: Requests
     earlier: Requests
-    command: Vector
-    last_command: Vector  # before a stop
+    command: CommandValues
+    last_command: CommandValues  # before a stop
+    awaits_tip: bool  # the command is where the tip is, and no policy step has told that yet
+    armed_ns: int
     arm_requested_ns: int
     hurried_ns: int
     supported: bool
@@ -400,7 +405,7 @@ class TickSample(Record):
     sent: bool
     phase: int
     cause: int
-    command: Vector
+    command: CommandValues
     orientation: Quaternion
     angular_velocity: Vector
     acceleration: Vector
@@ -427,6 +432,7 @@ class StepArrays(NamedTuple):
     linear_velocity: Floats
     foot_contacts: Floats
     tip_position: Floats
+    tip_orientation: Floats
     observation: Floats
     action: Floats
     target_position: Floats

@@ -139,7 +139,10 @@ def find_foot(model: Any, name: str, path: Path) -> tuple[str, int]:
 class TipLocator:
     """Where the policy's tip is in the base's frame (the world's, for a fixed base), from joint angles."""
 
-    def __init__(self, robot: Robot, joints: list[str], tip: str, held: dict[str, float]) -> None:
+    def __init__(
+        self, robot: Robot, joints: list[str], tip: str, held: dict[str, float], oriented: bool = False
+    ) -> None:
+        """If `oriented`, it also gives the tip's orientation."""
         self._model = model = load_model(robot.model_path).model
         require_joints(model, robot)
         self._data = upright_data(model)
@@ -149,9 +152,14 @@ class TipLocator:
         self._followers = Followers(model, robot.joints)
         kind, number = find_part(model, tip, ("site", "body"), robot.model_path)
         self._tip: Floats = (self._data.site_xpos if kind == "site" else self._data.xpos)[number]
+        rotations = self._data.site_xmat if kind == "site" else self._data.xmat
+        self._rotation: Floats | None = rotations[number] if oriented else None
 
     def __call__(self, io: PolicyIO) -> None:
         self._data.qpos[self._addresses] = io.joint_position
         self._followers.place(self._data.qpos)
         mujoco.mj_kinematics(self._model, self._data)
         io.tip_position[:] = self._tip
+        if self._rotation is not None:
+            mujoco.mju_mat2Quat(io.tip_orientation, self._rotation)
+            io.tip_orientation[:] *= np.copysign(1.0, io.tip_orientation[0])

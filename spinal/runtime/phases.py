@@ -4,11 +4,10 @@ import math
 
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.rotations import store
 from spinal.drivers.drive import Order
 from spinal.runtime import echoes, handover, linkage, preflight, stalls, switching, targets, torque
 from spinal.runtime.faults import Cause, Reaction, damps, reaction_to, report
-from spinal.runtime.memory import NEVER, Joint, Servo, Status
+from spinal.runtime.memory import NEVER, NO_MEANING, Joint, Servo, Status
 from spinal.runtime.sensing import is_silent
 from spinal.runtime.states import Phase, follows_policy, is_stiff, may_be_enabled, next_phase
 
@@ -109,13 +108,14 @@ def _enter(servo: Servo, phase: int) -> None:
     if status.phase == Phase.RUNNING:
         status.policy.ended_ns = status.now_ns
     if phase == Phase.DISABLING:
-        store(servo.mailbox.command, (0.0, 0.0, 0.0))
+        servo.mailbox.command_meaning = NO_MEANING
     status.phase, status.entered_ns, status.moving_ns = phase, status.now_ns, status.now_ns
     if phase == Phase.LISTENING:
         status.stop.cause, status.contested, status.listening_ns = Cause.NONE, False, status.now_ns
         status.may_send = False
     elif phase == Phase.ARMING:
         status.hurried_ns, status.supported, status.shifted_ns = NEVER, False, 0
+        status.armed_ns = status.now_ns
         status.counters.times_armed += 1
     elif phase == Phase.RUNNING:
         handover.begin_run(servo)

@@ -1,5 +1,6 @@
 """One policy, loaded and warmed up, with all that it needs to answer the servo."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -12,7 +13,7 @@ from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.common.records import Blocks, as_array, put_text
 from spinal.policies.file import PolicyFile
-from spinal.policies.io import PolicyIO, allocate_io
+from spinal.policies.io import PolicyIO, allocate_io, tip_as_command
 from spinal.policies.runner import Policy
 from spinal.policies.spec import PolicySpec
 from spinal.policies.user_terms import TermFunction
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from spinal.runtime.workspace import Guard
 
 LARGEST_SHARE = 0.75  # of its period that a network may take; the kernel throttles a real-time core at 0.95
+TIP_SIGNALS = frozenset({"tip_position", "tip_orientation"})
 FEWEST_TRIALS, MOST_TRIALS, TRIALS_NS = 3, 50, SECOND
 # Of the pipeline's memory: its tables, the indices in its records, and what each step computes afresh.
 NOT_SAVED = frozenset(
@@ -92,6 +94,9 @@ class Pilot:
         terms: Mapping[str, TermFunction] | None,
     ) -> None:
         io = _io_of(servo, file.spec, number)
+        self._asked = io.command
+        if file.spec.resolved_command().is_of_tip:
+            io = io._replace(command=np.zeros_like(io.command))
         self.robot, self.servo, self.file = robot, servo._replace(io=io), file
         self.number, self.slot = number, number % len(servo.profiles)
         self.header = servo.answers.headers[self.slot]
@@ -109,8 +114,10 @@ class Pilot:
             self.before_step.append(Estimator(legs, self.servo))
         if source:
             self.before_step.append(source)
-        if "tip_position" in self.file.spec.signals() - (source.signals if source else frozenset()):
+        if TIP_SIGNALS & self.file.spec.signals() - (source.signals if source else frozenset()):
             self.before_step.append(self._tip_locator())
+        if self.file.spec.resolved_command().is_of_tip:
+            self.before_step.append(self._pass_command)
         if self.robot.workspace:
             from spinal.runtime.workspace import Guard  # MuJoCo is slow to import
 
@@ -122,7 +129,12 @@ class Pilot:
         trained = {joint.name: joint for joint in self.file.spec.resolved_joints()}
         entries = self.robot.joints.items()
         held = {name: standing_angle(entry, trained.get(name)) or 0.0 for name, entry in entries}
-        return TipLocator(self.robot, list(trained), self.file.spec.tip or "", held)
+        oriented = "tip_orientation" in self.file.spec.signals()
+        return TipLocator(self.robot, list(trained), self.file.spec.tip or "", held, oriented)
+
+    def _pass_command(self, io: PolicyIO) -> None:
+        """The servo sends NaN until a position or a pose has been commanded."""
+        io.command[:] = tip_as_command(io) if math.isnan(self._asked[0]) else self._asked
 
     def refuse_if_slow(self) -> None:
         """By the fastest of several steps, in processor time, so that other programs do not count."""

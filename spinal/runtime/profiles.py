@@ -2,16 +2,25 @@
 
 from typing import NamedTuple
 
-from spinal.common.records import Record, Vector
+from spinal.common.records import Record
 from spinal.drivers.drive import Setpoint
+from spinal.policies.command_spec import CommandFlags, CommandValues
 
 MAX_POLICIES = 16
 SLOTS = MAX_POLICIES + 1  # a policy is replaced only once its successor has passed
 
 
-class Ranges(Record):
-    low: Vector
-    high: Vector
+class CommandRules(Record):
+    """A policy's `Command`, for the servo."""
+
+    meaning: int
+    count: int  # of its values
+    is_of_tip: bool
+    low: CommandValues
+    high: CommandValues
+    rest: CommandValues
+    rests_on_lapse: CommandFlags
+    rests_on_stop: CommandFlags
 
 
 class Form(Record):
@@ -27,7 +36,7 @@ class Form(Record):
 class Profile(Record):
     form: Form
     period_ns: int
-    commands: Ranges
+    command: CommandRules
 
 
 class Stance(Record):
@@ -51,3 +60,4 @@ class Room(NamedTuple):
     observed: int
     actions: int
     rate_hz: float
+    command: int = 3  # values; never fewer, so that most recordings have the same columns

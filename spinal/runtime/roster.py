@@ -19,7 +19,7 @@ from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import stances_of
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.loader import MAX_FILE_BYTES, Loader
-from spinal.runtime.memory import Joint
+from spinal.runtime.memory import NO_MEANING, Joint
 from spinal.runtime.profiles import MAX_POLICIES, Stance
 from spinal.runtime.recording.recorder import Recorder
 from spinal.runtime.states import Phase, state_of
@@ -120,6 +120,8 @@ class Roster:
             if reason := self._objection(offer):
                 raise Refused(f"switch to {name}: {reason}")
             self._end_hung(spared=offer)
+            if offer.spec.resolved_command().meaning != self.active[1].resolved_command().meaning:
+                self._servo.mailbox.command_meaning = NO_MEANING  # or a switch back would revive the command
             self._servo.mailbox.rests_at_default = False  # the operator vouched for another policy's pose
             self._servo.mailbox.policy, self.active = offer.number, (name, offer.spec)
 

@@ -18,7 +18,7 @@ class Phase(IntEnum):
     READY = 6
     SOFTENING = 7  # from the gains for standing to the policy's
     RUNNING = 8
-    BALANCING = 9  # the policy, at zero command
+    BALANCING = 9  # the policy, with its command at rest or staying
     HOLDING = 10  # the pose in which the policy of a fixed base failed; other runs skip it
     RESTING = 11
     RELEASING = 12

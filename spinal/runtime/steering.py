@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from spinal.policies.command import VELOCITY, Command, Span
+from spinal.policies.command import Command, Span
+from spinal.policies.command_spec import SPEEDS
 
 SPEED_STEP = 0.1  # m/s or rad/s for each key press
 TARGET_STEP_M = 0.01
@@ -10,11 +11,9 @@ UNKNOWN_RANGE = (-1.0, 1.0)  # what keys and sticks reach where the policy state
 
 
 def speed_places(command: Command) -> list[int | None]:
-    """Where the command has vx, vy and yaw_rate. A value counts only if it is zero after a lapse."""
-    places = {
-        axis.name: place for place, axis in enumerate(command.axes) if axis.rests_on_lapse and axis.rest == 0
-    }
-    return [places.get(axis.name) for axis in VELOCITY]
+    """Where the command has vx, vy and yaw_rate."""
+    names = command.names
+    return [names.index(name) if name in names else None for name in SPEEDS]
 
 
 def stick_ranges(command: Command) -> list[Span] | None:

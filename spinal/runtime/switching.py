@@ -3,7 +3,7 @@
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND
 from spinal.common.records import Floats
-from spinal.runtime import handover, targets
+from spinal.runtime import commands, handover, targets
 from spinal.runtime.memory import Joint, Servo, Status
 from spinal.runtime.profiles import Stance
 from spinal.runtime.states import Phase, may_be_enabled
@@ -46,7 +46,8 @@ def adopt(servo: Servo, slot: int) -> None:
     servo.status.policy.form = profile.form
     settings.policy_period_ns = profile.period_ns
     settings.policy_timeout_ns = round(settings.policy_timeout_periods * profile.period_ns)
-    settings.commands = profile.commands
+    settings.command = profile.command
+    commands.restart(servo)
     first = slot * (count + len(servo.motors))
     for index, joint in enumerate(servo.joints):
         _take_stance(joint, servo.stances[first + index])
@@ -58,6 +59,7 @@ def adopt(servo: Servo, slot: int) -> None:
     _clear(servo.io.linear_velocity)
     _clear(servo.io.foot_contacts)
     _clear(servo.io.tip_position)
+    _clear(servo.io.tip_orientation)
 
 
 @inner

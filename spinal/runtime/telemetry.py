@@ -58,4 +58,5 @@ def record_step(servo: Servo) -> None:
     store(rings.linear_velocity[slot], io.linear_velocity)
     store(rings.foot_contacts[slot], io.foot_contacts)
     store(rings.tip_position[slot], io.tip_position)
+    store(rings.tip_orientation[slot], io.tip_orientation)
     tape.written.steps += 1

@@ -178,13 +178,13 @@ class Client:
         """From `ready`: run the policy."""
         self._order("start")
 
-    def command(self, vx: float, vy: float, yaw_rate: float) -> bool:
-        """Set the velocity, which returns to zero when the calls stop. False if it came too late to count."""
-        velocity = [float(vx), float(vy), float(yaw_rate)]
-        if not all(map(math.isfinite, velocity)):
-            raise Denied("invalid", "command: give three finite numbers: vx, vy and yaw rate")
+    def command(self, *values: float, **named: float) -> bool:
+        """Set the command, as `Connection.command` does. False if it came too late to count."""
+        numbers, by_name = list(map(float, values)), {name: float(value) for name, value in named.items()}
+        if not all(map(math.isfinite, [*numbers, *by_name.values()])):
+            raise Denied("invalid", "command: give finite numbers")
         try:
-            self._order("command", velocity=velocity)
+            self._order("command", values=numbers, named=by_name)
         except Denied as denied:
             if denied.code != "stale":
                 raise

@@ -1,11 +1,12 @@
 """Decides on each order, in the supervisor: who may ask, whether it is fresh, and whether it applies."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from spinal.api.connection import Connection
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, SECOND, now_ns
+from spinal.policies.command import Command
 from spinal.runtime.phases import FRESH_ARM_NS
 from spinal.runtime.states import Phase
 from spinal.service.latch import ESTOP, Latch
@@ -19,6 +20,26 @@ AWAITED = ("drive_missing", "bus_lost")  # before a first idle, these mean that 
 API_LOST = Stop(
     cause="api_lost", message="The API's process froze or ended, so the robot was brought to rest."
 )
+
+
+def _values_of(order: Order, command: Command) -> Sequence[float]:
+    """Those that the order gives without names. A bad command is refused before its age is looked at."""
+    if (order.velocity is not None) == bool(order.values or order.named):
+        raise Denied("invalid", "command: give velocity, or else values or named")
+    if order.velocity is not None and command.kind != "velocity":
+        raise Denied(
+            "invalid",
+            f"command: this policy takes {command.in_words()}, not a velocity; "
+            f"give values: {', '.join(command.names)}",
+        )
+    values = order.velocity or order.values
+    command.checked(command.completed(values, order.named, command.rest))
+    return values
+
+
+def _only_halts(order: Order, command: Command) -> bool:
+    """A zero velocity is safe to obey out of turn. Zeros of any other kind are a place to go."""
+    return command.kind == "velocity" and not any([*(order.velocity or order.values), *order.named.values()])
 
 
 class Desk:
@@ -35,7 +56,7 @@ class Desk:
         self.last_stop: Stop | None = None
         self.resets = 0
         self.attended_s = self.now_s()  # when the main thread last looked
-        self._stopped_s = self._commanded_s = self._arm_asked_s = -math.inf
+        self._stopped_s = self._redeclared_s = self._commanded_s = self._arm_asked_s = -math.inf
 
     @property
     def latched(self) -> Stop | None:
@@ -126,7 +147,7 @@ class Desk:
             if self.lease.is_held_by(order.lease, self.now_s()):
                 self.lease.end()
                 if connection := self.connection:
-                    connection.command(0.0, 0.0, 0.0)
+                    connection.drop_command()
         elif order.action == "reset":
             self._reset(order)
         elif order.action == "support":
@@ -147,10 +168,14 @@ class Desk:
             return self._connection_in(order, "ready").start()
         if order.policy is None:
             raise Denied("invalid", f"{order.action}: needs policy, a name")
-        act = {"switch": self.shelf.switch, "load": self.shelf.load, "unload": self.shelf.unload}[
-            order.action
-        ]
+        act = {"switch": self._switch, "load": self.shelf.load, "unload": self.shelf.unload}[order.action]
         return act(self._connection_in(order), order.policy)
+
+    def _switch(self, connection: Connection, name: str) -> None:
+        meaning = connection.spec.resolved_command().meaning
+        self.shelf.switch(connection, name)
+        if connection.spec.resolved_command().meaning != meaning:
+            self._redeclared_s = self.now_s()
 
     def _reset(self, order: Order) -> None:
         """With nothing to reset, it does nothing."""
@@ -191,17 +216,18 @@ class Desk:
 
     def _command(self, order: Order) -> None:
         connection = self._connection_in(order, "running")
-        if order.velocity is None:
-            raise Denied("invalid", "command: needs velocity, as three numbers")
-        connection.spec.resolved_command().checked(order.velocity)
+        command = connection.spec.resolved_command()
+        values = _values_of(order, command)
         timeout_s = connection.robot.safety.command_timeout_ms * MILLISECOND / SECOND
         life_s = min(timeout_s, LEASE_S)
         age_s = self._check_fresh(order, life_s)
         assert order.sent_s is not None
-        if order.sent_s < self._commanded_s and any(order.velocity):
+        if order.sent_s < self._redeclared_s:
+            raise Denied("stale", "command: it was sent before the switch to another kind of command")
+        if order.sent_s < self._commanded_s and not _only_halts(order, command):
             raise Denied("stale", "command: a newer one has overtaken it")
         self._commanded_s = max(self._commanded_s, order.sent_s)
-        connection.command(*order.velocity)
+        connection.command(*values, hold=False, **order.named)
         # Its life began at the sender, and never outlasts the lease.
         connection.servo.mailbox.command_until_ns -= round((age_s + timeout_s - life_s) * SECOND)
 

@@ -18,6 +18,7 @@ Action = Literal[
     "arm", "start", "command", "switch", "load", "unload",
 ]  # fmt: skip
 STOPS = ("estop", "stop")
+MAX_VALUES = 64  # in an order; the policy says how many it takes
 POLICY_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 HTTP_STATUS: dict[Code, int] = {
     "token": 401,
@@ -40,6 +41,14 @@ Sent = Annotated[
 Name = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Velocity = Annotated[
     tuple[FiniteFloat, FiniteFloat, FiniteFloat], Field(description="vx and vy in m/s, yaw rate in rad/s.")
+]
+Values = Annotated[
+    list[FiniteFloat],
+    Field(max_length=MAX_VALUES, description="A command of any kind, in the order of `command_names`."),
+]
+Named = Annotated[
+    dict[Name, FiniteFloat],
+    Field(max_length=MAX_VALUES, description="By name. A named number that is left out is as after a lapse."),
 ]
 
 
@@ -97,7 +106,11 @@ class Arm(Start):
 
 
 class Command(Start):
-    velocity: Velocity
+    """Give `velocity`, or else `values`, `named` or both. Only a policy that takes a velocity accepts one."""
+
+    velocity: Velocity | None = None
+    values: Values = []
+    named: Named = {}
 
 
 class Choice(Start):
@@ -114,6 +127,8 @@ class Order(Body):
     holder: Name = "unnamed"
     at_rest: bool = False
     velocity: Velocity | None = None
+    values: Values = []
+    named: Named = {}
     policy: Name | None = None
 
 
@@ -180,10 +195,15 @@ class Status(BaseModel):
     warnings: list[str] = []
     awaits_support: bool = Field(default=False, description="The policy balances until `POST /api/support`.")
     commander: str | None = Field(default=None, description="Who holds the lease.")
-    command: tuple[float, float, float] = Field(default=(0.0, 0.0, 0.0), description="As the policy gets it.")
+    command_kind: Literal["velocity", "position", "pose", "numbers"] = "velocity"
+    command_names: list[str] = ["vx", "vy", "yaw_rate"]
+    command: tuple[float, ...] = Field(
+        default=(0.0, 0.0, 0.0),
+        description="As the policy gets it. Empty for a position or a pose, unless the policy runs.",
+    )
     command_ranges: list[tuple[float, float]] | None = Field(default=None, description="Null if not known.")
     steerable: bool = Field(
-        default=True, description="False if the command is an arm's target, not a velocity."
+        default=True, description="Whether the command has vx, vy or yaw_rate, so that sticks can steer."
     )
     target_m: tuple[float, float, float] | None = Field(
         default=None, description="Where an arm's tip is to go, in the base's frame."
@@ -208,6 +228,13 @@ class Status(BaseModel):
             f"tilt {self.tilt_rad:.2f} rad  hottest {hottest:.0f} °C  tick {self.loop.tick_us:.0f} µs"
         )
 
+    def _command_in_words(self) -> str:
+        if self.command_kind == "velocity":
+            return ", ".join(f"{each:g}" for each in self.command)
+        return ", ".join(
+            f"{name} {each:.4g}" for name, each in zip(self.command_names, self.command, strict=False)
+        )
+
     def in_words(self) -> str:
         loop, earlier = self.loop, self.last_stop if self.stop_cause is None else None
         rows = [
@@ -224,7 +251,7 @@ class Status(BaseModel):
                 ", ".join(f"{name} (active)" if name == self.policy else name for name in self.policies),
             ),
             ("commander", self.commander),
-            ("command", self.state == "running" and ", ".join(f"{each:g}" for each in self.command)),
+            ("command", self.state == "running" and self._command_in_words()),
             (
                 "loop",
                 loop.ticks

@@ -43,7 +43,7 @@ def command_routes(link: Link) -> APIRouter:
 
     @router.post("/command")
     async def command(body: models.Command) -> Reply:
-        """Set the velocity. It returns to zero `command_timeout_ms` after `sent_s`, so keep sending."""
+        """Set the command. A velocity is zero from `command_timeout_ms` after `sent_s`; a position stays."""
         return await link.ask(_order("command", body))
 
     @router.post("/lease")

@@ -7,7 +7,7 @@ import numpy as np
 from spinal.api.connection import Connection
 from spinal.common.records import as_array
 from spinal.policies.spec import PolicySpec
-from spinal.runtime.states import Phase, follows_policy
+from spinal.runtime.states import Phase
 from spinal.runtime.steering import stick_ranges
 from spinal.service.desk import Desk
 from spinal.service.models import Loop, Status
@@ -51,14 +51,18 @@ class Snapshots:
             self._warnings, self._recording = connection.warnings, path and Path(path).name
             self._slow_due_s = now_s + SLOW_S
         servo, phase, spec = connection.servo, connection.phase, connection.spec
+        command = spec.resolved_command()
+        values = connection.present_command
         return {
             "warnings": [*self._warnings, *filter(None, [self._desk.latch.problem])],
             "recording": self._recording,
             "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
-            "command": tuple(servo.status.command.tolist()) if follows_policy(phase) else (0.0, 0.0, 0.0),
+            "command_kind": command.kind,
+            "command_names": command.names,
+            "command": values or (),
             "command_ranges": list(spec.command_ranges) if spec.command_ranges else None,
-            "steerable": stick_ranges(spec.resolved_command()) is not None,
-            "target_m": _target_m(spec, phase, servo.status.command.tolist()),
+            "steerable": stick_ranges(command) is not None,
+            "target_m": values and values[:3] if command.is_of_tip else _fixed_target_m(spec),
             "joints": _joints(connection),
             "orientation": tuple(servo.imu.orientation.tolist()),
             "tilt_rad": float(connection.tilt_rad),
@@ -66,10 +70,8 @@ class Snapshots:
         }
 
 
-def _target_m(spec: PolicySpec, phase: Phase, command: list[float]) -> tuple[float, ...] | None:
-    if not spec.resolved_command().is_of_tip:
-        return next((term.target_m for term in spec.observations if term.target_m), None)
-    return tuple(command) if follows_policy(phase) else None
+def _fixed_target_m(spec: PolicySpec) -> tuple[float, ...] | None:
+    return next((term.target_m for term in spec.observations if term.target_m), None)
 
 
 def _joints(connection: Connection) -> dict[str, dict[str, float]]:

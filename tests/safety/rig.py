@@ -57,16 +57,19 @@ class Rig:
     """A keyword changes the robot file, or the joint that it names. `trained` changes the policy.
 
     `others` are the keywords of `spec_of` for each further policy. `echoes` are the buses whose
-    adapters hand back the frames that they send.
+    adapters hand back the frames that they send. `declared` are further keys of the first policy's spec.
     """
 
-    def __init__(self, trained=None, safety=None, others=(), echoes=(), **changes):
+    def __init__(self, trained=None, safety=None, others=(), echoes=(), declared=None, **changes):
         entries = {name: entry | changes.pop(name, {}) for name, entry in JOINTS.items()}
         buses = {"front": {"channel": "none0"}, "rear": {"channel": "none1"}}
         content = {"format": 1, "servo_hz": 200, "buses": buses, "joints": entries}
         content["safety"] = SHORT_WAITS | UNWATCHED | (safety or {})
         robot = parse_robot(content | changes, Path("rig.yaml"))
-        spec, *_ = specs = [spec_of(TRAINED | (trained or {})), *(spec_of(**other) for other in others)]
+        spec, *_ = specs = [
+            spec_of(TRAINED | (trained or {}), **declared or {}),
+            *(spec_of(**other) for other in others),
+        ]
         self.memory = assemble(robot, spec, room_for(robot, specs))
         for number, other in enumerate(specs[1:], 1):
             install(self.memory, robot, other, number)

@@ -128,9 +128,9 @@ def test_a_stop_eases_the_command_to_zero_in_half_of_the_time_to_settle():
 
 def test_a_run_that_is_stopped_at_once_eases_out_no_earlier_command():
     rig = at(Phase.SOFTENING)
-    rig.servo.status.last_command[:] = 1, 1, 1
+    rig.servo.status.last_command[:3] = 1, 1, 1
     rig.until_phase(Phase.RUNNING)
-    assert list(rig.servo.status.last_command) == [0, 0, 0]
+    assert not any(rig.servo.status.last_command)
 
 
 def test_an_answer_leaves_in_the_same_tick_unfiltered_with_the_gains_of_training():

@@ -21,8 +21,9 @@ class Office:
         robot = write_robot(folder / "robot.yaml", **{"safety": BRISK} | changes)
         sim = spinal.Simulation(lockstep=True, frames=folder / "frames.log")
         self.link = stack.enter_context(spinal.connect(robot, policy, sim))
+        files = [spinal.load_policy(each) for each in (policy if isinstance(policy, list) else [policy])]
         self.bench = Bench(self.link, sim.frames)
-        self.desk = Desk(Shelf([spinal.load_policy(policy)], folder / "uploads"), self.link.clock)
+        self.desk = Desk(Shelf(files, folder / "uploads"), self.link.clock)
         self.desk.attach(self.link)
         assert self.link.wait_for("idle")
 

@@ -45,7 +45,7 @@ def test_a_file_as_people_type_it_reads_as_a_clean_one(tmp_path):
     ("text", "message"),
     [
         ("seed: 1", "format: is missing"),
-        ("format: 2", "reads format 1"),
+        ("format: 3", "reads formats 1 to 2"),
         ("format: 1\nrandomized: {}", "did you mean 'randomised'"),
         ("format: 1\ncommands: {vx: [1, 0]}", r"commands.vx: 1 is above 0"),
         ("format: 1\ncommands: {vx: [0, 1, 2]}", r"commands.vx: should be \[low, high\]"),

@@ -3,11 +3,10 @@
 import random
 from dataclasses import dataclass
 
-from spinal.common.rotations import Triple
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.robot_file import Robot
 from spinal.sim_harness.validation.scenario import Commands
-from spinal.sim_harness.validation.task import STAND, Task, task_of
+from spinal.sim_harness.validation.task import STAND, Task, Values, task_of
 
 FORWARD_M_S, TURN_RAD_S = 0.35, 0.4  # many policies stand still for less
 
@@ -15,18 +14,20 @@ FORWARD_M_S, TURN_RAD_S = 0.35, 0.4  # many policies stand still for less
 @dataclass(frozen=True)
 class Orders:
     task: Task
-    idle: Triple = STAND  # for an arm zero is a target like any other, and often an impossible one
-    small: tuple[Triple, ...] = ()
+    idle: Values | None  # None: the tip stays where it starts
+    small: tuple[Values, ...] = ()
 
 
 def orders_for(robot: Robot, spec: PolicySpec) -> Orders:
     task = task_of(robot, spec, Commands(), robot.path)
     if task.kind == "walk":
-        (slowest, fastest), _, (least, most) = task.ranges
+        (slowest, fastest), _, (least, most) = task.speed_ranges
         forward = (min(max(FORWARD_M_S, slowest), fastest), 0.0, 0.0)
         turn = (0.0, 0.0, min(max(TURN_RAD_S, least), most))
-        return Orders(task, small=tuple(each for each in (forward, turn) if each != STAND))
+        return Orders(
+            task, task.rest, tuple(task.at_speeds(each) for each in (forward, turn) if each != STAND)
+        )
     if task.kind == "reach" and not task.fixed_target:
         chance = random.Random(0)
         return Orders(task, task.draw(chance), (task.draw(chance), task.draw(chance)))
-    return Orders(task)
+    return Orders(task, task.rest or None)

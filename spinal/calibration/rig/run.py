@@ -38,7 +38,11 @@ class _Operator(Attendant):
 
 class Run:
     def __init__(
-        self, connection: Connection, command: Sequence[float], person: Person | None, limits: Limits | None
+        self,
+        connection: Connection,
+        command: Sequence[float] | None,
+        person: Person | None,
+        limits: Limits | None,
     ) -> None:
         """Without a `person` this is the twin: the model, wired as the robot file says."""
         self.connection, self.person, self._limits = connection, person, limits

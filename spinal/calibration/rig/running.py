@@ -51,12 +51,13 @@ def standing(session: Session) -> None:
 
 
 def commands(session: Session) -> None:
-    orders, places = session.orders.small, dict[Run, list[Floats]]()
+    orders = [session.orders.task.judged(values) for values in session.orders.small]
+    places = dict[Run, list[Floats]]()
 
     def program(run: Run) -> Iterator[None]:
         for number, order in enumerate(orders):
             run.tell(f"Now it should {_worded(session, order)}.")
-            run.connection.command(*order, hold=True)
+            run.connection.command(*session.orders.small[number], hold=True)
             yield from run.lasting(RESPONSE_S)
             run.mark(f"{number} steady")
             before = _true_pose(run)

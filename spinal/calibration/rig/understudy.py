@@ -1,10 +1,13 @@
 """The policy, stepped beside the servo and not by it, so that its targets reach no drive."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from spinal.calibration.rig.session import Session
 from spinal.common import rotations
 from spinal.common.records import Floats
+from spinal.policies.io import tip_as_command
 from spinal.runtime.model import TipLocator
 from spinal.runtime.pilot import policy_for
 from spinal.runtime.recording.format import Rows
@@ -18,11 +21,12 @@ class Understudy:
         self._policy = policy_for(session.robot, session.policy, None, session.terms)
         self._places = [session.names.index(name) for name in spec.joint_names()]
         self._heading_rad: float | None = None
-        self._policy.io.command[:], self._policy.io.foot_contacts[:] = session.orders.idle, 1.0
+        self._command: Sequence[float] | None = session.orders.idle
+        self._policy.io.foot_contacts[:] = 1.0
         self._locate = None
         if "tip_position" in spec.signals():
             held = session.by_name(session.default_pose)
-            self._locate = TipLocator(session.robot, spec.joint_names(), spec.tip or "", held)
+            self._locate = TipLocator(session.robot, spec.joint_names(), spec.tip or "", held, oriented=True)
         self.problem: str | None = None
 
     def step(self, tick: Rows) -> Floats | None:
@@ -37,6 +41,7 @@ class Understudy:
         io.angular_velocity[:] = tick["angular_velocity"]
         if self._locate:
             self._locate(io)
+        io.command[:] = self._command = self._command or tip_as_command(io).tolist()
         if not self._policy.step():
             self.problem = f"The policy failed: {self._policy.problem()}. Run `spinal check` on its file."
             return None

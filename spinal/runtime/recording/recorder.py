@@ -267,6 +267,7 @@ def _about(controls: Controls, epoch_ns: int) -> dict[str, Any]:
             "feet": len(io.foot_contacts),
             "observed": len(io.observation),
             "actions": len(io.action),
+            "command": len(io.command),
         },
         "phases": releases.names_of(Phase),
         "causes": releases.names_of(Cause),

@@ -8,6 +8,7 @@ from typing import Any
 
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
+from spinal.policies.command_spec import MAX_COMMAND
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
 from spinal.policies.term_spec import MAX_OBSERVATION
@@ -44,7 +45,7 @@ class Replay:
 class RecordedSignals:
     """Gives a policy again what it was given beside the robot's own sensors."""
 
-    signals = frozenset({"linear_velocity", "foot_contacts", "tip_position"})
+    signals = frozenset({"linear_velocity", "foot_contacts", "tip_position", "tip_orientation"})
     step: Any = None
 
     def __call__(self, io: PolicyIO) -> None:
@@ -202,7 +203,7 @@ class _Replayer:
 
 def _room(head: Recording) -> Room:
     robot, stated = head.robot, head.about["room"]
-    most = Room(SLOTS, 0, MAX_OBSERVATION, MAX_OBSERVATION, MAX_OBSERVATION, 0.0)
+    most = Room(SLOTS, 0, MAX_OBSERVATION, MAX_OBSERVATION, MAX_OBSERVATION, 0.0, MAX_COMMAND)
     if not all(0 <= int(size) <= getattr(most, name, -1) for name, size in stated.items()):
         raise ValueError("its policies' sizes are impossible")
     room = Room(joints=len(robot.joints), rate_hz=robot.servo_hz, **stated)

@@ -23,7 +23,7 @@ class TapeReader:
 
     def __init__(self, servo: Servo) -> None:
         self._counters, self._tape = servo.status.counters, servo.tape
-        self._samples = as_array(servo.tick_samples)
+        self._samples, self._command_size = as_array(servo.tick_samples), len(servo.io.command)
         self._joints = as_array(servo.joint_samples).reshape(len(self._samples), -1)
         self._sent = as_array(servo.tape.sent).reshape(len(self._samples), -1)
         self._next, self._written = 0, np.zeros(1, self._samples["written"].dtype)
@@ -88,6 +88,7 @@ class TapeReader:
             | filled(columns.INPUTS, samples)
             | filled(columns.REQUESTS, samples["requests"])
         )
+        wire["request_command"] = wire["request_command"][:, : self._command_size]
         wire |= {f"{counter}_count": np.diff(written[counter]) for counter in ("frames", "imu_bytes")}
         wire |= filled(columns.RECEIVED, received)
         wire["received_payload"] = _payloads(received)
@@ -98,6 +99,7 @@ class TapeReader:
         flat = {name: column.ravel() for name, column in wire.items()}
         ticks = filled([columns.TIME], samples) | {"tick": numbers}
         ticks |= filled(columns.STATUS, samples) | filled(columns.JOINTS, joints)
+        ticks["command"] = ticks["command"][:, : self._command_size]
         return Batch(as_rows(ticks), as_rows(step_columns), flat)
 
 

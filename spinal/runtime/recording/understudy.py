@@ -14,10 +14,10 @@ from spinal.common.records import Floats, as_array, get_text
 from spinal.policies.file import PolicyFile
 from spinal.policies.io import PolicyIO
 from spinal.policies.user_terms import TermFunction
-from spinal.runtime import handover
+from spinal.runtime import commands, handover
 from spinal.runtime.deployment import Deployment
 from spinal.runtime.memory import NEVER
-from spinal.runtime.pilot import SignalSource
+from spinal.runtime.pilot import TIP_SIGNALS, SignalSource
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.states import follows_policy
 
@@ -85,7 +85,7 @@ class Understudy:
         """The policy whose steps come next."""
         ours, theirs = self._file.spec, recorded.spec
         held = theirs.signals() - ({"foot_contacts"} if ours.feet != theirs.feet else set())
-        located = {"tip_position"} - self._lead.spec.signals()
+        located = TIP_SIGNALS - self._lead.spec.signals()
         for name in sorted(ours.signals() - held - located - {"imu"}):
             raise Refused(f"{self._file.path}: observes {name}, which this recording does not hold")
 
@@ -115,6 +115,7 @@ class Understudy:
         if self._run != status.counters.times_armed:  # both start at the same tick; it goes on at a switch
             self._run, self._due_ns = int(status.counters.times_armed), now_ns // tick_ns * tick_ns
             self._heading_rad = float(status.policy.heading_rad)
+            commands.restart(self._own.servo)
         if now_ns >= self._due_ns:
             self._step(now_ns)
             self._due_ns += ((now_ns - self._due_ns) // period_ns + 1) * period_ns
@@ -127,12 +128,15 @@ class Understudy:
             ours[name] = theirs[name]
         own.status.phase, own.status.now_ns = lead.status.phase, now_ns
         own.status.requests, own.status.policy = lead.status.requests, lead.status.policy
+        own.status.earlier, own.status.armed_ns = lead.status.earlier, lead.status.armed_ns
+        own.status.entered_ns = lead.status.entered_ns
         own.status.policy.heading_rad = self._heading_rad
         handover.write_state(own._replace(imu=lead.imu))
         time_s = float(now_ns - lead.status.counters.first_tick_ns) / SECOND
         if not self._own.answer(self._run):
             self._problem = f"at {time_s:.3f} s, {get_text(own.link.problem)}"
             return
+        commands.take_tip(own)
         answer, place = own.io, ours["policy_index"]
         position = np.where(place >= 0, answer.target_position[place], ours["standing"]["position"])
         velocity, torque = (

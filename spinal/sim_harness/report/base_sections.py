@@ -6,7 +6,7 @@ import numpy as np
 
 from spinal.sim_harness.pages import Block, Limit, Series, grid, note, plot, section
 from spinal.sim_harness.report.digest import Run
-from spinal.sim_harness.report.judgement import AXES, is_commanded
+from spinal.sim_harness.report.judgement import AXES
 from spinal.sim_harness.report.motion import SAMPLE_NS, SETTLING_S
 from spinal.sim_harness.report.sheet import Sheet, Shown, number
 
@@ -16,7 +16,9 @@ def velocity(sheet: Sheet) -> Block | None:
         run = shown.run
         name = "true" if run.motion.is_true else "IMU" if axis == 2 else "estimated"
         asked = (
-            sheet.line(shown, run.base_strip, 1 + axis, "command", shown.pale) if is_commanded(run) else []
+            sheet.line(shown, run.base_strip, 1 + axis, "command", shown.pale)
+            if run.commands.has_speeds
+            else []
         )
         return asked + (sheet.line(shown, run.motion.velocity, 1 + axis, name) if run.floating else [])
 
@@ -52,6 +54,18 @@ def _velocity_source(run: Run) -> str:
     if not run.motion.feet_count:
         return "Turning is the IMU's. Speeds cannot be estimated without a model that has feet or wheels."
     return "Speeds are estimated from the IMU and the legs, and averaged over 0.4 s. A slip reads as speed."
+
+
+def command(sheet: Sheet) -> Block | None:
+    """Its values other than the speeds, which have their own section."""
+
+    def lines(key: tuple[str, str], shown: Shown) -> list[Series]:
+        strip = shown.run.commands.strips.get(key)
+        return sheet.line(shown, strip, 1, "command") if strip else []
+
+    keys = dict.fromkeys(key for shown in sheet for key in shown.run.commands.strips)
+    plots = [sheet.plot(f"Commanded {name}", unit, partial(lines, (name, unit))) for name, unit in keys]
+    return section("Command", note("As the policy got it."), grid(*plots)) if any(plots) else None
 
 
 def balance(sheet: Sheet) -> Block | None:
@@ -90,7 +104,8 @@ def tip(sheet: Sheet) -> Block | None:
         for axis, name in enumerate("xyz")
     ]
     source = note("Where the policy saw its tip, from the joint angles.")
-    return section("Tip", source, grid(*plots)) if aims and any(plots) else None
+    is_aimed = aims or any(shown.run.spec and shown.run.spec.resolved_command().is_of_tip for shown in sheet)
+    return section("Tip", source, grid(*plots)) if is_aimed and any(plots) else None
 
 
 def gait(sheet: Sheet) -> Block | None:

@@ -17,6 +17,7 @@ from spinal.runtime.linkage_layout import motor_torques
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.recording.reader import Recording
 from spinal.runtime.states import Phase
+from spinal.sim_harness.report.commands import Commands
 from spinal.sim_harness.report.figure import Figure
 from spinal.sim_harness.report.model_source import find_model
 from spinal.sim_harness.report.motion import Motion, heard
@@ -91,11 +92,12 @@ class Run:
         self.windows: list[Window] = []
         # Columns after time: for each joint its target, its motion, its commanded and its measured torque.
         self.joint_strip = PeakStrip(self.windows, MAX_ROWS)
-        self.base_strip = PeakStrip(self.windows, MAX_ROWS)  # command, roll, pitch, tilt
+        self.base_strip = PeakStrip(self.windows, MAX_ROWS)  # commanded speeds, roll, pitch, tilt
         self.tick_strip = PeakStrip(self.windows, MAX_ROWS)  # interval, work
         self.step_strip = PeakStrip(self.windows, MAX_ROWS)  # wait for the answer, tip
         self.heat_strip = PeakStrip([], MAX_SLOW_ROWS)
-        self.motion = Motion(self.figure, self.robot.imu is not None, self.windows)
+        self.commands = Commands(self.windows)
+        self.motion = Motion(self.figure, self.robot.imu is not None, self.windows, self.commands)
         self.torque, self.effort, self.heat, self.load, self.saturation, self.lag = (
             Tally(count) for _ in range(6)
         )
@@ -133,6 +135,7 @@ class Run:
 
     def _add(self, stretch: Stretch) -> None:
         ticks = stretch.ticks
+        self.commands.declare(stretch.specs)
         time_s, running = ticks["time_ns"] / SECOND, ticks["phase"] == Phase.RUNNING
         before = {
             name: np.r_[self._last[name], ticks[name][:-1]] for name in ("time_ns", "tick", "phase", "cause")
@@ -217,7 +220,8 @@ class Run:
         roll, pitch = np.arctan2(2 * (w * x + y * z), upright), np.arcsin((2 * (w * y - z * x)).clip(-1, 1))
         angles = np.degrees([roll, pitch, np.arccos(upright.clip(-1, 1))]).T
         angles[~ticks["acceleration"].any(axis=1)] = np.nan  # no sample yet, or no IMU
-        self.base_strip.add(time_s, ticks["command"], angles)
+        self.base_strip.add(time_s, self.commands.speeds(ticks), angles)
+        self.commands.add(ticks, time_s)
         self.tilt.add(angles[running, 2:])
 
     def _add_steps(self, steps: Rows, own: Rows) -> None:

@@ -20,6 +20,7 @@ def render_page(sheet: Sheet, verdicts: Sequence[Verdict]) -> str:
         animation(sheet),
         base_sections.velocity(sheet),
         base_sections.balance(sheet),
+        base_sections.command(sheet),
         base_sections.tip(sheet),
         drive_sections.joints(sheet),
         drive_sections.spectra(sheet),

@@ -7,8 +7,6 @@ from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from spinal.common.records import Floats
-from spinal.policies.spec import PolicySpec
-from spinal.runtime.states import Phase
 from spinal.sim_harness.report.figure import Figure
 from spinal.sim_harness.report.sheet import Sheet, Shown
 
@@ -39,18 +37,8 @@ def film_of(sheet: Sheet, shown: Shown) -> Film | None:
         aim[:, 2] += figure.centre[2]
     w, x, y, z = base[0, 3:]
     heading = float(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
-    target = _target(run.spec, rows[:, 8], rows[:, 9:12])
-    target = base[:, :3] + Rotation.from_quat(base[:, 3:], scalar_first=True).apply(target)
+    target = base[:, :3] + Rotation.from_quat(base[:, 3:], scalar_first=True).apply(columns[9:12].T)
     return Film(figure, time_s, base, rows[:, 8], rows[:, 12:], aim, target, heading)
-
-
-def _target(spec: PolicySpec | None, phase: Floats, command: Floats) -> Floats:
-    """In the base's frame: the policy's own, or else the command."""
-    for term in spec.observations if spec else ():
-        if term.term == "tip_to_target":
-            shown = (phase[:, None] == Phase.RUNNING) | bool(term.target_m)
-            return np.where(shown, term.target_m or command, np.nan)
-    return np.full_like(command, np.nan)
 
 
 def why_no_film(shown: Shown) -> str:

@@ -156,7 +156,7 @@ def _concerns(run: Run) -> list[str]:
     worst(run.heat.peak, run.robot.safety.warn_temperature_c, "reached {:.0f} °C")
     if run.missed_ticks > MISSED_SHARE * run.ticks:
         found.append(f"The servo missed {run.missed_ticks:,} ticks, and ran {run.ticks:,}.")
-    if run.floating and is_commanded(run) and not run.stops:
+    if run.floating and run.commands.has_speeds and not run.stops:
         for (name, unit), error, limit in zip(AXES, run.motion.error.mean, OFF_COMMAND, strict=True):
             if error > limit:
                 estimated = "" if run.motion.is_true else " (estimated)"
@@ -164,10 +164,6 @@ def _concerns(run: Run) -> list[str]:
                     f"The {name} speed was off its command by {error:.2f} {unit} on average{estimated}."
                 )
     return found
-
-
-def is_commanded(run: Run) -> bool:
-    return run.spec is None or any(term.term == "command" for term in run.spec.observations)
 
 
 def _caveats(run: Run) -> list[str]:

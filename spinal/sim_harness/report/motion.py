@@ -10,6 +10,7 @@ from spinal.common.libc import SECOND
 from spinal.common.records import Floats
 from spinal.runtime.recording.format import Rows
 from spinal.runtime.states import Phase
+from spinal.sim_harness.report.commands import Commands
 from spinal.sim_harness.report.figure import Figure
 from spinal.sim_harness.report.legs import FALLEN_COSINE, find_stance
 from spinal.sim_harness.report.strips import PeakStrip, Strip, Window
@@ -23,9 +24,12 @@ FREE_FALL = 2.5  # m/s²: an accelerometer that reads less is in the air
 
 
 class Motion:
-    """`poses` holds time, base, phase, command and angles; `feet`, time, clearances and contacts."""
+    """`poses` holds time, base, phase, the tip's target and angles; `feet`, time, clearances and contacts."""
 
-    def __init__(self, figure: Figure | None, has_imu: bool, windows: Sequence[Window]) -> None:
+    def __init__(
+        self, figure: Figure | None, has_imu: bool, windows: Sequence[Window], commands: Commands
+    ) -> None:
+        self._commands = commands
         self._figure, self._has_imu, self.is_true = figure, has_imu, False
         self.feet_count = count = len(figure.feet) if figure else 0
         self.poses, self.feet = Strip(windows, MAX_FRAMES), Strip(windows, MAX_ROWS)
@@ -72,7 +76,9 @@ class Motion:
         if figure:
             base = np.column_stack([place, turn.as_quat(scalar_first=True)])[1:]
             base[:] = base if figure.floating else [0, 0, 0, 1, 0, 0, 0]
-            self.poses.add(time_s[1:], base, samples["phase"][1:], samples["command"][1:], angles[1:])
+            self.poses.add(
+                time_s[1:], base, samples["phase"][1:], self._commands.targets(samples[1:]), angles[1:]
+            )
         if not self.is_true:  # legs tell nothing of a robot that has tipped over
             place[(matrices[:, 2, 2] <= FALLEN_COSINE) | (not (self._has_imu and self.feet_count))] = np.nan
         self._add_velocity(samples, place, np.unwrap(np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0])))
@@ -115,9 +121,10 @@ class Motion:
         since_s = np.fmax.accumulate([self._running_since_s, *np.where(running, np.nan, time_s)])[2:]
         self._running_since_s = since_s[-1]
         settled = running[1:] & ~(time_s[1:] - since_s < SETTLING_S)
-        self.command.add(samples["command"][1:][settled])
+        asked = self._commands.speeds(samples[1:])
+        self.command.add(asked[settled])
         self.achieved.add(rates[settled])
-        self.error.add(np.abs(smooth - samples["command"][1:])[settled])
+        self.error.add(np.abs(smooth - asked)[settled])
 
 
 def heard(ticks: Rows) -> Rows:

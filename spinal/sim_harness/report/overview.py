@@ -30,7 +30,8 @@ def headline(shown: Shown, judged: Verdict) -> list[Block]:
     if run.floating and np.isfinite(speed := run.motion.achieved.mean[0]):
         label = "Forward speed" if run.motion.is_true else "Estimated speed"
         values[label] = f"{speed:z.2f} m/s"
-        values["Its command"] = f"{run.motion.command.mean[0]:z.2f} m/s"
+        if np.isfinite(asked := run.motion.command.mean[0]):
+            values["Its command"] = f"{asked:z.2f} m/s"
     if run.floating and np.isfinite(run.tilt.peak[0]):
         values["Largest tilt"] = f"{run.tilt.peak[0]:.1f}°"
     values["Peak torque"] = number(np.fmax.reduce(run.effort.peak), ".0%", " of limit")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spinal.common.errors import Refused
+from spinal.policies.spec import PolicySpec
 from spinal.runtime.recording.container import read_about
 from spinal.runtime.recording.format import STEPS, TICKS, TRUTH, Rows, as_rows
 from spinal.runtime.recording.reader import Chunk, Recording, read_chunks
@@ -24,6 +25,7 @@ class Stretch(NamedTuple):
     actions: Rows  # the steps of the run's first policy
     truth: Rows | None
     policies: dict[int, dict[str, Any]]
+    specs: dict[int, PolicySpec | None]  # None if this machine cannot open the policy
 
 
 def find_parts(path: Path) -> list[Path]:
@@ -50,20 +52,30 @@ def _head(path: Path) -> dict[str, Any]:
     return {}
 
 
+def _spec_of(recording: Recording, number: int) -> PolicySpec | None:
+    try:
+        return recording.policies[number].file.spec
+    except Refused:
+        return None
+
+
 def read_stretches(recordings: list[Recording]) -> Iterator[Stretch]:
     waiting: dict[str, list[Rows]] = {}
     policies: dict[int, dict[str, Any]] = {}
+    specs: dict[int, PolicySpec | None] = {}
     first: Chunk | None = None
 
     def joined() -> Stretch:
         rows = {topic: _without_infinities(np.concatenate(waiting.pop(topic))) for topic in list(waiting)}
-        return Stretch(rows[TICKS], rows[STEPS], rows[_ACTIONS], rows.get(TRUTH), policies)
+        return Stretch(rows[TICKS], rows[STEPS], rows[_ACTIONS], rows.get(TRUTH), policies, specs)
 
     for recording in recordings:
         try:
             for chunk in read_chunks(recording):
                 first, steps = first or chunk, chunk.rows[STEPS]
                 policies[chunk.policy] = recording.policies[chunk.policy].about
+                if chunk.policy not in specs:
+                    specs[chunk.policy] = _spec_of(recording, chunk.policy)
                 own = steps if chunk.policy == first.policy else first.rows[STEPS][:0]
                 shared = as_rows({name: steps[name] for name in _SHARED})
                 for topic, rows in (

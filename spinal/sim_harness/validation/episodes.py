@@ -11,7 +11,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.rotations import Triple
 from spinal.common.schema import validated
 from spinal.sim_harness.validation.scenario import VARIABLES, Conditions, Scenario
-from spinal.sim_harness.validation.task import Task
+from spinal.sim_harness.validation.task import Task, Values
 
 NOMINAL, RANDOM, DELAY = "nominal", "random", "delay_ms"
 COARSE_MS, FINE_MS = 10, 2
@@ -21,11 +21,12 @@ _NAME = re.compile(r"(?P<group>[a-z_]+)(?:=(?P<value>[\d.e+-]{1,24}))?-(?P<index
 class Leg(NamedTuple):
     """One command of an episode, and the push that comes during it."""
 
-    command: Triple
+    command: Triple  # the speeds or the place that the robot is held to
     start_s: float
     end_s: float
     push_s: float
     push_heading_rad: float
+    values: Values = ()  # the whole command, as the policy gets it
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Plan:
         for number in range(commands.per_episode):
             hold_s, drawn = round(chance.uniform(*commands.hold_s), 1), self.task.draw(chance)
             push_s, heading_rad = round(hold_s * chance.uniform(0.3, 0.7), 2), chance.uniform(0, math.tau)
-            command = tour[number] if number < len(tour) else drawn
-            legs.append(Leg(command, start_s, round(start_s + hold_s, 1), start_s + push_s, heading_rad))
+            values, end_s = tour[number] if number < len(tour) else drawn, round(start_s + hold_s, 1)
+            legs.append(Leg(self.task.judged(values), start_s, end_s, start_s + push_s, heading_rad, values))
             start_s = legs[-1].end_s
         return tuple(legs)

@@ -40,7 +40,8 @@ def judge(rollout: Rollout, plan: Plan) -> Outcome:
         error=max((each.value for each in steady if each.value is not None), default=None),
     )
     # An arm cannot fall, so only a miss shows that it no longer does its work.
-    if task.kind == "reach" and not track.failure and not (miss := worst_of_each(steady)[0]).passed:
+    ends = worst_of_each(each for each in measures if each.name in ("reach_error", "reach_angle"))
+    if not track.failure and (miss := next((each for each in ends if not each.passed), None)):
         outcome = replace(outcome, failure="missed", message=f"ended {miss.figure} off {miss.where}")
     if episode.group != NOMINAL:
         return outcome

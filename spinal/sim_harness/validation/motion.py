@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 from spinal.common import rotations
 from spinal.common.records import Floats
@@ -102,6 +103,18 @@ def reaching(track: Track, legs: Sequence[Leg], task: Task, limits: Thresholds) 
             error = distance[samples_of(leg, time_s, limits.step_response_s)].mean()
         yield response
         yield Measure("reach_error", error, limits.reach_error_m, where)
+        if task.command.kind == "pose":
+            steady = samples_of(leg, time_s, limits.step_response_s)
+            angle = (
+                None if steady is None else _angle_deg(np.array(track.tip_rotation)[steady], leg.values[3:])
+            )
+            yield Measure("reach_angle", angle, limits.reach_error_deg, where)
+
+
+def _angle_deg(matrices: Floats, quaternion: Sequence[float]) -> float:
+    """The mean angle between these rotations and that one."""
+    wanted = Rotation.from_quat(quaternion, scalar_first=True)
+    return float(np.degrees((wanted.inv() * Rotation.from_matrix(matrices)).magnitude().mean()))
 
 
 def _timed(measure: Measure, leg: Leg, time_s: Floats, there: NDArray[np.bool_]) -> Measure:

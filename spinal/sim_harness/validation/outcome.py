@@ -18,6 +18,7 @@ KINDS = {
     "turn_error": Kind("tracking", "steady turning error", "rad/s"),
     "reach_time": Kind("reaching", "time to reach the target", "s"),
     "reach_error": Kind("reaching", "steady distance to the target", "m"),
+    "reach_angle": Kind("reaching", "steady angle to the target's orientation", "°"),
     "roll": Kind("posture", "largest roll", "°"),
     "pitch": Kind("posture", "largest pitch", "°"),
     "rated_torque": Kind("torque", "RMS torque over the rating", "%"),

@@ -37,6 +37,7 @@ class Track:
     time_s: list[float] = field(default_factory=list)
     pose: list[Any] = field(default_factory=list)  # of the base: position and orientation
     tip: list[Any] = field(default_factory=list)
+    tip_rotation: list[Any] = field(default_factory=list)  # matrices, in the same frame
     foot_position: list[Any] = field(default_factory=list)
     foot_down: list[Any] = field(default_factory=list)
     torque: list[Any] = field(default_factory=list)  # blocks of servo ticks
@@ -68,7 +69,7 @@ class Rollout:
         self._tip = None
         if (tip := controls.spec.tip) and not self._plant.floating:
             kind, number = find_part(self._plant.model, tip, ("site", "body"), simulator.wiring.model_path)
-            self._tip = (self._plant.data.site_xpos if kind == "site" else self._plant.data.xpos)[number]
+            self._tip = getattr(self._plant.data, kind)(number)
 
     def run(self, max_tilt_rad: float) -> Track:
         if self._begin():
@@ -95,7 +96,7 @@ class Rollout:
             return False
         if self._tape and self._plant.floating:
             self.track.feet = Feet(self._plant, self.simulator.wiring, controls.spec)
-        controls.command(*self.episode.legs[0].command, hold=True)
+        controls.command(*self.episode.legs[0].values, hold=True)
         controls.start()
         if self.episode.conditions.start_offset_rad:
             self._place_off_pose()
@@ -137,7 +138,7 @@ class Rollout:
         controls, look_s = self.controls, CLOSE_LOOK_S if self._tape else LOOK_S
         self._look()
         for leg in self.episode.legs:
-            controls.command(*leg.command, hold=True)
+            controls.command(*leg.values, hold=True)
             while (left_s := leg.end_s - self.track.time_s[-1]) * SECOND > self.simulator.step_ns / 2:
                 self._wait(min(look_s, left_s))
                 self._look()
@@ -156,9 +157,9 @@ class Rollout:
             track.pose.append(plant.data.qpos[plant.base_qpos : plant.base_qpos + 7].copy())
         if self._tip is not None:
             base = plant.data.body(plant.base)  # the policy's frame, where the model has a free base
-            track.tip.append(
-                (self._tip - base.xpos) @ base.xmat.reshape(3, 3) if plant.bolted else self._tip.copy()
-            )
+            origin, axes = (base.xpos, base.xmat.reshape(3, 3)) if plant.bolted else (0.0, np.eye(3))
+            track.tip.append((self._tip.xpos - origin) @ axes)
+            track.tip_rotation.append(axes.T @ self._tip.xmat.reshape(3, 3))
         if track.feet and track.feet.links:
             track.foot_position.append(track.feet.positions())
             track.foot_down.append(track.feet.touching())

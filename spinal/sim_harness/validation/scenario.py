@@ -8,10 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 
 from spinal.common.files import read_yaml
 from spinal.common.schema import Integer, NonNegative, Number, Positive, Schema, validated
-from spinal.policies.term_spec import Range
+from spinal.policies.command_spec import MAX_COMMAND
+from spinal.policies.term_spec import Name, Range
 from spinal.sim_harness.variation import Variation
 
-FORMAT = 1
+FORMAT = 2
 MAX_EPISODES = 100_000
 MAX_DELAY_MS = 200
 MAX_SWEPT = 100
@@ -90,6 +91,7 @@ class Commands(Section):
     vy: Span | None = None
     yaw_rate: Span | None = None
     target_m: tuple[Span, Span, Span] | None = None
+    numbers: Annotated[dict[Name, Span], Field(max_length=MAX_COMMAND)] | None = None
     stand_share: Share = 0.15
     hold_s: Span = (5.0, 8.0)
     per_episode: Annotated[Integer, Field(ge=1, le=20)] = 3
@@ -146,6 +148,7 @@ class Thresholds(Section):
     dragging_share: Share = 0.25
     same_side_share: Share = 0.2
     reach_error_m: Positive = 0.08
+    reach_error_deg: Positive = 10.0
     jitter_share: Positive = 0.1
     standing_steps_hz: Positive = 0.5
     success_rate: Share = 0.9
@@ -166,8 +169,8 @@ class Scenario(Schema):
     @field_validator("format")
     @classmethod
     def _readable(cls, version: int) -> int:
-        if version != FORMAT:
-            raise ValueError(f"is {version}, but this Spinal reads format {FORMAT}")
+        if not 1 <= version <= FORMAT:
+            raise ValueError(f"is {version}, but this Spinal reads formats 1 to {FORMAT}")
         return version
 
     @model_validator(mode="after")
@@ -199,7 +202,8 @@ def scenario_text(scenario: Scenario) -> str:
 
 
 _REMARKS = {
-    "commands": "A range is [low, high] or one number; null is the policy's own. target_m is for an arm.",
+    "commands": "A range is [low, high] or one number; null is the policy's own. target_m is for an arm, "
+    "and numbers for a command of named numbers.",
     "nominal_episodes": "The scores come from these episodes. Sweeps start from the same conditions.",
     "randomised": "Each episode draws from every range; null keeps the nominal value.",
     "sweeps": "One variable at a time, with this many episodes at each value; [] skips a variable.",

@@ -1,119 +1,178 @@
 """What a robot is asked to do, and the commands that ask it."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from spinal.common.errors import Refused
+from spinal.common.errors import Refused, suggest
 from spinal.common.rotations import Triple
-from spinal.policies.command import LARGEST_COMMAND
-from spinal.policies.io import allocate_io
+from spinal.policies.command import LARGEST_COMMAND, VELOCITY, Command, Span
+from spinal.policies.command_spec import SPEEDS
+from spinal.policies.io import allocate_io, tip_as_command
 from spinal.policies.spec import PolicySpec
 from spinal.runtime.assembly import standing_angle
 from spinal.runtime.model import TipLocator
 from spinal.runtime.robot_file import Robot
+from spinal.runtime.steering import speed_places, with_speeds
 from spinal.sim_harness.validation.scenario import Commands
 
-Span = tuple[float, float]
+Values = tuple[float, ...]  # of a command
 STAND: Triple = (0.0, 0.0, 0.0)
 UNKNOWN_RANGES = ((-0.5, 1.0), (-0.3, 0.3), (-0.5, 0.5))
 UNKNOWN_REACH_RAD = 0.5
 POSED_TARGETS = 256
-_AXES = ("vx", "vy", "yaw_rate")
+MOST_POSINGS = 20_000  # in the search for poses within a range
 
 
 @dataclass(frozen=True)
 class Task:
     kind: Literal["walk", "reach", "hold"]  # follow a velocity, bring a tip to a target, or neither
+    command: Command = Command("velocity", VELOCITY)  # noqa: RUF009
     ranges: tuple[Span, ...] = ((0.0, 0.0),) * 3
     stand_share: float = 0.0
-    posed_targets: tuple[Triple, ...] = ()  # take the place of the ranges
+    posed_targets: tuple[Values, ...] = ()  # take the place of the ranges
     fixed_target: Triple | None = None  # of a policy that takes no command
     axes: tuple[int, ...] = (0, 1, 2)  # of the way to the target, those that the policy observes
     notes: tuple[str, ...] = ()
 
-    def draw(self, chance: random.Random) -> Triple:
+    @property
+    def rest(self) -> Values:
+        return tuple(self.command.rest or ())
+
+    @property
+    def speed_ranges(self) -> list[Span]:
+        return [(0.0, 0.0) if place is None else self.ranges[place] for place in speed_places(self.command)]
+
+    def at_speeds(self, speeds: Sequence[float]) -> Values:
+        """With any other value as near to its rest as its range goes."""
+        idle = [min(max(rest, low), high) for rest, (low, high) in zip(self.rest, self.ranges, strict=True)]
+        return tuple(with_speeds(self.command, idle, speeds))
+
+    def judged(self, values: Values) -> Triple:
+        """The part of a command that the robot is held to: the tip's place, or else the base's speeds."""
+        places = (0, 1, 2) if self.kind == "reach" and self.command.is_of_tip else speed_places(self.command)
+        x, y, z = (0.0 if place is None else values[place] for place in places)
+        return x, y, z
+
+    def draw(self, chance: random.Random) -> Values:
         if self.posed_targets:
             return self.posed_targets[int(chance.random() * len(self.posed_targets))]
         if chance.random() < self.stand_share:
-            return STAND
-        x, y, z = (min(max(round(chance.uniform(*span), 3), span[0]), span[1]) for span in self.ranges)
-        return x, y, z
+            return self.at_speeds(STAND)
+        return tuple(min(max(round(chance.uniform(*span), 3), span[0]), span[1]) for span in self.ranges)
 
-    def tour(self) -> list[Triple]:
-        """Each end of each range, with the other axes as near to zero as they go, and a stand."""
+    def tour(self) -> list[Values]:
+        """Each end of each speed's range, with the other speeds as near to zero as they go, and a stand."""
         if self.kind != "walk":
             return []
-        idle = [min(max(0.0, low), high) for low, high in self.ranges]
-        stops = []
-        for axis, end in ((0, 1), (2, 1), (0, 0), (1, 1), (2, 0), (1, 0)):
-            x, y, z = (self.ranges[axis][end] if each == axis else idle[each] for each in range(3))
-            stops.append((x, y, z))
+        ranges = self.speed_ranges
+        idle = [min(max(0.0, low), high) for low, high in ranges]
+        stops = [
+            tuple(ranges[axis][end] if each == axis else idle[each] for each in range(3))
+            for axis, end in ((0, 1), (2, 1), (0, 0), (1, 1), (2, 0), (1, 0))
+        ]
         moves = [stop for stop in dict.fromkeys(stops) if stop != STAND]
-        return moves[:1] + [STAND] * (self.stand_share > 0) + moves[1:]
+        return [self.at_speeds(each) for each in moves[:1] + [STAND] * (self.stand_share > 0) + moves[1:]]
 
 
 def task_of(robot: Robot, spec: PolicySpec, commands: Commands, source: object) -> Task:
     """`source` names the scenario in a refusal."""
-    kinds = {term.term for term in spec.observations}
-    reaching = [term for term in spec.observations if term.term == "tip_to_target" and robot.fixed_base]
-    asked = {f"commands.{axis}": getattr(commands, axis) for axis in _AXES}
-    if reaching:
+    command, kinds = spec.resolved_command(), {term.term for term in spec.observations}
+    asked = {f"commands.{name}": getattr(commands, name) for name in SPEEDS}
+    asked |= {f"commands.numbers.{name}": span for name, span in (commands.numbers or {}).items()}
+    if command.is_of_tip:
         _refuse_unused(asked, "an arm follows a target; use commands.target_m", source)
-        axes = sorted({axis for term in reaching for axis in term.components or range(3)})
-        return replace(_reach(robot, spec, commands, reaching[0].target_m, source), axes=tuple(axes))
-    _refuse_unused({"commands.target_m": commands.target_m}, "this is no arm with a target", source)
-    # A user's term may read the command, and only a stated range tells that it does.
-    if not ("command" in kinds or ("user" in kinds and (spec.command_ranges or any(asked.values())))):
-        _refuse_unused(asked, "the policy observes no command", source)
-        return Task("hold")
-    known = spec.command_ranges
-    ranges = tuple(
-        _narrowed(f"{source}: {field}", span, known[axis] if known else None)
-        or (known or UNKNOWN_RANGES)[axis]
-        for axis, (field, span) in enumerate(asked.items())
-    )
-    assumed = [
-        f"{name} {low:g} to {high:g}"
-        for name, span, (low, high) in zip(_AXES, asked.values(), ranges, strict=True)
-        if not (known or span)
-    ]
-    note = f"The policy states no command ranges. Assumed: {', '.join(assumed)}. A scenario can set them."
-    kind: Literal["walk", "hold"] = "hold" if robot.fixed_base else "walk"
-    return Task(kind, ranges, commands.stand_share, notes=(note,) if assumed else ())
-
-
-def _reach(robot: Robot, spec: PolicySpec, commands: Commands, fixed: Triple | None, source: object) -> Task:
+        return _follow_targets(robot, spec, commands, source)
+    fixed = next((term.target_m for term in spec.observations if term.target_m and robot.fixed_base), None)
+    reason = "the policy's target is fixed" if fixed else "this is no arm with a target"
+    _refuse_unused({"commands.target_m": commands.target_m}, reason, source)
+    resting = Task("hold", command, tuple((value, value) for value in command.rest or ()))
     if fixed:
-        _refuse_unused({"commands.target_m": commands.target_m}, "the policy's target is fixed", source)
-        return Task("reach", fixed_target=fixed)
-    known = spec.command_ranges
+        _refuse_unused(asked, "an arm follows a target; use commands.target_m", source)
+        return replace(resting, kind="reach", fixed_target=fixed, axes=_observed_axes(spec))
+    # A user's term may read the command, and only a declaration or a range tells that it does.
+    is_stated = spec.command or spec.command_ranges or any(asked.values())
+    if not ("command" in kinds or ("user" in kinds and is_stated)):
+        _refuse_unused(asked, "the policy observes no command", source)
+        return resting
+    return _follow_numbers(robot, command, asked, commands.stand_share, source)
+
+
+def _follow_numbers(
+    robot: Robot, command: Command, asked: Mapping[str, Span | None], stand_share: float, source: object
+) -> Task:
+    """A velocity, or named numbers."""
+    fields = {field.rpartition(".")[2]: field for field, span in asked.items() if span}
+    for name, field in fields.items():
+        if name not in command.names:
+            raise Refused(f"{source}: {field}: the policy's command has none; {suggest(name, command.names)}")
+    usual, ranges, assumed = dict(zip(SPEEDS, UNKNOWN_RANGES, strict=True)), [], []
+    for axis in command.axes:
+        field, rest = fields.get(axis.name, ""), axis.rest or 0.0
+        stated = _narrowed(f"{source}: {field}", asked.get(field), axis.span, rest) or axis.span
+        low, high = stated or usual.get(axis.name, (rest, rest))
+        ranges.append((low, high))
+        if not stated:
+            assumed.append(f"{axis.name} {low:g} to {high:g}")
+    note = f"The policy states no command ranges. Assumed: {', '.join(assumed)}. A scenario can set them."
+    walks = not robot.fixed_base and any(name in command.names for name in SPEEDS)
+    return Task(
+        "walk" if walks else "hold", command, tuple(ranges), stand_share, notes=(note,) if assumed else ()
+    )
+
+
+def _observed_axes(spec: PolicySpec) -> tuple[int, ...]:
+    terms = [term for term in spec.observations if term.term == "tip_to_target"]
+    return tuple(sorted({axis for term in terms for axis in term.components or range(3)}) or range(3))
+
+
+def _follow_targets(robot: Robot, spec: PolicySpec, commands: Commands, source: object) -> Task:
+    command, known = spec.resolved_command(), spec.command_ranges
     for axis, span in enumerate(commands.target_m or ()):
-        _narrowed(f"{source}: commands.target_m.{axis}", span, known[axis] if known else None)
-    if ranges := commands.target_m or known:
-        return Task("reach", ranges)
+        _narrowed(f"{source}: commands.target_m.{axis}", span, known[axis] if known else None, None)
+    ranges, task = commands.target_m or known, Task("reach", command, axes=_observed_axes(spec))
+    if not robot.fixed_base:
+        note = "The base is free, so the tip is given targets but its distance from them is not scored."
+        task = replace(task, kind="hold", notes=(note,))
+    if ranges and command.kind == "position":
+        return replace(task, ranges=tuple(ranges))
+    # Most orientations are out of an arm's reach, so a pose is always one that the model can take.
+    if not (targets := _posed_targets(robot, spec, ranges)):
+        raise Refused(
+            f"{source}: commands.target_m: none of {MOST_POSINGS:,} poses of the model puts '{spec.tip}' "
+            f"within {[list(span) for span in ranges or ()]}; widen it, or the policy's command_ranges"
+        )
     note = (
         "The policy states no range of targets. Assumed: where the tip is with each joint within "
         f"{UNKNOWN_REACH_RAD:g} rad of its default. A scenario can set commands.target_m."
     )
-    return Task("reach", posed_targets=_posed_targets(robot, spec), notes=(note,))
+    return replace(task, posed_targets=targets, notes=task.notes + (() if ranges else (note,)))
 
 
-def _posed_targets(robot: Robot, spec: PolicySpec) -> tuple[Triple, ...]:
+def _posed_targets(robot: Robot, spec: PolicySpec, ranges: Sequence[Span] | None) -> tuple[Values, ...]:
+    """Near the default pose, or anywhere within `ranges`."""
     joints, io, chance = spec.resolved_joints(), allocate_io(spec), random.Random(0)
     held = {name: standing_angle(entry, None) or 0.0 for name, entry in robot.joints.items()}
-    locate, targets = TipLocator(robot, spec.joint_names(), spec.tip or "", held), []
-    for _ in range(POSED_TARGETS):
+    locate, targets = TipLocator(robot, spec.joint_names(), spec.tip or "", held, oriented=True), []
+    for _ in range(MOST_POSINGS):
         for index, joint in enumerate(joints):
             offset = chance.uniform(-UNKNOWN_REACH_RAD, UNKNOWN_REACH_RAD) * (joint.mode != "hold")
-            span = robot.joints[joint.name].range_rad or (-np.inf, np.inf)
-            io.joint_position[index] = np.clip(joint.default_rad + offset, *span)
+            low, high = robot.joints[joint.name].range_rad or (-np.inf, np.inf)
+            if ranges and joint.mode != "hold":
+                io.joint_position[index] = chance.uniform(
+                    max(low, joint.default_rad - np.pi), min(high, joint.default_rad + np.pi)
+                )
+            else:
+                io.joint_position[index] = min(max(joint.default_rad + offset, low), high)
         locate(io)
-        x, y, z = io.tip_position.round(3).tolist()
-        targets.append((x, y, z))
+        target = tuple(tip_as_command(io).round(3).tolist())
+        if all(low <= value <= high for value, (low, high) in zip(target, ranges or (), strict=False)):
+            targets.append(target)
+        if len(targets) == POSED_TARGETS:
+            break
     return tuple(targets)
 
 
@@ -123,8 +182,8 @@ def _refuse_unused(asked: Mapping[str, object], reason: str, source: object) -> 
             raise Refused(f"{source}: {field}: does not apply, as {reason}; remove it")
 
 
-def _narrowed(where: str, span: Span | None, trained: Span | None) -> Span | None:
+def _narrowed(where: str, span: Span | None, trained: Span | None, rest: float | None) -> Span | None:
     low, high = trained or (-LARGEST_COMMAND, LARGEST_COMMAND)
-    if span and span != (0.0, 0.0) and not low <= span[0] <= span[1] <= high:
+    if span and span != (rest, rest) and not low <= span[0] <= span[1] <= high:
         raise Refused(f"{where}: {list(span)} leaves the policy's range; stay within {low:g} to {high:g}")
     return span

@@ -67,5 +67,5 @@ def policy_spec(name: str) -> PolicySpec:
         for leg in LEGS
         for joint, angle in LEG_POSE_RAD.items()
     ]
-    shared = {"format": 1, "rate_hz": RATE_HZ, "command_ranges": COMMAND_RANGES, "clamp_command": True}
+    shared = {"rate_hz": RATE_HZ, "command_ranges": COMMAND_RANGES, "clamp_command": True}
     return validated(PolicySpec, shared | {"joints": joints} | _POLICIES[name], name)

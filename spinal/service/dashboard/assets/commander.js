@@ -1,7 +1,8 @@
-// The lease, and the velocity that is sent under it. Neither comes back by itself once it has ended.
+// The lease, and the speeds that are sent under it. Neither comes back by itself once it has ended.
 import { Refusal } from "./http.js";
 
 const PULSE_MS = 200, COMMAND_MS = 50;
+export const SPEEDS = ["vx", "vy", "yaw_rate"];
 const HOLDER = matchMedia("(pointer: coarse)").matches ? "a phone's dashboard" : "a dashboard";
 
 /** As a gamepad's stick: through the part of the range that lies on its side. */
@@ -13,7 +14,8 @@ function scaled(share, [low, high] = [-1, 1]) {
 
 export class Commander {
   lease = null;
-  ranges = null;
+  /** Of the last status. */
+  declared = { command_names: [], command_ranges: null };
   #former = null;
   #taking = null;
   #awake = null;
@@ -56,8 +58,12 @@ export class Commander {
   }
 
   #command() {
-    const velocity = this.#shares.map((share, axis) => scaled(share, this.ranges?.[axis]));
-    if (this.lease) this.link.tell({ action: "command", lease: this.lease, velocity });
+    // By name, so that a policy with another kind of command refuses them.
+    const { command_names: names, command_ranges: ranges } = this.declared, named = {};
+    SPEEDS.forEach((name, axis) => {
+      if (names.includes(name)) named[name] = scaled(this.#shares[axis], ranges?.[names.indexOf(name)]);
+    });
+    if (this.lease && Object.keys(named).length) this.link.tell({ action: "command", lease: this.lease, named });
   }
 
   /** Either order shows that the robot still hears this page. Giving back an ended lease does nothing. */

@@ -1,4 +1,5 @@
 // The plots, the loop's timing and the speeds.
+import { SPEEDS } from "./commander.js";
 import { byId, copy, fixed, mark, write } from "./dom.js";
 import { load } from "./joints.js";
 import { painter } from "./painter.js";
@@ -10,6 +11,10 @@ const UNITS = ["m/s", "m/s", "rad/s"];
 function rollAndPitch([w, x, y, z]) {
   const pitch = Math.asin(Math.min(Math.max(2 * (w * y - z * x), -1), 1));
   return [Math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)) * DEGREES, pitch * DEGREES];
+}
+
+function speeds({ command, command_names: names }) {
+  return SPEEDS.map((name) => command[names.indexOf(name)] ?? NaN);
 }
 
 export class Figures {
@@ -49,7 +54,7 @@ export class Figures {
   show(status) {
     const { time_s: time, loop, state } = (this.status = status), joint = status.joints[this.joint];
     const pursues = ["arming", "ready", "running"].includes(state);
-    this.command.add(time, status.command);
+    this.command.add(time, speeds(status));
     this.tilt.add(time, joint ? rollAndPitch(status.orientation) : []);
     this.motion.add(time, this.spins ? [joint?.velocity_rad_s] : [joint?.position_rad, pursues ? joint?.target_rad : NaN]);
     this.torque.add(time, [100 * load(joint), joint ? 100 * Math.max(...Object.values(status.joints).map(load)) : NaN]);
@@ -70,6 +75,6 @@ export class Figures {
   }
 
   #paintSpeeds() {
-    byId("speeds").querySelectorAll("dd").forEach((cell, axis) => write(cell, `${fixed(this.status.command[axis], 2)} ${UNITS[axis]}`));
+    byId("speeds").querySelectorAll("dd").forEach((cell, axis) => write(cell, `${fixed(speeds(this.status)[axis], 2)} ${UNITS[axis]}`));
   }
 }

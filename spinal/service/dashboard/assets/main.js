@@ -48,7 +48,7 @@ Object.assign(extras, { lease: () => commander.lease, ask: (order) => link.ask(o
 function showControls() {
   if (!status) return;
   const walks = status.steerable && !status.target_m;
-  commander.ranges = status.command_ranges;
+  commander.declared = status;
   sticks.enabled = walks && link.live && Boolean(commander.lease) && status.state === "running";
   set(byId("drive"), { hidden: !walks });
   set(figures.command.root, { hidden: !walks });

@@ -1,0 +1,154 @@
+"""What becomes of each kind of command when nobody gives it any more, judged by the simulated tip."""
+
+import json
+
+import pytest
+from pytest import approx
+from typer.testing import CliRunner
+
+import spinal
+from spinal.cli.main import app
+from spinal.runtime.operator import Operator
+from spinal.runtime.states import Phase
+from tests import reacher
+from tests.reacher import ARM, DEFAULT_RAD, place, pose, sweep_rad, tip_rad
+from tests.turntable import write_robot
+
+FAR_RAD = 1.2
+TARGETS = {"position": place(FAR_RAD), "pose": pose(FAR_RAD)}
+
+
+@pytest.fixture(scope="module")
+def policies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("commands")
+    return {
+        "position": reacher.reaching_policy(folder / "position.onnx"),
+        "pose": reacher.reaching_policy(folder / "pose.onnx", command="pose"),
+        "velocity": reacher.turning_policy(folder / "velocity.onnx"),
+        "numbers": reacher.numbers_policy(folder / "numbers.onnx"),
+    }
+
+
+def assert_stays(link, angle_rad, seconds=0.5):
+    assert sweep_rad(link, seconds) == approx((angle_rad, angle_rad), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+def test_a_tip_stays_before_any_command_after_a_lapse_and_through_a_normal_stop(bench, policies, kind):
+    link = bench(policy=policies[kind], **ARM).bring_to("running").link
+    assert_stays(link, DEFAULT_RAD)
+    assert link.present_command == approx(pose(DEFAULT_RAD)[: len(TARGETS[kind])], abs=0.01)
+    link.command(*TARGETS[kind])
+    link.wait(1)
+    assert_stays(link, FAR_RAD)
+    link.stop()
+    assert_stays(link, FAR_RAD, 0.48)
+    assert link.phase == Phase.BALANCING
+
+
+@pytest.mark.parametrize("hold", [False, True])
+def test_no_target_of_an_earlier_run_moves_the_tip(bench, policies, hold):
+    robot = bench(policy=policies["position"], **ARM).bring_to("running")
+    link = robot.link
+    link.command(*place(FAR_RAD), hold=hold)
+    link.estop()
+    assert link.wait_for("stopped")
+    if not hold:  # a program that has not noticed the stop
+        link.command(*place(FAR_RAD))
+    link.reset()
+    link.wait(0.8)
+    assert_stays(robot.bring_to("running").link, DEFAULT_RAD)
+
+
+def test_a_target_that_is_given_before_the_start_counts_however_long_the_start_takes(bench, policies):
+    link = bench(policy=policies["position"], **ARM).bring_to("ready").link
+    link.command(*place(FAR_RAD))
+    link.wait(0.5)
+    link.start()
+    link.wait(1.2)
+    assert tip_rad(link) == approx(FAR_RAD, abs=0.02)
+
+
+def test_no_command_is_read_as_another_kind_or_comes_back_after_a_switch(tmp_path, policies):
+    robot, recording = write_robot(tmp_path / "r.yaml", **ARM), tmp_path / "run.mcap"
+    files = [policies[kind] for kind in ("velocity", "position", "pose", "numbers")]
+    with spinal.connect(robot, files, spinal.Simulation(lockstep=True), record=recording) as link:
+        for request, state in ((lambda: None, "idle"), (link.arm, "ready"), (link.start, "running")):
+            request()
+            assert link.wait_for(state)
+        link.command(0.2, 0, 0, hold=True)  # as a position, it is within the next policy's ranges
+        link.wait(0.5)
+        link.switch("position")
+        assert_stays(link, DEFAULT_RAD + 0.2)
+        link.command(*place(0.9), hold=True)
+        link.wait(0.8)
+        link.switch("pose")
+        assert_stays(link, 0.9, 0.3)
+        link.switch("velocity")
+        link.wait(0.5)
+        assert_stays(link, DEFAULT_RAD, 0.1)
+        link.switch("position")
+        assert_stays(link, DEFAULT_RAD, 0.3)
+        link.switch("numbers")
+        link.wait(0.5)
+        assert_stays(link, DEFAULT_RAD + 0.1, 0.1)
+    assert spinal.replay(recording).identical
+    assert spinal.replay(recording, policies["pose"]).other.problem is None
+    spinal.report(recording, output=tmp_path / "run.html")
+    page = (tmp_path / "run.html").read_text()
+    assert all(f"Commanded {name}" in page for name in ("x", "qw", "lift")) and "Commanded vx" not in page
+
+
+def test_each_named_number_stays_or_rests_as_its_spec_says(bench, policies):
+    link = bench(policy=policies["numbers"], **ARM).bring_to("running").link
+    link.command(lift=0.3)
+    link.command(vx=0.2, hold=True)
+    link.wait(0.5)
+    assert tip_rad(link) == approx(DEFAULT_RAD + 0.5, abs=0.02)
+    link.drop_command()
+    link.wait(0.5)
+    assert (tip_rad(link), *link.present_command) == approx((DEFAULT_RAD + 0.3, 0, 0.3), abs=0.02)
+
+
+def test_keys_move_a_target_from_where_the_tip_is_and_zero_leaves_it(bench, policies):
+    robot = bench(policy=policies["position"], **ARM)
+    operator = Operator(robot.link, None, automatic=False, at_rest=True)
+    operator.press("up")  # there is no target to move yet
+    link = robot.walk(0.1).link
+    for key in ["0", "down", ",", ",", "0"]:
+        operator.press(key)
+    link.wait(0.05)
+    x, y, z = place(DEFAULT_RAD)
+    assert link.present_command == approx([x - 0.01, y + 0.02, z], abs=0.002)
+
+
+def run_from_the_command_line(tmp_path, policy, *options):
+    robot, recording = write_robot(tmp_path / "r.yaml", **ARM), tmp_path / "run.mcap"
+    words = ["run", robot, policy, "--lockstep", "--duration", 1, "--record", recording, "--json", *options]
+    return CliRunner().invoke(app, list(map(str, words))), recording
+
+
+@pytest.mark.parametrize(("kind", "asked_rad"), [("position", None), ("pose", None), ("pose", FAR_RAD)])
+def test_run_leaves_the_tip_where_it_is_unless_it_is_given_a_command(tmp_path, policies, kind, asked_rad):
+    options = ["--command", ",".join(map(str, pose(asked_rad)))] if asked_rad else []
+    ended, recording = run_from_the_command_line(tmp_path, policies[kind], *options)
+    assert json.loads(ended.stdout)["stop_cause"] is None
+    run = spinal.load_recording(recording)
+    angles = run.ticks["position"][run.ticks["phase"] == Phase.BALANCING, run.joints.index("shoulder")]
+    assert (angles.min(), angles.max()) == approx((asked_rad or DEFAULT_RAD,) * 2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "command", "words"),
+    [
+        ("position", "0.1,0.1", "takes a position of 'tip'; give 3"),
+        ("position", "0.1,0.1,0.6", "z 0.6 is outside"),
+        ("pose", "0.1,0.1,0.3", "x, y, z, qw, qx, qy, qz"),
+        ("pose", "0.1,0.1,0.3,0,0,0,0", "has length 0"),
+        ("numbers", "0,0,0", "vx, lift"),
+    ],
+)
+def test_run_refuses_a_command_that_the_policy_does_not_take(tmp_path, policies, kind, command, words):
+    with pytest.raises(spinal.Refused, match=words):
+        values = [float(each) for each in command.split(",")]
+        spinal.run(tmp_path / "r.yaml", policies[kind], spinal.Simulation(lockstep=True), command=values)

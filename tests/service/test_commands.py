@@ -1,0 +1,92 @@
+"""Commands of each kind through the service, judged by the simulated tip."""
+
+import json
+import time
+from contextlib import ExitStack
+
+import pytest
+from pytest import approx
+from typer.testing import CliRunner
+
+import spinal
+from spinal.cli.main import app
+from tests import reacher
+from tests.processes import BRISK
+from tests.reacher import ARM, DEFAULT_RAD, place, pose, sweep_rad, tip_rad
+from tests.service.test_desk import Office
+
+
+@pytest.fixture
+def arm(tmp_path):
+    """It runs a policy that takes a position, and has loaded one that takes a velocity."""
+    policies = [
+        reacher.reaching_policy(tmp_path / "reach.onnx"),
+        reacher.turning_policy(tmp_path / "turn.onnx"),
+    ]
+    with ExitStack() as stack:
+        yield Office(tmp_path, policies, stack, fixed_base=True, safety=BRISK | ARM["safety"])
+
+
+@pytest.mark.parametrize("ending", ["silence", "release"])
+def test_a_tip_stays_at_its_target_when_the_lease_ends(arm, ending):
+    assert (arm.status().command, arm.status().target_m) == ((), None)
+    lease = arm.walk()
+    assert arm.ask("command", lease, values=place(1.2)) is None
+    if ending == "release":
+        arm.ask("release", lease)
+    arm.link.wait(1)
+    assert sweep_rad(arm.link, 1.2) == approx((1.2, 1.2), abs=0.02)
+    status = arm.status()
+    assert (status.commander, status.command_kind, status.steerable) == (None, "position", False)
+    assert status.command == status.target_m == tuple(place(1.2))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"velocity": (0, 0, 0)},
+        {"named": {"vx": 0, "vy": 0, "yaw_rate": 0}},
+        {"named": {"x": 0.1}},
+        {"named": {"x": 0.1, "y": 0.1, "z": 0.1, "hold": 1}},
+        {"values": [0.1, 0.1, 0.1], "velocity": (0, 0, 0)},
+        {"values": [0.1, 0.1, 0.1, 0.1]},
+        {"values": [0.1, 0.1, 0.1, 0.1], "named": {"z": 0.1}},
+        {},
+    ],
+)
+def test_what_is_not_a_whole_position_is_refused_and_moves_nothing(arm, fields):
+    assert arm.ask("command", arm.walk(), **fields) == "invalid"
+    assert sweep_rad(arm.link, 0.1) == approx((DEFAULT_RAD, DEFAULT_RAD), abs=0.02)
+
+
+def test_a_command_that_crossed_a_switch_or_was_overtaken_is_no_target(arm):
+    lease = arm.walk()
+    assert arm.ask("switch", lease, policy="turn") is None
+    arm.link.wait(0.3)
+    sent_s = arm.bench.now
+    arm.link.wait(0.01)
+    assert arm.ask("switch", lease, policy="reach") is None
+    assert arm.ask("command", lease, values=[0.2, 0, 0], sent_s=sent_s) == "stale"
+    arm.link.wait(0.1)
+    assert arm.ask("command", lease, named=dict(zip("xyz", place(DEFAULT_RAD), strict=True))) is None
+    assert arm.ask("command", lease, values=[0, 0, 0], sent_s=arm.bench.now - 0.01) == "stale"
+    assert sweep_rad(arm.link, 0.3) == approx((DEFAULT_RAD, DEFAULT_RAD), abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_pose_from_ctl_stays_when_ctl_has_ended(tmp_path, serving):
+    policy = reacher.reaching_policy(tmp_path / "reach.onnx", command="pose")
+    with serving(tmp_path, policy) as service, spinal.Client(folder=service.folder) as client:
+        with client.commanding():
+            client.arm()
+            assert client.wait_for("ready")
+            client.start()
+            assert client.wait_for("running")
+        words = ["ctl", "--folder", str(service.folder), "command", ",".join(map(str, pose(1.2))), "--json"]
+        ended = CliRunner().invoke(app, [*words, "--duration", "0.2"])
+        assert json.loads(ended.stdout)["command_names"][3] == "qw"
+        until_ns = service.connection.clock() + 1.5e9
+        while service.connection.clock() < until_ns:
+            time.sleep(0.05)
+        assert client.status().command == approx(pose(1.2))
+        assert tip_rad(service.connection) == approx(1.2, abs=0.03)
