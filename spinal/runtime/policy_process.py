@@ -109,5 +109,5 @@ def serve(pilot: Pilot, pace: Pace, parent_pid: int) -> None:
             publish(answer(outcome))
             if pilot.saved.wanted:  # after the answer, so that the servo never waits for it
                 pilot.save_state(int(pilot.header.answered))
-        if os.getppid() != parent_pid:
+        elif os.getppid() != parent_pid:  # an orphan answers until the servo has stopped the robot
             return

@@ -59,6 +59,8 @@ def _conditions(run: Run) -> str:
 def _where(run: Run) -> str:
     if (simulation := run.about.simulation) is None:
         return "on the robot's devices"
+    if simulation.get("clock") == "waiting":
+        return "simulated live, on a clock that waits"
     return "simulated in lockstep" if simulation.get("lockstep") else "simulated live"
 
 
