@@ -185,7 +185,7 @@ def _signal_problems(robot: Robot, spec: PolicySpec, provided: frozenset[str]) -
     if robot.imu and needed & {"imu", *SIGNALS} and robot.imu.sample_hz < spec.rate_hz:
         yield f"imu.rate_hz: is below the policy's rate; set it to {spec.rate_hz:g} or more"
     if robot.model is None and "tip_position" in needed:
-        yield f"model: the policy observes where '{spec.tip}' is; name the robot's MJCF or URDF file"
+        yield f"model: the policy needs to know where '{spec.tip}' is; name the robot's MJCF or URDF file"
 
 
 def _joint_problems(entry: JointEntry, joint: Joint, motor: Joint, robot: Robot) -> Iterator[str]:

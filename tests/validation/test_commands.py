@@ -10,7 +10,7 @@ from spinal.calibration.rig.orders import orders_for
 from spinal.sim_harness.validation.scenario import Commands
 from spinal.sim_harness.validation.task import task_of
 from tests import reacher
-from tests.turntable import write_robot
+from tests.turntable import linear_policy, write_robot
 from tests.validation.rigs import write_scenario
 
 NEAR = [[0.15, 0.27], [0.1, 0.27], [0.3, 0.4]]
@@ -48,6 +48,17 @@ def test_a_scenario_narrows_named_numbers_and_is_refused_if_it_names_another(loa
     ]:
         with pytest.raises(spinal.Refused, match=words):
             task_of(robot, spec, commands, "scenario.yaml")
+
+
+def test_an_arm_whose_own_term_may_not_read_the_command_gets_targets_only_if_a_range_says_so(load):
+    def policy(path):
+        term = {"term": "user", "name": "aim", "size": 1, "signals": ["tip_position"]}
+        return linear_policy(path, [term], [[0] * 4], tip="tip", command_ranges=None)
+
+    robot, spec = load(policy)
+    task = task_of(robot, spec, Commands(), "scenario.yaml")
+    assert (task.kind, draws(task)[0], task.judged(())) == ("hold", (), (0, 0, 0))
+    assert task_of(robot, spec, Commands(target_m=NEAR), "scenario.yaml").kind == "reach"
 
 
 def test_the_rig_keeps_named_numbers_at_rest_and_never_sends_a_tip_to_zero(load):

@@ -103,7 +103,7 @@ def reaching(track: Track, legs: Sequence[Leg], task: Task, limits: Thresholds) 
             error = distance[samples_of(leg, time_s, limits.step_response_s)].mean()
         yield response
         yield Measure("reach_error", error, limits.reach_error_m, where)
-        if task.command.kind == "pose":
+        if task.command.kind == "pose" and not task.fixed_target:
             steady = samples_of(leg, time_s, limits.step_response_s)
             angle = (
                 None if steady is None else _angle_deg(np.array(track.tip_rotation)[steady], leg.values[3:])

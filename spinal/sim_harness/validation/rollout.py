@@ -19,7 +19,7 @@ from spinal.runtime.states import Phase
 from spinal.sim_harness.faults import Fault
 from spinal.sim_harness.plant import CLEARANCE_M
 from spinal.sim_harness.simulator import Simulator
-from spinal.sim_harness.validation.episodes import NOMINAL, Episode
+from spinal.sim_harness.validation.episodes import NOMINAL, Episode, Leg
 from spinal.sim_harness.validation.feet import Feet
 
 CLOSE_LOOK_S, LOOK_S = 0.01, 0.1  # between samples, in a scored episode and in any other
@@ -96,13 +96,17 @@ class Rollout:
             return False
         if self._tape and self._plant.floating:
             self.track.feet = Feet(self._plant, self.simulator.wiring, controls.spec)
-        controls.command(*self.episode.legs[0].values, hold=True)
+        self._give(self.episode.legs[0])
         controls.start()
         if self.episode.conditions.start_offset_rad:
             self._place_off_pose()
         started = self._reach(Phase.RUNNING, step_s=PLACING_STEP_S)
         self._score.max_tilt_rad = 0.0  # it may have got up from its side
         return started
+
+    def _give(self, leg: Leg) -> None:
+        if leg.values:  # a policy that observes no position gets none
+            self.controls.command(*leg.values, hold=True)
 
     def _reach(self, *phases: Phase, step_s: float = 0.05, despite_a_stop: bool = False) -> bool:
         for _ in range(round(PATIENCE_S / step_s)):
@@ -138,7 +142,7 @@ class Rollout:
         controls, look_s = self.controls, CLOSE_LOOK_S if self._tape else LOOK_S
         self._look()
         for leg in self.episode.legs:
-            controls.command(*leg.values, hold=True)
+            self._give(leg)
             while (left_s := leg.end_s - self.track.time_s[-1]) * SECOND > self.simulator.step_ns / 2:
                 self._wait(min(look_s, left_s))
                 self._look()

@@ -53,7 +53,8 @@ class Task:
 
     def judged(self, values: Values) -> Triple:
         """The part of a command that the robot is held to: the tip's place, or else the base's speeds."""
-        places = (0, 1, 2) if self.kind == "reach" and self.command.is_of_tip else speed_places(self.command)
+        is_a_target = self.kind == "reach" and not self.fixed_target
+        places = (0, 1, 2) if is_a_target else speed_places(self.command)
         x, y, z = (0.0 if place is None else values[place] for place in places)
         return x, y, z
 
@@ -83,19 +84,21 @@ def task_of(robot: Robot, spec: PolicySpec, commands: Commands, source: object) 
     command, kinds = spec.resolved_command(), {term.term for term in spec.observations}
     asked = {f"commands.{name}": getattr(commands, name) for name in SPEEDS}
     asked |= {f"commands.numbers.{name}": span for name, span in (commands.numbers or {}).items()}
-    if command.is_of_tip:
+    # A user's term may read the command, and only a declaration or a range tells that it does.
+    is_stated = spec.command or spec.command_ranges or commands.target_m or any(asked.values())
+    is_observed = "command" in kinds or ("user" in kinds and is_stated)
+    targets = [term.target_m for term in spec.observations if term.term == "tip_to_target"]
+    if command.is_of_tip and (is_observed or None in targets):
         _refuse_unused(asked, "an arm follows a target; use commands.target_m", source)
         return _follow_targets(robot, spec, commands, source)
-    fixed = next((term.target_m for term in spec.observations if term.target_m and robot.fixed_base), None)
+    fixed = targets[0] if targets and robot.fixed_base else None
     reason = "the policy's target is fixed" if fixed else "this is no arm with a target"
     _refuse_unused({"commands.target_m": commands.target_m}, reason, source)
     resting = Task("hold", command, tuple((value, value) for value in command.rest or ()))
     if fixed:
         _refuse_unused(asked, "an arm follows a target; use commands.target_m", source)
         return replace(resting, kind="reach", fixed_target=fixed, axes=_observed_axes(spec))
-    # A user's term may read the command, and only a declaration or a range tells that it does.
-    is_stated = spec.command or spec.command_ranges or any(asked.values())
-    if not ("command" in kinds or ("user" in kinds and is_stated)):
+    if not is_observed:
         _refuse_unused(asked, "the policy observes no command", source)
         return resting
     return _follow_numbers(robot, command, asked, commands.stand_share, source)
