@@ -207,7 +207,7 @@ def arm(
 
 @app.command()
 def start(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Run the policy, at zero velocity.
+    """Run the policy. The robot stays in place until it gets a command.
 
     Example: spinal ctl start
     """

@@ -32,7 +32,8 @@ def watching_terminal(client: Client) -> Iterator[Callable[[float], str | None]]
             return "the robot was stopped"
         if "0" in keys or keyboard.CLOSED in keys:
             return "it was ended from the terminal"
-        if status.steerable and terminal.is_silent and (terminal.answers or not status.simulated):
+        stays = status.command_kind in ("position", "pose")
+        if not stays and terminal.is_silent and (terminal.answers or not status.simulated):
             return f"velocity set to zero: {terminal.advice}. In a script, add < /dev/null"
         return None
 

@@ -150,7 +150,7 @@ class Client:
 
     @contextmanager
     def commanding(self, holder: str | None = None) -> Iterator[Self]:
-        """Hold the lease. A lease that is lost is never taken again unasked. The end zeroes the velocity."""
+        """Hold the lease. A lease that is lost is never taken again unasked. The end drops the command."""
         self._offset_s = -math.inf  # the robot's computer may have restarted
         lease = self._lease = self._post("lease", holder=holder or _own_name()).lease
         done = threading.Event()

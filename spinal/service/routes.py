@@ -53,7 +53,7 @@ def command_routes(link: Link) -> APIRouter:
 
     @router.post("/release")
     async def release(body: models.Leased) -> Reply:
-        """Give the lease back. The velocity goes to zero."""
+        """Give the lease back. A velocity goes to zero, and a position or a pose stays."""
         return await link.ask(_order("release", body))
 
     @router.post("/arm")

@@ -139,7 +139,7 @@ class Rollout:
             self._wait(PLACING_STEP_S)
 
     def _follow_commands(self, max_tilt_rad: float) -> None:
-        controls, look_s = self.controls, CLOSE_LOOK_S if self._tape else LOOK_S
+        look_s = CLOSE_LOOK_S if self._tape else LOOK_S
         self._look()
         for leg in self.episode.legs:
             self._give(leg)
