@@ -11,8 +11,9 @@ from pydantic import (
     model_validator,
 )
 
+from spinal.common.cut_short import read_whole_yaml
 from spinal.common.errors import Refused, suggest
-from spinal.common.files import expand_home, read_yaml
+from spinal.common.files import expand_home
 from spinal.common.libc import SECOND
 from spinal.common.schema import (
     ANY_CASE,
@@ -218,7 +219,8 @@ def parse_robot(content: Any, path: Path) -> Robot:
 
 
 def load_robot(path: Path | str) -> Robot:
-    robot = parse_robot(read_yaml(Path(path)), Path(path))
+    content = read_whole_yaml(Path(path), joint_keys=("sign", "zero_rad", "ratio"))
+    robot = parse_robot(content, Path(path))
     if robot.workspace is None and "workspace" in robot.model_fields_set:
         raise Refused(
             f"{path}: workspace: is empty; indent its keys, or write `workspace: {{}}`, or remove it"

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from spinal.common import rotations
+from spinal.common.cut_short import with_end_mark
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
 from spinal.drivers.families import DRIVES, IMUS, find_model
@@ -115,7 +116,7 @@ def write_starter(
             f"{model_path}: gives a value that no robot file takes ({reason}); check its units and limits"
         ) from None
     refuse_input_as_output(output, [model_path])
-    if backup := write_keeping_backup(output, (HEADER + yaml_text(content)).encode()):
+    if backup := write_keeping_backup(output, with_end_mark(HEADER + yaml_text(content)).encode()):
         notes.append(f"the earlier {output} is kept as {backup}")
     return Starter(robot, notes)
 

@@ -36,7 +36,7 @@ def statistics(checkpoint: Mapping[str, Any], agent: AgentConfig) -> Normalizer 
     saved = checkpoint.get("running_mean_std") or Weights(_tensors(checkpoint), "").take("running_mean_std.")
     if not saved:
         return None
-    mean, var = (saved[key].flatten().tolist() for key in ("running_mean", "running_var"))
+    mean, var = (tuple(saved[key].flatten().tolist()) for key in ("running_mean", "running_var"))
     return Normalizer(mean=mean, var=var, epsilon=EPSILON, clip=CLIP)
 
 
