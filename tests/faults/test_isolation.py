@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import spinal
+from spinal.runtime.loader import Loader
 from tests import networks
 from tests.faults.test_loading import family, walk
 from tests.processes import BRISK, PATIENT
@@ -91,3 +92,25 @@ def test_a_stray_write_changes_nothing_and_stops_the_robot_with_its_line(robot, 
         line = raise_the_limit.__code__.co_firstlineno + 4
         assert "memory that is not its own" in link.stop_message
         assert f"test_isolation.py:{line}" in link.stop_message
+
+
+def write_a_slot(loader, pilot, spec):
+    loader._deployment.servo.stances[0].torque_nm = 20.0
+
+
+def report_another_spec(loader, pilot, spec):
+    return pilot, spec.replace(b"elbow", b"knee")
+
+
+@pytest.mark.parametrize(
+    ("mischief", "words"), [(write_a_slot, "ended the process"), (report_another_spec, "does not suit")]
+)
+def test_a_trial_that_goes_astray_fills_no_slot(robot, swaying, monkeypatch, mischief, words):
+    prepare = Loader._prepare
+    monkeypatch.setattr(Loader, "_prepare", lambda loader, *job: mischief(loader, *prepare(loader, *job)))
+    with spinal.connect(robot, swaying, spinal.Simulation(), record=False, loadable=True) as link:
+        slots = link.servo.stances.tobytes(), link.servo.profiles.tobytes()
+        with pytest.raises(spinal.Refused, match=words):
+            link.load(swaying, "new")
+        assert (link.servo.stances.tobytes(), link.servo.profiles.tobytes()) == slots
+        assert list(link.policies) == ["swaying"] and link.lost_processes == []
