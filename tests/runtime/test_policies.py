@@ -114,7 +114,7 @@ def test_a_start_cannot_slip_between_the_check_of_a_switch_and_its_request(folde
 
 
 def test_the_word_that_the_robot_is_in_one_default_pose_settles_no_turn_for_another(folder, tmp_path):
-    geared = {"drive": "robstride/RS03", "id": 9}
+    geared = {"drive": "robstride/RS03", "id": 9, "drive_ranges": {"turn_rad": 0.7}}
     robot = write_robot(tmp_path / "robot.yaml", safety=BRISK, joints={"shoulder": geared})
     turned = SHOULDER | {"default_rad": SHOULDER["default_rad"] + 0.7}  # by a turn of the rotor
     far = swaying_policy(tmp_path / "far.onnx", joints=[turned, ELBOW, WRIST, WHEEL])

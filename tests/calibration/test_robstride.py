@@ -1,0 +1,62 @@
+"""Calibration and the rig on RobStride's models, which differ in what they know at power-up."""
+
+from dataclasses import replace
+
+import pytest
+
+import spinal
+from spinal.calibration.bench import Bench
+from spinal.calibration.reference import take_reference
+from spinal.calibration.rig.session import Session
+from spinal.calibration.rig.stages import STAGES
+from spinal.calibration.stops import zero_from_stops
+from spinal.calibration.wiring import wiring
+from tests.calibration.workshop import bench_of, joints, robot_of
+from tests.families import fitted
+from tests.turntable import JOINTS
+
+MIXED = dict(zip(JOINTS, (f"robstride/{name}" for name in ("RS02", "RS00", "RS01", "RS02")), strict=True))
+
+
+def unpowered_problems(robot, truth, policy):
+    bench = Bench.simulated(robot, replace(spinal.Simulation(wiring=truth), rope=1.0))
+    session = Session(bench, spinal.load_policy(policy), {}, False, None)
+    outcome = session.begin("unpowered")
+    STAGES["unpowered"].run(session)
+    return outcome.problems
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drive", ["robstride/RS02", "robstride/CyberGear"])
+def test_turning_each_joint_by_hand_passes_and_finds_a_flipped_sign(drive, swaying):
+    robot = robot_of(fitted(drive))
+    assert unpowered_problems(robot, robot, swaying) == []
+    (problem,) = unpowered_problems(robot, robot_of(fitted(drive), joints(wrist={"sign": -1})), swaying)
+    assert "wrist" in problem and "flipped" in problem
+
+
+@pytest.mark.slow
+def test_the_rig_finds_a_zero_that_is_one_turn_of_the_rotor_off(swaying):
+    truth = robot_of(fitted("robstride/RS02"), joints(wrist={"zero_rad": -0.2 + 0.8107}))
+    (problem,) = unpowered_problems(robot_of(fitted("robstride/RS02")), truth, swaying)
+    assert "wrist" in problem and "zero" in problem
+
+
+@pytest.mark.slow
+def test_a_cybergear_reaches_its_stops():
+    bench = bench_of(robot_of(fitted("robstride/CyberGear")))
+    findings = zero_from_stops(bench, take_reference(bench), ["wrist"])
+    low, high = findings.details["stops_rad"]["wrist"]
+    assert not findings.problems and high - low == pytest.approx(3, abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drives", [MIXED, "robstride/CyberGear"], ids=["mixed", "CyberGear"])
+def test_the_wiring_is_found_although_another_model_answers_at_an_address(drives):
+    robot = robot_of(fitted(drives))
+    truth = robot_of(fitted(drives), joints(wrist={"id": 2, "sign": -1}, elbow={"id": 3}))
+    bench = bench_of(robot, truth)
+    findings = wiring(bench, take_reference(bench))
+    assert findings.problems == []
+    for name, entry in truth.joints.items():
+        assert [findings.values["joints", name, key] for key in ("id", "sign")] == [entry.id, entry.sign]
