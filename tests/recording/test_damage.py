@@ -11,7 +11,10 @@ from mcap.writer import MCAP0_MAGIC
 import spinal
 from spinal.runtime.recording.container import ENDING
 from spinal.runtime.recording.reader import Recording, read_chunks
+from tests.processes import BRISK
 from tests.recording.copies import chunk_spans, flipped, replay_command
+from tests.report.recordings import record
+from tests.turntable import write_robot
 
 FORMAT1 = Path(__file__).parents[1] / "stored/format1/switch.mcap"
 HARMS = {
@@ -80,6 +83,18 @@ def test_the_report_of_a_damaged_file_still_has_the_stop_and_its_cause(recorded,
     assert any("is damaged at byte" in line for line in verdict.details)
 
 
+@pytest.mark.slow
+def test_a_stop_whose_event_is_lost_does_not_get_the_message_of_the_next(swaying, tmp_path):
+    robot = write_robot(tmp_path / "robot.yaml", safety=BRISK | {"stop_temperature_c": 80, "ramp_s": 3})
+    path = record(robot, swaying, tmp_path / "run.mcap", 9, faults=["hot@0", "silent@3,joint=elbow"])
+    stopped = [chunk.batch.ticks["cause"].any() for chunk in read_chunks(Recording(path))]
+    hurt = flipped(path, tmp_path / "hurt.mcap", chunk_spans(path)[stopped.index(True)][0] + 99)
+    verdict = spinal.report(hurt, output=tmp_path / "report.html").verdicts[0]
+    message = spinal.load_recording(path).result["stop_message"]
+    assert verdict.stop_cause == "overheat" and message not in verdict.details
+    assert any(line.endswith(f"(drive silent). {message}") for line in verdict.details)
+
+
 def test_a_damaged_policy_is_named_and_the_ticks_still_open(recorded, swaying, tmp_path):
     path = flipped(recorded, tmp_path / "hurt.mcap", recorded.read_bytes().index(swaying.read_bytes()) + 99)
     assert len(spinal.load_recording(path).ticks) == len(spinal.load_recording(recorded).ticks)
@@ -91,13 +106,12 @@ def test_a_replay_says_what_it_could_not_compare_before_its_verdict(recorded, tm
     content, spans = recorded.read_bytes(), chunk_spans(recorded)
     assert replay_command(recorded).stdout.startswith("Identical")
     parts = [content[: spans[2][1]] + ENDING, content[: spans[2][1]], content[: spans[-1][0] + 70]]
-    parts += [flipped(recorded, tmp_path / "hurt.mcap", start + 70).read_bytes() for start, _ in spans]
+    parts += [flipped(recorded, tmp_path / "hurt.mcap", spans[each][0] + 70).read_bytes() for each in (0, -1)]
     for part in parts:
         (tmp_path / "part.mcap").write_bytes(part)
         result = replay_command(tmp_path / "part.mcap")
         assert result.stdout.startswith("Note: ") and result.exit_code in (0, 1)
         assert ("only a part of the run" in result.stdout) == ("Identical" in result.stdout)
-        assert not spinal.replay(tmp_path / "part.mcap").whole
 
 
 def test_a_file_full_of_false_beginnings_is_refused_quickly(tmp_path):

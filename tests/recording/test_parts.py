@@ -163,6 +163,22 @@ def test_a_user_term_with_a_memory_of_its_own_replays_from_the_earlier_parts(scr
     assert not alone.identical and "a user term that keeps values" in alone.notes[-1]
 
 
+@pytest.mark.slow
+def test_a_part_ends_even_if_no_snapshot_can_be_taken_and_the_next_replays_with_it(
+    remembering, recordings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("spinal.runtime.recording.recorder.LONGEST_WAIT_S", 0.2)
+    monkeypatch.setattr("spinal.runtime.assembly.SAVED_BYTES", 64)  # as if the policy's state were huge
+    with in_parts(
+        write_robot(tmp_path / "robot.yaml", safety=BRISK, recording=SMALL_CAP), remembering
+    ) as link:
+        started(link).wait(1.5)
+    parts = sorted(map(spinal.load_recording, recordings.iterdir()), key=lambda part: part.ticks["tick"][0])
+    result = spinal.replay(parts[-1].path)
+    assert first_phases(parts)[-1] == "running" and result.identical and result.ticks > len(parts[-1].ticks)
+    assert not spinal.replay(shutil.copy(parts[-1].path, tmp_path)).identical
+
+
 def test_a_replay_goes_on_from_the_snapshot_after_a_damaged_chunk(recorded, tmp_path):
     chunks = list(read_chunks(Recording(recorded)))
     lost, resumed = (

@@ -36,7 +36,7 @@ SYNCS_PER_PRUNE = 4
 PARTS_IN_CAP = 4
 SNAPSHOT_S = 2.0  # after lost ticks, a replay goes on from the next snapshot
 SNAPSHOT_BYTES_PER_S = 25_000  # before compression; larger snapshots come less often
-LONGEST_PART = 2  # times its size, while it waits for a snapshot to begin the next with
+LONGEST_WAIT_S = 30.0  # of a full part, for a snapshot to begin the next with
 FINISH_S = 5.0
 LOST = "recording: the recorder ended early, so the end of this run is missing"
 
@@ -71,6 +71,7 @@ class Recorder:
         self._progress, self._faulted, self._unwritten = record(Progress), False, 0
         self._snapshots, self._snapshot_due_s = Snapshots(controls.servo), SNAPSHOT_S
         self._snapshot: Snapshot | None = None  # until the tick that it comes before is written
+        self._full_s: float | None = None  # the run's age when the present part became full
         robot = controls.robot
         self._folder, self._cap_bytes = folder.folder_of(robot), round(robot.recording.max_gb * 1e9)
         self._about = _about(controls, epoch_ns) | dict(extras.about)
@@ -117,7 +118,7 @@ class Recorder:
         self._file = RecordingFile(
             path, about | role.about, self._attachments | {layout.POLICY: role.content}
         )
-        self._head_bytes = self._file.size
+        self._head_bytes, self._full_s = self._file.size, None
         put_text(self._progress.path, str(path.absolute()))
 
     @contextlib.contextmanager
@@ -141,22 +142,23 @@ class Recorder:
         self._progress.dropped_ticks = self._reader.dropped + self._unwritten
 
     @property
-    def _parts_filled(self) -> float:
-        """By the present file."""
-        if not (self._file and self._automatic):
-            return 0.0
-        return (self._file.size - self._head_bytes) * PARTS_IN_CAP / self._cap_bytes
+    def _age_s(self) -> float:
+        status = self._controls.servo.status
+        return float(status.now_ns - status.counters.first_tick_ns) / SECOND
+
+    def _is_part_done(self, has_snapshot: bool) -> bool:
+        if self._full_s is None:
+            return False
+        return has_snapshot or self._age_s - self._full_s > LONGEST_WAIT_S
 
     def _snapshot_if_due(self) -> None:
         if self._snapshot or not self._file:
             return
-        status = self._controls.servo.status
-        age_s = (status.now_ns - status.counters.first_tick_ns) / SECOND
-        if age_s >= self._snapshot_due_s or self._parts_filled > 1:
+        if self._age_s >= self._snapshot_due_s or self._full_s is not None:
             self._snapshot = self._snapshots.take()
         if self._snapshot:
             size = sum(map(len, self._snapshot.columns.values()))
-            self._snapshot_due_s = age_s + max(SNAPSHOT_S, size / SNAPSHOT_BYTES_PER_S)
+            self._snapshot_due_s = self._age_s + max(SNAPSHOT_S, size / SNAPSHOT_BYTES_PER_S)
 
     def _snapshot_before(self, tick: int, policy: int) -> layout.Columns | None:
         snapshot = self._snapshot
@@ -174,7 +176,7 @@ class Recorder:
         if policy not in self.cast.roles:  # the recorder had stalled while many files were loaded
             raise OSError(0, "a policy file did not reach the recorder")
         state = self._snapshot_before(int(batch.ticks["tick"][0]), policy)
-        if file and self._parts_filled > (1 if state else LONGEST_PART):
+        if file and self._is_part_done(has_snapshot=state is not None):
             self._finish_file(file, continued=True)
             self._open(None, file.path.name, policy)
         if self._file:
@@ -182,6 +184,9 @@ class Recorder:
             poses = self._extras.truth()
             truth = None if poses is None else layout.as_rows(columns.filled(columns.TRUTH, poses))
             self._file.add(batch, truth, self._narrator.events(batch), state)
+            is_full = self._file.size - self._head_bytes > self._cap_bytes / PARTS_IN_CAP
+            if self._automatic and is_full and self._full_s is None:
+                self._full_s = self._age_s
 
     def flush_if_due(self) -> None:
         """On virtual time, call this at least every few ticks."""

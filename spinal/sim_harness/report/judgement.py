@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinal.common.libc import MILLISECOND
+from spinal.common.libc import MILLISECOND, SECOND
 from spinal.runtime.states import Phase, is_armed, state_of
 from spinal.sim_harness.falls import FALLEN_TILT_RAD
 from spinal.sim_harness.pages import Status
@@ -90,9 +90,12 @@ def _later_stops(run: Run) -> list[str]:
 
 
 def _stop_message(run: Run, number: int, cause: str) -> list[str]:
-    texts = [str(event.get("text")) for event in run.events if event.get("kind") == "stop"]
-    if texts[number:] and (told := texts[number].partition(": ")[2]):
-        return [told]
+    """By the stop's time, because the event of any stop may be lost to damage."""
+    at_s = run.stops[number][0] if run.stops else None
+    for event in run.events:
+        is_of_stop = event.get("kind") == "stop" and event.get("time_ns", 0) / SECOND == at_s
+        if is_of_stop and (told := str(event.get("text")).partition(": ")[2]):
+            return [told]
     message = run.result.get("stop_message")
     return [str(message)] if message and run.result.get("stop_cause") == cause else []
 
