@@ -113,7 +113,8 @@ def test_each_part_replays_alone_through_switches_stops_and_late_answers(
     parts = replay_each_alone(recordings, tmp_path)
     assert {part.about["policy_name"] for part in parts[2:]} == {"remembering", "slower", "swaying"}
     assert {"running", "idle", "latched"} <= set(first_phases(parts))
-    other = spinal.replay(next(part.path for part in parts if set(part.ticks["policy"]) == {2}), swaying)
+    swayed = next(part.path for part in parts if set(part.ticks["policy"]) == {2})
+    other = spinal.replay(shutil.copy(swayed, tmp_path), swaying)
     assert other.identical and len(other.other.time_s) >= other.policy_steps - 1 > 0
 
 

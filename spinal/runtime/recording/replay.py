@@ -58,7 +58,7 @@ def replay(
     path: Path | str, other: PolicyFile | None = None, terms: Mapping[str, TermFunction] | None = None
 ) -> Replay:
     """`other` is run beside the recorded policy, on the same states."""
-    parts = [Recording(part) for part in _parts_up_to(Path(path), bool(terms))]
+    parts = [Recording(part) for part in _parts_up_to(Path(path), from_earliest=bool(terms or other))]
     chunks = ((part, chunk) for part in parts for chunk in read_chunks(part))
     if (first := next(chunks, None)) is None:
         raise without_ticks(parts[-1])
@@ -216,8 +216,8 @@ def _time_s(deployment: Deployment) -> float:
     return float(status.now_ns - status.counters.first_tick_ns) / SECOND
 
 
-def _parts_up_to(path: Path, has_terms: bool) -> list[Path]:
-    """A part that begins with a snapshot needs no earlier one. But no snapshot has what a user term keeps."""
+def _parts_up_to(path: Path, from_earliest: bool) -> list[Path]:
+    """A part with a snapshot needs no earlier one. But that lacks what user terms and another policy keep."""
     parts = [path]
     while len(parts) < MAX_PARTS:
         first = next(read_chunks(part := Recording(parts[0])), None)
@@ -229,7 +229,7 @@ def _parts_up_to(path: Path, has_terms: bool) -> list[Path]:
                 f"{path}: continues {earlier.name}, which is gone, and the release that made it stored no "
                 "snapshots; `spinal report` still reads it"
             )
-        if earlier in parts or not earlier.is_file() or (first and first.state and not has_terms):
+        if earlier in parts or not earlier.is_file() or (first and first.state and not from_earliest):
             break
         parts.insert(0, earlier)
     return parts

@@ -95,6 +95,7 @@ class Understudy:
         if follows_policy(lead.status.phase):
             self._run, self._due_ns = int(lead.status.counters.times_armed), int(lead.link.due_ns)
             self._heading_rad = float(lead.status.policy.heading_rad)
+            commands.restart(self._own.servo)
 
     def note(self, steps: Rows) -> None:
         """The recorded steps that were just played."""
