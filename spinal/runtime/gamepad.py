@@ -104,15 +104,9 @@ class Gamepads:
         ]
         return sorted(keys, key=lambda key: key != ESTOP_KEY)
 
-    def is_any_heard(self, now_ns: int) -> bool:
-        return bool(self._heard(now_ns))
-
-    def _heard(self, now_ns: int) -> list[_Pad]:
-        return [pad for pad in self._pads.values() if now_ns - pad.reading.heard_ns <= self._lost_ns]
-
     def command(self, now_ns: int, may_steer: bool) -> Sequence[float]:
         """Call this often. A stick that is deflected while it may not steer has to be centred first."""
-        heard = self._heard(now_ns)
+        heard = [pad for pad in self._pads.values() if now_ns - pad.reading.heard_ns <= self._lost_ns]
         steering, self._steering = self._steering, None
         needs_centring = False
         for pad in sorted(heard, key=lambda pad: pad is not steering):

@@ -23,11 +23,11 @@ class InputRelay:
         controls: Controls,
         terminal: Terminal | None,
         reports: Reports | None,
-        needs_a_person: bool,
+        needs_keys: bool,
         stack: ExitStack,
     ) -> None:
         self._controls, self._terminal, self._reports = controls, terminal, reports
-        self._needs_a_person, self._pads = needs_a_person, Gamepads(None)
+        self._needs_keys, self._pads = needs_keys, Gamepads(None)
         self._near, self._far = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
         self._unsent: list[str] = []
         self._sources = [source.descriptor for source in (terminal, reports) if source]
@@ -71,7 +71,7 @@ class InputRelay:
                 controls.stop()
             elif key == "y":
                 controls.confirm_support()
-            elif key == CLOSED and self._needs_a_person and not self._pads.is_any_heard(controls.clock()):
+            elif key == CLOSED and self._needs_keys:
                 controls.stop(hurry=True)
 
     def _send(self, keys: list[str], report: Report | None) -> None:

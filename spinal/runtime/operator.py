@@ -147,7 +147,8 @@ class Operator:
             elif keys is not None:
                 self._lose_keyboard()
             if terminal or reports:
-                relay = InputRelay(self.controls, terminal, reports, not self.automatic, stack)
+                needs_keys = not self.automatic and self.pads is None
+                relay = InputRelay(self.controls, terminal, reports, needs_keys, stack)
                 stack.callback(self._take_last_stops, relay, terminal)
                 stack.enter_context(reading_apart(self.controls, relay.read, relay.descriptors))
                 stack.enter_context(in_urgent_thread(lambda done: self._listen(relay, terminal, done)))
