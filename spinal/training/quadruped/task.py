@@ -23,7 +23,7 @@ PACE_CHANGE = np.array([2.5, 2.5, 5.0]) / RATE_HZ
 OVERREACH = 1.25  # commands pile up at the ends of their ranges, where errors are otherwise largest
 MEAN_ALPHA = 0.15
 RANGE_MARGIN_RAD = 0.2
-FALLEN_TILT_RAD, FALLEN_HEIGHT_M = 0.6, 0.17
+ENDING_TILT_RAD, ENDING_HEIGHT_M = 0.6, 0.17  # an episode ends well before the robot is down
 # What only the critic sees, in the order of `Task.observe`.
 PRIVILEGED = (
     mirror.in_place(*mirror.VECTOR_SIGNS, *mirror.COMMAND_SIGNS, *mirror.COMMAND_SIGNS)
@@ -114,7 +114,7 @@ class Task:
             contacts=(clearance <= 0).astype(np.float64),
             foot_speed=np.linalg.norm(herd.feet[:, :, :2] - feet_before, axis=2) * RATE_HZ,
         )
-        fell = (-gravity[:, 2] < np.cos(FALLEN_TILT_RAD)) | (motion.height < FALLEN_HEIGHT_M)
+        fell = (-gravity[:, 2] < np.cos(ENDING_TILT_RAD)) | (motion.height < ENDING_HEIGHT_M)
         return motion, np.flatnonzero(fell)
 
     def _in_base_frame(self) -> tuple[Floats, Floats]:
