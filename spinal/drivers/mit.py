@@ -34,7 +34,8 @@ ERRORS = {
     6: "phases out of balance",
 }
 CONVINCING_REPLIES = 5  # to one order: no reply says that it was obeyed, and a frame can be lost
-TEMPERATURE_OFFSET, LAST_ORDER, IS_CUBEMARS, SENT = range(4)  # in `Drive.own`
+LONG_SILENCE = 100  # frames without a reply
+TEMPERATURE_OFFSET, LAST_ORDER, IS_CUBEMARS, DELIVERED, UNANSWERED = range(5)  # in `Drive.own`
 
 
 class Options(Schema):
@@ -52,7 +53,7 @@ def prepare(drive: Drive, model: Model, options: Options) -> None:
 def encode(drive: Drive, frame: Frame, _part: int) -> bool:
     frame.can_id, frame.length = drive.can_id, 8
     if drive.own[LAST_ORDER] != drive.order:
-        drive.own[LAST_ORDER], drive.count, drive.own[SENT] = drive.order, 0, 0
+        drive.own[LAST_ORDER], drive.count, drive.own[DELIVERED] = drive.order, 0, 0
     # A command that came while it was disabled would act at the enable, so the set-up is a neutral one.
     if drive.order == Order.CONFIGURE or _is_polled_by_command(drive):
         assign(drive.setpoint, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -63,8 +64,18 @@ def encode(drive: Drive, frame: Frame, _part: int) -> bool:
         mit_frames.put_special(
             frame, mit_frames.ENABLE if drive.order == Order.ENABLE else mit_frames.DISABLE
         )
-    drive.own[SENT] += 1
+    _count_delivery(drive)
     return True
+
+
+@inner
+def _count_delivery(drive: Drive) -> None:
+    """Replies may be to frames that waited in a queue. A frame counts if it leaves just after a reply."""
+    if drive.own[UNANSWERED] == 0:
+        drive.own[DELIVERED] += 1
+    elif drive.own[UNANSWERED] >= LONG_SILENCE:
+        drive.own[DELIVERED] = 0
+    drive.own[UNANSWERED] += 1
 
 
 @inner
@@ -72,8 +83,7 @@ def _is_polled_by_command(drive: Drive) -> bool:
     """At each disable frame, a Mini Cheetah's mbed firmware prints its menu, which stalls it for 1.5 ms."""
     if drive.own[IS_CUBEMARS]:
         return False
-    # Late replies to earlier frames count too, so the frames sent must be as many.
-    is_disabled = drive.count >= CONVINCING_REPLIES and drive.own[SENT] >= CONVINCING_REPLIES
+    is_disabled = drive.own[DELIVERED] >= CONVINCING_REPLIES
     return bool(drive.order == Order.POLL or (drive.order == Order.DISABLE and is_disabled))
 
 
@@ -84,7 +94,7 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     if not (on_reply_id and 6 <= frame.length <= 8 and frame.payload[0] == drive.can_id):
         commands = frame.can_id == drive.can_id and frame.length == 8
         if commands and mit_frames.is_special(frame) and frame.payload[7] == mit_frames.ENABLE:
-            drive.own[SENT] = 0  # so that it is disabled again
+            drive.own[DELIVERED] = 0  # so that it is disabled again
         return Heard.COMMANDER if commands else Heard.NOTHING
     mit_frames.take_motion(drive, frame)
     if frame.length == 7:  # this firmware sends a peak current in the torque's place
@@ -92,7 +102,7 @@ def decode(drive: Drive, frame: Frame) -> Heard:
     elif frame.length == 8:
         drive.temperature_c = big_endian(frame.payload, 6, 1) - drive.own[TEMPERATURE_OFFSET]
         drive.error = big_endian(frame.payload, 7, 1)
-    drive.count += 1
+    drive.count, drive.own[UNANSWERED] = drive.count + 1, 0
     if drive.count >= CONVINCING_REPLIES and drive.order != Order.COMMAND:
         drive.enabled = drive.order == Order.ENABLE
         if is_setting_up(drive):

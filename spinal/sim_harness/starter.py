@@ -26,6 +26,7 @@ from spinal.sim_harness.plant import Fitting, Plant
 from spinal.sim_harness.starter_joints import WHEEL_WORDS, Limits, driven_joints, joint_limits
 
 SERVO_HZ, BITRATE = 1000, 1_000_000
+IMU_BAUDS = {"witmotion": 115_200}  # most of its models cannot go as high as the others
 GUESSED_SPEED_RAD_S = 40.0  # healthy legged robots reach 38
 GUESSED_WHEEL_SPEED_RAD_S = 95.0  # a wheel spins up in the air
 SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
@@ -102,7 +103,7 @@ def write_starter(
         stated = {
             "driver": sensor.name,
             "port": "/dev/ttyUSB0",
-            "baud": 921_600,
+            "baud": IMU_BAUDS.get(sensor.name, 921_600),
             "rate_hz": round(sensor.rate_hz),
             "mount_rpy_deg": [0, 0, 0],
         }

@@ -132,16 +132,33 @@ def is_disable(frame):
     return content(frame)[1] == b"\xff" * 7 + b"\xfd"
 
 
-def test_a_mini_cheetah_is_sent_disable_frames_until_five_have_left_and_five_replies_have_come():
+def disables_until_polled(pair):
+    frames = []
+    for _ in range(12):
+        frames += pair.frames(Order.DISABLE)
+        pair.hear(0, "057fff7ff7ff")
+    return sum(map(is_disable, frames))
+
+
+def test_a_mini_cheetah_is_sent_disable_frames_until_five_have_left_on_a_bus_that_works():
+    assert disables_until_polled(pushing("mit/MiniCheetah")) == 5
     pair = pushing("mit/MiniCheetah")
     assert all(is_disable(pair.frames(Order.DISABLE)[0]) for _ in range(50))
-    pair = pushing("mit/MiniCheetah")
-    pair.frames(Order.DISABLE)
-    for _ in range(10):  # a batch of replies to earlier commands
+    for _ in range(10):  # replies to commands that waited in a queue
         pair.hear(0, "057fff7ff7ff")
-    assert [is_disable(pair.frames(Order.DISABLE)[0]) for _ in range(6)] == [True] * 4 + [False] * 2
-    pair.hear(5, "ff" * 7 + "fc")  # another program enables it
-    assert is_disable(pair.frames(Order.DISABLE)[0])
+    assert disables_until_polled(pair) == 4
+
+
+def test_an_idle_mini_cheetah_is_disabled_again_after_an_enable_frame_or_a_long_silence():
+    pair = Pair("mit/MiniCheetah")
+    pair.tick(Order.DISABLE, 20)
+    assert not any(is_disable(pair.frames(Order.DISABLE)[0]) for _ in range(60))
+    pair.tick(Order.DISABLE)
+    pair.hear(5, "ff" * 7 + "fc")
+    assert disables_until_polled(pair) == 5
+    for _ in range(110):
+        pair.frames(Order.DISABLE)
+    assert disables_until_polled(pair) == 6
 
 
 def test_an_idle_cubemars_is_still_polled_with_the_disable_frame():

@@ -248,7 +248,8 @@ def test_a_wrong_speed_range_is_read_from_the_drive_or_found_out(robot, drive):
 
 
 def test_a_joint_that_wakes_a_turn_off_is_unwrapped_only_on_the_operators_word(bench, drive):
-    geared = fitted(drive, joints={"elbow": {"zero_rad": -0.5, "drive_ranges": {"turn_rad": 1.0}}})
+    whole = {name: {"drive_ranges": {"turn_rad": math.tau}} for name in JOINTS}
+    geared = fitted(drive, joints=whole | {"elbow": {"zero_rad": -0.5, "drive_ranges": {"turn_rad": 1.0}}})
     robot = bench(**geared)
     robot.assert_refuses("turn_unknown")
     robot.link.reset(), robot.link.wait(0.8)

@@ -6,8 +6,9 @@ import re
 import pytest
 
 import spinal
+from spinal.runtime.budget import rate_problems
 from tests.families import VARIANTS, at_rest, fitted
-from tests.turntable import write_robot
+from tests.turntable import MODEL, write_robot
 
 TWO_ENCODERS = [f"robstride/RS0{number}" for number in (0, 2, 3, 4, 5, 6)]
 NEUTRAL, DISABLE = "7FFF7FF0000007FF", "FFFFFFFFFFFFFFFD"
@@ -165,3 +166,9 @@ def test_an_idle_mini_cheetah_is_disabled_and_then_polled_with_the_neutral_comma
         robot.link.wait(0.1)
         assert set(sent_to(robot, 3, logged)) == {NEUTRAL}
         assert robot.link.result().lost_frames <= lost + 1
+
+
+def test_a_new_robot_file_names_a_baud_that_every_witmotion_has_and_a_robstride_with_two_encoders(tmp_path):
+    robot = spinal.write_starter(MODEL, tmp_path / "robot.yaml", "robstride", imu="witmotion").robot
+    assert robot.imu.baud == 115_200 and rate_problems(robot) == []
+    assert {entry.turn_rad for entry in robot.joints.values()} == {math.tau}
