@@ -53,8 +53,8 @@ def assert_damps(robot, causes, within_s, names=JOINTS, since=None):
     assert robot.link.stop_cause in causes.split(), robot.link.stop_message
     assert not any(robot.motors[name].drive.enabled for name in names)
     for name in names:
-        kinds = tap.kinds(name, since + within_s)
-        assert "disable" in kinds[-2:] and not {"stiff", "enable", "clear"} & set(kinds)
+        assert "disable" in tap.kinds(name)[-2:]  # a poll may follow
+        assert not {"stiff", "enable", "clear"} & set(tap.kinds(name, since + within_s))
     return tap
 
 

@@ -168,6 +168,14 @@ def test_an_idle_mini_cheetah_is_disabled_and_then_polled_with_the_neutral_comma
         assert robot.link.result().lost_frames <= lost + 1
 
 
+def test_a_mini_cheetah_is_disabled_after_a_jam_although_the_commands_that_waited_are_answered(bench):
+    robot = at_rest(bench(**fitted("mit/MiniCheetah"))).bring_to("ready")
+    robot.link.inject("full_queue,bus=left")
+    assert robot.link.wait_for("stopped", timeout_s=10) and robot.motors["wrist"].drive.enabled
+    robot.link.lift("full_queue,bus=left"), robot.link.wait(0.05)
+    assert not any(motor.drive.enabled for motor in robot.motors.values())
+
+
 def test_a_new_robot_file_names_a_baud_that_every_witmotion_has_and_a_robstride_with_two_encoders(tmp_path):
     robot = spinal.write_starter(MODEL, tmp_path / "robot.yaml", "robstride", imu="witmotion").robot
     assert robot.imu.baud == 115_200 and rate_problems(robot) == []
