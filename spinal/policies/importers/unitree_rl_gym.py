@@ -82,14 +82,14 @@ def _scene(config: Config) -> Path | None:
 
 
 def _read_torque_limits(draft: Draft, answers: Answers, configs: list[Config]) -> None:
-    """From the scene that `deploy_mujoco` runs the policy in."""
-    path = answers.model or next(filter(None, map(_scene, configs)), None)
-    if path:
-        model = RobotModel(path)
-        names = [name for name in draft.joints if name in model.joints]
-        draft.set_each(
-            "torque_limit_nm", names, map(model.torque_limit_nm, names), f"{path.name}: force range"
-        )
+    """From the scene that `deploy_mujoco` runs the policy in, or else from `--model`."""
+    scene = next(filter(None, map(_scene, configs)), None)
+    if not (path := scene or answers.model):
+        return
+    model = RobotModel(path)
+    limits = {name: model.torque_limit_nm(name) for name in draft.joints if name in model.joints}
+    if scene or len(set(limits.values())) > 1:  # one limit for a whole model is often a placeholder
+        draft.set_each("torque_limit_nm", list(limits), limits.values(), f"{path.name}: force range")
 
 
 def _read_mujoco(draft: Draft, config: Config, answers: Answers, count: int) -> list[str]:

@@ -118,3 +118,12 @@ def test_each_config_takes_limits_and_ranges_from_the_other(tmp_path, scene):
 def test_two_configs_of_one_network_must_agree(tmp_path, scene, changes, message):
     with pytest.raises(Refused, match=message):
         imported(both_configs(tmp_path, **changes)[1], gait_period=0.8)
+
+
+@pytest.mark.parametrize(("stated", "taken"), [([1, 1, 1], [None] * 3), ([40, 80, 20], [40, 80, 20])])
+def test_one_limit_for_a_whole_model_is_not_taken_for_that_of_training(tmp_path, scene, stated, taken):
+    pairs = zip(JOINTS, stated, strict=True)
+    motors = "".join(f'<motor joint="{name}" forcerange="-{limit} {limit}"/>' for name, limit in pairs)
+    scene.write_text(scene.read_text().replace("</mujoco>", f"<actuator>{motors}</actuator></mujoco>"))
+    file = imported(config(tmp_path, MUJOCO), model=scene, gait_period=0.8)
+    assert list(joint_values(file, "torque_limit_nm").values()) == taken
