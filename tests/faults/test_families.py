@@ -164,7 +164,7 @@ def test_a_lost_bus_damps_the_other_and_comes_back_with_stops(robot):
         assert tap.after(name, back)[0].kind == "damp" or tap.after(name, back)[0].torque == 0
 
 
-@pytest.mark.parametrize("lasts_s", [0.05, pytest.param(0.6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("lasts_s", [0.065, pytest.param(0.6, marks=pytest.mark.slow)])
 def test_frames_that_waited_through_a_power_cut_move_nothing(robot, drive, lasts_s):
     robot = moving(robot())
     robot.link.inject("power_cut,bus=left"), robot.link.wait(lasts_s), robot.link.lift("power_cut,bus=left")

@@ -36,6 +36,7 @@ def first_past_half(tap, name, since):
 def test_a_joint_that_does_not_respond_stops_within_250_ms_of_half_its_torque(bench, fault, joint):
     robot = bench(script := Script()).walk(1)
     robot.link.inject(f"{fault},joint={joint}")
+    robot.data.joint(joint).qvel = 0  # or a limp joint would coast on
     robot.link.wait(0.1)
     since, script.action = robot.now, [(10 if name == "wheel" else 0.5) * (name == joint) for name in JOINTS]
     half = first_past_half(robot.finish(), joint, since)
@@ -98,14 +99,13 @@ def test_a_loaded_joint_may_stand_still(bench):
 
 @pytest.mark.parametrize("joint", JOINTS)
 def test_a_motor_that_damping_speeds_up_is_disabled_within_100_ms_and_the_others_damp_on(bench, joint):
-    robot = bench(joints={name: {"range_rad": None, "continuous": True} for name in [joint]}).walk()
+    robot = bench().walk()
     robot.simulator.plant.model.jnt_limited[:] = False
     robot.link.inject(f"reversed_motor,joint={joint}")
     robot.data.joint(joint).qvel, since = 2, robot.now
     tap = robot.finish()
-    damped, disabled = (
-        next(c.time for c in tap.after(joint, since) if c.kind == k) for k in ("damp", "disable")
-    )
+    damped = since + tap.stop_delay(since, ARMS)
+    disabled = next(each.time for each in tap.after(joint, since) if each.kind == "disable")
     assert 0 < disabled - damped <= 0.1
     assert all(tap.after(name, disabled + 0.1)[0].kind == "damp" for name in JOINTS if name != joint)
     assert any(joint in line and "disabled early" in line for line in robot.link.warnings)
