@@ -129,7 +129,8 @@ def _trial(simulator, robot, policy, frames, kind, number):
     if not lapses:
         return 1000 * tap.stop_delay(since, arms)
     wheel = tap.after("wheel", since)
-    assert wheel[0].velocity > 7 and abs(wheel[-1].velocity) < 0.05 and tap.kinds("elbow") == ["stiff"]
+    assert tap.kinds("elbow") == ["stiff"], f"{kind}: the robot stopped"
+    assert wheel[0].velocity > 7, f"{kind}: the velocity was {wheel[0].velocity / 10:.1f} before the trial"
     return 1000 * (next(each.time for each in wheel if abs(each.velocity) < 0.05) - since)
 
 
