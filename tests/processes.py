@@ -37,7 +37,7 @@ class Process:
     def __init__(self, *arguments, **options):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [*SPINAL, *map(str, arguments), "--json"]
-        self.popen = subprocess.Popen(command, bufsize=0, start_new_session=True, **streams | options)
+        self.popen = subprocess.Popen(command, bufsize=0, **streams | {"start_new_session": True} | options)
         self.said, self._read_to, self.family = "", 0, {}
 
     def __enter__(self):
