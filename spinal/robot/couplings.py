@@ -124,7 +124,7 @@ def _ties(model: Any) -> Iterator[_Tie]:
             if (own := tendon_joints(model, first)) and (second < 0 or weights):
                 weights |= {joint: weight + weights.get(joint, 0.0) for joint, weight in own.items()}
                 yield _Tie(list(weights), np.array(list(weights.values())), curve[:1])
-    for tendon in np.flatnonzero(model.tendon_limited):
+    for tendon in np.flatnonzero(model.tendon_limited).tolist():
         weights, span = tendon_joints(model, tendon), model.tendon_range[tendon]
         turning = all(model.jnt_type[joint] == HINGE.value for joint in weights)
         if len(weights) > 1 and turning and np.ptp(span) <= TAUT_RAD * max(map(abs, weights.values())):

@@ -62,15 +62,23 @@ def restore_weight(spec: Any, notes: Notes) -> None:
         option.gravity = GRAVITY_M_S2 * (option.gravity / strength if strength else np.array([0, 0, -1]))
         option.disableflags &= ~switch
         notes.add("its gravity is off or is not the Earth's, and is set to 9.81 m/s²")
+    _release_holds(spec, notes)
+
+
+def _release_holds(spec: Any, notes: Notes) -> None:
+    """Models move a hand by a mocap body, and hang a free base from the world."""
     for equality in spec.equalities:
         if equality.active and equality.type in (mujoco.mjtEq.mjEQ_WELD, mujoco.mjtEq.mjEQ_CONNECT):
             ends = [_body_of(spec, equality, name) for name in (equality.name1, equality.name2)]
-            if any(body is not None and body.mocap for body in ends):
+            held = [body for body in ends if body and body.name != "world" and not body.mocap]
+            if len(held) == 1 and (any(body and body.mocap for body in ends) or _is_free_base(held[0])):
                 equality.active = False
-                notes.add(
-                    "mocap bodies no longer carry the robot",
-                    *(each.name for each in ends if each and each.mocap),
-                )
+                notes.add("welds to the world or to a mocap body no longer carry these", held[0].name)
+
+
+def _is_free_base(body: Any) -> bool:
+    kinds = [joint.type for joint in body.find_all("joint")]
+    return mujoco.mjtJoint.mjJNT_FREE in kinds and len(kinds) > 1
 
 
 def _body_of(spec: Any, equality: Any, name: str) -> Any:

@@ -31,6 +31,10 @@ class LostMesh(NamedTuple):
 
 
 def repair_empty_shapes(spec: Any, notes: Notes) -> None:
+    for site in spec.sites:
+        if not site.size[: _SIZES.get(site.type, 0)].all() and np.isnan(site.fromto[0]):
+            site.size = site.size.clip(min=THINNEST_M)
+            notes.add("sites without a size are given one", site.name)
     for geom in spec.geoms:
         if geom.meshname or geom.type not in _SIZES:
             continue

@@ -10,6 +10,7 @@ from spinal.robot.notes import Notes
 _ONCE = ("inertial", "origin", "geometry", "mass", "inertia", "axis", "limit", "dynamics", "mimic")
 _MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 _FAR = 1e9  # in place of an infinite end
+_MOVING = ("revolute", "continuous", "prismatic")
 _SHAPES = ("box", "cylinder", "sphere", "capsule")
 
 
@@ -44,6 +45,8 @@ def repair_urdf(document: Document, notes: Notes) -> None:
                 notes.add("empty shapes are left out", link.get("name", ""))
     for joint in root.iterfind("joint[limit]"):
         _complete_range(document, joint, notes)
+    _drop_void_mimics(root, notes)
+    _tidy_shapes(root)
     _lift_floating_base(root)
     _complete_inertials(document, notes)
 
@@ -97,6 +100,29 @@ def _complete_range(document: Document, joint: Element, notes: Notes) -> None:
             limit.attrib |= {"lower": repr(max(low, -_FAR)), "upper": repr(min(high, _FAR))}
         elif low or high:
             notes.add("ranges that are empty or reversed are left out", joint.get("name", ""))
+
+
+def _drop_void_mimics(root: Element, notes: Notes) -> None:
+    moving = {joint.get("name") for joint in root.iterfind("joint") if joint.get("type") in _MOVING}
+    for joint in root.iterfind("joint[mimic]"):
+        mimic, name = _child(joint, "mimic"), joint.get("name", "")
+        if name not in moving:
+            joint.remove(mimic)
+        elif mimic.get("joint") not in moving - {name}:
+            joint.remove(mimic)
+            notes.add("a <mimic> that names no other moving joint is ignored", name)
+
+
+def _tidy_shapes(root: Element) -> None:
+    """Other readers take one number for a scale, and let shapes share a name."""
+    for mesh in root.iterfind(".//mesh[@scale]"):
+        if len(numbers := mesh.attrib["scale"].split()) == 1:
+            mesh.set("scale", " ".join(numbers * 3))
+    taken = set()
+    for shape in root.iterfind("link/collision[@name]"):
+        if (name := shape.attrib["name"]) in taken:
+            del shape.attrib["name"]
+        taken.add(name)
 
 
 def is_fixed_to_world(document: Document) -> bool:

@@ -15,7 +15,7 @@ from spinal.sim_harness.memory import World
 from spinal.sim_harness.plant import Plant
 
 FALLEN_TILT_RAD = math.radians(60)
-LOOK_NS = 20 * MILLISECOND
+LOOK_NS = 50 * MILLISECOND
 DOWN_NS = 100 * MILLISECOND  # anything shorter is a scrape
 SOLE_SHARE, SOLE_M = 0.1, 0.02  # shapes this near the ground, standing, are those that the robot stands on
 # Of the standing height of the centre of mass, above the ground that the robot touches:
@@ -47,7 +47,7 @@ class FallDetector:
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         solid, lowest = self._meeting_the_ground(), np.full(model.ngeom, np.inf)
-        for geom in np.flatnonzero(solid):
+        for geom in np.flatnonzero(solid).tolist():
             lowest[geom] = soles.lowest_m(soles.balls_of(model, data, geom))
         floor_m = lowest.min(initial=data.subtree_com[plant.base, 2])
         self._height_m = data.subtree_com[plant.base, 2] - floor_m
@@ -72,6 +72,8 @@ class FallDetector:
     def look(self) -> None:
         """Call it every few physics steps."""
         plant, stage, score = self._plant, self._world.stage, self._world.score
+        if score.max_tilt_rad > FALLEN_TILT_RAD:
+            score.fell = True
         now_ns = int(self._world.course.now_ns)
         if not plant.floating or now_ns < self._next_ns:
             return
@@ -81,7 +83,7 @@ class FallDetector:
             self._down_since_ns = min(self._down_since_ns, now_ns)
         else:
             self._down_since_ns = NEVER
-        score.fell |= score.max_tilt_rad > FALLEN_TILT_RAD or now_ns - self._down_since_ns >= DOWN_NS
+        score.fell |= now_ns - self._down_since_ns >= DOWN_NS
 
     def _is_down(self) -> bool:
         data = self._plant.data

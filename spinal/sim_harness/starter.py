@@ -112,7 +112,7 @@ def write_starter(
     try:
         robot = parse_robot(content, output)
     except Refused as error:
-        reason = str(error).removeprefix(f"{output}: ")
+        reason = str(error).removeprefix(f"{output}: ").splitlines()[0]
         raise Refused(
             f"{model_path}: gives a value that no robot file takes ({reason}); check its units and limits"
         ) from None
@@ -143,7 +143,8 @@ def _fit_base(
     model, base = loaded.model, base_body(loaded.model, names[0])
     own_joints = [model.joint(joint) for joint in np.flatnonzero(model.jnt_bodyid == base)]
     is_free = any(joint.type[0] == FREE.value for joint in own_joints)
-    loose = [joint.name for joint in own_joints if joint.name not in names and not is_free]
+    # A joint without a motor comes before the first that has one.
+    loose = not is_free and model.dof_parentid[model.joint(names[0]).dofadr[0]] >= 0
     # A robot whose base carries several limbs probably walks.
     parents = model.body_parentid[[model.joint(name).bodyid[0] for name in names]]
     has_limbs = (
@@ -167,8 +168,9 @@ def _fit_base(
         notes.add(
             f"the base is not free, so fixed_base is a guess and no tilt is checked; if it can fall, {fix}"
         )
-    is_stated = fixed_base is not None or is_free or not (loaded.is_urdf or loose or has_limbs)
-    return plant, [] if is_stated else ["fixed_base"]
+    was_held = is_free and not model.eq_active0[model.eq_type == mujoco.mjtEq.mjEQ_WELD.value].all()
+    is_doubtful = was_held if is_free else loaded.is_urdf or loose or has_limbs
+    return plant, ["fixed_base"] if is_doubtful and fixed_base is None else []
 
 
 def _only_reaches_up(model: Any, base: int, names: list[str]) -> bool:

@@ -43,7 +43,9 @@ class Limits:
 def driven_joints(loaded: LoadedModel, notes: Notes) -> list[str]:
     model = loaded.model
     hinges = [
-        joint for joint in np.flatnonzero(model.jnt_type == HINGE.value) if not _moves_the_base(model, joint)
+        joint
+        for joint in np.flatnonzero(model.jnt_type == HINGE.value).tolist()
+        if not _moves_the_base(model, joint)
     ]
     actuated = {model.actuator_trnid[each[0], 0] for each in joint_actuators(model).values()}
     pulled = {joint for tendon in driven_tendons(model) for joint in tendon_joints(model, tendon)}
@@ -63,7 +65,7 @@ def driven_joints(loaded: LoadedModel, notes: Notes) -> list[str]:
         raise Refused(
             f"{loaded.path}: needs at least one hinge joint, and a name on each that a motor drives{slides}"
         )
-    for joint in np.flatnonzero(model.jnt_type != FREE.value):
+    for joint in np.flatnonzero(model.jnt_type != FREE.value).tolist():
         name = model.joint(joint).name
         if leaders.get(joint):
             others = " and ".join(model.joint(each).name for each in leaders[joint])
@@ -83,10 +85,10 @@ def driven_joints(loaded: LoadedModel, notes: Notes) -> list[str]:
 
 def _moves_the_base(model: Any, joint: int) -> bool:
     """As the hinge of a robot that moves in a plane does."""
-    on_its_body = model.jnt_type[model.jnt_bodyid == model.jnt_bodyid[joint]]
-    return bool(
-        (on_its_body == SLIDE.value).sum() > 1 and model.joint(joint).name not in joint_actuators(model)
-    )
+    body = model.jnt_bodyid[joint]
+    before = [each for each in lineage(model, body) if each == body or not model.body_geomnum[each]]
+    kinds = model.jnt_type[np.isin(model.jnt_bodyid, before)]
+    return bool((kinds == SLIDE.value).sum() > 1 and model.joint(joint).name not in joint_actuators(model))
 
 
 def joint_limits(loaded: LoadedModel, plant: Plant, names: list[str], notes: Notes) -> dict[str, Limits]:
@@ -122,6 +124,9 @@ def _set_ranges(loaded: LoadedModel, plant: Plant, limits: Mapping[str, Limits],
                 notes.add("these have no usable range and look like wheels, so continuous is a guess", name)
                 each.guessed.append("continuous")
             continue
+        elif 0 < span <= TOKEN_RANGE_RAD:
+            each.range_rad = [round(float(end), 6) for end in joint.range]
+            notes.add("ranges that the model does not enforce are guesses", name)
         else:
             start = float(plant.data.joint(name).qpos[0])
             middle = start if abs(start) > math.pi / 2 else 0.0

@@ -68,6 +68,14 @@ def test_legs_on_a_base_that_is_not_free_are_only_guessed_to_be_fixed(tmp_path, 
         starter(tmp_path, mjcf(base), fixed_base=False)
 
 
+@pytest.mark.parametrize("holder", ["", 'body2="hand"'])
+def test_a_free_base_that_a_weld_holds_is_let_go_and_is_a_guess(tmp_path, holder):
+    rest = '<worldbody><body name="hand" mocap="true"/></worldbody>'
+    rest += f'<equality><weld body1="trunk" {holder}/></equality>'
+    result = starter(tmp_path, mjcf("<freejoint/>", rest=rest))
+    assert "no longer carry these: trunk" in result.notes[0] and "fixed_base" in result.robot.guessed
+
+
 def test_limbs_that_only_reach_up_are_no_legs(tmp_path):
     fingers = [limb(f"finger{y}", at=f"0 {y} 0.1", centre="0 0 0.05") for y in (-0.1, 0.1)]
     assert starter(tmp_path, urdf(*fingers)).robot.fixed_base
