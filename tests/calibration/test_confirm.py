@@ -3,11 +3,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import spinal
 from spinal.calibration.document import Document
+from spinal.calibration.motion import Motion
 from spinal.calibration.progress import Done, Track, progress_path, save_track
+from spinal.calibration.views import as_motors, fitted_to
 from spinal.common.files import read_yaml, yaml_text
 from spinal.runtime import calibration_inputs as inputs
 from spinal.runtime.devices import refuse_guesses
@@ -89,6 +92,18 @@ def test_calibration_records_a_zero_and_takes_it_again_after_an_edit(path, refus
     assert spinal.calibrate("status", path, echo=lambda _: None).standing["zero"] == "changed"
     assert on_hardware("zero", path, truth=spinal.load_robot(path)).standing()["zero"] == "done"
     assert refusal() == ""
+
+
+@pytest.mark.parametrize("has_records", [True, False])
+def test_calibration_itself_may_move_a_robot_whose_zeros_are_doubted(path, swaying, refusal, has_records):
+    calibrated_in_format_1(path)
+    if has_records:
+        confirm(path, "zero_rad")
+    edit(path, joints(wrist={"sign": -1}))
+    assert refusal()
+    ones = np.ones(4)
+    motion = Motion(lambda _: iter(()), ones, ones, ones, ones, 1.0)
+    refuse_guesses(fitted_to(as_motors(spinal.load_robot(path)), motion), spinal.load_policy(swaying))
 
 
 def test_a_rehearsed_zero_that_is_trusted_by_hand_is_protected_too(path, refusal):
