@@ -36,7 +36,7 @@ LIGHT_STEP_RAD_S = 100.0  # that full torque adds in a millisecond, on a joint t
 LEANING_RAD = 0.5
 HEADER = """\
 # Written by `spinal init`. It simulates as it is.
-# Before hardware, confirm each field in a `guessed` list, then take it out of the list.
+# Before hardware, settle each field in a `guessed` list with `spinal calibrate` or `spinal confirm`.
 # A normal stop ends in the pose that the robot was armed in, unless its joints state rest_rad.
 """
 
