@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml.constructor import SafeConstructor
 
@@ -22,10 +22,27 @@ def with_end_mark(text: str) -> str:
     return f"{_ANNOUNCEMENT}\n{text}{END_MARK}\n"
 
 
+class Doubt(NamedTuple):
+    """The end of a file looks cut, though the file may be whole."""
+
+    refusal: Refused
+    lost_keys: Sequence[str] = ()  # of the last joint
+
+
 def read_whole_yaml(
     path: Path, constructor: type[SafeConstructor] = SafeConstructor, joint_keys: Collection[str] = ()
 ) -> Any:
     """As `read_yaml`. `joint_keys` are the optional keys of a joint whose loss would move it wrongly."""
+    values, doubt = read_yaml_with_doubt(path, constructor, joint_keys)
+    if doubt:
+        raise doubt.refusal
+    return values
+
+
+def read_yaml_with_doubt(
+    path: Path, constructor: type[SafeConstructor] = SafeConstructor, joint_keys: Collection[str] = ()
+) -> tuple[Any, Doubt | None]:
+    """Refuses only a file that is certainly cut."""
     content = read_bytes(path, MAX_YAML_BYTES)
     text = content.decode(json.detect_encoding(content), "replace")
     lines = [" ".join(line.lower().split()) for line in text.splitlines()]
@@ -34,14 +51,17 @@ def read_whole_yaml(
         raise cut_short(path, f"its last line, '{END_MARK}', is missing", "put that line back")
     values = parse_yaml(content, path, constructor)
     if marked or not isinstance(values, Mapping):
-        return values
+        return values, None
     last = next(filter(None, (_COMMENT.sub("", line) for line in reversed(lines))))
-    if _WITHOUT_VALUE.fullmatch(last):
-        raise cut_short(path, f"{last} is empty, and the file ends there", "give the value or remove that line")
     if not last.endswith("}") and (lost := [key for key in _lost_keys(values) if key in joint_keys]):
         sign = f"its last joint ends before {', '.join(lost)}, which every other joint states"
-        raise cut_short(path, sign, f"state that too, or add '{END_MARK}' as the last line")
-    return values
+        return values, Doubt(
+            cut_short(path, sign, f"state that too, or add '{END_MARK}' as the last line"), lost
+        )
+    if _WITHOUT_VALUE.fullmatch(last):
+        sign = f"{last} is empty, and the file ends there"
+        return values, Doubt(cut_short(path, sign, "give the value or remove that line"))
+    return values, None
 
 
 def cut_short(where: object, sign: str, otherwise: str) -> Refused:
@@ -59,4 +79,7 @@ def _lost_keys(values: Mapping[Any, Any]) -> Sequence[str]:
     )
     if not last or any(keys[: len(last)] != last for keys in others):
         return ()
-    return [key for key in others[0][len(last) :] if all(key in keys for keys in others)]
+    # A default that only the last joint would use was written for that joint.
+    defaults = values["joint_defaults"] if isinstance(values.get("joint_defaults"), Mapping) else {}
+    following = (key for key in others[0][len(last) :] if key not in defaults)
+    return [key for key in following if all(key in keys for keys in others)]

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from spinal.common.cut_short import read_whole_yaml
+from spinal.common.cut_short import Doubt, read_yaml_with_doubt
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import expand_home
 from spinal.common.libc import SECOND
@@ -218,9 +218,22 @@ def parse_robot(content: Any, path: Path) -> Robot:
     return robot
 
 
+def _parse_doubted(content: Any, path: Path, doubt: Doubt) -> Robot:
+    """A file of format 1 that may be whole must open, so what it may have lost counts as guessed."""
+    try:
+        robot = parse_robot(content, path)
+    except Refused:
+        raise doubt.refusal from None
+    if robot.format > 1:
+        raise doubt.refusal
+    name, last = list(robot.joints.items())[-1]
+    last = last.model_copy(update={"guessed": tuple(dict.fromkeys([*last.guessed, *doubt.lost_keys]))})
+    return robot.model_copy(update={"joints": robot.joints | {name: last}})
+
+
 def load_robot(path: Path | str) -> Robot:
-    content = read_whole_yaml(Path(path), joint_keys=("sign", "zero_rad", "ratio"))
-    robot = parse_robot(content, Path(path))
+    content, doubt = read_yaml_with_doubt(Path(path), joint_keys=("sign", "zero_rad", "ratio"))
+    robot = _parse_doubted(content, Path(path), doubt) if doubt else parse_robot(content, Path(path))
     if robot.workspace is None and "workspace" in robot.model_fields_set:
         raise Refused(
             f"{path}: workspace: is empty; indent its keys, or write `workspace: {{}}`, or remove it"

@@ -11,7 +11,7 @@ from tests.policies.samples import JOINTS, make_spec
 
 LINKS = "".join(f'<body><joint name="{name}" range="-60 60"/><geom size="0.05"/>' for name in JOINTS)
 MODEL = f"<mujoco><worldbody>{LINKS}{'</body>' * 3}</worldbody></mujoco>"
-ROBOT = "format: 1\nfixed_base: true\nbuses: {a: {channel: can0}}\njoints:\n" + "".join(
+ROBOT = "format: 2\nfixed_base: true\nbuses: {a: {channel: can0}}\njoints:\n" + "".join(
     f"  {name}:\n    bus: a\n    drive: damiao/DM4310\n    id: {number}\n    range_rad: [-1, 1]\n"
     "    max_speed_rad_s: 9\n    max_torque_nm: 5\n    sign: -1\n"
     for number, name in enumerate(JOINTS, 1)
@@ -74,6 +74,12 @@ def test_a_file_of_ones_own_is_refused_where_its_end_shows_a_cut_until_it_is_mar
         spinal.load_robot(path)
     path.write_text(text + "# end of file\n")
     assert list(spinal.load_robot(path).joints) == JOINTS
+
+
+def test_a_released_robot_file_that_may_be_cut_opens_with_what_it_lacks_as_a_guess(tmp_path):
+    text = ROBOT.replace("format: 2", "format: 1").removesuffix("    sign: -1\n")
+    (path := tmp_path / "robot.yaml").write_text(text)
+    assert [joint.guessed for joint in spinal.load_robot(path).joints.values()] == [(), (), ("sign",)]
 
 
 def test_a_last_joint_may_leave_out_what_another_joint_leaves_out_too(tmp_path):
