@@ -171,7 +171,7 @@ def test_a_fixed_base_without_a_target_is_scored_on_torque_alone(tmp_path, swayi
 
 def test_the_default_scenario_is_written_but_over_no_file(tmp_path):
     assert spinal_command("validate", "--write-scenario", tmp_path / "s.yaml").exit_code == 0
-    assert load_scenario(tmp_path / "s.yaml") == Scenario(format=1)
+    assert load_scenario(tmp_path / "s.yaml") == Scenario(format=2)
     with pytest.raises(spinal.Refused, match="exists"):
         spinal_command("validate", "--write-scenario", tmp_path / "s.yaml")
 
