@@ -58,12 +58,13 @@ export class Commander {
   }
 
   #command() {
-    // By name, so that a policy with another kind of command refuses them.
-    const { command_names: names, command_ranges: ranges } = this.declared, named = {};
+    // Never as plain values, so that a policy with another kind of command refuses them.
+    const { command_kind: kind, command_names: names, command_ranges: ranges } = this.declared, named = {};
     SPEEDS.forEach((name, axis) => {
       if (names.includes(name)) named[name] = scaled(this.#shares[axis], ranges?.[names.indexOf(name)]);
     });
-    if (this.lease && Object.keys(named).length) this.link.tell({ action: "command", lease: this.lease, named });
+    const speeds = kind === "velocity" ? { velocity: Object.values(named) } : { named };
+    if (this.lease && Object.keys(named).length) this.link.tell({ action: "command", lease: this.lease, ...speeds });
   }
 
   /** Either order shows that the robot still hears this page. Giving back an ended lease does nothing. */
