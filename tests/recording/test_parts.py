@@ -257,3 +257,17 @@ def test_the_ticks_after_a_stalled_recorder_are_replayed(remembering, tmp_path):
         path = run.result()["recording"]
     ticks, result = spinal.load_recording(path).ticks, spinal.replay(path)
     assert result.difference.where == "ticks" and result.ticks > np.diff(ticks["tick"]).argmax() + 1000
+
+
+def test_no_snapshot_is_taken_within_a_tick_or_before_the_policy_has_saved_its_state(bench):
+    link = started(bench().link)
+    link.wait(0.05)
+    snapshots, status = snapshot.Snapshots(link.servo), link.servo.status
+    assert snapshots.take() is None
+    link.wait(0.02)
+    status.now_ns += 1  # as a tick does first
+    assert snapshots.take() is None
+    status.now_ns -= 1
+    assert snapshots.take().tick == status.counters.ticks
+    link.wait(0.02)  # the policy was told to stop saving
+    assert snapshots.take() is None
