@@ -166,7 +166,7 @@ class Pilot:
 
     def save_state(self, question: int) -> None:
         """For the recorder, after that question was answered."""
-        if state := self._state():
+        if (state := self._state()) and self.saved.has_room_for(state):
             self.saved.write(question, saved_state.packed(state))
 
     def restore_state(self, content: bytes, run: int) -> None:

@@ -28,7 +28,7 @@ def arrays_of(content: Any, left_out: Collection[str] = (), path: str = "") -> d
 
 def fields_of(arrays: Mapping[str, NDArray[Any]], left_out: Collection[str]) -> dict[str, NDArray[Any]]:
     """Views of each plain field of these arrays, by names that a schema allows."""
-    found = {}
+    found: dict[str, NDArray[Any]] = {}
     for path, array in arrays.items():
         if path in left_out:
             continue
@@ -69,6 +69,10 @@ class SavedState:
     @wanted.setter
     def wanted(self, wanted: bool) -> None:
         self._pages[0] = wanted
+
+    def has_room_for(self, fields: Columns) -> bool:
+        """Saves packing a state that `write` would drop."""
+        return sum(field.nbytes for field in fields.values()) < len(self._pages)
 
     def write(self, question: int, content: bytes) -> None:
         if (end := _HEADER.size + len(content)) <= len(self._pages):

@@ -144,7 +144,8 @@ def _next_beginning(descriptor: int, start: int, end: int) -> int | None:
 
 def _parse(opcode: int, body: bytes) -> Item | None:
     """Raises unless the record fills its length exactly, and has the right checksum if it has one."""
-    stream, item = ReadDataStream(BytesIO(body)), None
+    stream = ReadDataStream(BytesIO(body))
+    item: Item | None = None
     if opcode == Opcode.MESSAGE_INDEX and len(body) == 6 + int.from_bytes(body[2:6], "little"):
         return None
     if opcode == Opcode.DATA_END and len(body) == 4:

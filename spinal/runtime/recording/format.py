@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,8 +63,14 @@ def row_schema(rows: Rows) -> bytes:
     return "".join(f"{rows[name].dtype.name}{size} {name}\n" for name, size in sizes.items()).encode()
 
 
+@cache
+def _name_of(kind: np.dtype[Any]) -> str:
+    """numpy takes microseconds to spell it, and a policy's process makes schemas between its steps."""
+    return kind.name
+
+
 def column_schema(columns: Columns) -> bytes:
-    return "".join(f"{column.dtype.name}[] {name}\n" for name, column in columns.items()).encode()
+    return "".join(f"{_name_of(column.dtype)}[] {name}\n" for name, column in columns.items()).encode()
 
 
 def pack_columns(columns: Columns) -> bytes:

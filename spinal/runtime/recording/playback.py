@@ -107,7 +107,7 @@ def _script_of(servo: Servo, wire: Columns) -> Script:
     )
     cues, frames = as_array(script.cues), as_array(script.frames)
     # A request that the recording lacks was never made, so it stays as a new servo has it.
-    cues["requests"] = servo.mailbox.item()
+    cues["requests"] = np.asarray(servo.mailbox)
     cues["requests"]["command_meaning"] = servo.settings.command.meaning  # each command was for the policy
     cues["frames_count"], cues["imu_bytes_count"] = wire["frames_count"], wire["imu_bytes_count"]
     for rows, stated in (

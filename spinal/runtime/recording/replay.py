@@ -153,7 +153,7 @@ class _Replayer:
         if self._servo.link.asked != self._unanswerable:
             return self._deployment.answer(self._servo.link.run)
         for name, _, field in columns.STEP_ARRAYS:  # the servo only records such an answer
-            if name in step.dtype.names:
+            if name in (step.dtype.names or ()):
                 getattr(self._servo.io, field)[: len(step[name])] = step[name]
         return not step["failed"]
 

@@ -36,7 +36,7 @@ class TapeReader:
     def skip_to_present(self) -> None:
         """For a servo that has settled: read on from its next tick."""
         self._next = int(self._counters.ticks)
-        self._written = np.array([self._tape.written.item()], self._written.dtype)
+        self._written = np.array([self._tape.written], self._written.dtype)
 
     def batches(self, settled: bool = False, split_at: int = 0) -> Iterator[Batch]:
         """The ticks since the last call, in a batch for each policy's turn. One begins at tick `split_at`."""
