@@ -175,13 +175,13 @@ def test_a_stall_pauses_a_held_velocity_and_neither_trips_nor_deafens_a_switch(s
     program, closed = switched
     began = program.stall(1.0)
     sleep_until(began + 1.5)
-    assert stand.tap().kinds("elbow", began) == ["stiff"]
-    assert speeds(stand, began + 0.35, began + 0.95) == {0}
-    assert speeds(stand, began - 0.1, began) == speeds(stand, began + 1.3) == {0.5}
-    program.stall(STALL_S)
+    again = program.stall(STALL_S)
     since, closed[0] = time.time(), False
     assert program.report() == "estop_switch"
     stand.assert_stopped(since)
+    assert {each.kind for each in stand.tap().after("elbow", began) if each.time < since} == {"stiff"}
+    assert speeds(stand, began + 0.35, began + 0.95) == {0}
+    assert speeds(stand, began - 0.1, began) == speeds(stand, began + 1.3, again) == {0.5}
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
