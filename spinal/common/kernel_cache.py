@@ -49,7 +49,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
         checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if hashlib.sha256(pickled).digest() != checksum:
             return None
-        return CompileResult._rebuild(context, *pickle.loads(pickled))
+        try:
+            parts = pickle.loads(pickled)
+        except ImportError:  # the same code was compiled under a module name that is gone
+            return None
+        return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses that hold in this process only

@@ -46,7 +46,7 @@ KINDS: dict[str, tuple[tuple[str, ...], float | None]] = {
 }
 
 USUAL_MS = {"hiccup": 30.0, "batched": 16.0}
-FROM_POWER_UP = ("old_firmware", "boot_fault")
+FROM_POWER_UP = ("old_firmware", "boot_fault", "echo")
 
 
 class Fault(Schema):

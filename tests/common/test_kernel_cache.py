@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import logging
+import subprocess
 import sys
 
 import pytest
@@ -128,3 +129,15 @@ def test_a_folder_that_cannot_be_written_costs_only_time_and_is_named_once(plug_
     (warning,) = caplog.messages
     assert str(plug_in.cache) in warning
     assert "XDG_CACHE_HOME" in warning
+
+
+@pytest.mark.slow
+def test_a_kernel_whose_module_was_renamed_is_compiled_again(plug_in):
+    """In a new process, because numba remembers the old module in this one."""
+    module = plug_in.folder / "module.py"
+    module.write_text("from spinal.common.kernels import kernel\nnegated = kernel(lambda value: -value)\n")
+    for name in ("before", "after"):
+        module = module.rename(module.with_stem(name))
+        command = [sys.executable, "-c", f"import {name}; print({name}.negated(1))"]
+        ran = subprocess.run(command, cwd=module.parent, capture_output=True, text=True)
+        assert ran.stdout == "-1\n", ran.stderr

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import spinal
+from spinal.api.demo import DEMOS
 from tests.families import every_variant, fitted
 from tests.turntable import JOINTS
 
@@ -60,3 +62,11 @@ def test_nothing_is_sent_for_100_ms_after_a_reset(bench):
     since = robot.now + 0.002
     assert robot.link.wait_for("idle")
     assert all(robot.tap().after(name, since)[0].time > since + 0.097 for name in JOINTS)
+
+
+def test_a_planned_echo_lasts_from_power_up_and_stops_nothing():
+    arm = DEMOS["arm"]
+    sim = spinal.Simulation(lockstep=True, faults=["echo"])
+    assert spinal.run(arm.robot, arm.policy(), sim, duration_s=0.2).stop_cause is None
+    with pytest.raises(spinal.Refused, match="from power-up"):
+        spinal.run(arm.robot, arm.policy(), spinal.Simulation(lockstep=True, faults=["echo@1"]))
