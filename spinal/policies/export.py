@@ -21,7 +21,7 @@ from spinal.policies.networks.normalizer import Normalizer, as_normalizer
 from spinal.policies.networks.onnx_file import decode_onnx, metadata_of
 from spinal.policies.networks.ports import Ports, find_ports, run_original
 from spinal.policies.networks.source import SourceNetwork
-from spinal.policies.networks.trainer_stages import statistics_from_run, with_action_gain
+from spinal.policies.networks.trainer_stages import statistics_from_run, with_action_gain, with_unknown_stages
 from spinal.policies.session import Network, first_mismatch
 from spinal.policies.spec import PolicySpec
 from spinal.policies.spec_yaml import read_spec, with_sources
@@ -70,6 +70,7 @@ def export_policy(
 
     ports = find_ports(source, spec)
     source = with_action_gain(source, ports, spec, trainer)
+    spec = with_unknown_stages(spec, source, ports, trainer)
     statistics = _choose_normalizer(source, spec, trainer, normalizer, exported_before=bool(earlier))
     observations, expected = _probe(source, ports, spec, statistics)
     model = wrap(source, ports, spec.action_size(), statistics)
@@ -125,7 +126,7 @@ def _choose_normalizer(
         input_operators(source.model),
     )
     if statistics is None and given is None and source.normalizer_evidence and not operators & _NORMALIZING:
-        statistics = None if source.is_rebuilt else statistics_from_run(source, trainer)
+        statistics = None if source.rebuilt_from else statistics_from_run(source, trainer)
         if statistics is None:
             raise Refused(
                 f"{source.origin}: the network does not normalise its input, but "

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ MAX_NETWORK_BYTES = 512 * 1024 * 1024
 MAX_SPEC_CHARACTERS = 1024 * 1024
 MAX_STATE = 1024 * 1024
 RECORDED_STEPS = 8
-SPEC_KEY, SEQUENCE_KEY = "spinal.spec", "spinal.sequence"
+SPEC_KEY, SEQUENCE_KEY, CHECKSUM_KEY = "spinal.spec", "spinal.sequence", "spinal.crc32"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +56,24 @@ def parse_policy(path: Path, content: bytes) -> PolicyFile:
         rows = sequence.reshape(RECORDED_STEPS, spec.observation_size() + spec.action_size())
     except (KeyError, ValueError, RecursionError):
         raise Refused(f"{path}: its spec or recorded sequence is damaged; export it again") from None
+    checksum = _checksum(metadata[SPEC_KEY])
+    if metadata.get(CHECKSUM_KEY, checksum) != checksum:  # format 1 has none
+        raise Refused(
+            f"{path}: its spec is altered or damaged; copy the file again, or import the policy again"
+        )
     observations, actions = np.split(rows, [spec.observation_size()], axis=1)
     return PolicyFile(path, spec, content, _state_size(path, inputs), observations, actions)
 
 
 def policy_metadata(spec: PolicySpec, observations: Singles, actions: Singles) -> dict[str, str]:
     sequence = np.hstack([observations, actions])[:RECORDED_STEPS].astype("<f4").tobytes()
-    return {
-        SPEC_KEY: json.dumps({"format": spec.format, **spec.model_dump(mode="json", exclude_unset=True)}),
-        SEQUENCE_KEY: base64.b64encode(sequence).decode(),
-    }
+    text = json.dumps({"format": spec.format, **spec.model_dump(mode="json", exclude_unset=True)})
+    return {SPEC_KEY: text, SEQUENCE_KEY: base64.b64encode(sequence).decode(), CHECKSUM_KEY: _checksum(text)}
+
+
+def _checksum(spec_text: str) -> str:
+    """The recorded sequence checks the network, but would not show a wrong gain or scale."""
+    return f"{zlib.crc32(spec_text.encode()):08x}"
 
 
 def _state_size(path: Path, inputs: dict[str, Any]) -> int:

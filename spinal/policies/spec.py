@@ -54,6 +54,7 @@ class PolicySpec(Schema):
     recurrent: tuple[StatePair, ...] = ()
     output: Name | None = None
     notes: tuple[str, ...] = ()
+    unconfirmed: tuple[str, ...] = ()  # hardware refuses the policy until a person removes each
     sources: dict[str, str] = Field(default_factory=dict)  # by key of the spec or of a joint
 
     def resolved_joints(self) -> list[ResolvedJoint]:
@@ -99,7 +100,11 @@ class PolicySpec(Schema):
     def unknowns(self) -> list[str]:
         """A line for each value that the spec does not state, and that should be settled before hardware."""
         fix = "add {} to the spec (`spinal check --write-spec`), and export again"
-        lines = []
+        lines = [
+            f"unconfirmed: {doubt}. Once that is checked, remove this from the spec "
+            "(`spinal check --write-spec`), and export the policy file again"
+            for doubt in self.unconfirmed
+        ]
         if self.command is None and self._may_aim_tip() and not self._aims_tip():
             kinds = fix.format("command: velocity or command: position")
             lines.append(f"command: the terms do not show whether it is a velocity or a position; {kinds}")

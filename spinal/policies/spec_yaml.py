@@ -58,7 +58,8 @@ def with_sources(spec: PolicySpec, origin: str, earlier: PolicySpec | None) -> P
 
 
 def _by_key(spec: PolicySpec) -> dict[str, object]:
-    values = spec.model_dump(exclude={"sources", "notes", "format", "joint_defaults"}, exclude_defaults=True)
+    without_source = {"sources", "notes", "unconfirmed", "format", "joint_defaults"}
+    values = spec.model_dump(exclude=without_source, exclude_defaults=True)
     joints = [joint.model_dump(exclude_defaults=True) for joint in spec.resolved_joints()]
     for key in JointValues.model_fields:
         if column := {joint["name"]: joint[key] for joint in joints if key in joint}:

@@ -1,5 +1,6 @@
 """Repairs joints' ranges, and turns a base on six separate joints into one that floats."""
 
+import math
 from typing import Any
 
 import mujoco
@@ -20,6 +21,25 @@ def joint_actuators(model: Any) -> dict[str, list[int]]:
         if kind in kinds:
             actuators.setdefault(model.joint(model.actuator_trnid[index, 0]).name, []).append(index)
     return actuators
+
+
+def stated_torque_nm(model: Any, name: str) -> float | None:
+    """The tightest of the ranges of a joint and of its actuators."""
+    joint = model.joint(name).id
+    limits = [abs(model.jnt_actfrcrange[joint]).min()] if model.jnt_actfrclimited[joint] else []
+    for actuator in joint_actuators(model).get(name, []):
+        gear, control = abs(model.actuator_gear[actuator, 0]), model.actuator_ctrladr[actuator]
+        if model.actuator_forcelimited[actuator]:
+            limits.append(gear * abs(model.actuator_forcerange[actuator]).min())
+        # Only a plain motor's control is a torque.
+        if (
+            model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE
+            and model.actuator_ctrllimited[control]
+        ):
+            limits.append(
+                gear * abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[control]).min()
+            )
+    return min((float(f"{limit:.6g}") for limit in limits if 0 < limit < math.inf), default=None)
 
 
 def repair_ranges(spec: Any, notes: Notes) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spinal.common.errors import Refused
 from spinal.robot.couplings import Followers, driven_tendons, followers, tendon_joints
-from spinal.robot.joints import FREE, HINGE, SLIDE, joint_actuators
+from spinal.robot.joints import FREE, HINGE, SLIDE, joint_actuators, stated_torque_nm
 from spinal.robot.loading import LoadedModel
 from spinal.robot.masses import GRAVITY_M_S2
 from spinal.robot.notes import Notes
@@ -165,7 +165,7 @@ def _is_wheel(model: Any, name: str) -> bool:
 def _set_torques(loaded: LoadedModel, floating: bool, limits: Mapping[str, Limits], notes: Notes) -> set[str]:
     """Returns the joints whose stated torque was too low to be true."""
     model = loaded.model
-    stated = {name: torque for name in limits if (torque := _stated_torque(model, name))}
+    stated = {name: torque for name in limits if (torque := stated_torque_nm(model, name))}
     loads_nm, reach_m = _holding_torques(model, limits)
     weight_n = model.body_subtreemass[base_body(model, next(iter(limits)))] * GRAVITY_M_S2
     # If one joint shows a value to be a placeholder, it is one on every joint that has it.
@@ -232,7 +232,7 @@ def _placeholders(loaded: LoadedModel, stated: Mapping[str, float]) -> set[float
     twice_ten = {
         name
         for name, joint in loaded.urdf_joints.items()
-        if name in stated and joint.speed_rad_s == _stated_torque(loaded.model, name) == 10
+        if name in stated and joint.speed_rad_s == stated_torque_nm(loaded.model, name) == 10
     }
     counts[10] = len(twice_ten)
     return {
@@ -260,21 +260,3 @@ def _holding_torques(model: Any, limits: Mapping[str, Limits]) -> tuple[dict[str
         most = np.maximum(most, abs(bias[dofs]))
         reach_m = max(reach_m, float(np.linalg.norm(np.ptp(data.xipos[own], axis=0))))
     return dict(zip(limits, most.tolist(), strict=True)), reach_m
-
-
-def _stated_torque(model: Any, name: str) -> float | None:
-    joint = model.joint(name).id
-    limits = [abs(model.jnt_actfrcrange[joint]).min()] if model.jnt_actfrclimited[joint] else []
-    for actuator in joint_actuators(model).get(name, []):
-        gear, control = abs(model.actuator_gear[actuator, 0]), model.actuator_ctrladr[actuator]
-        if model.actuator_forcelimited[actuator]:
-            limits.append(gear * abs(model.actuator_forcerange[actuator]).min())
-        # Only a plain motor's control is a torque.
-        if (
-            model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE
-            and model.actuator_ctrllimited[control]
-        ):
-            limits.append(
-                gear * abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[control]).min()
-            )
-    return min((float(f"{limit:.6g}") for limit in limits if 0 < limit < math.inf), default=None)

@@ -9,6 +9,7 @@ from torch import nn
 
 import spinal
 from spinal import Refused
+from spinal.policies.spec_yaml import write_spec
 from tests.policies import samples
 from tests.policies.importers.test_isaac_lab import config, term
 from tests.policies.samples import JOINTS, make_spec, write_yaml
@@ -133,6 +134,21 @@ def test_what_the_weights_do_not_settle_is_refused(tmp_path, actor, build, agent
     path = saved(tmp_path / "nn" / "a.pt", build(actor), agent)
     with pytest.raises(Refused, match=message):
         spinal.export_policy(path, make_spec(), tmp_path / "policy.onnx")
+
+
+@pytest.mark.parametrize(
+    ("build", "agent"), [(skrl_checkpoint, skrl_agent()), (rl_games_checkpoint, rl_games_agent())]
+)
+def test_without_its_agent_file_a_checkpoint_is_unconfirmed_until_the_user_removes_that(
+    tmp_path, actor, build, agent
+):
+    path, output = saved(tmp_path / "nn" / "a.pt", build(actor)), tmp_path / "policy.onnx"
+    spec = spinal.export_policy(path, make_spec(), output, activation="elu").spec
+    assert "agent.yaml was not found" in spec.unknowns()[0]
+    write_spec(spec, tmp_path / "spec.yaml")
+    assert spinal.export_policy(output, tmp_path / "spec.yaml", output).spec.unconfirmed == spec.unconfirmed
+    assert not spinal.export_policy(output, make_spec(), output).spec.unconfirmed
+    assert not spinal.export_policy(saved(path, build(actor), agent), make_spec(), output).spec.unconfirmed
 
 
 def test_a_checkpoint_that_would_call_a_function_is_refused_and_calls_nothing(tmp_path, actor):

@@ -170,6 +170,13 @@ def test_a_damaged_byte_in_the_metadata_is_refused_by_every_reader(tmp_path, tex
         samples.imported(file.path)
 
 
+def test_a_damaged_digit_in_the_spec_is_refused(tmp_path):
+    file = samples.export(tmp_path)
+    file.path.write_bytes(file.content.replace(b'"rate_hz": 5', b'"rate_hz": 4'))
+    with pytest.raises(Refused, match=r"policy\.onnx: its spec is altered or damaged"):
+        spinal.load_policy(file.path)
+
+
 def test_no_damaged_byte_of_a_policy_file_gives_a_traceback(tmp_path):
     file, random, refused = samples.export(tmp_path), np.random.default_rng(5), 0
     for at in random.integers(len(file.content), size=150):

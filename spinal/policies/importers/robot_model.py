@@ -73,17 +73,9 @@ class RobotModel:
         return servos
 
     def torque_limit_nm(self, name: str) -> float | None:
-        """The tightest of the ranges of the joint and of its actuator."""
-        model, joint = self._model, self._model.joint(name).id
-        ranges = [model.jnt_actfrcrange[joint]] if model.jnt_actfrclimited[joint] else []
-        for actuator in map(model.actuator, range(model.nu)):
-            if actuator.trntype[0] != self._on_joint or actuator.trnid[0] != joint:
-                continue
-            if actuator.forcelimited[0]:
-                ranges.append(actuator.forcerange * actuator.gear[0])
-            if actuator.ctrllimited[0] and not actuator.biasprm.any():  # a motor, whose ctrl is its torque
-                ranges.append(actuator.ctrlrange * actuator.gainprm[0] * actuator.gear[0])
-        return min((float(abs(bounds).min()) for bounds in ranges), default=None)
+        from spinal.robot.joints import stated_torque_nm
+
+        return stated_torque_nm(self._model, name)
 
     def check_names(self, names: list[str]) -> None:
         for name in names:

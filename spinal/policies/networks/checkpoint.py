@@ -23,7 +23,8 @@ _TRAINERS = {"rsl_rl": rsl_rl, "rl_games": rl_games, "skrl": skrl}
 
 def read_checkpoint(
     path: Path, content: bytes, agent: AgentConfig, activation: str | None, actions: int
-) -> nn.Module:
+) -> tuple[str, nn.Module]:
+    """The name of the trainer, and the actor."""
     checkpoint = load_weights(content, str(path))
     for name, trainer in _TRAINERS.items():
         if isinstance(checkpoint, Mapping) and trainer.recognises(checkpoint):
@@ -34,7 +35,8 @@ def read_checkpoint(
                 )
             with refusing(path, f"its weights do not form an actor of {name}"):
                 activations = Activations(path, activation)
-                return nn.Sequential(*trainer.actor_layers(path, checkpoint, agent, activations, actions))
+                layers = trainer.actor_layers(path, checkpoint, agent, activations, actions)
+                return name, nn.Sequential(*layers)
     raise Refused(
         f"{path}: holds weights, but is not an rsl_rl checkpoint, nor one of skrl or rl_games; build the "
         "module in Python, with any normaliser, and pass it to spinal.export_policy"

@@ -77,5 +77,5 @@ def _open_file(path: Path, spec: PolicySpec, agent: AgentConfig, activation: str
         with refusing(path, "torch cannot load this TorchScript"), warnings.catch_warnings(action="ignore"):
             module = torch.jit.load(io.BytesIO(content), map_location="cpu")
         return convert_module(module, str(path), spec)
-    module = read_checkpoint(path, content, agent, activation, spec.action_size())
-    return replace(convert_module(module, str(path), spec), is_rebuilt=True)
+    trainer, module = read_checkpoint(path, content, agent, activation, spec.action_size())
+    return replace(convert_module(module, str(path), spec), rebuilt_from=trainer)

@@ -18,7 +18,7 @@ from spinal.policies.session import ACTION, NEXT_STATE, OBSERVATION, STATE, open
 from spinal.policies.spec import PolicySpec, StatePair
 
 _ACTION_NAMES = ("actions", "action", "continuous_actions")
-_MEAN_NAMES = ("mu", "mus", "mean_actions")  # rl_games' and skrl's
+MEAN_NAMES = ("mu", "mus", "mean_actions")  # rl_games' and skrl's
 _WORDS = "in|out|input|output|next|new|prev"
 _DIRECTION = re.compile(rf"^({_WORDS})[_.]|[_.]({_WORDS})$|(?<=^[hc])_?[0n]$|\.\d+$")
 
@@ -69,7 +69,7 @@ def find_ports(source: SourceNetwork, spec: PolicySpec) -> Ports:
     ]
     if sum(port.size for port, _ in states) > MAX_STATE:
         raise Refused(f"{origin}: its recurrent state is above the limit of {MAX_STATE:,} values")
-    means, actions = ([name for name in outputs if name in names] for names in (_MEAN_NAMES, _ACTION_NAMES))
+    means, actions = ([name for name in outputs if name in names] for names in (MEAN_NAMES, _ACTION_NAMES))
     likely = list(outputs) if len(outputs) == 1 else actions or means
     if not wanted and len(likely) != 1:
         raise Refused(

@@ -20,7 +20,7 @@ class SourceNetwork:
     recurrent: tuple[StatePair, ...] = ()
     normalizer: Normalizer | None = None  # came with the network, and is still to be folded in
     normalizer_evidence: str = ""  # why it seems to need one that did not come with it
-    is_rebuilt: bool = False  # from a checkpoint's weights
+    rebuilt_from: str = ""  # the trainer, if the network is rebuilt from a checkpoint's weights
     action_gain: float | None = None  # its output is still to be clipped to ±1 and multiplied by this
 
 

@@ -6,11 +6,16 @@ from spinal.common.errors import Refused
 from spinal.policies.agent_config import AgentConfig
 from spinal.policies.networks.graph import last_operator
 from spinal.policies.networks.normalizer import Normalizer
-from spinal.policies.networks.ports import Ports
+from spinal.policies.networks.ports import MEAN_NAMES, Ports
 from spinal.policies.networks.source import SourceNetwork
 from spinal.policies.spec import PolicySpec
 
 _LINEAR = ("Gemm", "MatMul", "Add")
+# By trainer: what only its agent.yaml says of the way from a checkpoint's last layer to the action.
+_STAGES_IN_AGENT_FILE = {
+    "rl_games": "whether rl_games clipped and rescaled the action (clip_actions)",
+    "skrl": "whether skrl applied an output function such as tanh",
+}
 
 
 def statistics_from_run(source: SourceNetwork, agent: AgentConfig) -> Normalizer | None:
@@ -30,7 +35,7 @@ def with_action_gain(
 ) -> SourceNetwork:
     """rl_games' player clips the network's mean to ±1, and stretches that to the range of the action."""
     last = last_operator(source.model, ports.action.name)
-    is_mean = source.is_rebuilt or ports.action.name == "mu" or last in _LINEAR
+    is_mean = bool(source.rebuilt_from) or ports.action.name == "mu" or last in _LINEAR
     if agent.squashes_mean() and is_mean and last != "Tanh":
         raise Refused(
             f"{source.origin}: gives the mean before the tanh of {agent.root.source('params.model.name')}; "
@@ -47,3 +52,16 @@ def with_action_gain(
             "give the run's checkpoint as the network, or an ONNX file whose output is `mu`"
         )
     return replace(source, action_gain=gain)
+
+
+def with_unknown_stages(
+    spec: PolicySpec, source: SourceNetwork, ports: Ports, agent: AgentConfig
+) -> PolicySpec:
+    """Marks the spec as unconfirmed if the action may need a step that only a missing agent.yaml states."""
+    question = _STAGES_IN_AGENT_FILE.get(source.rebuilt_from)
+    if ports.action.name in MEAN_NAMES and len(source.model.graph.output) > 1 and not spec.output:
+        question = f"whether the trainer normalised the observation, or rescaled `{ports.action.name}`"
+    if agent.trainer or not question:
+        return spec
+    doubt = f"the run's params/agent.yaml was not found, so it is unknown {question}"
+    return spec.model_copy(update={"unconfirmed": tuple(dict.fromkeys([*spec.unconfirmed, doubt]))})

@@ -253,6 +253,7 @@ def test_the_action_is_mu_or_the_output_that_the_user_names(tmp_path, mean, opti
             imported(path, joints=JOINTS)
     file = imported(path, joints=JOINTS, **options)
     assert file.recorded_actions == pytest.approx(-file.recorded_observations)
+    assert bool(file.spec.unconfirmed) == (mean == "mu")  # no agent.yaml says how rl_games rescaled it
 
 
 @pytest.mark.parametrize("rescales", [True, False])
