@@ -95,7 +95,9 @@ class Document:
 
     def _parse(self, content: bytes, path: Path) -> Element:
         """Without namespaces: URDFs use prefixes that they never declare."""
-        parser, builder, depth = expat.ParserCreate(), TreeBuilder(), 0
+        content = _well_formed(content)
+        # Exporters declare encodings that expat lacks, or that the file does not have.
+        parser, builder, depth = expat.ParserCreate("utf-8" if content.isascii() else None), TreeBuilder(), 0
 
         def start(tag: str, attributes: dict[str, str]) -> None:
             nonlocal depth
@@ -112,7 +114,7 @@ class Document:
         parser.StartElementHandler, parser.EndElementHandler = start, end
         parser.CharacterDataHandler = builder.data
         try:
-            parser.Parse(_well_formed(content), True)
+            parser.Parse(content, True)
         except (expat.ExpatError, ValueError, LookupError) as error:
             raise Refused(f"{path}: not valid XML ({error}); give an MJCF or URDF file") from None
         return builder.close()

@@ -91,7 +91,8 @@ def _base_joints(model: Any, root: int) -> list[int]:
     trunk = model.dof_bodyid[first[-1]]
     before_kg = model.body_subtreemass[root] - model.body_subtreemass[trunk]
     driven = joint_actuators(model).keys() & {model.joint(joint).name for joint in joints}
-    if not in_a_row or driven or model.dof_bodyid[dofs[_BASE_DOFS]] == trunk:
+    on_tendon = np.isin(model.wrap_objid[model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value], joints).any()
+    if not in_a_row or driven or on_tendon or model.dof_bodyid[dofs[_BASE_DOFS]] == trunk:
         return []
     has_shapes = np.isin(model.geom_bodyid, range(root, trunk)).any()
     if has_shapes and before_kg > VIRTUAL_MASS_SHARE * model.body_subtreemass[root]:  # a gantry with a wrist

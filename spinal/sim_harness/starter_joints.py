@@ -1,6 +1,7 @@
 """For `spinal init`: which joints get a motor, and which of their limits the model truly states."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ NARROW_RANGE_RAD = math.radians(2 * math.pi + 0.1)  # a whole turn, if radians w
 WHEEL_WORDS = ("wheel", "tire", "tyre", "roller")
 LEG_HINGES = 4  # with its wheel; a longer limb ends in a wrist
 OFF_AXIS_SHARE = 0.2  # of its radius of gyration: how far a wheel's centre of mass may be from its axle
+LIMB_LEVER_M = 0.05  # a link whose centre of mass is this far from its axis looks like a limb
 
 
 @dataclass
@@ -151,7 +153,11 @@ def _is_wheel(model: Any, name: str) -> bool:
     along = np.einsum("bij,i->bj", data.ximat[parts].reshape(-1, 3, 3), axle) ** 2
     about_axle = (along * model.body_inertia[parts]).sum()
     offset = model.body_mass[parts] @ (data.xipos[parts] - data.xanchor[joint.id])
-    is_balanced = np.linalg.norm(np.cross(offset, axle)) <= OFF_AXIS_SHARE * math.sqrt(about_axle * mass_kg)
+    unbalance_kg_m, gyration_kg_m = np.linalg.norm(np.cross(offset, axle)), math.sqrt(about_axle * mass_kg)
+    if unbalance_kg_m > max(gyration_kg_m, LIMB_LEVER_M * mass_kg):
+        # Only a whole word outweighs that, not "controller" or "wheelleg".
+        is_named = any(word in WHEEL_WORDS for word in re.findall("[a-z]+", label))
+    is_balanced = unbalance_kg_m <= OFF_AXIS_SHARE * gyration_kg_m
     carried = (model.body_weldid[model.body_parentid[model.jnt_bodyid]] == body).sum()
     if carried:  # an omnidirectional wheel carries rollers; a joint that steers a wheel carries one joint
         return bool(is_named and is_balanced and carried > 2)

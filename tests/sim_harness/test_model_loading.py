@@ -73,6 +73,8 @@ def test_the_content_tells_the_format_whatever_the_suffix(tmp_path, name, text):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: f'<?xml version="1.0" encoding="utf-16"?>{text}'.encode(),
+        lambda text: f'<?xml version="1.0" encoding="gb2312"?><!-- \u81c2 -->{text}'.encode("gb2312"),
         lambda text: b"<!-- \xa9 a ---- b -->\n\n<?xml version='1.0'?>" + text.encode(),
         lambda text: text.replace('" upper', '"upper').replace('name="r"', 'name="R & D"').encode(),
         lambda text: text.replace("</robot>", "<gazebo><sensor:camera/></gazebo></robot>").encode(),

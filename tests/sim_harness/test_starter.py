@@ -212,3 +212,18 @@ def test_a_home_folder_that_does_not_exist_is_refused_with_its_field(tmp_path):
         _ = robot.model_path
     with pytest.raises(spinal.Refused, match=r"recording\.folder: '~no-one/runs'"):
         folder_of(robot)
+
+
+@pytest.mark.parametrize("name", ["wheelleg_knee", "controller_arm"])
+def test_a_limb_is_no_wheel_for_a_part_of_a_word_in_its_name(tmp_path, name):
+    joint = starter(tmp_path, urdf(limb(name, 'effort="17" velocity="12"', kind="continuous"))).robot.joints[
+        name
+    ]
+    assert not joint.continuous
+    assert "range_rad" in joint.guessed
+
+
+def test_a_base_that_a_tendon_holds_still_loads_and_is_a_guess(tmp_path):
+    base = '<joint name="z" type="slide"/>' + joints("slide", *XYZ[:2]) + '<joint type="ball"/>'
+    tendon = '<tendon><fixed><joint joint="z" coef="1"/></fixed></tendon>'
+    assert "fixed_base" in starter(tmp_path, mjcf(base, rest=tendon)).robot.guessed
