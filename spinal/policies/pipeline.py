@@ -1,6 +1,7 @@
 """All of a policy but its network. Deployment and training both run this."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from spinal.common.records import as_array
 from spinal.policies.action import act
 from spinal.policies.io import PolicyIO, allocate_io
 from spinal.policies.layout import describe, frame_parts, user_slices
-from spinal.policies.memory import Problem
+from spinal.policies.memory import Memory, Problem
 from spinal.policies.observation import observe
 from spinal.policies.spec import PolicySpec
 from spinal.policies.tables import build_memory
 from spinal.policies.user_terms import TermFailed, TermFunction, TermInputs, evaluate, inputs_of
+
+Arrays = TypeVar("Arrays", PolicyIO, Memory)
 
 
 class Pipeline:
@@ -36,6 +39,10 @@ class Pipeline:
         if [array.shape for array in self.io] != [array.shape for array in allocate_io(spec)]:
             raise ValueError("io was allocated for another spec")
         self.memory = build_memory(spec, state_size)
+        if (
+            io is None
+        ):  # a user's term may step this one in a policy's process, where shared memory is read-only
+            self.io, self.memory = _unshared(self.io), _unshared(self.memory)
         self.observation, self.action = self.memory.observation, self.memory.action
         self._first_outputs = as_array(self.memory.outputs).copy()
         self._user_terms = _bind_user_terms(spec, self.io, terms or {})
@@ -93,6 +100,10 @@ class Pipeline:
                 return False
             self.memory.user_values[place] = values
         return self.observe_built_in()
+
+
+def _unshared(arrays: Arrays) -> Arrays:
+    return type(arrays)._make(np.array(each) for each in arrays)
 
 
 def _bind_user_terms(

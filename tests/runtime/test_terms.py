@@ -81,6 +81,24 @@ def test_no_variable_of_the_program_reaches_a_term_or_is_changed_by_it(tmp_path,
     assert calls == []
 
 
+@pytest.mark.parametrize("lockstep", [True, pytest.param(False, marks=[pytest.mark.live, pytest.mark.slow])])
+def test_a_term_may_step_its_own_copy_of_a_policy_that_the_program_made(tmp_path, policy, swaying, lockstep):
+    inner = spinal.Policy(spinal.load_policy(swaying))
+
+    def mine(_):
+        inner.io.joint_position[0] += 1
+        return [inner.step() and inner.io.joint_position[0]]
+
+    robot = write_robot(tmp_path / "robot.yaml", safety=PATIENT)
+    with spinal.connect(
+        robot, policy, spinal.Simulation(lockstep), {"mine": mine}, tmp_path / "a.mcap"
+    ) as link:
+        run_briefly(link)
+    assert link.stop_cause is None, link.stop_message
+    assert observations(tmp_path / "a.mcap")[:2].tolist() == [[1], [2]]
+    assert inner.io.joint_position[0] == inner.pipeline.memory.context[0].steps == 0
+
+
 @pytest.mark.parametrize("later", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_each_policy_has_its_own_copy_of_a_term_and_so_has_a_replay(tmp_path, robot, policy, later):
     other, term, record = observing(tmp_path / "other.onnx", 1), Counter(), tmp_path / "run.mcap"
