@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spinal.calibration.person import Interrupted
+from spinal.calibration.person import Interrupted, Person
 from spinal.calibration.terminal import was_stop_typed
 from spinal.common.processes import handling_stop_signals
 from spinal.drivers.keyboard import STOP_KEYS
@@ -42,12 +42,15 @@ class Attendant(Operator):
         super().obey_signal(number)
 
     @contextmanager
-    def beside(self, keys: int | None) -> Iterator[None]:
-        """Without `keys` the robot is simulated, and a signal ends the program as it does anywhere else."""
-        if keys is None:
+    def beside(self, person: Person | None) -> Iterator[None]:
+        """Without a `person` the robot is simulated, and a signal ends the program as anywhere else."""
+        if person is None or (keys := person.keys) is None:
             yield
             return
         if was_stop_typed(keys):  # listening would drop it
             raise Interrupted("The e-stop was pressed before the motion began")
-        with handling_stop_signals(self.obey_signal), self.listening(keys):
+        with (
+            handling_stop_signals(self.obey_signal),
+            self.listening(keys, terminal_answers=person.terminal_answers),
+        ):
             yield

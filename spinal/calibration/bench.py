@@ -106,7 +106,7 @@ class Bench:
             )
             connection.limit_duration(motion.longest_s)
             reader, operator = TapeReader(connection.servo), Attendant(connection, (0, 0, 0), False, False)
-            stack.enter_context(operator.beside(None if self.sim else self.person.keys))
+            stack.enter_context(operator.beside(None if self.sim else self.person))
             if connection.wait_for("idle") and operator.attend():
                 if at_rest:
                     connection.confirm_at_rest(default_pose=True)

@@ -15,6 +15,7 @@ class Interrupted(Exception):
 
 class Person(Protocol):
     keys: int | None  # the descriptor of the keyboard, whose space bar is the e-stop
+    terminal_answers: bool  # cursor queries, so its silence means that the link has hung
 
     def tell(self, text: str) -> None: ...
 
@@ -39,6 +40,7 @@ class SimulatedPerson:
     """Agrees to everything, and does as told."""
 
     keys: int | None = None
+    terminal_answers = False
 
     def __init__(
         self, simulator: "Simulator", seed: int = 0, echo: Callable[[str], None] | None = None

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from spinal.calibration.person import Interrupted
 from spinal.common.errors import Refused
 from spinal.drivers.keyboard import CLOSED, STOP_KEYS, in_foreground, read_keys
+from spinal.runtime.terminal import answers_queries
 
 LONGEST_LINE = 4096
 
@@ -36,6 +37,7 @@ class TerminalPerson:
     def __init__(self, descriptor: int = 0) -> None:
         present = os.isatty(descriptor) and in_foreground(descriptor)
         self.keys: int | None = descriptor if present else None
+        self.terminal_answers = self._was_tried = False
 
     def tell(self, text: str) -> None:
         say(text)
@@ -67,6 +69,8 @@ class TerminalPerson:
         if self.keys is None or not in_foreground(self.keys):
             raise Refused("this step needs a person at a terminal; use one, or rehearse with --sim")
         try:
+            if not self._was_tried:  # now, because the link may hang before a motion begins
+                self.terminal_answers, self._was_tried = answers_queries(self.keys), True
             termios.tcflush(self.keys, termios.TCIFLUSH)  # nothing typed earlier may count as the answer
             print(prompt, end=" ", file=sys.stderr, flush=True)
             line = os.read(self.keys, LONGEST_LINE)

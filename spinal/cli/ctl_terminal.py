@@ -24,12 +24,8 @@ def watching_terminal(client: Client) -> Iterator[Callable[[float], str | None]]
         deadline, keys = time.monotonic() + seconds, list[str]()
         while not any(key in NEVER_STALE for key in keys) and (left_s := deadline - time.monotonic()) > 0:
             keys += terminal.read(left_s)
-        if keyboard.ESTOP_KEY in keys:
-            client.estop()
-            return "the e-stop was pressed; make the robot safe, then run `spinal ctl reset`"
-        if any(key in keyboard.STOP_KEYS for key in keys):
-            client.stop()
-            return "the robot was stopped"
+        if stopped := _obey_stops(client, keys):
+            return stopped
         if "0" in keys or keyboard.CLOSED in keys:
             return "it was ended from the terminal"
         stays = status.command_kind in ("position", "pose")
@@ -42,5 +38,14 @@ def watching_terminal(client: Client) -> Iterator[Callable[[float], str | None]]
             with terminal.asking():
                 yield wait
         finally:
-            if keyboard.ESTOP_KEY in terminal.read_last_answer():
-                client.estop()
+            _obey_stops(client, terminal.read(0) + terminal.read_last_answer())
+
+
+def _obey_stops(client: Client, keys: list[str]) -> str | None:
+    if keyboard.ESTOP_KEY in keys:
+        client.estop()
+        return "the e-stop was pressed; make the robot safe, then run `spinal ctl reset`"
+    if any(key in keyboard.STOP_KEYS for key in keys):
+        client.stop()
+        return "the robot was stopped"
+    return None

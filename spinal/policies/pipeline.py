@@ -39,9 +39,8 @@ class Pipeline:
         if [array.shape for array in self.io] != [array.shape for array in allocate_io(spec)]:
             raise ValueError("io was allocated for another spec")
         self.memory = build_memory(spec, state_size)
-        if (
-            io is None
-        ):  # a user's term may step this one in a policy's process, where shared memory is read-only
+        if io is None:
+            # A user's term may step this one in a policy's process, where shared memory is read-only.
             self.io, self.memory = _unshared(self.io), _unshared(self.memory)
         self.observation, self.action = self.memory.observation, self.memory.action
         self._first_outputs = as_array(self.memory.outputs).copy()

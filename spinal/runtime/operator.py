@@ -132,7 +132,11 @@ class Operator:
 
     @contextmanager
     def listening(
-        self, keys: int | None, reports: Reports | None = None, dead_zone: float = DEAD_ZONE
+        self,
+        keys: int | None,
+        reports: Reports | None = None,
+        dead_zone: float = DEAD_ZONE,
+        terminal_answers: bool = False,
     ) -> Iterator[None]:
         """To the descriptor `keys`, and to gamepads. Stops act from a process of their own."""
         if reports:
@@ -143,7 +147,7 @@ class Operator:
             terminal = None
             if keys is not None and keyboard.in_foreground(keys):
                 stack.enter_context(keyboard.single_keys(keys))
-                terminal = Terminal(keys, self.controls.clock)
+                terminal = Terminal(keys, self.controls.clock, terminal_answers)
             elif keys is not None:
                 self._lose_keyboard()
             if terminal or reports:

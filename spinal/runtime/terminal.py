@@ -6,6 +6,7 @@ and each key is a sign of life.
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -37,10 +38,11 @@ class Signs(Record):
 class Terminal:
     """A pipe passes for one that is never silent, because a script does not wait for a person."""
 
-    def __init__(self, descriptor: int, clock: Callable[[], int]) -> None:
+    def __init__(self, descriptor: int, clock: Callable[[], int], answers: bool = False) -> None:
+        """With `answers`, it is known to answer, so a link that has hung already is noticed too."""
         self.descriptor, self._clock, self._keys = descriptor, clock, keyboard.KeyReader(descriptor)
         self._is_terminal, self._signs = os.isatty(descriptor), record(Signs)
-        self._signs.heard_ns = clock()
+        self._signs.heard_ns, self._signs.answers = clock(), answers
 
     @property
     def answers(self) -> bool:
@@ -105,3 +107,15 @@ class Terminal:
                 signs.asked_ns, signs.awaits_answer = now_ns, True
                 with suppress(OSError):  # it has hung up, or was opened for reading only
                     os.write(self.descriptor, keyboard.QUERY)
+
+
+def answers_queries(descriptor: int) -> bool:
+    """Try it. Keys that are typed meanwhile are dropped."""
+    if keyboard.is_multiplexed(descriptor):
+        return False
+    terminal = Terminal(descriptor, time.monotonic_ns)
+    with keyboard.single_keys(descriptor), terminal.asking():
+        for _ in range(LAST_LOOKS):
+            if not terminal.answers:
+                terminal.read(LOOK_S)
+    return terminal.answers

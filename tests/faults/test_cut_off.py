@@ -10,6 +10,7 @@ import termios
 import threading
 import time
 import tty
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import pytest
 
 import spinal
 from spinal.calibration.attendant import Attendant
+from spinal.calibration.terminal import TerminalPerson
 from spinal.common.records import shared_zeros
 from spinal.service.addresses import Listen
 from spinal.service.folder import stop_directly
@@ -314,7 +316,7 @@ def test_a_simulation_keeps_its_command_and_leaves_nothing_for_the_shell(stand, 
 def test_a_calibrations_motion_stops_when_its_terminal_hangs(stand, screen):
     with spinal.connect(stand.serve().endpoints["robot"], stand.policy) as robot:
         attendant = Attendant(robot, None, automatic=False, at_rest=False)
-        with attendant.beside(screen.line):
+        with attendant.beside(TerminalPerson(screen.line)):
             walk(robot)
             robot.wait(1)
             assert robot.state == "running"
@@ -322,6 +324,24 @@ def test_a_calibrations_motion_stops_when_its_terminal_hangs(stand, screen):
             assert robot.wait_for("idle", timeout_s=5)
     assert "terminal was silent" in attendant.cut_off
     stand.assert_stopped(hung, AT_REST)
+
+
+def test_a_calibration_notices_a_terminal_that_hung_before_its_motion(stand, screen, capsys):
+    person, said = TerminalPerson(screen.line), ""
+    with ThreadPoolExecutor() as pool:
+        agreed = pool.submit(person.confirm, "Move?")
+        while "Move?" not in said and not agreed.done():
+            said += capsys.readouterr().err
+            time.sleep(0.01)
+        screen.type("y\n")
+    assert agreed.result()
+    screen.hang()
+    with spinal.connect(stand.serve().endpoints["robot"], stand.policy) as robot:
+        attendant = Attendant(robot, None, automatic=False, at_rest=False)
+        with attendant.beside(person):
+            robot.wait(1.5)
+            assert not attendant.attend()
+    assert "terminal was silent" in attendant.cut_off
 
 
 def test_ctl_command_ends_when_its_terminal_hangs_and_space_is_its_estop(stand, screen, tmp_path):

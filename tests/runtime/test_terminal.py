@@ -1,15 +1,18 @@
 """What a terminal's bytes say about keys and about the person behind it. On virtual time."""
 
 import os
+import select
 import subprocess
 import sys
 import tty
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spinal.cli import ctl_terminal
 from spinal.common.records import record
 from spinal.drivers import keyboard
 from spinal.runtime.memory import Requests
@@ -58,6 +61,17 @@ def test_keys_always_count_on_a_terminal_that_never_answered(far_end):
 
 def test_an_answer_beside_a_lone_key_leaves_it_alone(far_end):
     assert far_end(1, ANSWER + b"g" + ANSWER) == (["g"], False)
+
+
+@pytest.mark.parametrize(("key", "call"), [(b" ", "estop"), (b"x", "stop")])
+def test_a_stop_key_counts_in_the_last_moment_of_ctl_command(monkeypatch, key, call):
+    (far, line), client = os.openpty(), Mock()
+    monkeypatch.setattr(ctl_terminal, "STDIN", line)
+    with ctl_terminal.watching_terminal(client):
+        os.write(far, key)
+        select.select([line], [], [], 5)
+    os.close(far), os.close(line)
+    getattr(client, call).assert_called_once()
 
 
 def test_a_pipe_is_never_silent():

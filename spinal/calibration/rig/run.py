@@ -60,9 +60,8 @@ class Run:
     def conduct(self, program: Program, at_rest: bool) -> None:
         connection, operator, steps = self.connection, self._operator, program(self)
         connection.limit_duration(LONGEST_S)
-        keys = self.person.keys if self.person and not self._simulated else None
-        assert self._simulated or keys is not None
-        with operator.beside(keys):
+        assert self._simulated or (self.person and self.person.keys is not None)
+        with operator.beside(None if self._simulated else self.person):
             connection.wait_for("idle")
             armed = asked_for_support = False
             while self._attend(arm=not armed, at_rest=at_rest):
