@@ -137,7 +137,9 @@ def _live_and_exit(name: str, work: Callable[[], None], descriptors: Iterable[in
         for low, high in pairwise(kept):
             os.closerange(low + 1, high)
         os.dup2(2, 1)  # stdout is the supervisor's, for its JSON
-        work()
+        # By lines, because a user's term may print, and nothing flushes a buffer when this process ends.
+        with contextlib.redirect_stdout(os.fdopen(1, "w", 1, errors="backslashreplace", closefd=False)):
+            work()
         status = 0
     except BaseException:
         traceback.print_exc()

@@ -173,6 +173,12 @@ def test_a_file_that_the_program_opened_is_closed_to_a_term_as_it_is_live(tmp_pa
             assert "Bad file descriptor" in link.stop_message
 
 
+def test_what_a_term_prints_reaches_stderr(robot, policy, capfd):
+    with spinal.connect(robot, policy, LOCKSTEP, {"mine": lambda _: print("a step") or [0]}) as link:
+        run_briefly(link)
+    assert "a step" in capfd.readouterr().err
+
+
 def test_without_terms_lockstep_starts_no_process(robot, swaying):
     before = psutil.Process().children()
     with spinal.connect(robot, swaying, LOCKSTEP, {}):
