@@ -10,6 +10,7 @@ from spinal.policies.foreign import Config, read_neighbour
 from spinal.policies.term_spec import Range
 
 MAX_CHECKPOINTS = 200  # searched for a network's normaliser
+_STABLE_BASELINES = "Stable-Baselines3"
 _NETWORK_FOLDERS = ("exported", "checkpoints", "nn")
 _CHECKPOINTS = ("checkpoints/*.pt", "nn/*.pth", "model_*.pt")
 
@@ -56,7 +57,7 @@ class AgentConfig:
         """A network from another folder may have an agent.yaml of its own, and then the two must agree."""
         other = AgentConfig.of_network(network) if network else self
         if not (self.found and other.found):
-            return other if other.found else self
+            return other if other.found or self.root.path == Path() else self
         for (what, ours), theirs in zip(self._settings().items(), other._settings().values(), strict=True):
             if ours != theirs:
                 raise Refused(
@@ -67,6 +68,8 @@ class AgentConfig:
 
     def checkpoints(self) -> list[Path]:
         """Those of its run: the best, and then the newest first."""
+        if self.root.path == Path():  # of no run
+            return []
         found = [path for pattern in _CHECKPOINTS for path in run_folder(self.root.path).glob(pattern)]
         found.sort(key=lambda path: (is_best(path), len(path.name), path.name), reverse=True)
         return found[:MAX_CHECKPOINTS]
@@ -87,6 +90,7 @@ class AgentConfig:
             "policy.student_obs_normalization",
             "empirical_normalization",
             "params.config.normalize_input",
+            "normalize_input",
         )
         return f"{stated.source} is true" if stated and stated.config.need(stated.key, bool) else ""
 
@@ -137,6 +141,8 @@ class AgentConfig:
             return "rl_games"
         if self.root.has("models") or self.root.has("agent"):
             return "skrl"
+        if isinstance(self.root.raw("policy"), str):
+            return _STABLE_BASELINES
         keys = ("num_steps_per_env", "algorithm", "empirical_normalization", "actor", "device")
         return "rsl_rl" if any(map(self.root.has, keys)) else ""
 
@@ -168,6 +174,8 @@ class AgentConfig:
     def _first(self, *paths: str) -> Stated | None:
         for path in paths:
             *parents, key = path.split(".")
+            if parents == ["policy"] and self.trainer == _STABLE_BASELINES:  # there, it is a class's name
+                continue
             config = self.root
             for parent in parents:
                 config = config.child(parent, optional=True)

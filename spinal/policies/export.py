@@ -125,9 +125,11 @@ def _choose_normalizer(
         _given_statistics(given, trainer) or source.normalizer,
         input_operators(source.model),
     )
-    if statistics is None and given is None and source.normalizer_evidence and not operators & _NORMALIZING:
-        statistics = None if source.rebuilt_from else statistics_from_run(source, trainer)
-        if statistics is None:
+    if statistics is None and given is None and not operators & _NORMALIZING:
+        # Without an agent.yaml, only the run's checkpoints can show a normaliser.
+        if not source.rebuilt_from and (source.normalizer_evidence or not trainer.found):
+            statistics = statistics_from_run(source, trainer)
+        if statistics is None and source.normalizer_evidence:
             raise Refused(
                 f"{source.origin}: the network does not normalise its input, but "
                 f"{source.normalizer_evidence}; pass --normalizer with the statistics or with the checkpoint "
@@ -153,7 +155,9 @@ def _given_statistics(given: Any, trainer: AgentConfig) -> Normalizer | None:
     require_torch(Path(given), "the statistics as YAML")
     from spinal.policies.networks.checkpoint import statistics_in
 
-    return statistics_in(Path(given), trainer.or_that_of(Path(given)))
+    if statistics := statistics_in(Path(given), trainer.or_that_of(Path(given))):
+        return statistics
+    raise Refused(f"{given}: holds no observation normaliser of rsl_rl, skrl or rl_games")
 
 
 def _probe(

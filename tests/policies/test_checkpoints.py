@@ -201,3 +201,21 @@ def test_a_network_that_prints_does_not_spoil_the_output(tmp_path, capfd):
     torch.jit.script(Chatty()).save(tmp_path / "net.pt")
     assert_exports(tmp_path, tmp_path / "net.pt", lambda x: x[:, :3])
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize("normalised", [True, False])
+def test_without_an_agent_file_the_runs_checkpoint_shows_the_normaliser(tmp_path, actor, normalised):
+    torch.jit.script(actor).save(network := tmp_path / "actor.pt")
+    checkpoint = skrl_checkpoint(actor) | ({} if normalised else {"state_preprocessor": None})
+    saved(tmp_path / "checkpoints" / "agent_9.pt", checkpoint)
+    assert_exports(tmp_path, network, (lambda x: actor(skrl_normalized(x))) if normalised else actor)
+
+
+def test_the_agent_file_of_stable_baselines_is_read_for_its_normaliser(tmp_path, actor):
+    torch.jit.script(actor).save(network := tmp_path / "actor.pt")
+    agent = {"seed": 42, "device": "cuda:0", "policy": "MlpPolicy", "clip_range": 0.2}
+    write_yaml(tmp_path / "params" / "agent.yaml", agent)
+    assert_exports(tmp_path, network, actor)
+    write_yaml(tmp_path / "params" / "agent.yaml", agent | {"normalize_input": True})
+    with pytest.raises(Refused, match="normalize_input is true"):
+        spinal.export_policy(network, make_spec(), tmp_path / "policy.onnx")

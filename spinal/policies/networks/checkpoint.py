@@ -43,13 +43,13 @@ def read_checkpoint(
     )
 
 
-def statistics_in(path: Path, agent: AgentConfig) -> Normalizer:
+def statistics_in(path: Path, agent: AgentConfig) -> Normalizer | None:
     checkpoint = load_weights(read_bytes(path, MAX_NETWORK_BYTES), str(path))
     with refusing(path, "its normaliser cannot be read"):
         for trainer in _TRAINERS.values():
             if statistics := trainer.statistics(checkpoint, agent):
                 return Normalizer.model_validate(statistics)
-    raise Refused(f"{path}: holds no observation normaliser of rsl_rl, skrl or rl_games")
+    return None
 
 
 def checkpoint_of(model: onnx.ModelProto, candidates: Iterable[Path]) -> Path | None:
