@@ -17,7 +17,7 @@ _PRIME = (1 << 53) - 111  # no product overflows
 @inner
 def begin_trial(servo: Servo) -> None:
     for bus in servo.buses:
-        bus.echo.expected, bus.echo.ticks, bus.echo.heard = True, 0, 0
+        bus.echo.expected, bus.echo.ticks, bus.echo.trial_ticks, bus.echo.heard = True, 0, 0, 0
     for sent in servo.sent_frames:
         sent.awaited_tick = 0
 
@@ -32,7 +32,9 @@ def remember_outbox(servo: Servo) -> None:
         for slot in range(bus.first_frame, bus.first_frame + bus.frame_count):
             servo.sent_frames[slot].hashes[echo.ticks % REMEMBERED_TICKS] = _hash(servo.outbox[slot])
         echo.ticks += 1
-        if echo.ticks == trial_ticks:
+        if echo.heard or bus.unanswered == 1:  # while no drive has power, nothing is sent or echoed
+            echo.trial_ticks += 1
+        if echo.trial_ticks == trial_ticks:
             echo.expected = echo.heard >= ECHOED_SHARE * trial_ticks * bus.frame_count
 
 

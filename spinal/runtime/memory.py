@@ -132,6 +132,7 @@ class Response(Record):
     furthest_back_rad: float
     advanced_ns: int
     travel_rad: float  # on the ramp
+    load_nm: float  # that it carried before it was damped
     peak_rad_s: float  # while it is damped hard
     runaway_ns: int  # how long such damping has failed to slow it
 
@@ -229,6 +230,7 @@ class Echo(Record):
 
     expected: bool
     ticks: int  # whose frames were remembered
+    trial_ticks: int  # of those, since the bus first showed life
     heard: int
 
 
@@ -248,6 +250,7 @@ class Bus(Record):
     frame_count: int
     heard_ns: int  # from any of its drives
     unanswered: int  # ticks since then
+    usual_gap_ns: int  # between replies; long if they come in batches
     reply_round: int
     echo: Echo
 
@@ -377,6 +380,7 @@ class Status(Record):
     contested: bool  # another commander was heard since then
     may_send: bool
     blind: bool  # all replies of a bus are late
+    sighted_ns: int  # when the servo was last not blind
     backlog_ns: int
     moving_ns: int
     ramp_ns: int

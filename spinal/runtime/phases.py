@@ -136,6 +136,8 @@ def _enter(servo: Servo, phase: int) -> None:
             preflight.begin_setup(joint, servo.drives[joint.drive])
         if phase == Phase.ENABLING:
             stalls.begin_watching(joint, status.now_ns)
+        elif phase == Phase.DAMPING:
+            stalls.begin_damping(joint)
         joint.reported &= phase != Phase.DISABLING
 
 
@@ -168,6 +170,8 @@ def give_orders(servo: Servo) -> None:
             targets.average_torque(joint, period_s)
             if not status.blind and phase != Phase.HOLDING:
                 _move_target(joint, status, period_s)
+        for motor in servo.motors:
+            targets.average_torque(motor, period_s)
         linkage.share_out(servo)
     for each in servo.joints:
         joint, drive = linkage.motor_of(servo, each), servo.drives[each.drive]

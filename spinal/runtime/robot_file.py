@@ -70,7 +70,7 @@ class SafetyEntry(Schema):
     overspeed_ms: Milliseconds = 50.0
     stall_ms: Milliseconds = 120.0
     blocked_ms: Milliseconds = 500.0
-    hard_stop_rad: Annotated[NonNegative, Field(le=1000), Looser.LARGER] = 0.1
+    hard_stop_rad: Annotated[NonNegative, Field(le=1000), Looser.LARGER] = 0.02
     arming_error_rad: Annotated[Positive, Field(le=1000), Looser.LARGER] = 0.1
     warn_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 75.0
     stop_temperature_c: Annotated[Positive, Field(le=150), Looser.LARGER] = 90.0

@@ -18,6 +18,7 @@ from spinal.runtime.states import Phase, is_armed, is_stiff
 MIN_UNANSWERED = 5
 MISSED_ROUNDS = 3  # of replies from the other drives of its bus
 BLIND_NS, BLIND_TICKS = 8 * MILLISECOND, 2
+GAP_MEMORY = 4  # a long gap counts as usual for this many times its length
 TIMING_TOLERANCE = 0.05
 STRETCH_RAD, STEADY_RAD_S, SPEED_RATIO = 0.2, 2.0, 1.15
 SHORTEST_STRETCH_NS, LONGEST_STRETCH_NS = 40 * MILLISECOND, 500 * MILLISECOND
@@ -50,7 +51,7 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
         heard = decode(drive, frame)
         if heard == Heard.FEEDBACK:
             _take_feedback(servo, index, drive, frame.time_ns)
-            _count_round(bus, motor_of(servo, servo.joints[index]))
+            _note_reply(bus, motor_of(servo, servo.joints[index]), servo.settings.bus_silence_ns)
         elif heard == Heard.SETTING:
             # Earlier feedback may have been decoded with other ranges.
             motor_of(servo, servo.joints[index]).reported &= not drive.configured
@@ -60,22 +61,29 @@ def _offer_to_drives(servo: Servo, frame: Frame) -> None:
 
 
 @inner
-def _count_round(bus: Bus, joint: Joint) -> None:
+def _note_reply(bus: Bus, joint: Joint, longest_gap_ns: int) -> None:
     """A drive that answers again begins a new round of replies."""
     if joint.reply_round == bus.reply_round:
         bus.reply_round += 1
+    gap_ns = min(joint.heard_ns - bus.heard_ns, longest_gap_ns)
+    bus.usual_gap_ns = max(gap_ns, bus.usual_gap_ns - gap_ns // GAP_MEMORY)
     joint.reply_round, bus.heard_ns, bus.unanswered = bus.reply_round, joint.heard_ns, 0
 
 
 @inner
 def watch_buses(servo: Servo) -> None:
-    """The servo is blind while all replies of a bus are late, as a USB adapter can make them."""
-    status = servo.status
-    status.blind = False
+    """The servo is blind while all replies of a bus are later than usual, as a USB adapter can make them."""
+    status, late = servo.status, -1
     for bus in servo.buses:
-        status.blind |= bus.unanswered >= BLIND_TICKS and status.now_ns - bus.heard_ns > BLIND_NS
-    if not (status.blind and is_stiff(status.phase)):
+        if bus.unanswered >= BLIND_TICKS and status.now_ns - bus.heard_ns > bus.usual_gap_ns + BLIND_NS:
+            late = servo.joint_of_drive[bus.first]
+    status.blind = late >= 0 and is_stiff(status.phase)
+    if not status.blind:
+        status.sighted_ns = status.now_ns
         return
+    blind_ns, limit_ns = status.now_ns - status.sighted_ns, servo.settings.bus_silence_ns
+    if blind_ns > limit_ns:  # the gaps of several buses have followed each other
+        report(status.found, Cause.DRIVE_SILENT, late, blind_ns / MILLISECOND, limit_ns / MILLISECOND)
     status.counters.blind_ticks += 1
     waited_ns = status.now_ns - status.previous_ns
     if status.phase == Phase.RISING or status.phase == Phase.RESTING:  # the ramp waits, and has no step

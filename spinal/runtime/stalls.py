@@ -33,6 +33,13 @@ def begin_watching(motor: Joint, now_ns: int) -> None:
     _note_new_count(motor, now_ns)
     response.unmade_ns, response.runaway_ns, response.peak_rad_s = 0, 0, 0.0
     response.direction, response.heard_ns, motor.cut_off = 0.0, motor.heard_ns, False
+    motor.mean_torque = 0.0
+
+
+@inner
+def begin_damping(motor: Joint) -> None:
+    """Only the torque of a joint at rest shows the load that damping will have to carry."""
+    motor.response.load_nm = motor.mean_torque if abs(motor.velocity) <= MOVING_RAD_S else 0.0
 
 
 @inner
@@ -105,7 +112,8 @@ def _should_have_flexed(servo: Servo, index: int, motor: Joint) -> bool:
 def _check_progress(servo: Servo, index: int, motor: Joint) -> None:
     """A joint at full torque must get somewhere. This also finds a limp one whose drive reports torque."""
     response, now_ns = motor.response, servo.status.now_ns
-    if motor.grips or abs(motor.commanded_torque) < FULL * motor.limits.torque_nm:
+    is_moving = abs(motor.velocity) > MOVING_RAD_S  # against its torque, it may be braking
+    if motor.grips or is_moving or abs(motor.commanded_torque) < FULL * motor.limits.torque_nm:
         response.direction = 0.0
         return
     direction = math.copysign(1.0, motor.commanded_torque)
@@ -163,9 +171,11 @@ def _check_damping(servo: Servo, index: int, motor: Joint, elapsed_ns: int) -> N
     """Cut a drive off if damping does not slow it, as when its torque is opposite to its encoder."""
     response, speed = motor.response, abs(motor.velocity)
     too_fast = speed > edge.speed_limit(motor, servo.drives[motor.drive])
-    is_hard = abs(motor.commanded_torque) >= HARD_DAMPING * motor.limits.torque_nm
+    limit = motor.limits.torque_nm
+    is_hard = abs(motor.commanded_torque) >= HARD_DAMPING * limit and speed > MOVING_RAD_S
+    sinks_under_load = math.copysign(1.0, motor.commanded_torque) * response.load_nm >= HALF * limit
     response.peak_rad_s = max(response.peak_rad_s, speed) if is_hard else 0.0
-    if too_fast or (is_hard and speed >= SLOWED * response.peak_rad_s):
+    if too_fast or (is_hard and not sinks_under_load and speed >= SLOWED * response.peak_rad_s):
         response.runaway_ns += elapsed_ns
     if response.runaway_ns > RUNAWAY_NS:
         motor.cut_off = True

@@ -86,7 +86,8 @@ def next_phase(phase: int, events: Events) -> int:
     if phase < Phase.DAMPING and events.fault:
         return Phase.DAMPING.value if may_be_enabled(phase) else Phase.DISABLING.value
     if follows_policy(phase) and events.hold:
-        return Phase.HOLDING.value
+        is_stopping = phase == Phase.BALANCING or events.stop
+        return Phase.RESTING.value if is_stopping else Phase.HOLDING.value
     if phase == Phase.HOLDING:
         return Phase.RESTING.value if events.stop else phase
     if phase == Phase.BALANCING:

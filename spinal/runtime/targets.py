@@ -25,8 +25,14 @@ def plan_move(joint: Joint, goal_rad: float) -> int:
     joint.ramp_anchor_rad, joint.ramp_to.position = joint.position, goal_rad
     distance = abs(goal_rad - joint.position)
     # The peaks of a smoothstep are 1.5 d/T and 6 d/T².
-    for_speed = 1.5 * distance / min(RAMP_SPEED_RAD_S, limits.target_speed_rad_s)
+    for_speed = 1.5 * distance / min(_ramp_speed(joint), limits.target_speed_rad_s)
     return int(SECOND * max(for_speed, math.sqrt(6.0 * distance / limits.target_acceleration_rad_s2)))
+
+
+@inner
+def _ramp_speed(joint: Joint) -> float:
+    """A slow joint must not be stopped for overspeed on its own ramp."""
+    return min(RAMP_SPEED_RAD_S, joint.limits.speed_rad_s / 2)
 
 
 @inner
@@ -89,7 +95,7 @@ def plan_blend(joint: Joint, now_ns: int) -> None:
         assign(joint.from_policy, pose_rad, 0.0, 0.0, joint.trained_kp, joint.trained_kd)
     span_ns = max(BLEND_NS, blend.began_ns + blend.span_ns - now_ns)  # one that was under way keeps its time
     if joint.trained_kp > 0.0 and not (joint.driven and blend.was_driven):
-        span_ns = max(span_ns, int(SECOND * 1.5 * abs(pose_rad - joint.position) / RAMP_SPEED_RAD_S))
+        span_ns = max(span_ns, int(SECOND * 1.5 * abs(pose_rad - joint.position) / _ramp_speed(joint)))
     blend.began_ns, blend.span_ns = now_ns, span_ns
 
 

@@ -1,6 +1,5 @@
 """Before and after each physics step: drives into MuJoCo, and MuJoCo into encoders, heat and the score."""
 
-
 from spinal.common import rotations
 from spinal.common.kernels import inner
 from spinal.common.libc import SECOND

@@ -1,7 +1,9 @@
 """The tick on virtual time, between stand-in drives. No two joints are alike."""
 
 import copy
+import copyreg
 import math
+import threading
 from pathlib import Path
 
 from spinal.policies.spec import PolicySpec
@@ -225,6 +227,7 @@ class Rig:
 
 
 _reached = {}
+copyreg.pickle(type(threading.RLock()), lambda _: (threading.RLock, ()))  # a copy of a rig gets new locks
 
 
 def at(phase, **changes):
@@ -233,7 +236,7 @@ def at(phase, **changes):
     if key not in _reached:
         _reached[key] = _reach(phase, changes)
     rig = _reached[key]
-    fixed = (rig.memory, rig.controls.robot, rig.controls.spec, rig.controls.held._lock)
+    fixed = (rig.memory, rig.controls.robot, rig.controls.spec)
     return copy.deepcopy(rig, {id(each): each for each in fixed})
 
 

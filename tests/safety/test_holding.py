@@ -25,15 +25,14 @@ def holding(fail=give_nan, phase=Phase.RUNNING, **changes):
     return rig
 
 
-@pytest.mark.parametrize("phase", [Phase.RUNNING, Phase.BALANCING])
 @pytest.mark.parametrize(("fail", "cause"), [(hang, "policy_timeout"), (give_nan, "policy_failed")])
-def test_it_holds_the_measured_pose_with_the_gains_for_standing_and_asks_no_more(fail, cause, phase):
+def test_it_holds_the_measured_pose_with_the_gains_for_standing_and_asks_no_more(fail, cause):
     def move_and_fail(rig):
         rig.knee.position, rig.hip.position = -0.6, 0.4
         rig.run(10)
         fail(rig)
 
-    rig = holding(move_and_fail, phase, safety={"settle_s": 1})
+    rig = holding(move_and_fail)
     asked, rig.knee.position = len(rig.asked_ns), -0.65
     for _ in range(3):
         assert (rig.controls.state, rig.cause, len(rig.asked_ns)) == ("holding", cause, asked)
@@ -76,6 +75,17 @@ def test_a_stop_brings_it_to_rest_under_control_and_the_cause_stays_latched(hurr
     assert rig.controls.state == "stopping"
     rig.until_phase(Phase.LATCHED)
     assert rig.cause == "policy_failed"
+
+
+@pytest.mark.parametrize("earlier_ms", [0, 10])
+def test_a_stop_that_is_under_way_as_the_policy_fails_is_not_lost(earlier_ms):
+    rig = at(Phase.RUNNING, fixed_base=True)
+    rig.policy_step()
+    give_nan(rig)
+    rig.run(15 - earlier_ms)
+    rig.controls.stop()
+    rig.until(lambda: rig.cause)
+    assert rig.phase == Phase.RESTING
 
 
 def test_a_drive_that_overheats_brings_it_to_rest():

@@ -4,7 +4,16 @@ import pytest
 from pytest import approx
 
 from spinal.runtime.states import Phase
-from tests.safety.rig import HIP, KNEE, MS, WHEEL, at
+from tests.safety.rig import HIP, KNEE, MS, WHEEL
+from tests.safety.rig import at as at_first_tick
+
+
+def at(phase, **changes):
+    """With the long gaps of the start forgotten."""
+    rig = at_first_tick(phase, **changes)
+    for bus in rig.servo.buses:
+        bus.usual_gap_ns = 0
+    return rig
 
 
 def hold_back(rig, ms, bus=0):
@@ -79,8 +88,8 @@ def test_a_hung_policy_gains_no_time_from_late_replies():
     assert (rig.until_damped(), rig.cause) == (30, "policy_timeout")
 
 
-@pytest.mark.parametrize(("ticks", "period_ms", "blind"), [(6, 0.5, 0), (7, 0.5, 1), (1, 30, 0), (2, 2, 1)])
-def test_blindness_takes_8_ms_and_two_ticks_without_a_reply(ticks, period_ms, blind):
+@pytest.mark.parametrize(("ticks", "period_ms", "blind"), [(16, 0.5, 0), (17, 0.5, 1), (1, 30, 0), (2, 5, 1)])
+def test_blindness_takes_8_ms_more_than_usual_and_two_ticks_without_a_reply(ticks, period_ms, blind):
     rig = at(Phase.READY)
     rig.reply_delay_ms = 0
     rig.run(10)
@@ -89,6 +98,35 @@ def test_blindness_takes_8_ms_and_two_ticks_without_a_reply(ticks, period_ms, bl
     for _ in range(ticks):
         rig.tick(period_ms)
     assert rig.counters.blind_ticks == blind
+
+
+@pytest.mark.parametrize(("pause_ms", "blind_ticks"), [(0, 0), (80, 2), (200, 8)])
+def test_a_gap_that_recurs_is_usual_until_it_is_forgotten(pause_ms, blind_ticks):
+    rig = at(Phase.RUNNING)
+    hold_back(rig, 50)
+    rig.run(50 + pause_ms)
+    before = rig.counters.blind_ticks
+    hold_back(rig, 50)
+    rig.run(50)
+    assert (rig.cause, rig.counters.blind_ticks - before) == (None, blind_ticks)
+
+
+def test_gaps_of_several_buses_that_follow_each_other_damp_like_one():
+    rig = at(Phase.RUNNING)
+    hold_back(rig, 50, bus=0)
+    rig.run(30)
+    hold_back(rig, 50, bus=1)
+    assert (rig.until_damped(), rig.fault) == (35, ("drive_silent", KNEE, 60, 59))
+
+
+def test_an_adapter_that_echoes_only_once_the_drives_have_power_is_known():
+    rig = at(Phase.LISTENING, safety={"setup_timeout_ms": 1000})
+    rig.hip.deaf = rig.wheel.deaf = True
+    rig.run(400)
+    rig.hip.deaf = rig.wheel.deaf = False
+    rig.echoes = {0}
+    rig.run(300)
+    assert (rig.phase, rig.cause) == (Phase.IDLE, None)
 
 
 def test_only_a_stiff_robot_counts_as_blind():

@@ -113,7 +113,7 @@ def test_a_speed_that_freezes_during_damping_disables_that_drive_for_good():
 @pytest.mark.parametrize(("end", "side"), [(0.3, 1), (-1.5, -1)])
 @pytest.mark.parametrize(
     ("gap_rad", "outwards", "cause"),
-    [(0.09, 1, None), (-0.1, 1, None), (0.11, 1, "joint_stalled"), (0.09, -1, "joint_stalled")],
+    [(0.019, 1, None), (-0.1, 1, None), (0.021, 1, "joint_stalled"), (0.019, -1, "joint_stalled")],
 )
 def test_a_joint_may_press_on_a_hard_stop_at_the_end_of_its_range(end, side, gap_rad, outwards, cause):
     rig = running(fixed_base=True)
@@ -214,6 +214,15 @@ def test_full_torque_is_timed_anew_after_a_pause_or_a_reversal(between):
     command(rig, between)
     command(rig, 1)
     assert rig.until_damped(600) == 510
+
+
+@pytest.mark.parametrize(("speed", "ms"), [(-1.02, None), (-0.98, 510), (1.02, None)])
+def test_a_joint_that_brakes_at_full_torque_is_not_blocked(speed, ms):
+    rig = running(fixed_base=True)
+    rig.knee.velocity = speed
+    flex(rig, 10)
+    command(rig, 1)
+    assert flex(rig, 600) == ms
 
 
 def test_a_robot_that_stands_on_its_joints_gets_four_times_as_long():
@@ -339,6 +348,42 @@ def test_a_drive_that_hard_damping_does_not_slow_is_disabled_while_the_others_da
     assert rig.fault == (
         ("runaway", KNEE, approx(side * speeds[ms // 5 - 1], abs=0.01), 0) if ms else (None, 0, 0, 0)
     )
+
+
+@SIDES
+@pytest.mark.parametrize(
+    ("load", "speed_before", "sinking", "cut"),
+    [
+        (0.52, 0.98, -6, False),
+        (0.48, 0, -6, True),
+        (0.6, 1.02, -6, True),
+        (0.6, 0, 6, True),
+        (0.6, 0, -11, True),
+    ],
+)
+def test_a_joint_may_sink_under_the_load_that_it_held(side, load, speed_before, sinking, cut):
+    rig = running()
+    command(rig, side * load)
+    flex(rig, 1000)
+    rig.knee.velocity = side * speed_before
+    flex(rig, 10)
+    rig.controls.estop()
+    rig.tick()
+    assert bool(damped_at(rig, [side * sinking] * 30)) == cut
+
+
+@pytest.mark.parametrize(("speed", "cut"), [(0.98, False), (1.02, True)])
+def test_a_joint_may_creep_against_firm_damping(speed, cut):
+    assert bool(damped_at(running(Phase.DAMPING, knee={"damping_kd": 20}), [speed] * 30)) == cut
+
+
+def test_a_slow_joint_is_ramped_at_half_of_its_speed_limit():
+    rig = running(Phase.IDLE, {"arming_error_rad": 1}, knee={"max_speed_rad_s": 1, "stand_kp": 1})
+    rig.knee.position = -0.5
+    rig.run(10)
+    rig.arm()
+    rig.until_phase(Phase.RISING)
+    assert rig.until_phase(Phase.READY) == approx(600, abs=5)
 
 
 def test_a_runaway_does_not_replace_the_cause_of_the_stop_and_is_named_in_a_warning():

@@ -49,7 +49,7 @@ def test_an_arm_is_scored_on_reaching_and_torque_alone(arm, tmp_path):
     assert list(found["sweeps"]) == ["delay_ms", "joint_friction_nm"]
     assert found["sweeps"]["joint_friction_nm"]["breaks_above"] == 25
     assert [(each["episode"], each["cause"]) for each in found["failures"]] == [
-        ("joint_friction_nm=25-0", "missed")
+        ("joint_friction_nm=25-0", "ramp_not_followed")
     ]
     assert json.loads((tmp_path / "validation.json").read_text()) == found
 

@@ -19,7 +19,7 @@ def probing_encoders(steps: Iterator[Step], inputs: TermInputs, limits: Limits) 
     That ends as soon as its count changes. If it never does, the runtime stops the robot.
     """
     full_rad, last_rad = 1.1 * limits.torque_nm / limits.kp, np.array(inputs.joint_position)
-    still, probed, direction = np.zeros((3, len(full_rad)))  # the first two count steps
+    still = probed = direction = np.zeros(len(full_rad))  # the first two count steps
     stop_rad = np.full(len(full_rad), np.inf)  # where a probe in `direction` has found a real stop
     for target, mark in steps:
         position = np.array(inputs.joint_position)
