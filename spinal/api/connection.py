@@ -168,15 +168,14 @@ class Connection(Controls):
         while self.state not in states and self.clock() < deadline_ns:
             if self.servo.status.earlier.reset == resets and self.state == "stopped":
                 break
-            if self.state == "holding" and not self._is_stop_under_way():
+            if not self._is_stop_requested() and self.state == "holding":
                 break
             self.wait(POLL_S)
         return self.state in states
 
-    def _is_stop_under_way(self) -> bool:
+    def _is_stop_requested(self) -> bool:
         asked, taken = self.servo.mailbox, self.servo.status.earlier
-        has_asked = any(getattr(asked, name) != getattr(taken, name) for name in ("estop", "stop", "hurry"))
-        return has_asked or self.state != "holding"
+        return any(getattr(asked, name) != getattr(taken, name) for name in ("estop", "stop", "hurry"))
 
     def inject(self, fault: "Fault | str") -> None:
         """In simulation: begin a fault now. It lasts until `lift`."""

@@ -17,6 +17,7 @@ from spinal.common.errors import Refused
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_PR_SET_PDEATHSIG = 1
 _SYS_PIDFD_OPEN = 434  # on x86 and ARM alike
 
 
@@ -62,6 +63,10 @@ def handling_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def name_process(name: str) -> None:
@@ -120,6 +125,13 @@ class Child:
             os.waitpid(self.pid, 0)
         os.close(self.pidfd)
         self._reaped = True
+
+
+def reap_ended(children: list[Child]) -> None:
+    """Take the processes that have ended out of the list."""
+    for child in [each for each in children if each.has_ended()]:
+        child.end(grace_s=0)
+        children.remove(child)
 
 
 def _live_and_exit(name: str, work: Callable[[], None], descriptors: Iterable[int]) -> None:

@@ -4,7 +4,6 @@ It is forked at the start, because a later fork would hold up the supervisor, an
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import resource
@@ -16,7 +15,7 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.files import content_of, in_memory
-from spinal.common.processes import Child, is_readable, name_process
+from spinal.common.processes import Child, die_with_parent, is_readable, name_process, reap_ended
 from spinal.common.records import make_read_only
 from spinal.policies.file import parse_policy
 from spinal.policies.spec import PolicySpec
@@ -32,7 +31,6 @@ MAX_WAIT_S = 600.0  # a first use of the state estimator compiles it
 NICE = 10
 REAP_S = 1.0
 MESSAGE_BYTES = 1 << 16
-_PR_SET_PDEATHSIG = 1
 _PASSED, _REFUSED = b"+", b"-"
 
 
@@ -78,9 +76,7 @@ class Loader:
     def _attend(self, far: socket.socket) -> None:
         children: list[Child] = []
         while True:
-            for child in [each for each in children if each.has_ended()]:
-                child.end(grace_s=0)
-                children.remove(child)
+            reap_ended(children)
             if not is_readable(far.fileno(), REAP_S):
                 continue
             job, descriptors, _, _ = socket.recv_fds(far, MESSAGE_BYTES, 2)
@@ -122,7 +118,7 @@ class Loader:
 
     def _work(self, path: Path, number: int, file: int, verdict: int, done: int) -> None:
         make_read_only(spared=answer_rows(self._deployment.servo, number))
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         try:
             # In a thread, because niceness is a thread's own, and cannot be given back.

@@ -4,10 +4,8 @@ Live, each policy's process is forked on connecting, so its terms see the progra
 then, and keep their state to themselves. This gives lockstep and replays the same behaviour.
 """
 
-import ctypes
 import os
 import random
-import signal
 import socket
 from collections import UserDict
 from collections.abc import Iterator, Mapping
@@ -17,13 +15,12 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from spinal.common.processes import Child
+from spinal.common.processes import Child, die_with_parent, reap_ended
 from spinal.common.records import Floats
 from spinal.policies.user_terms import InProcess, TermFailed, TermFunction, TermInputs, evaluate
 
 Terms = Mapping[str, TermFunction]
 Arrays = dict[str, tuple[str, bytes]]  # by name, the type and the content
-_PR_SET_PDEATHSIG = 1
 
 
 class ForkedTerms(UserDict[str, TermFunction]):
@@ -103,16 +100,14 @@ def _fork_on_request(terms: Terms, requests: socket.socket, random_state: tuple[
     requests.setblocking(True)
     children: list[Child] = []
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:
-        for child in [each for each in children if each.has_ended()]:
-            child.end(grace_s=0)
-            children.remove(child)
+        reap_ended(children)
         work = partial(_serve, terms, descriptors[0], requests.fileno(), random_state)
         children.append(Child("spinal-terms", work, descriptors))
         os.close(descriptors[0])
 
 
 def _serve(terms: Terms, received: int, spare: int, random_state: tuple[object, ...]) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     random.setstate(random_state)  # Python seeds it anew in a fork, and lockstep must repeat
     # `received` may have the number of a file that the program had open, and a term may write to that.
     line = Connection(os.dup2(received, spare))

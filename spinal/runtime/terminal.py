@@ -42,6 +42,7 @@ class Terminal:
         """With `answers`, it is known to answer, so a link that has hung already is noticed too."""
         self.descriptor, self._clock, self._keys = descriptor, clock, keyboard.KeyReader(descriptor)
         self._is_terminal, self._signs = os.isatty(descriptor), record(Signs)
+        self._is_asked = self._is_terminal and not keyboard.is_multiplexed(descriptor)
         self._signs.heard_ns, self._signs.answers = clock(), answers
 
     @property
@@ -69,7 +70,7 @@ class Terminal:
         if signs.answers and now_ns - signs.heard_ns > SILENT_NS:
             signs.in_backlog, signs.backlog_until_ns = True, now_ns + BACKLOG_NS
         are_stale, signs.heard_ns = bool(signs.in_backlog), now_ns
-        if keyboard.ANSWER in keys:
+        if keyboard.ANSWER in keys and self._is_asked:  # Shift+F3 can look like an answer
             signs.answers, signs.awaits_answer = True, False
             signs.in_backlog = are_stale and now_ns < signs.backlog_until_ns
         keys = [key for key in keys if key != keyboard.ANSWER and (key in NEVER_STALE or not are_stale)]
@@ -89,7 +90,7 @@ class Terminal:
     def asking(self) -> Iterator[None]:
         """In a thread that nobody waits for, because a write to a hung terminal blocks."""
         done = threading.Event()
-        if self._is_terminal and not keyboard.is_multiplexed(self.descriptor):
+        if self._is_asked:
             threading.Thread(target=self._ask, args=(done,), daemon=True).start()
         try:
             yield

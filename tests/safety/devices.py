@@ -141,7 +141,7 @@ class Imu:
 
     def __init__(self):
         self.orientation, self.rate, self.acceleration = (1.0, 0.0, 0.0, 0.0), [0.0] * 3, [0.0, 0.0, 9.8]
-        self.silent, self.noise = False, 1e-4
+        self.silent, self.noise, self.status = False, 1e-4, 0
 
     def tilt(self, angle):
         self.orientation = (math.cos(angle / 2), math.sin(angle / 2), 0.0, 0.0)
@@ -151,6 +151,8 @@ class Imu:
             return b""
         self.noise = -self.noise
         in_g = [value / 9.80665 + self.noise for value in self.acceleration]
-        payload = struct.pack("<B11x3f3f24x4f", 0x91, *in_g, *map(math.degrees, self.rate), *self.orientation)
+        payload = struct.pack(
+            "<BB10x3f3f24x4f", 0x91, self.status, *in_g, *map(math.degrees, self.rate), *self.orientation
+        )
         header = b"\x5a\xa5" + struct.pack("<H", len(payload))
         return header + struct.pack("<H", binascii.crc_hqx(header + payload, 0)) + payload

@@ -196,7 +196,7 @@ def test_bytes_are_ignored_on_a_robot_without_an_imu():
 
 def test_a_sample_that_the_imu_itself_doubts_is_not_used():
     rig = at(Phase.READY, imu=IMU)
-    rig.servo.imu.reader.doubted = True
+    rig.servo.imu.reader.parts, rig.imu.status = 0, 0x80  # as at power-up, before it has converged
     rig.until_damped()
     assert rig.cause == "imu_invalid"
 
