@@ -39,8 +39,8 @@ FaultOption = Annotated[
     typer.Option(
         metavar="KIND@S[,KEY=VALUE]",
         help="Inject a fault S seconds into the run, such as loss@2,percent=5,for=1. Repeatable. "
-        "Kinds: delay, jitter, loss, bus_off, full_queue, power_cut, supply, "
-        "silent, drive_fault, reboot, hot, "
+        "Kinds: delay, jitter, loss, hiccup, batched, echo, bus_off, full_queue, power_cut, supply, silent, "
+        "drive_fault, reboot, old_firmware, boot_fault, frozen_encoder, no_torque, reversed_motor, hot, "
         "imu_frozen, imu_silent, imu_garbled, imu_noise, push, policy_delay, policy_hang.",
     ),
 ]

@@ -15,6 +15,8 @@ ARMS = JOINTS[:3]
 def reach(bench, phase):
     link = bench.link
     requests = {Phase.IDLE: link.arm, Phase.READY: link.start, Phase.RUNNING: link.stop}
+    if phase == Phase.HOLDING:
+        requests[Phase.RUNNING] = lambda: link.inject("policy_hang")
     while link.phase != phase:
         requests.pop(link.phase, lambda: None)()
         link.wait(0.001)
@@ -23,7 +25,7 @@ def reach(bench, phase):
 
 @pytest.mark.parametrize("phase", [each for each in Phase if Phase.RISING <= each <= Phase.RELEASING])
 def test_estop_damps_within_two_ticks_in_any_stiff_phase(bench, phase):
-    robot = bench()
+    robot = bench(fixed_base=phase == Phase.HOLDING)
     reach(robot, phase)
     pressed = robot.now
     robot.link.estop()

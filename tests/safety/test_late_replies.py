@@ -92,7 +92,7 @@ def test_a_hung_policy_gains_no_time_from_late_replies():
 def test_blindness_takes_8_ms_more_than_usual_and_two_ticks_without_a_reply(ticks, period_ms, blind):
     rig = at(Phase.READY)
     rig.reply_delay_ms = 0
-    rig.run(10)
+    rig.run(20)
     rig.in_flight.clear()
     rig.knee.mute = True
     for _ in range(ticks):

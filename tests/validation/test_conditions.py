@@ -5,6 +5,7 @@ import pytest
 
 import spinal
 from spinal.api.validate import run_episode
+from spinal.policies.user_terms import InProcess
 from spinal.sim_harness.variation import Variation
 from tests.turntable import DEFAULTS, JOINTS, write_robot
 from tests.validation.rigs import write_scenario
@@ -69,14 +70,12 @@ def test_a_delay_holds_back_the_motion_and_trips_no_check(recorded, delay_ms):
 
 def test_the_policy_starts_off_its_pose_and_at_rest(recorded):
     seen = []
-    outcome, _ = recorded(
-        {
-            "script": lambda inputs: (
-                seen.append([*inputs.joint_position, *inputs.joint_velocity]) or np.zeros(4)
-            )
-        },
-        start_offset_rad=0.6,
-    )
+
+    def script(inputs):
+        seen.append([*inputs.joint_position, *inputs.joint_velocity])
+        return np.zeros(4)
+
+    outcome, _ = recorded({"script": InProcess(script)}, start_offset_rad=0.6)
     offsets = np.abs(np.array(seen[0][:3]) - [DEFAULTS[name] for name in JOINTS[:3]])
     assert outcome.failure is None
     assert 0.2 < offsets.max() <= 0.62
