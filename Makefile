@@ -10,6 +10,7 @@ demo: .venv/runs
 	$(BIN)/spinal demo $(ARGS)
 
 test: $(READY)
+	$(BIN)/python -m compileall -q spinal
 	$(BIN)/python -m tests.compile_kernels
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
