@@ -165,10 +165,11 @@ class Connection(Controls):
                 raise Refused(f"unknown state '{state}'; {suggest(state, STATES)}")
         deadline_ns = self.clock() + timeout_s * SECOND
         resets = self.servo.mailbox.reset
-        while self.state not in states and self.clock() < deadline_ns:
-            if self.servo.status.earlier.reset == resets and self.state == "stopped":
+        while (state := self.state) not in states and self.clock() < deadline_ns:
+            # The state is read again, because the servo may have taken a request meanwhile.
+            if state == "stopped" and self.servo.status.earlier.reset == resets and self.state == state:
                 break
-            if not self._is_stop_requested() and self.state == "holding":
+            if state == "holding" and not self._is_stop_requested() and self.state == state:
                 break
             self.wait(POLL_S)
         return self.state in states

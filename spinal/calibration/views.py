@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from spinal.calibration.motion import Motion
+import numpy as np
+
+from spinal.calibration.motion import WHEEL_KP, Motion
 from spinal.common.records import Floats
 from spinal.runtime.robot_file import Robot
 from spinal.runtime.robot_parts import JointEntry, TargetLimits
@@ -70,7 +72,8 @@ def as_motors(robot: Robot, low_rad: Floats | None = None, high_rad: Floats | No
 
 def fitted_to(robot: Robot, motion: Motion) -> Robot:
     """Arming and stopping are as soft as the motion, and end where it began. The robot is held anyway."""
-    gains = zip(robot.joints, motion.kp.tolist(), motion.kd.tolist(), strict=True)
+    stand_kp = np.where(motion.kp > WHEEL_KP, motion.kp, 0.0)  # a wheel stays where it is
+    gains = zip(robot.joints, stand_kp.tolist(), motion.kd.tolist(), strict=True)
     changes = {
         name: {"stand_kp": kp, "stand_kd": kd, "guessed": (), "zeroed_with": record_of(robot, name)}
         for name, kp, kd in gains

@@ -161,8 +161,9 @@ class Controls:
     def state(self) -> str:
         state = state_of(self.phase)
         # A normal stop ends with damping too, but that is no fault.
-        is_normal = not damps(self.servo.status.stop, self.robot.fixed_base)
-        return "stopping" if state == "damping" and is_normal else state
+        if state == "damping" and not damps(self.servo.status.stop, self.robot.fixed_base):
+            return "stopping"
+        return state
 
     @property
     def times_armed(self) -> int:

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.spatial.transform import Rotation
 
 from spinal.drivers.drive import assign, torque_of
-from spinal.runtime import linkage
+from spinal.runtime import linkage, stalls
 from spinal.runtime.states import Phase
 from tests.limb import ANKLE, CRANKS, DEFAULTS, HINGES, JOINTS, LINKAGES, MATRIX, TRAINED, WRIST
 from tests.safety import rig as plain
@@ -329,3 +329,15 @@ def test_an_imu_behind_a_linked_joint_is_turned_by_the_joint():
     rig = Rig(imu=plain.IMU | {"behind": {"twist": [1, 0, 0]}})
     rig.imu.tilt(DEFAULTS["twist"] + 0.2)
     assert rig.reach(Phase.IDLE).controls.tilt_rad == pytest.approx(0.2, abs=1e-3)
+
+
+@pytest.mark.parametrize("pressing", NAMES)
+def test_one_joint_on_its_hard_stop_excuses_the_motors_of_its_own_linkage_only(pressing):
+    rig = at(Phase.RUNNING)
+    for joint in rig.servo.joints:
+        joint.commanded_torque = 1.0
+    joint = rig.joint(NAMES.index(pressing))
+    joint.position = joint.limits.high_rad
+    together = next((each["joints"] for each in LINKAGES.values() if pressing in each["joints"]), [pressing])
+    excused = [name for index, name in enumerate(NAMES) if stalls._presses_on_hard_stop(rig.servo, index)]
+    assert sorted(excused) == sorted(together)

@@ -252,6 +252,32 @@ def test_the_next_run_starts_afresh():
     assert rig.run(100) == {"damp"}
 
 
+def test_arming_forgets_all_that_was_seen_before():
+    rig = running(Phase.IDLE)
+    knee, seen = rig.joint(KNEE), rig.joint(KNEE).response
+    seen.motor_position, seen.strained_ns, knee.mean_torque = knee.motor_position, 1, 9
+    seen.unmade_ns = seen.runaway_ns = seen.peak_rad_s = seen.direction = 9
+    rig.try_arming()
+    assert (seen.unmade_ns, seen.runaway_ns, seen.peak_rad_s, seen.direction, knee.mean_torque) == (0,) * 5
+    rig.until_phase(Phase.READY)
+
+
+def test_an_old_reply_is_not_judged_again():
+    rig = running()
+    command(rig, 0.6)
+    rig.run(100)
+    rig.knee.mute = True
+    rig.run(40)
+    assert not rig.cause
+
+
+def test_a_weak_joint_may_press_on_its_hard_stop_too():
+    rig = running(knee={"max_torque_nm": 1})
+    carry_to(rig, 0.3)
+    command(rig, 0.04)
+    assert rig.run(200) == {"stiff"}
+
+
 def arming_from(start_rad, **changes):
     """With a knee too soft to reach half of its torque."""
     rig = running(Phase.IDLE, **{"knee": {"stand_kp": 1}} | changes)

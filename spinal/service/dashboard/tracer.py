@@ -39,7 +39,7 @@ def trace(robot: "Robot") -> dict[str, Any]:
         figure = Figure(source, robot, {}, sides)
         if sum(len(each.faces) for each in figure.solids) <= MAX_FACES:
             break
-    note = "Drawn as a skeleton, as files of the model are missing" if missing else None
+    note = "Drawn as a skeleton, as files of the model are missing" if missing else source.note
     view = {"floating": figure.floating, "centre": figure.centre.tolist(), "style": STYLE}
     return outline(figure) | view | {"note": note}
 
