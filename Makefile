@@ -4,7 +4,7 @@ READY := .venv/installed
 SAFETY := tick sensing echoes checks stalls faults states phases preflight handover commands switching targets torque edge linkage ankle
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow lint coverage mutate socketcan bench soak
+.PHONY: demo test test-slow test-long lint coverage mutate socketcan bench soak
 
 demo: .venv/runs
 	$(BIN)/spinal demo $(ARGS)
@@ -15,7 +15,10 @@ test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m "slow and not long"
+
+test-long: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m long
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -25,7 +28,7 @@ lint: $(READY)
 
 # Fails unless the safety logic's own tests take every one of its branches.
 coverage: $(READY)
-	$(BIN)/pytest -q tests/safety --cov=spinal/runtime --cov-branch --cov-report=
+	$(BIN)/pytest -q -n auto tests/safety --ignore=tests/safety/test_properties.py --cov=spinal/runtime --cov-branch --cov-report=
 	$(BIN)/coverage report -m --fail-under=100 $(SAFETY:%=spinal/runtime/%.py)
 
 mutate: $(READY)

@@ -19,8 +19,8 @@ def _robots(folder):
 
 
 def _command_at_random(link, rng):
-    if (command := link.spec.resolved_command()).kind == "velocity":
-        low, high = np.transpose(command.ranges or [(-1, 1)] * 3)
+    if link.spec.resolved_command().kind == "velocity":
+        low, high = np.transpose(link.spec.command_ranges or [(-1, 1)] * 3)
         link.command(*rng.uniform(low, high), hold=True)
 
 

@@ -37,6 +37,7 @@ def test_a_space_between_two_motions_is_not_lost(terminal):
 
 @pytest.mark.slow
 @pytest.mark.live
+@pytest.mark.long
 def test_only_a_fresh_yes_moves_the_robot_and_space_stops_it(tmp_path, terminal):
     (keyboard, line), frames = terminal, tmp_path / "frames.log"
     geared = MODEL.read_text().replace('damping="0.02"', GEARED).replace("-1.5 1.5", "-0.3 0.3")

@@ -19,6 +19,8 @@ from tests.calibration.test_course import on_hardware, rehearse
 from tests.calibration.workshop import joints
 from tests.turntable import merged, write_robot
 
+pytestmark = pytest.mark.slow
+
 EDITS = {"sign": -1, "ratio": 2.0, "drive": "damiao/DM4340", "bus": "right", "id": 5}
 
 
@@ -259,7 +261,6 @@ def test_bad_input_is_refused_and_changes_nothing(path, fields, options, words):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.slow
 def test_the_command_prints_one_object(path):
     ended = processes.spinal("confirm", path, "zero_rad", "--joints", "w*", "--yes", "--json")
     result = json.loads(ended.stdout)

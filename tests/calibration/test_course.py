@@ -17,6 +17,8 @@ from tests.families import fitted
 from tests.processes import spinal
 from tests.turntable import merged, write_robot
 
+pytestmark = pytest.mark.slow
+
 TRUTH = robot_of(joints(wrist={"zero_rad": 0.7}))
 
 
@@ -134,7 +136,6 @@ def test_a_pose_comes_from_files_and_pairs(tmp_path):
     assert read_pose([str(file), "elbow = -0.5"]) == {"wrist": 0.1, "elbow": -0.5}
 
 
-@pytest.mark.slow
 def test_the_command_prints_one_object_and_repairs_the_file(path):
     truth = write_robot(path.with_name("true.yaml"), imu={"mount_rpy_deg": [0, 20, -90]})
     ended = spinal("calibrate", "imu", path, "--sim", "--wiring", truth, "--yes", "--json")

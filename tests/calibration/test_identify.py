@@ -57,6 +57,7 @@ def delayed(robot, delay_ms):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_hanging_quadruped_gives_its_dynamics_though_its_masses_are_off():
     robot = spinal.load_robot(QUADRUPED)
     bench = bench_of(robot, truth := hide_dynamics(robot, 2), mass_scatter=0.2)

@@ -69,6 +69,7 @@ def states(ladder):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_healthy_quadruped_climbs_to_the_top_with_the_estimator_and_step_actions(robot):
     sim = truly(robot, **{name: {"zero_rad": 0.01} for name in robot.joints})
     ladder = spinal.rig(robot, QUADRUPED.policy("walk-delta"), sim, keep=False)

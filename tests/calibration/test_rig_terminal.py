@@ -53,6 +53,7 @@ def vouch_for(path, policy, *stages):
 
 @pytest.mark.slow
 @pytest.mark.live
+@pytest.mark.long
 def test_a_person_at_a_terminal_climbs_with_keys_and_space_fails_the_stage(tmp_path, swaying):
     write_robot(tmp_path / "robot.yaml", servo_hz=250, safety=PATIENT)
     with ExitStack() as stack:

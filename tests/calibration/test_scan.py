@@ -10,6 +10,8 @@ from spinal.sim_harness import wire
 from tests.calibration.workshop import bench_of, joints, robot_of
 from tests.families import fitted
 
+pytestmark = pytest.mark.slow
+
 DRIVES = ["damiao/DM8009", "robstride/RS02", "mit/AK80-9", "odrive/S1", "moteus/r4"]
 ONE_BUS = {"buses": {"right": None}, **joints(shoulder=None, wheel=None)}
 
@@ -26,7 +28,6 @@ def found(findings, bus="left"):
     return [(each["family"], each["id"]) for each in findings.details["buses"][bus]["drives"]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("filed", DRIVES)
 @pytest.mark.parametrize("true", DRIVES)
 def test_no_drive_is_changed_or_mistaken_whatever_family_the_file_expects(filed, true):

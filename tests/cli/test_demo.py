@@ -5,6 +5,8 @@ import pytest
 
 from tests.processes import spinal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("policy", ["walk", "walk-delta"])
 def test_the_quadruped_walks_with_nothing_but_its_own_sensors(policy):

@@ -13,6 +13,8 @@ from spinal.policies.importers.answers import Answers
 from tests.policies import samples
 from tests.policies.samples import JOINTS, POSE, linear_model, weights
 
+pytestmark = pytest.mark.slow
+
 # A robot has no torch.
 PROGRAM = "import sys; sys.modules['torch'] = None; from spinal.cli.main import main; main()"
 

@@ -10,6 +10,8 @@ from tests.corpus import CORPUS, policy_path
 from tests.processes import PATIENT, spinal
 from tests.turntable import MODEL, write_robot
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("command", [each.name or each.callback.__name__ for each in app.registered_commands])
 def test_help_has_an_example(command):
@@ -62,7 +64,6 @@ def test_refused_input_ends_with_status_2_and_no_traceback(tmp_path, swaying, op
 
 
 @pytest.mark.live
-@pytest.mark.slow
 def test_the_go2_walks_live(shared, tmp_path):
     case = "rl_sar_go2_robot_lab"
     spinal("init", CORPUS / case / "robot.xml", "--drive", "damiao", cwd=tmp_path)

@@ -21,7 +21,7 @@ from tests.processes import Process
 from tests.stand import AT_REST, Stand
 from tests.turntable import JOINTS
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 @pytest.fixture

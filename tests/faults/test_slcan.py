@@ -11,6 +11,8 @@ from tests.processes import PATIENT, Process
 from tests.stand import Stand
 from tests.turntable import JOINTS, write_robot
 
+pytestmark = pytest.mark.slow
+
 # Standard, extended and remote frames. The turn is stated, so that no pose needs confirming.
 DRIVES = dict(zip(JOINTS, ["odrive/S1", "damiao/DM8009", "robstride/RS02", "robstride/RS02"], strict=True))
 WHOLE_TURN = {name: {"drive_ranges": {"turn_rad": 6.2832}} for name in JOINTS}

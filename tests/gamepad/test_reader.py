@@ -16,7 +16,7 @@ from spinal.drivers.gamepad import Button, reading_gamepads
 from tests.gamepad.virtual import LB, LEFT_X, LEFT_Y, PATIENCE_S, RB, RIGHT_X, A, B, VirtualPad, X, Y, until
 from tests.stand import Stand
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 def report_where(reports, condition):

@@ -18,10 +18,14 @@ WHOLE_FILES = {
     "docs/spec.md": spinal.PolicySpec,
     "docs/validation.md": spinal.Scenario,
 }
+LONG = ("docs/calibration.md", "docs/rig.md", "docs/wiring.md")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)))
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.long] * (page in LONG)) for page in PAGES if examples(page)],
+)
 def test_a_page_can_be_followed_from_top_to_bottom(page, tmp_path, request):
     (folder := tmp_path / "work").mkdir()
     code = "".join(block.text for block in examples(page))

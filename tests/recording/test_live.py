@@ -13,7 +13,7 @@ from mcap.reader import make_reader
 import spinal
 from tests.stand import Stand
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.slow]
 
 
 @pytest.fixture

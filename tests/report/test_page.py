@@ -11,6 +11,8 @@ from tests.report.reading import read_report
 from tests.report.recordings import HOSTILE, record, rewritten
 from tests.turntable import ROBOT, linear_policy, write_robot
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_stop_and_its_cause_come_first_and_names_stay_text(stopped, tmp_path):
     verdict, page = read_report(tmp_path, stopped)

@@ -18,6 +18,8 @@ from spinal.common.records import shared_zeros
 from spinal.drivers.switches import open_gpio_switch
 from tests.stand import Stand
 
+pytestmark = pytest.mark.slow
+
 OPEN, CLOSED, UNPLUGGED = 0, 1, 2
 
 

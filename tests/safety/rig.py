@@ -76,6 +76,8 @@ class Rig:
         for number, other in enumerate(specs[1:], 1):
             install(self.memory, robot, other, number)
         self.servo, self.period_ns, self.now_ns = view(self.memory), robot.period_ns, START_NS
+        # The tick never uses this room for a policy's state, and each copy of the rig would fill it.
+        self.servo = self.servo._replace(answers=self.servo.answers._replace(saved=None))
         self.controls = Controls(robot, spec, self.servo, self.clock)
         self.motors = [Motor(entries[name], TRAINED[name]["default_rad"]) for name in JOINTS]
         self.hip, self.knee, self.wheel = self.motors

@@ -261,6 +261,7 @@ def test_no_sequence_of_faults_and_requests_breaks_an_invariant():
     assert {phase.name for phase in Phase} - set(seen) <= {"HOLDING"}  # the long sequences reach that too
 
 
+@pytest.mark.slow
 def test_no_long_sequence_breaks_an_invariant_of_the_compiled_tick():
     seen = sum((CompiledTrial(seed).play(3000) for seed in range(100, 125)), Counter())
     assert {phase.name for phase in Phase} <= set(seen)

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from spinal.runtime.states import Phase
-from tests.safety.rig import HIP, KNEE, WATCHFUL, WHEEL, at
+from tests.safety.rig import HIP, KNEE, TRAINED, WATCHFUL, WHEEL, at
 
 LIMIT, COUNT_RAD, DEFAULT_RAD = 20, 1.6e-4, -0.7  # of the knee
 SIDES = pytest.mark.parametrize("side", [1, -1])
@@ -272,7 +272,7 @@ def test_an_old_reply_is_not_judged_again():
 
 
 def test_a_weak_joint_may_press_on_its_hard_stop_too():
-    rig = running(knee={"max_torque_nm": 1})
+    rig = running(knee={"max_torque_nm": 1}, trained={"knee": TRAINED["knee"] | {"kp": 1e-3}})
     carry_to(rig, 0.3)
     command(rig, 0.04)
     assert rig.run(200) == {"stiff"}

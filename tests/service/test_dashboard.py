@@ -244,6 +244,7 @@ class TestQuadruped:
         tab.evaluate("hanging.abort()")
 
 
+@pytest.mark.long
 def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmations(
     browser,  # noqa: F811
     tmp_path,

@@ -11,6 +11,8 @@ from spinal.common.files import read_yaml, yaml_text
 from tests.corpus import CASES, CORPUS, facts, policy_path
 from tests.watch import Watch, started
 
+pytestmark = pytest.mark.slow
+
 GO2 = "rl_sar_go2_robot_lab"
 FORWARD = (0.5, 0, 0)
 

@@ -99,6 +99,7 @@ def test_an_output_that_is_a_file_is_refused_before_any_work(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_brief_training_exports_policies_that_run(tmp_path):
     ended = train("-o", tmp_path, "--episodes", 20_000, "--steps", 24_000, "--trials", 5)
     result = json.loads(ended.stdout)

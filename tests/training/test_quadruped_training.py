@@ -25,6 +25,7 @@ def training(tmp_path):
     return lambda name="walk", output="p.onnx": Training(name, tmp_path / output, tmp_path, robots=4)
 
 
+@pytest.mark.long
 def test_the_command_learns_resumes_and_exports_a_policy_that_runs(tmp_path):
     app, output = typer.Typer(), tmp_path / "walk.onnx"
     app.command()(quadruped)

@@ -8,6 +8,8 @@ from spinal.sim_harness.validation.scenario import Scenario
 from tests.corpus import CORPUS, policy_path
 from tests.validation.rigs import FORWARD, flipped, rescaled
 
+pytestmark = pytest.mark.slow
+
 HIMLOCO = "rl_sar_go2_himloco"
 SHORT = {"hold_s": 5, "per_episode": 1}
 

@@ -83,6 +83,7 @@ def cluster(tmp_path):
         started.end()
 
 
+@pytest.mark.long
 def test_ray_gives_the_same_results_through_an_interruption_and_a_killed_worker(cluster, tmp_path):
     (tmp_path / "parts.xml").write_text(MODEL.read_text())
     (tmp_path / "model.xml").write_text('<mujoco><include file="parts.xml"/></mujoco>')

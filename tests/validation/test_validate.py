@@ -16,6 +16,8 @@ from tests.report.reading import read_report
 from tests.turntable import MODEL, scripted_policy, write_robot
 from tests.validation.rigs import NO_SWEEPS, SHORT, write_arm, write_scenario
 
+pytestmark = pytest.mark.slow
+
 
 class Interrupted(Exception):
     pass
