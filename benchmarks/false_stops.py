@@ -40,7 +40,6 @@ def _hiccups(link, rng):
 
 def _batches(link, rng):
     link.inject("batched,ms=16")
-    link.inject("echo")
     _switching(link, rng)
 
 
@@ -50,7 +49,8 @@ def _standing(link, _):
 
 def _ending(robot, policy, trial):
     """What stopped the robot; or what the e-stop at the end disabled early, as if it had run away."""
-    with spinal.connect(robot, policy, spinal.Simulation(lockstep=True)) as link:
+    sim = spinal.Simulation(lockstep=True, faults=["echo"] if trial is _batches else [])
+    with spinal.connect(robot, policy, sim) as link:
         trial(started(link), np.random.default_rng(0))
         if link.stop_cause:
             return f"{link.stop_cause} at {link.policy_time_s:.1f} s"

@@ -102,6 +102,13 @@ def test_a_stop_before_the_first_step_leaves_the_tip_where_it_is():
     assert given(rig) == TIP
 
 
+def test_a_stop_before_the_first_step_leaves_named_numbers_at_rest():
+    rig = reach(Phase.RUNNING, NUMBERS, safety={"settle_s": 0.2})
+    rig.controls.stop()
+    rig.tick(0.1)
+    assert given(rig) == RESTS
+
+
 def test_no_command_comes_in_once_a_stop_has_begun():
     rig = reach(Phase.RUNNING, POSITION, safety={"settle_s": 0.2})
     rig.policy_step()

@@ -141,6 +141,13 @@ def test_only_stretches_in_a_row_that_err_the_same_way_count(ratios, doubts):
     assert swing(with_unread_ranges(), ratios) == doubts
 
 
+@pytest.mark.parametrize(("tick_ms", "doubts"), [(5.2, 1), (5.4, 0), (4.8, 1), (4.6, 0)])
+def test_a_stretch_tells_nothing_if_its_replies_did_not_arrive_at_the_servos_pace(tick_ms, doubts):
+    rig = with_unread_ranges()
+    rig.period_ns = round(tick_ms * 1e6)
+    assert swing(rig, [1.4]) == doubts
+
+
 @pytest.mark.parametrize(("speed", "ms"), [(0.35, 700), (1.5, 100), (12, 35)])
 def test_a_stretch_that_is_too_slow_too_small_or_too_brief_tells_nothing(speed, ms):
     assert swing(with_unread_ranges(), [1.3], speed, ms) == 0

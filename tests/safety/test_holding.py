@@ -57,6 +57,18 @@ def test_the_recent_torque_carries_the_load_but_does_not_turn_a_wheel(torque, ms
     assert rig.target(WHEEL).torque == 0
 
 
+def test_even_a_soft_joint_keeps_its_load_and_its_target_stops_at_once():
+    def move_and_fail(rig):
+        rig.answer("knee", 0.2)
+        rig.run(100)
+        assert rig.joint(KNEE).target_speed == 2
+        give_nan(rig)
+
+    rig = holding(move_and_fail, knee={"stand_kp": 0.5, "target_limits": {"speed_rad_s": 2}})
+    assert rig.target(KNEE).torque > 0.5
+    assert rig.joint(KNEE).target_speed == 0
+
+
 def test_its_torque_stays_within_the_limit():
     rig = holding()
     for _ in range(4):

@@ -160,6 +160,15 @@ def test_a_blind_drive_gets_its_gains_back_as_far_as_the_limit_allows(torque, kp
     assert rig.sent[KNEE].torque == approx(min(max(torque, -20), 20), abs=0.05)
 
 
+def test_a_drive_whose_replies_alone_are_lost_keeps_its_faded_gains():
+    rig = at(Phase.RUNNING)
+    rig.answer("hip", 0.5 + 0.9 * 30 / 40)
+    rig.policy_step()
+    faded, rig.hip.mute = rig.sent[HIP].kp, True
+    rig.run(25)
+    assert rig.sent[HIP].kp == faded < 10
+
+
 def test_an_old_reply_is_no_overspeed():
     rig = at(Phase.RUNNING)
     rig.knee.velocity = 11
@@ -231,6 +240,14 @@ def test_a_bus_echoes_if_a_quarter_of_its_first_frames_come_back(servo_hz, trial
         assert not rig.cause
         rig.tick()
     assert rig.cause == (None if enough else "second_commander")
+
+
+def test_a_bus_that_does_not_echo_stays_so():
+    rig = at(Phase.RUNNING)
+    echo = rig.servo.buses[0].echo
+    before = echo.ticks
+    rig.run(50)
+    assert (echo.ticks, echo.trial_ticks, echo.expected) == (before, 20, False)
 
 
 def test_each_reset_finds_out_anew_whether_a_bus_echoes():

@@ -57,6 +57,7 @@ def test_a_disabled_robot_takes_all_that_depends_on_the_policy_and_moves_nothing
     rig = reach(phase)
     servo, io = rig.servo, rig.servo.io
     io.linear_velocity[:] = io.tip_position[:] = [1, 2, 3]
+    io.tip_orientation[:] = [1, 0, 0, 0]
     switch(rig, 1)
     hip, knee, wheel = servo.joints
     assert [joint.policy_index for joint in servo.joints] == [0, -1, 1]
@@ -65,7 +66,7 @@ def test_a_disabled_robot_takes_all_that_depends_on_the_policy_and_moves_nothing
     assert (knee.standing.position, knee.trained_kp, wheel.damping_kd) == (HOLD_RAD, 50, 0.25)
     assert [servo.drives[joint.drive].torque_limit_nm for joint in servo.joints] == [12, 8, 4]
     assert (servo.settings.policy_period_ns, servo.settings.policy_timeout_ns) == (10 * MS, 22.5 * MS)
-    assert not any([*io.linear_velocity, *io.tip_position])
+    assert not any([*io.linear_velocity, *io.tip_position, *io.tip_orientation])
     assert rig.run(50) == {"disable"} and rig.phase == phase
 
 
