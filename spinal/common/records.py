@@ -107,7 +107,7 @@ def paged_rows(count: int, length: int, dtype: DTypeLike) -> NDArray[Any]:
 
 def paged_table(kind: type[Row], count: int) -> Table[Row]:
     """Each row has a page to itself."""
-    struct = _struct_of(kind)
+    struct = _struct_of(cast(type, kind))
     names: list[Any] = list(struct.names or ())
     fields = {"names": names, "formats": [struct[name] for name in names], "itemsize": mmap.PAGESIZE}
     struct = np.dtype(cast(Any, fields), align=True)

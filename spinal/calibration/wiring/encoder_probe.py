@@ -23,7 +23,7 @@ def probing_encoders(steps: Iterator[Step], inputs: TermInputs, limits: Limits) 
     stop_rad = np.full(len(full_rad), np.inf)  # where a probe in `direction` has found a real stop
     for target, mark in steps:
         position = np.array(inputs.joint_position)
-        moved, lead, last_rad = position != last_rad, target - position, position
+        moved, lead, last_rad = position != last_rad, np.subtract(target, position), position
         still = np.where(moved, 0, still + 1)
         stop_rad = np.where(moved & (probed > 0), position, stop_rad)
         is_known = (abs(position - stop_rad) < SAME_STOP_RAD * limits.ratio) & (lead * direction > 0)
