@@ -1,4 +1,4 @@
-"""The bundled arm, under gravity, when its policy fails."""
+"""A fixed base whose policy fails."""
 
 import numpy as np
 import pytest
@@ -32,3 +32,17 @@ def test_a_simulated_run_holds_to_its_end_and_then_stops_itself():
     sim = spinal.Simulation(lockstep=True, faults=["policy_hang@0.5"])
     result = spinal.run(ARM.robot, ARM.policy(), sim, duration_s=3)
     assert (result.stop_cause, result.policy_time_s) == ("policy_timeout", pytest.approx(0.6, abs=0.1))
+
+
+def test_a_loaded_joint_does_not_sag_while_it_is_held(bench):
+    robot = bench(lambda io: [0, 0, 0, 0], fixed_base=True).walk()
+    elbow = robot.data.joint("elbow")
+    for load_nm in (2, 4, 6, 8):
+        elbow.qfrc_applied = load_nm
+        robot.link.wait(0.5)
+    robot.link.wait(1)
+    before = elbow.qpos[0]
+    robot.link.inject("policy_hang")
+    robot.link.wait(3)
+    assert robot.link.state == "holding"
+    assert elbow.qpos[0] == pytest.approx(before, abs=0.005)
