@@ -331,6 +331,15 @@ def test_an_imu_behind_a_linked_joint_is_turned_by_the_joint():
     assert rig.reach(Phase.IDLE).controls.tilt_rad == pytest.approx(0.2, abs=1e-3)
 
 
+def test_each_motor_of_a_linkage_knows_the_load_that_it_has_carried():
+    rig = at(Phase.RUNNING)
+    rig.answer("pitch", DEFAULTS["pitch"], torque=5)
+    rig.run(800)
+    motor = linkage.motor_of(rig.servo, rig.joint(NAMES.index("pitch")))
+    assert abs(motor.commanded_torque) > 1
+    assert motor.mean_torque == pytest.approx(motor.commanded_torque, rel=0.05)
+
+
 @pytest.mark.parametrize("pressing", NAMES)
 def test_one_joint_on_its_hard_stop_excuses_the_motors_of_its_own_linkage_only(pressing):
     rig = at(Phase.RUNNING)

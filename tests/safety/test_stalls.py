@@ -398,6 +398,15 @@ def test_a_joint_may_sink_under_the_load_that_it_held(side, load, speed_before, 
     assert bool(damped_at(rig, [side * sinking] * 30)) == cut
 
 
+def test_a_moving_joint_is_taken_to_carry_no_load():
+    rig = running()
+    rig.knee.velocity = 2
+    flex(rig, 10)
+    rig.controls.estop()
+    rig.tick()
+    assert rig.joint(KNEE).response.load_nm == 0
+
+
 @pytest.mark.parametrize(("speed", "cut"), [(0.98, False), (1.02, True)])
 def test_a_joint_may_creep_against_firm_damping(speed, cut):
     assert bool(damped_at(running(Phase.DAMPING, knee={"damping_kd": 20}), [speed] * 30)) == cut
