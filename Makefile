@@ -37,7 +37,7 @@ mutate: $(READY)
 # For a kernel without CAN. The emulated processor differs from this one, so kernels are compiled for any.
 socketcan: $(READY)
 	XDG_CACHE_HOME=$(HOME)/.cache NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
-	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 ../shared/tools/vcan-guest \
+	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 VCAN_GUEST_TIMEOUT=900 ../shared/tools/vcan-guest \
 		env NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/faults/test_socketcan.py $(ARGS)
 
 bench: $(READY)

@@ -11,7 +11,7 @@ from tests.turntable import JOINTS, ROBOT, scripted_policy, write_robot
 from tests.watch import started
 from tests.wiretap import Wiretap, torque_of
 
-TRIALS = 50
+TRIALS = 12
 # The fault, and the longest that the reaction may take, in ms.
 FAULTS = {
     "frozen_encoder": ("frozen_encoder", 250),

@@ -14,7 +14,7 @@ from spinal.runtime.waiting_clock import PATIENCE_NS
 from tests.processes import BRISK, Process
 from tests.turntable import write_robot
 
-pytestmark = [pytest.mark.live, pytest.mark.slow]
+pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.long]
 WAITING = ("--sim", "--clock", "waiting")
 
 

@@ -18,7 +18,9 @@ WHOLE_FILES = {
     "docs/spec.md": spinal.PolicySpec,
     "docs/validation.md": spinal.Scenario,
 }
-LONG = ("docs/calibration.md", "docs/rig.md", "docs/wiring.md")
+LONG = [
+    f"docs/{name}.md" for name in ("calibration", "identification", "quadruped", "report", "rig", "wiring")
+]
 
 
 @pytest.mark.slow
