@@ -59,6 +59,12 @@ def files(tmp_path_factory):
     return spinal.load_robot(write_robot(folder / "robot.yaml", joints=joints, **changes)), policy
 
 
+@pytest.fixture(autouse=True)
+def long_physics_steps(monkeypatch):
+    """On an emulated processor, steps of 1 ms fall behind the wall clock, and the replies with them."""
+    monkeypatch.setattr("spinal.sim_harness.simulator.steps_per_tick", lambda *_: 10)
+
+
 class Rig:
     def __init__(self, files, folder, stack, channel):
         (self.robot, self.policy), self.stack, self.frames = files, stack, folder / "frames.log"
