@@ -1,0 +1,1 @@
+"""`spinal setup`: finds adapters, drives and the IMU, and configures new ones."""
