@@ -50,6 +50,7 @@ from .service.models import Denied as Denied
 from .service.models import Status as Status
 from .service.serving import serve as serve
 from .sim_harness.fault_injection import Fault as Fault
+from .sim_harness.handling.client import handle as handle
 from .sim_harness.plant.variation import Variation as Variation
 from .sim_harness.validation.hand_overs import HandOverValidation as HandOverValidation
 from .sim_harness.validation.scenario import Scenario as Scenario

@@ -14,6 +14,7 @@ from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.loop.faults import FAULTS, Cause
 from spinal.runtime.operator.controls import check_duration
 from spinal.sim_harness.fault_injection import Fault
+from spinal.sim_harness.handling.server import HandlingServer
 from spinal.sim_harness.plant.variation import Variation
 from spinal.sim_harness.plant.viewer import open_viewer
 from spinal.sim_harness.simulator import Simulator
@@ -37,11 +38,15 @@ def serve_simulation(
     variation: Variation | None = None,
     release_after_s: float | None = None,
     duration_s: float | None = None,
+    terminal: int | None = None,
 ) -> None:
-    """Serve until a signal comes or the time is up. `announce` is called once hosts can connect."""
+    """Serve until a signal comes or the time is up. `announce` is called once hosts can connect.
+
+    The robot obeys `handle`, and the same commands from the descriptor `terminal`.
+    """
     check_duration(duration_s)
     wiring, done = as_robot(robot), threading.Event()
-    simulator = Simulator(wiring, None, faults, seed, variation, rope)
+    simulator = Simulator(wiring, None, faults, seed, variation, rope, handled=True)
     with ExitStack() as stack:
         show = open_viewer(simulator.plant, stack) if view else lambda: None
         log = (
@@ -52,6 +57,7 @@ def serve_simulation(
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spinal-sim-")))
         stack.enter_context(handling_stop_signals(lambda _: done.set()))
         standalone = Standalone(simulator, folder, stack, interfaces, log)
+        handling = HandlingServer(simulator, folder, stack, terminal)
         standalone.server.prepare()
         announce(standalone.endpoints)
         end = time.monotonic() + (duration_s or math.inf)
@@ -60,7 +66,7 @@ def serve_simulation(
             show()
             return not (done.is_set() or simulator.world.support.diverged) and time.monotonic() < end
 
-        standalone.serve(carry_on, release_after_s)
+        standalone.serve(carry_on, release_after_s, handling)
     if simulator.world.support.diverged:
         entry = FAULTS[Cause.DIVERGED]
         raise Refused(f"{wiring.model_path}: {entry.meaning}. {entry.advice}")

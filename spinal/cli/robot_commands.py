@@ -1,5 +1,7 @@
-"""`spinal init` and `spinal sim`."""
+"""`spinal init`, `spinal sim` and `spinal handle`."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +19,9 @@ from spinal.cli.options import (
 from spinal.cli.output import print_json
 from spinal.cli.terrain_options import PayloadOption, TerrainOption, variation_of
 from spinal.common.errors import Refused
+from spinal.sim_harness.handling import client
+
+HANDLING_HELP = "\n".join(["\b", *client.usage_lines()])  # \b keeps the lines apart
 
 
 def init(
@@ -97,11 +102,14 @@ def sim(
     """Run the simulated robot alone, for any program to drive. Ctrl-C ends it.
 
     It prints its endpoints, and a robot file that names them. Fault times count from the first enable.
+    Type a command of `spinal handle` at its terminal to pose, hang or push the robot.
 
     Example: spinal sim robot.yaml --view
     """
     from spinal.api.simulate import Endpoints, serve_simulation
     from spinal.common.processes import name_process
+
+    terminal = 0 if os.isatty(0) and not as_json else None  # a program that starts it keeps its own keys
 
     def announce(endpoints: Endpoints) -> None:
         if as_json:
@@ -114,7 +122,9 @@ def sim(
             print(f"{bus}: {where.get('interface', 'DDS on')} {where['channel']}{options}")
         if endpoints.imu_port:
             print(f"imu: {endpoints.imu_port}")
-        print(f"Drive it with: spinal run {endpoints.robot_file} policy.onnx", flush=True)
+        print(f"Drive it with: spinal run {endpoints.robot_file} policy.onnx")
+        typing = ", or type the command here" if terminal is not None else ""
+        print(f"Handle it with: spinal handle {endpoints.robot_file.parent} COMMAND{typing}", flush=True)
 
     interfaces = dict(pair.partition("=")[::2] for pair in serve or [])
     if "" in interfaces.values():
@@ -133,4 +143,23 @@ def sim(
         variation=variation_of(terrain, payload),
         release_after_s=release_after,
         duration_s=duration,
+        terminal=terminal,
     )
+
+
+def handle(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a running `spinal sim`.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="One of those below.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Handle the robot of `spinal sim` as a person would, and show its true state.
+
+    JOINT may be a pattern, such as '*_knee'. ANGLE is in rad or m, or has its unit, as in 30deg.
+
+    Example: spinal handle kit tip pitch=45
+    """
+    state = client.handle(folder, command[0] if len(command) == 1 else shlex.join(command))
+    if as_json:
+        print_json({"ok": True, **state})
+    else:
+        print("\n".join(client.state_lines(state)))

@@ -159,3 +159,13 @@ def _run_and_exit(name: str, work: Callable[[], None], descriptors: Iterable[int
         traceback.print_exc()
     finally:
         os._exit(status)
+
+
+@contextlib.contextmanager
+def short_path(folder: Path, name: str) -> Iterator[str]:
+    """Yield a short path to a file in `folder`, because a socket's path may have only 107 bytes."""
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)

@@ -13,6 +13,18 @@ def per_rad(robot: Robot) -> Floats:
     return np.array([entry.per_rad for entry in robot.joints.values()])
 
 
+def default_pose(robot: Robot) -> dict[str, float]:
+    """Return each joint's `rest_rad`, or else its `hold_rad`, or else its angle nearest to zero."""
+    return {
+        name: next(
+            float(angle)
+            for angle in (entry.rest_rad, entry.hold_rad, np.clip(0.0, *entry.range_rad or (0, 0)))
+            if angle is not None
+        )
+        for name, entry in robot.joints.items()
+    }
+
+
 def size_in_words(robot: Robot, size_rad: float) -> str:
     """Word the size of a motion for a person: in degrees, and in millimetres if a joint slides."""
     sliding = [size_rad * entry.per_rad for entry in robot.joints.values() if entry.slides]

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.files import write_atomically
+from spinal.common.processes import short_path
 from spinal.service import folder as names
-from spinal.service.folder import login_url, read_token, service_folder, short_path
+from spinal.service.folder import login_url, read_token, service_folder
 
 PORT = 8750
 BACKLOG = 256

@@ -4,11 +4,10 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from spinal.common.errors import Refused
+from spinal.common.processes import short_path
 
 API_SOCKET, STOP_SOCKET, TOKEN = "api.sock", "stop.sock", "token"
 URL, UPLOADS = "spinal-url", "spinal-uploads"  # a start deletes them, and --folder may hold a user's files
@@ -36,16 +35,6 @@ def unreachable_error(where: object, error: Exception) -> Unreachable:
         f"no service answers at {where} ({reason}); "
         "start `spinal serve` as this user, or give its --folder or --url"
     )
-
-
-@contextmanager
-def short_path(folder: Path, name: str) -> Iterator[str]:
-    """Yield a short path to a file in `folder`, because a socket's path may have only 107 bytes."""
-    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{name}"
-    finally:
-        os.close(descriptor)
 
 
 def read_token(path: Path) -> str:

@@ -39,7 +39,7 @@ from spinal.sim_harness.memory import (
 from spinal.sim_harness.plant import mechanics
 from spinal.sim_harness.plant.falls import FallDetector
 from spinal.sim_harness.plant.plant import Plant, PlantOptions, least_rotors_kg, steps_per_tick
-from spinal.sim_harness.plant.rope import check_share, tighten
+from spinal.sim_harness.plant.rope import check_share
 from spinal.sim_harness.plant.start_pose import put_in_start_pose
 from spinal.sim_harness.plant.variation import Variation, apply_measured, vary
 
@@ -70,12 +70,15 @@ class Simulator:
         seed: int = 0,
         variation: Variation | None = None,
         rope: float = 0.0,
+        handled: bool = False,
     ) -> None:
         """Build the robot that `wiring` truly describes. `spec` gives a start pose, and the feet.
 
         `rope` is the share of its weight that a rope carries. At 1 it hangs clear of the floor.
+        A `handled` robot can be hung up and held later.
         """
         check_share(rope)
+        self.rope_share = rope
         self.wiring, self.buses = wiring, wiring.joints_by_bus()
         entries = {name: wiring.joints[name] for names in self.buses.values() for name in names}
         original = load_with_masses(wiring.model_path).model
@@ -92,6 +95,7 @@ class Simulator:
             floating=not wiring.fixed_base,
             tethered=wiring.needs_support and rope < 1,
             roped=rope > 0,
+            handled=handled,
             feet=spec.feet if spec else (),
             posed=_must_start_at_rest(wiring) or rope == 1,
             coupled={name: joints for joints in serial for name in joints},
@@ -123,7 +127,7 @@ class Simulator:
         if variation:
             vary(self.plant, world, variation, seed)
         if rope and self.plant.floating:
-            tighten(self.plant.model, self.plant.data, self.plant.base, rope)
+            self.plant.start_on_rope(rope)
         self.falls = FallDetector(self.plant, world, wiring.joints, _standing_pose(wiring, spec))
         self.faults = FaultInjector(wiring, world, faults)
         self.motors, self._poses_read = self.faults.motors, 0
@@ -311,5 +315,7 @@ def _allocate(plant: Plant, options: PlantOptions, buses: int) -> World:
     fill(world.clock, base_qpos=plant.base_qpos, base_dof=plant.base_dof)
     fill(world.clock, tether=plant.tether, first_enabled_ns=NEVER)
     fill(world.support, standing_ns=NEVER, policy_start_ns=NEVER, policy_end_ns=NEVER, supporting=True)
+    if options.handled:
+        world.support.supporting = plant.starts_tethered
     fill(world.onboard, battery_percent=BATTERY_PERCENT)
     return world

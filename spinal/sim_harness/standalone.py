@@ -8,7 +8,8 @@ from typing import Any
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import write_atomically, yaml_text
-from spinal.common.libc import SECOND
+from spinal.common.libc import NEVER, SECOND
+from spinal.sim_harness.handling.server import HandlingServer
 from spinal.sim_harness.simulator import Simulator
 from spinal.sim_harness.transport.frame_log import FrameLog
 from spinal.sim_harness.transport.live_server import SimulatorServer
@@ -39,7 +40,7 @@ class Standalone:
     ) -> None:
         self.simulator, interfaces = simulator, interfaces or {}
         with suppress(OSError):
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(0o700, exist_ok=True)
         if not folder.is_dir() or (folder / ROBOT_FILE).resolve() == simulator.wiring.path.resolve():
             raise Refused(f"--folder: {folder} should be a folder, without this robot file in it")
         for bus in interfaces:
@@ -77,17 +78,31 @@ class Standalone:
             robot["imu"]["port"] = self.endpoints.imu_port
         return robot
 
-    def serve(self, carry_on: Callable[[], bool], release_after_s: float | None = None) -> None:
+    def serve(
+        self,
+        carry_on: Callable[[], bool],
+        release_after_s: float | None = None,
+        handling: HandlingServer | None = None,
+    ) -> None:
         """Run the simulation until `carry_on` returns False.
 
         Fault times and `release_after_s`, which frees a tethered robot, count from the first enable.
         """
-        clock, support = self.simulator.world.clock, self.simulator.world.support
+        world = self.simulator.world
+        clock, support = world.clock, world.support
+        release_ns = None if release_after_s is None else release_after_s * SECOND
 
         def between_steps() -> bool:
-            support.policy_start_ns = clock.first_enabled_ns
-            if release_after_s is not None:
-                support.supporting = clock.now_ns - clock.first_enabled_ns < release_after_s * SECOND
+            nonlocal release_ns
+            if support.policy_start_ns == NEVER:
+                if not (handling and handling.has_handled):  # letting go starts the physics too
+                    support.policy_start_ns = clock.first_enabled_ns
+                elif any(motor.drive.enabled for motor in world.motors):
+                    support.policy_start_ns = clock.now_ns
+            if release_ns is not None and clock.now_ns - support.policy_start_ns >= release_ns:
+                support.supporting, release_ns = False, None
+            if handling:
+                handling.poll()
             return carry_on()
 
-        self.server.serve(between_steps)
+        self.server.serve(between_steps, handling.step if handling else None)

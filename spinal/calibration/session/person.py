@@ -52,7 +52,7 @@ class SimulatedPerson:
     def __init__(
         self, simulator: "Simulator", seed: int = 0, echo: Callable[[str], None] | None = None
     ) -> None:
-        from spinal.sim_harness.manual_posing import ManualPosing  # MuJoCo is slow to import
+        from spinal.sim_harness.handling.manual_posing import ManualPosing  # MuJoCo is slow to import
 
         self._posing = ManualPosing(simulator)
         self._per_rad = {name: entry.per_rad for name, entry in simulator.wiring.joints.items()}

@@ -11,6 +11,7 @@ from spinal.calibration.session.person import Interrupted
 from spinal.common.records import Floats
 from spinal.robot.calibration_progress import RoughZero
 from spinal.robot.device_entries import JointEntry
+from spinal.robot.joint_arrays import default_pose
 from spinal.robot.robot_file import Robot
 from spinal.runtime.linkages.linkage_layout import linkage_geometries, motor_entries
 from spinal.runtime.loop.transmission import joint_angle
@@ -19,18 +20,6 @@ BY_EYE_RAD = 0.05  # how far a simulated person misses a pose
 ROUGH_RAD = 0.15  # the most that a rough zero may be off
 HOLD_S, SLICES, STILL_RAD, TRIES = 0.5, 5, 0.02, 3
 AGAIN = "Move each joint well away, then take the same pose once more."
-
-
-def default_pose(robot: Robot) -> dict[str, float]:
-    """Return each joint's `rest_rad`, or else its `hold_rad`, or else its angle nearest to zero."""
-    return {
-        name: next(
-            float(angle)
-            for angle in (entry.rest_rad, entry.hold_rad, np.clip(0.0, *entry.range_rad or (0, 0)))
-            if angle is not None
-        )
-        for name, entry in robot.joints.items()
-    }
 
 
 def take_rough_zero(

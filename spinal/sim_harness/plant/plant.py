@@ -26,7 +26,7 @@ from spinal.robot.model.parts import (
     passive_terms,
 )
 from spinal.sim_harness.plant.payload import Payload, add_payload
-from spinal.sim_harness.plant.rope import add_rope
+from spinal.sim_harness.plant.rope import add_rope, clear_height_m, tighten
 from spinal.sim_harness.plant.terrain import Course, Terrain
 
 URDF_ARMATURE = 0.005  # kg·m² of rotor at the joint, which URDF cannot state
@@ -62,6 +62,7 @@ class PlantOptions:
     floating: bool
     tethered: bool = False
     roped: bool = False
+    handled: bool = False  # it has a rope and a tether for a person to use, whether or not it starts on them
     feet: Sequence[str] = ()
     posed: bool = False
     coupled: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the joints that an actuator turns
@@ -107,7 +108,7 @@ class Plant:
         if self.floating:
             require_foot_meshes(loaded, options.torque_ranges_nm)
             spec.option.disableflags &= ~_OFF.mjDSBL_CONTACT.value
-        if self.floating and options.roped:
+        if self.floating and (options.roped or options.handled):
             add_rope(spec, original, root)
         self.course = self._lay_course(spec, original, root, options.terrain) if options.terrain else None
         if options.payload:
@@ -133,8 +134,24 @@ class Plant:
         self.base_qpos = int(model.jnt_qposadr[model.body_jntadr[self.base]]) if self.floating else -1
         self.base_dof = int(model.body_dofadr[self.base]) if self.floating else -1
         self.can_stand = self.base in model.body_rootid[model.geom_bodyid[colliding_geoms(model)]]
-        self.tether = model.equality(TETHER).id if self.floating and options.tethered else -1
-        self._start(original, keyframe, pose if keyframe is None or self.tether >= 0 or options.posed else {})
+        self._base_damping = model.dof_damping[self.base_dof :][:6].copy()
+        self.starts_tethered = self.floating and options.tethered
+        self.tether = (
+            model.equality(TETHER).id if self.floating and (options.tethered or options.handled) else -1
+        )
+        is_posed = keyframe is None or self.starts_tethered or options.posed
+        self._start(original, keyframe, pose if is_posed else {})
+
+    def start_on_rope(self, share: float) -> None:
+        """Let the rope carry this share of the weight. At 1, first lift the robot clear of the floor."""
+        if share == 1:
+            mujoco.mj_forward(self.model, self.data)
+            self.data.qpos[self.base_qpos + 2] += clear_height_m(self.model, self.data, self.base)
+        self.tie_rope(share)
+
+    def tie_rope(self, share: float) -> None:
+        """Let the rope carry this share of the weight, where the robot is now."""
+        tighten(self.model, self.data, self.base, share, self._base_damping)
 
     def _lay_course(self, spec: Any, original: Any, base: int, terrain: Terrain) -> Course:
         if not self.floating:
@@ -314,7 +331,7 @@ def _set_up_base(spec: Any, base: Any, options: PlantOptions, is_urdf: bool) -> 
         spec.worldbody.add_geom(
             plain, name=FLOOR, type=grounds[0], size=[0, 0, 0.05], contype=-1, conaffinity=-1
         )
-    if options.tethered:
+    if options.tethered or options.handled:
         base.name = base.name or "spinal_base"
         spec.worldbody.add_body(name=TETHER, mocap=True)
         weld = spec.add_equality(name=TETHER, type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_BODY)

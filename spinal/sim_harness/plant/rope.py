@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from spinal.common.errors import Refused
+from spinal.common.records import Floats
 from spinal.robot.model.parts import heaviest_body
 
 ROPE, HOOK, KNOT = "spinal_rope", "spinal_hook", "spinal_knot"
@@ -31,19 +32,21 @@ def add_rope(spec: Any, model: Any, base: int) -> None:
     spec.worldbody.add_site(plain, name=HOOK, pos=[0, 0, 1])
     spec.bodies[trunk].add_site(plain, name=KNOT, pos=[0, 0, 1])
     rope = spec.add_tendon(plain, name=ROPE)
+    rope.rgba[3] = 0.0  # until it is tied
     rope.wrap_site(HOOK)
     rope.wrap_site(KNOT)
 
 
-def tighten(model: Any, data: Any, base: int, share: float) -> None:
-    """Balance the robot on the rope, in the pose that it has."""
+def clear_height_m(model: Any, data: Any, base: int) -> float:
+    """Return how far to lift the robot, so that no limb reaches the floor."""
+    links = model.body_rootid == base
+    return float(2 * np.linalg.norm(data.xipos[links] - data.xpos[base], axis=1).max())
+
+
+def tighten(model: Any, data: Any, base: int, share: float, own_damping: Floats) -> None:
+    """Balance the robot on the rope, where it is. `own_damping` is the base's, without a rope."""
     hanging, dof, mass = share == 1, model.body_dofadr[base], model.body_subtreemass[base]
     mujoco.mj_forward(model, data)
-    links = model.body_rootid == base
-    if hanging:  # so high that no limb reaches the floor
-        reach_m = 2 * np.linalg.norm(data.xipos[links] - data.xpos[base], axis=1).max()
-        data.qpos[model.jnt_qposadr[model.body_jntadr[base]] + 2] += reach_m
-        mujoco.mj_forward(model, data)
     trunk, knot = data.body(model.site(KNOT).bodyid[0]), data.subtree_com[base] + BRIDLE_M * UP
     length_m, stretch_m = (LENGTH_M, STRETCH_M) if hanging else (FAR_M, FAR_STRETCH_M)
     model.site(KNOT).pos = trunk.xmat.reshape(3, 3).T @ (knot - trunk.xpos)
@@ -51,6 +54,8 @@ def tighten(model: Any, data: Any, base: int, share: float) -> None:
     rope = model.tendon(ROPE).id
     stiffness = share * mass * np.linalg.norm(model.opt.gravity) / stretch_m
     model.tendon_stiffness[rope], model.tendon_lengthspring[rope] = stiffness, (0, length_m - stretch_m)
+    model.tendon_rgba[rope, 3] = float(share > 0)
+    model.tendon_damping[rope], model.dof_damping[dof : dof + 6] = 0.0, own_damping
     if hanging:
         model.tendon_damping[rope] = 2 * DAMPING_RATIO * np.sqrt(stiffness * mass)
         model.dof_damping[dof : dof + 6] += model.dof_M0[dof : dof + 6] / SWING_TIME_S

@@ -112,13 +112,13 @@ class SimulatorServer:
         """Compile the kernel, which is slow the first time."""
         return bind(_serve_step, self.simulator.world, self._io)
 
-    def serve(self, carry_on: Callable[[], bool]) -> None:
+    def serve(self, carry_on: Callable[[], bool], before_step: Callable[[], None] | None = None) -> None:
         """Run the simulation until `carry_on`, which is called every few steps, returns False."""
         with ExitStack() as stack:
             self.links.start(stack)
-            self._run(carry_on)
+            self._run(carry_on, before_step)
 
-    def _run(self, carry_on: Callable[[], bool]) -> None:
+    def _run(self, carry_on: Callable[[], bool], before_step: Callable[[], None] | None) -> None:
         simulator, world = self.simulator, self.simulator.world
         serve_step, clock = self.prepare(), self._io.clock
         await_turn = bind(_await_turn, world, self._io) if clock.is_used else None
@@ -135,6 +135,8 @@ class SimulatorServer:
                     simulator.faults.apply_due()
                 if simulator.feed_signals:
                     simulator.feed_signals()
+                if before_step:
+                    before_step()
                 if serve_step():
                     mujoco.mj_step(simulator.plant.model, simulator.plant.data)
             simulator.falls.update()
