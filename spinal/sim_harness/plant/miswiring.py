@@ -1,11 +1,12 @@
 """Makes a robot whose addresses, signs, zeros, IMU and dynamics differ from its file, for rehearsals."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from spinal.robot.device_entries import Measured
+from spinal.robot.device_entries import Guessable, Measured
 from spinal.robot.model.parts import load_with_masses, passive_terms, require_joints
 from spinal.robot.robot_file import Robot
 from spinal.sim_harness.plant.plant import URDF_ARMATURE, least_rotor_kg
@@ -16,6 +17,7 @@ DELAY_MS = 5.0  # at most; with PD on the host, at most the tick that its stabil
 FRICTION_TIMES, DAMPING_TIMES, INERTIA_TIMES = (0.7, 1.6), (0.7, 2.0), (0.8, 1.5)  # the model's
 GAIN_OF_MODEL, GAIN_OF_DRIVE = (0.88, 1.12), (0.95, 1.05)
 FRICTION_SHARE, DAMPING_SHARE = 0.005, 0.002  # of the most torque, where the model states none
+Entry = TypeVar("Entry", bound=Guessable)
 
 
 def miswire(robot: Robot, seed: int) -> Robot:
@@ -37,6 +39,24 @@ def miswire(robot: Robot, seed: int) -> Robot:
     }
     imu = robot.imu and robot.imu.model_copy(update=turned)
     return hide_dynamics(robot.model_copy(update={"joints": joints, "imu": imu}), seed)
+
+
+def as_assembled(robot: Robot, seed: int) -> Robot:
+    """Return the robot with a random truth for each sign, zero and IMU mounting that its file only guesses."""
+    drawn = miswire(robot, seed)
+
+    def redrawn(entry: Entry, other: Entry, *fields: str) -> Entry:
+        return entry.model_copy(update={key: getattr(other, key) for key in fields if key in entry.guessed})
+
+    joints = {
+        name: redrawn(each, drawn.joints[name], "sign", "zero_rad") for name, each in robot.joints.items()
+    }
+    imu = robot.imu
+    if imu and drawn.imu:
+        imu = redrawn(imu, drawn.imu, *([] if robot.fixed_base else ["mount_rpy_deg"]))
+        if not any(imu.gyro_bias_rad_s):
+            imu = imu.model_copy(update={"gyro_bias_rad_s": drawn.imu.gyro_bias_rad_s})
+    return robot.model_copy(update={"joints": joints, "imu": imu})
 
 
 def hide_dynamics(robot: Robot, seed: int) -> Robot:
