@@ -1,0 +1,1 @@
+"""Finds serial IMUs and changes their settings. None of this runs in the tick."""
