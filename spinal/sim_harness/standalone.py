@@ -12,8 +12,8 @@ from spinal.common.libc import NEVER, SECOND
 from spinal.sim_harness.handling.server import HandlingServer
 from spinal.sim_harness.simulator import Simulator
 from spinal.sim_harness.transport.frame_log import FrameLog
+from spinal.sim_harness.transport.imu_port import ImuPort
 from spinal.sim_harness.transport.live_server import SimulatorServer
-from spinal.sim_harness.transport.pseudo_terminal import open_pty
 
 ROBOT_FILE = "simulated.yaml"
 
@@ -37,6 +37,7 @@ class Standalone:
         stack: ExitStack,
         interfaces: Mapping[str, str] | None = None,
         log: FrameLog | None = None,
+        factory: bool = False,
     ) -> None:
         self.simulator, interfaces = simulator, interfaces or {}
         with suppress(OSError):
@@ -49,7 +50,8 @@ class Standalone:
                     f"--serve: {simulator.wiring.path} has no bus '{bus}'; {suggest(bus, simulator.buses)}"
                 )
         imu = simulator.wiring.imu
-        imu_port, imu_descriptor = open_pty(stack) if imu and not imu.family.link else (None, -1)
+        self.imu = ImuPort(simulator, stack, factory) if imu and not imu.family.link else None
+        imu_port, imu_descriptor = (self.imu.path, self.imu.descriptor) if self.imu else (None, -1)
         self.server = SimulatorServer(simulator, imu_descriptor, log)
         buses = self.server.links.offer(folder, interfaces, stack)
         self.endpoints = Endpoints(folder / ROBOT_FILE, buses, imu_port)
@@ -103,6 +105,8 @@ class Standalone:
                 support.supporting, release_ns = False, None
             if handling:
                 handling.poll()
+            if self.imu:
+                self.imu.tend()
             return carry_on()
 
         self.server.serve(between_steps, handling.step if handling else None)

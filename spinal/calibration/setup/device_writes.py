@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -60,11 +60,8 @@ class DeviceWriter:
         """
         if not (writes := [each for each in writes if each.old != each.new]):
             return True
-        lines = [f"  {each.setting}: {_shown(each.old)} -> {each.new}" for each in writes]
-        self._echo("\n".join([f"{device}:", *lines]))
         planned = [WriteRecord(device, each.setting, each.old, each.new, "declined") for each in writes]
-        if not self._accept("Write this to the device" + (", and save it there?" if save else "?")):
-            self.records += planned
+        if not self._is_accepted(device, planned, save is not None):
             return False
         for each, record in zip(writes, planned, strict=True):
             self.records.append(self._logged(replace(record, state="started")))
@@ -81,6 +78,41 @@ class DeviceWriter:
             self.records[-len(writes) :] = [self._logged(replace(each, state="saved")) for each in done]
         self._echo("  Written, read back and saved." if save else "  Written and read back.")
         return True
+
+    def apply_together(
+        self,
+        device: str,
+        old: Mapping[str, int | str],
+        new: Mapping[str, int | str],
+        write: Callable[[], Mapping[str, int | str]],
+    ) -> Mapping[str, int | str] | None:
+        """Change settings that act only together. `write` stores them all, and returns what it reads back.
+
+        Return the settings that the device then has, for the caller to judge, or None if the person declines.
+        """
+        changed = [name for name in new if new[name] != old.get(name)]
+        if not (
+            planned := [WriteRecord(device, name, old.get(name), new[name], "declined") for name in changed]
+        ):
+            return old
+        if not self._is_accepted(device, planned, True):
+            return None
+        self.records += [self._logged(replace(each, state="started")) for each in planned]
+        found = write()
+        self.records[-len(planned) :] = [
+            self._logged(replace(each, state="saved" if value == each.new else "failed", read_back=value))
+            for each in planned
+            for value in [found.get(each.setting)]
+        ]
+        return found
+
+    def _is_accepted(self, device: str, planned: list[WriteRecord], is_saved: bool) -> bool:
+        lines = [f"  {each.setting}: {_shown(each.old)} -> {each.new}" for each in planned]
+        self._echo("\n".join([f"{device}:", *lines]))
+        if self._accept("Write this to the device" + (", and save it there?" if is_saved else "?")):
+            return True
+        self.records += planned
+        return False
 
     def _logged(self, record: WriteRecord) -> WriteRecord:
         line = json.dumps({"time": datetime.now(UTC).isoformat(timespec="seconds"), **asdict(record)})

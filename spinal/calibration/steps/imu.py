@@ -113,7 +113,7 @@ def _hold(bench: Bench, instruction: str, orientation: Rotation, level: StillRea
         bench.person.pose(problem + instruction.format(body=body), dict.fromkeys(behind, 0.0), quaternion)
         ticks = bench.read(HOLD_S, motors.model_copy(update={"imu": unturned}))
         if not ticks["orientation"].any(axis=1).all() or not np.ptp(ticks["acceleration"], axis=0).any():
-            raise Interrupted("The IMU sends nothing new; check imu.driver, imu.port and imu.baud")
+            raise Interrupted("The IMU sends nothing new; run `spinal setup`, which finds it and sets it up")
         ups = up_in_body(ticks["orientation"])
         rates = ticks["angular_velocity"].astype(float)
         acceleration = ticks["acceleration"].mean(axis=0, dtype=float)

@@ -28,7 +28,7 @@ ANSWER_S = 0.6
 
 
 class HipnucConfigurator(ImuConfigurator):
-    """Current firmware acts at once and stores on `SAVECONFIG`. The older stores at once and acts on a restart."""
+    """Current firmware acts at once and stores on request. The older stores at once and acts on a restart."""
 
     make = "hipnuc"
 
@@ -40,7 +40,9 @@ class HipnucConfigurator(ImuConfigurator):
         # The first line may only end one that bytes at a wrong baud have begun.
         for query in ("LOG VERSION", "AT+INFO") * 2:
             answer = self._ask(query)
-            named = re.search(r"PNAME=([\w-]{1,40})" if "LOG" in query else r"\b((?:HI|CH)\d[\w-]{1,40})", answer)
+            named = re.search(
+                r"PNAME=([\w-]{1,40})" if "LOG" in query else r"\b((?:HI|CH)\d[\w-]{1,40})", answer
+            )
             if named or (query == "AT+INFO" and "OK" in answer.split()):
                 self.model = f"HiPNUC {named[1]}" if named else "HiPNUC"
                 self.is_old, self.has_answered = query == "AT+INFO", True

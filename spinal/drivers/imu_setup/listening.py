@@ -36,8 +36,8 @@ class HeardImu:
     def describe(self) -> str:
         if not self.is_supported:
             return f"a {self.title}, which Spinal cannot use because {FRAMINGS[self.make].unsupported}"
-        factory = ", as it leaves the factory" if self.baud == FACTORY_BAUDS[self.make] else ""
-        return f"an IMU from {self.title} at {self.baud} baud{factory}"
+        factory = "its factory setting of " if self.baud == FACTORY_BAUDS[self.make] else ""
+        return f"an IMU from {self.title} at {factory}{self.baud} baud"
 
 
 def find_imus(ports: Sequence[str]) -> list[HeardImu]:
@@ -94,17 +94,17 @@ def listen_for_make(line: SetupLine, seconds: float) -> tuple[str | None, bool]:
     return None, bool(received)
 
 
-def explain_mismatch(line: SetupLine, driver: str) -> str | None:
-    """Say what is on the line, if that is an IMU of another make or baud than the robot file states."""
-    baud = line.baud
+def explain_mismatch(port: str, driver: str, baud: int) -> str | None:
+    """Say what is on a port, if that is an IMU of another make or baud than the robot file states."""
     if driver not in FRAMINGS:  # a plug-in's packets are unknown here, and may resemble others
         return None
-    make, has_bytes = listen_for_make(line, BRIEF_S)
-    if make == driver:
-        return None
-    heard, _ = sweep(line, dict.fromkeys([baud, *BAUDS] if has_bytes else FACTORY_BAUDS.values()), BRIEF_S)
-    line.switch(baud)
+    with open_line(port, baud) as line:
+        make, has_bytes = listen_for_make(line, BRIEF_S)
+        if make == driver:
+            return None
+        bauds = [baud, *BAUDS] if has_bytes else FACTORY_BAUDS.values()
+        heard, _ = sweep(line, dict.fromkeys(bauds), BRIEF_S)
     if heard is None or (heard.make, heard.baud) == (driver, baud):
         return None
-    fix = "run `spinal setup` to set it up" if heard.is_supported else "connect another IMU and run `spinal setup`"
+    fix = "run `spinal setup`" if heard.is_supported else "connect another IMU, and run `spinal setup`"
     return f"has {heard.describe()}, but the robot file states {driver} at {baud} baud; {fix}"

@@ -49,7 +49,9 @@ FRAMINGS = {
         lambda packet: sum(packet[:10]) % 256 == packet[10],
         least_share=0.5,
     ),
-    "xsens": Framing("Xsens", rb"\xfa\xff", lambda head: 5 + head[3], lambda packet: sum(packet[1:]) % 256 == 0),
+    "xsens": Framing(
+        "Xsens", rb"\xfa\xff", lambda head: 5 + head[3], lambda packet: sum(packet[1:]) % 256 == 0
+    ),
     "bno085_rvc": Framing(
         "BNO085 in UART-RVC mode",
         rb"\xaa\xaa",

@@ -81,7 +81,7 @@ class ImuConfigurator(ABC):
                 return
         if not hear(self.line):
             raise Refused(
-                f"the {self.model} on {self.line.port} is not heard after it was set from {old} to {baud} baud. "
+                f"the {self.model} on {self.line.port} is lost after a change from {old} to {baud} baud. "
                 "Switch it off and on, and run `spinal setup` again. If its serial adapter cannot do that "
                 "baud, state a lower imu.baud and imu.rate_hz"
             )
@@ -93,7 +93,7 @@ class ImuConfigurator(ABC):
 
     def deaf(self) -> Refused:
         return Refused(
-            f"the {self.model} on {self.line.port} sends data but answers no command, so it cannot be set up; "
+            f"the {self.model} on {self.line.port} sends data but answers no command, and cannot be set up; "
             "check the wire from the adapter's TX to the IMU's RX"
         )
 
@@ -108,7 +108,9 @@ def highest_rate(rates: Iterable[int], most_hz: float) -> int:
     return max((rate for rate in ordered if rate <= most_hz), default=ordered[0])
 
 
-def choose_baud(old: int, wishes: ImuWishes, usual: int, known: Sequence[int], rate_hz: int, size: int) -> int:
+def choose_baud(
+    old: int, wishes: ImuWishes, usual: int, known: Sequence[int], rate_hz: int, size: int
+) -> int:
     """Return the first baud that carries the rate: the present one, the owner's, or the make's usual one."""
     stated = [wishes.baud] if wishes.baud in known and wishes.baud else []
     return next((baud for baud in (old, *stated) if carries(baud, rate_hz, size)), usual)

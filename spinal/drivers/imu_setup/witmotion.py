@@ -81,7 +81,11 @@ class WitmotionConfigurator(ImuConfigurator):
         if new[BAUD] != old[BAUD]:
             self._set(BAUD_CODE, BAUD_CODES[int(new[BAUD])])
             self.follow_to(int(new[BAUD]))
-        codes = {OUTPUT: (CONTENT, FACTORY_CONTENT), BANDWIDTH: (BANDWIDTH_CODE, 0), MAGNETOMETER: (FUSION, 1)}
+        codes = {
+            OUTPUT: (CONTENT, FACTORY_CONTENT),
+            BANDWIDTH: (BANDWIDTH_CODE, 0),
+            MAGNETOMETER: (FUSION, 1),
+        }
         for name, (register, code) in codes.items():
             if new.get(name) != old.get(name):
                 self._set(register, code)

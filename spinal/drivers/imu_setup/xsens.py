@@ -20,7 +20,16 @@ from spinal.drivers.imu_setup.settings import (
     highest_rate,
 )
 
-MEASURE, SET_BAUD, PRODUCT_CODE, CONFIGURE, DATA, RESET, ERROR, OUTPUTS = 0x10, 0x18, 0x1C, 0x30, 0x36, 0x40, 0x42, 0xC0
+MEASURE, SET_BAUD, PRODUCT_CODE, CONFIGURE, DATA, RESET, ERROR, OUTPUTS = (
+    0x10,
+    0x18,
+    0x1C,
+    0x30,
+    0x36,
+    0x40,
+    0x42,
+    0xC0,
+)
 BAUD_CODES = {115_200: 0x02, 230_400: 0x01, 460_800: 0x00, 921_600: 0x80}
 RATES_HZ = (10, 20, 25, 40, 50, 80, 100, 200, 400)
 SERIES_1, SERIES_1_HZ = {"1", "2", "3", "7", "8"}, 100
@@ -72,7 +81,9 @@ class XsensConfigurator(ImuConfigurator):
         if new[BAUD] != old[BAUD]:
             with self._configuring():
                 if self._ask(SET_BAUD, bytes([BAUD_CODES[int(new[BAUD])]])) is None:
-                    raise Refused(f"the {self.model} refused {new[BAUD]} baud; state a lower imu.baud and imu.rate_hz")
+                    raise Refused(
+                        f"the {self.model} refused {new[BAUD]} baud; state a lower imu.baud and imu.rate_hz"
+                    )
                 self.line.send(_message(RESET))
                 self.follow_restart(int(new[BAUD]))
         if (new[OUTPUT], new[RATE]) != (old[OUTPUT], old[RATE]):

@@ -1,15 +1,20 @@
-"""Checks serial ports and other device files. None is opened, as that alone resets some adapters."""
+"""Checks serial ports and other devices. Only the IMU's is opened, as that alone resets some adapters."""
 
 import grp
 import os
 import shlex
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from spinal.common.errors import Refused
 from spinal.drivers.family import CAN
+from spinal.drivers.imu_setup.listening import explain_mismatch
 from spinal.drivers.links.can.open_buses import UNIX
 from spinal.drivers.links.unitree.family import NAME as UNITREE
+from spinal.drivers.usb_ports import user_of
+from spinal.robot.device_entries import ImuEntry
 from spinal.robot.robot_file import Robot
 from spinal.runtime.doctor.findings import Finding, Level, sudo, write_as_root
 from spinal.runtime.doctor.host_files import Host
@@ -66,6 +71,15 @@ def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
             yield Finding("port", port, Level.PROBLEM, f"is no device; change {field}")
         else:
             yield from _check_device(host, Path(port).absolute(), Level.PROBLEM)
+            if robot.imu and field == "imu.port":
+                yield from _check_imu(robot.imu)
+
+
+def _check_imu(imu: ImuEntry) -> Iterator[Finding]:
+    """Listen to the IMU, unless a program has its port: a change of baud would disturb that."""
+    with suppress(Refused):  # a port that cannot be opened has its own finding
+        if not user_of(imu.port) and (mismatch := explain_mismatch(imu.port, imu.driver, imu.baud)):
+            yield Finding("imu", imu.port, Level.PROBLEM, mismatch)
 
 
 def _check_device(host: Host, device: Path, serious: Level) -> Iterator[Finding]:

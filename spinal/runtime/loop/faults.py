@@ -216,7 +216,8 @@ FAULTS = {
     ),
     Cause.IMU_SILENT: FaultRule(
         "The IMU has been silent for {value:.0f} ms (limit {limit:.0f} ms)",
-        "Check its cable, imu.baud and imu.rate_hz, and that it sends {detail}.",
+        "If it has never worked, `spinal setup` sets its baud and has it send {detail}. "
+        "Otherwise check its cable.",
     ),
     Cause.IMU_FROZEN: FaultRule(
         "The IMU has repeated one sample for {value:.0f} ms", "Switch it off and on."
@@ -236,7 +237,7 @@ FAULTS = {
     ),
     Cause.IMU_SLOW: FaultRule(
         "The IMU sends a sample every {value:.0f} ms (limit {limit:.0f} ms)",
-        "Raise its rate and baud with the vendor's tool, and save them.",
+        "An IMU leaves the factory too slow. `spinal setup` raises its rate and baud.",
     ),
     Cause.SPEED_SCALE: FaultRule(
         "{drive} reports {value:.2f} times the speed that its position shows",

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from spinal.common.errors import Refused
 from spinal.common.libc import MILLISECOND, NEVER
 from spinal.common.processes import Child, Priority, become_realtime
+from spinal.drivers.imu_setup.listening import explain_mismatch
 from spinal.drivers.inputs import estop_switches
 from spinal.drivers.inputs.estop_switches import Switch
 from spinal.drivers.links.link import Join
@@ -73,6 +74,8 @@ def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     devices = Devices(links.descriptors, claims=links.claims, join=links.join)
     if robot.imu and not robot.imu.family.link:
         with naming_in_refusals(robot, "imu.port"):
+            if mismatch := explain_mismatch(robot.imu.port, robot.imu.driver, robot.imu.baud):
+                raise Refused(f"{robot.imu.port} {mismatch}")
             devices.imu = open_serial(robot.imu.port, robot.imu.baud, stack).fileno()
     for index, switch in enumerate(robot.estop):
         with naming_in_refusals(robot, f"estop.{index}"):

@@ -24,7 +24,9 @@ class ImuPort:
     Otherwise they pass through the firmware. A plug-in's IMU has no firmware, and takes no commands.
     """
 
-    def __init__(self, simulator: Simulator, stack: ExitStack, factory: bool = False, model: str | None = None) -> None:
+    def __init__(
+        self, simulator: Simulator, stack: ExitStack, factory: bool = False, model: str | None = None
+    ) -> None:
         entry = simulator.wiring.imu
         assert entry
         self._imu, self._packet_bytes = simulator.world.imu, entry.family.sample_bytes
@@ -62,11 +64,15 @@ class ImuPort:
             self._sample_bytes = len(samples[0])
             sent = b"".join(samples if baud == self._host_baud else samples[:MOST_SAMPLES])
         if commands:
-            sent += firmware.receive(commands if baud == written_baud else received_at(commands, self._host_baud or baud, baud))
+            sent += firmware.receive(
+                commands if baud == written_baud else received_at(commands, self._host_baud or baud, baud)
+            )
         if sent:
             with suppress(BlockingIOError):  # nobody reads
                 os.write(self._device, received_at(sent, baud, self._host_baud))
-        is_direct = firmware.is_streaming and firmware.sends_usual_packets and firmware.active.baud == self._host_baud
+        is_direct = (
+            firmware.is_streaming and firmware.sends_usual_packets and firmware.active.baud == self._host_baud
+        )
         os.dup2(self._device if is_direct else self._detour, self.descriptor, inheritable=False)
         size = self._packet_bytes if firmware.sends_usual_packets else self._sample_bytes
         self._imu.period_ns = round(SECOND * sample_period_s(firmware, size))

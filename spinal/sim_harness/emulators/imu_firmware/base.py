@@ -30,7 +30,9 @@ class ImuFirmware(ABC):
     def __init__(self, model: str, baud: int | None = None, rate_hz: float | None = None) -> None:
         """Without a baud and a rate, it is as it leaves the factory."""
         self.model = model
-        self.stored = FirmwareSettings(baud, rate_hz, self.usual_content) if baud and rate_hz else self.factory()
+        self.stored = (
+            FirmwareSettings(baud, rate_hz, self.usual_content) if baud and rate_hz else self.factory()
+        )
         self.active = replace(self.stored)
         self.is_paused = False
         self.now_s = self.starts_s = 0.0

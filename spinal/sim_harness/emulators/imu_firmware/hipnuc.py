@@ -1,4 +1,4 @@
-"""HiPNUC's two command sets: the current one of the HI14 and HI04, and the `AT+` one of the CH110 and HI229."""
+"""HiPNUC's two command sets: the current one (HI14, HI04), and the one with `AT+` (CH110, HI229)."""
 
 import binascii
 import struct
@@ -28,7 +28,9 @@ class HipnucFirmware(ImuFirmware):
         if self.active.content == self.usual_content:
             payload = bytes([0x91, self.active.device_id]) + packet[8:]
         else:  # only the framing and the sizes are emulated
-            payload = b"".join(bytes([tag]) + bytes(SEPARATE_ITEMS.get(tag, 0)) for tag in self.active.content)
+            payload = b"".join(
+                bytes([tag]) + bytes(SEPARATE_ITEMS.get(tag, 0)) for tag in self.active.content
+            )
         head = struct.pack("<BBH", 0x5A, 0xA5, len(payload))
         return head + struct.pack("<H", binascii.crc_hqx(head + payload, 0)) + payload
 
@@ -42,7 +44,7 @@ class HipnucFirmware(ImuFirmware):
             answer = self._old_command(command) if self.model in AT_BAUDS else self._command(command)
         except (ValueError, OverflowError):
             answer = ERROR
-        if before != (self.active, self.stored):
+        if before != (self.active, self.stored) and answer:
             self.writes.append(command)
         return answer
 
@@ -52,7 +54,9 @@ class HipnucFirmware(ImuFirmware):
                 return f"PNAME={self.model}\r\nAPP_VER=169\r\nUUID=0123456789ABCDEF\r\n".encode() + OK
             case ["LOG", "COMCONFIG"]:
                 period_ms = self.active.rate_hz and 1000 / self.active.rate_hz
-                return f"COM=COM1\r\nBAUD={self.active.baud}\r\nMSG=HI91, ONTIME={period_ms:g}\r\n".encode() + OK
+                return (
+                    f"COM=COM1\r\nBAUD={self.active.baud}\r\nMSG=HI91, ONTIME={period_ms:g}\r\n".encode() + OK
+                )
             case ["LOG", "ENABLE" | "DISABLE" as word]:
                 self.is_paused = word == "DISABLE"
             case ["LOG", "HI91", "ONTIME", period]:

@@ -19,7 +19,7 @@ def sample_period_s(firmware: ImuFirmware, packet_bytes: int) -> float:
 
 
 def received_at(content: bytes, sent_baud: int, read_baud: int) -> bytes:
-    """Return what a receiver makes of bytes: it waits for a falling edge, then reads each bit in its middle."""
+    """Return what a receiver makes of bytes: after each falling edge, it reads the middle of each bit."""
     if sent_baud == read_baud or not read_baud:
         return content if read_baud else b""
     levels = [level for byte in content for level in (0, *(byte >> bit & 1 for bit in range(8)), 1)]

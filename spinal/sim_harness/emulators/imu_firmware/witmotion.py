@@ -43,7 +43,9 @@ class WitmotionFirmware(ImuFirmware):
         self._repeats += 1
         if not self._held or self._repeats >= self.active.rate_hz / self.active.bandwidth_hz:
             self._held, self._repeats = packet, 0
-        frames = {self._held[start + 1]: self._held[start : start + 11] for start in range(0, len(self._held), 11)}
+        frames = {
+            self._held[start + 1]: self._held[start : start + 11] for start in range(0, len(self._held), 11)
+        }
         return b"".join(frames.get(kind) or _frame(kind, [0] * 4) for kind in self.active.content)
 
     def _take_command(self) -> bytes | None:
@@ -88,7 +90,11 @@ class WitmotionFirmware(ImuFirmware):
 
     def _register(self, address: int) -> int:
         now = self.active
-        tables = {3: (RATES_HZ, self._next_rate_hz or now.rate_hz), 4: (BAUDS, now.baud), 0x1F: (BANDWIDTHS_HZ, now.bandwidth_hz)}
+        tables = {
+            3: (RATES_HZ, self._next_rate_hz or now.rate_hz),
+            4: (BAUDS, now.baud),
+            0x1F: (BANDWIDTHS_HZ, now.bandwidth_hz),
+        }
         if address in tables:
             table, value = tables[address]
             return next((code for code, meaning in table.items() if meaning == value), 0)  # type: ignore[attr-defined]

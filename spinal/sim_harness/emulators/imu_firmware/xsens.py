@@ -12,7 +12,7 @@ ORIENTATION_GROUP, UNTIMED_GROUPS = 0x20, (0x10, 0xE0)
 
 
 class XsensFirmware(ImuFirmware):
-    """All items share one rate. The factory's list is not documented, so one without angular rate is assumed."""
+    """All items share one rate. The factory's list is unknown, so one without angular rate is assumed."""
 
     models = tuple(MODELS)
     usb = (0x2639, 0x0300, "MTi USB Converter")
@@ -40,7 +40,9 @@ class XsensFirmware(ImuFirmware):
         if not is_sound:
             return b""
         answer = self._answer(message[2], message[4 : end - 1])
-        return _message(0x42, bytes([answer])) if isinstance(answer, int) else _message(message[2] + 1, answer)
+        return (
+            _message(0x42, bytes([answer])) if isinstance(answer, int) else _message(message[2] + 1, answer)
+        )
 
     def _answer(self, message_id: int, payload: bytes) -> bytes | int:
         """Return the acknowledgement's payload, or an error's code."""
