@@ -226,9 +226,10 @@ def test_a_motion_is_described_without_the_models_axes(joint, sign, words):
     assert words in describe(body, np.array([0, 0.5, -0.5] * 4), joint, sign, False)
 
 
+@pytest.mark.parametrize("pd", ["drive", "host"])
 @pytest.mark.parametrize("seed", range(5))
-def test_any_motor_may_be_on_the_weakest_and_lightest_joint(seed):
-    random, robot = np.random.default_rng(seed), quadruped(servo_hz=100.0 * (seed + 1))
+def test_any_motor_may_be_on_the_weakest_and_lightest_joint(seed, pd):
+    random, robot = np.random.default_rng(seed), quadruped(servo_hz=100.0 * (seed + 1), pd=pd)
     changes = {
         name: {
             "drive": str(random.choice(["mit/AK10-9", "mit/AK70-10"])),
@@ -246,4 +247,17 @@ def test_any_motor_may_be_on_the_weakest_and_lightest_joint(seed):
             assert torque_nm <= entry.max_torque_nm / 2 + 1e-9
     for entry in robot.joints.values():
         inertia = entry.inertia_kg_m2 / entry.ratio**2
-        assert is_stable(inertia, 1 / robot.servo_hz, (0, 0), (limits.kp.max(), limits.kd.max()))
+        gains = np.array([limits.kp.max(), limits.kd.max()])
+        for on_host in (1.0,) if pd == "host" else (0.0, 0.25, 0.5):
+            assert is_stable(inertia, 1 / robot.servo_hz, (1 - on_host) * gains, on_host * gains)
+        assert limits.torque_nm.max() / inertia * 3 / robot.servo_hz <= 8 * limits.ratio.max() + 1e-9
+
+
+@slow
+@pytest.mark.long
+def test_a_quadruped_is_found_unaided_at_100_hz():
+    bench, reference = hang(quadruped(servo_hz=100.0))
+    findings = wiring(bench, reference)
+    assert_right(bench, findings)
+    assert aided(findings) == 0
+    assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) < 10

@@ -16,13 +16,14 @@ from spinal.calibration.wiring.inertia import InertiaModel
 from spinal.common.records import Floats
 from spinal.robot.device_entries import JointEntry
 from spinal.robot.joint_arrays import size_in_words
-from spinal.robot.pd_stability import is_stable
+from spinal.robot.pd_stability import DELAY_TICKS, is_stable
 from spinal.robot.robot_file import Robot
 
 REACH_RAD, WIGGLE_RAD, SLACK_RAD = 0.4, 0.08, 0.2  # at the joint with the lowest ratio
 TORQUE_SHARE = 0.5  # of the weakest joint's limit
 SATURATES_AT_RAD = 0.2  # more torque than this error asks for is never needed
 NATURAL_RAD_S, DAMPING_RATIO = 50.0, 0.6  # of the lightest joint
+FADED_SHARE = 0.5  # of the gains, which the torque bound moves to the host at three quarters of the limit
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,18 @@ def torque_share(entry: JointEntry, widest: JointEntry, field: str = "torque_nm"
     return float(getattr(entry.ranges, field) / getattr(widest.ranges, field))
 
 
-def _for_joints(entries: list[JointEntry], inertias: list[float], period_s: float) -> SafeMotorLimits:
+def _gains(inertia: float, period_s: float, most_in_drive: tuple[float, float]) -> tuple[float, float]:
+    """Return the stiffest gains that are stable with half the inertia. Only the host's part acts late."""
+    rate = NATURAL_RAD_S
+    while True:
+        kp, kd = inertia * rate**2, 2 * DAMPING_RATIO * inertia * rate
+        drive_kp, drive_kd = np.minimum((kp, kd), most_in_drive) * (1 - FADED_SHARE)
+        if is_stable(inertia / 2, period_s, (drive_kp, drive_kd), (kp - drive_kp, kd - drive_kd)):
+            return kp, kd
+        rate *= 0.9
+
+
+def _for_joints(robot: Robot, entries: list[JointEntry], inertias: list[float]) -> SafeMotorLimits:
     widest = max(entries, key=lambda entry: entry.ranges.torque_nm)
     ratios = np.array([entry.ratio for entry in entries])
     shares = np.array(
@@ -54,16 +66,18 @@ def _for_joints(entries: list[JointEntry], inertias: list[float], period_s: floa
     )
     ratio = float(min(entry.ratio * entry.per_rad for entry in entries))
     inertia = float(np.min(inertias / (ratios**2 * shares)))
-    rate = NATURAL_RAD_S
-    while True:  # any gain may end up on the host
-        kp, kd = inertia * rate**2, 2 * DAMPING_RATIO * inertia * rate
-        if is_stable(inertia / 2, period_s, (0.0, 0.0), (kp, kd)):
-            break
-        rate *= 0.9
+    period_s = 1 / robot.servo_hz
+    in_drives = [
+        (0.0, 0.0) if (each.pd or robot.pd) == "host" else (each.ranges.kp, each.ranges.kd)
+        for each in entries
+    ]
+    kp, kd = _gains(inertia, period_s, np.min(in_drives, axis=0))
     most = np.array([entry.max_torque_nm for entry in entries]) / (ratios * shares)
     rated = np.array([entry.rated_torque_nm or entry.max_torque_nm for entry in entries]) / (ratios * shares)
-    torque = min(TORQUE_SHARE * most.min(), rated.min(), kp * SATURATES_AT_RAD * ratio)
     speed = min(MAX_SPEED_RAD_S * ratio, *(entry.max_speed_rad_s * entry.ratio for entry in entries))
+    # A joint that comes off a stop under full torque must not pass that speed before the host can react.
+    unseen_nm = inertia * MAX_SPEED_RAD_S * ratio / ((DELAY_TICKS + 1) * period_s)
+    torque = min(TORQUE_SHARE * most.min(), rated.min(), kp * SATURATES_AT_RAD * ratio, unseen_nm)
     return SafeMotorLimits(widest, ratio, inertia, float(torque), float(rated.min()), speed, kp, kd)
 
 
@@ -83,9 +97,7 @@ class SafeLimits:
             possible = families[:, None] == families
         choices = [tuple(np.flatnonzero(column).tolist()) for column in possible.T]
         limits = {
-            joints: _for_joints(
-                [entries[at] for at in joints], [inertias[at] for at in joints], 1 / robot.servo_hz
-            )
+            joints: _for_joints(robot, [entries[at] for at in joints], [inertias[at] for at in joints])
             for joints in set(choices)
         }
         self._each = each = [limits[joints] for joints in choices]
