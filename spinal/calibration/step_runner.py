@@ -139,7 +139,8 @@ class StepRunner:
             and not self._simulated_as_stated
             and self.step_states()["rough"] == "done"
         ):
-            self.bench.person.let_go("Let the robot hang freely.")
+            is_fixed = self.bench.robot.fixed_base
+            self.bench.person.let_go("Let go of the robot." if is_fixed else "Let the robot hang freely.")
             if unwrapped := on_present_turns(self.bench, kept):
                 return unwrapped
         if not self._has_new_reference:
