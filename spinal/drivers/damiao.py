@@ -2,6 +2,7 @@
 
 from spinal.common.kernels import inner
 from spinal.drivers import mit_frames
+from spinal.drivers.can_fd import ANSWERS_IN_CLASSIC, ANSWERS_IN_FD, FD_BITRATE, FdProfile, PhaseTiming
 from spinal.drivers.drive import (
     Drive,
     Heard,
@@ -57,6 +58,20 @@ REGISTER_ID = 0x7FF
 READ, WRITE, SAVE, REPORT = 0x33, 0x55, 0xAA, 0xCC
 TIMEOUT, MODE, VERSION, POSITION_RANGE, SPEED_RANGE, TORQUE_RANGE, LAST_REGISTER = 9, 10, 14, 21, 22, 23, 81
 MIT_MODE = 1
+BIT_RATE = 35  # the register. Its value is an index into these pairs of bit rate and FD data rate.
+RATE_CODES = (
+    *((rate, 0) for rate in (125_000, 200_000, 250_000, 500_000, 1_000_000)),
+    *((1_000_000, rate) for rate in (2_000_000, 2_500_000, 3_200_000, 4_000_000, 5_000_000)),
+)
+# The timing is OpenArm's. Eight drives at 1 kHz take 92 % of a bus if every frame is as long as it can be,
+# and about 82 % with usual values. The vendor ran nine without loss.
+FD_PROFILE = FdProfile(
+    arbitration=PhaseTiming(0.75),
+    data=PhaseTiming(0.75, 2),
+    optional_rates=tuple(rates for rates in RATE_CODES if rates[1]),
+    max_load=0.93,
+    fails_with_canable=False,
+)
 TIMEOUT_UNIT_NS = 50_000
 LARGEST_RANGE = 1e4
 
@@ -72,6 +87,10 @@ OBJECTIONS = {
     NO_REGISTERS: "answers commands but no register read, so its timeout cannot be set; "
     f"update its firmware to {FIRMWARE} or later",
     NO_MIT_MODE: "has firmware release 41, which has no MIT mode; install the standard one, such as V17",
+    ANSWERS_IN_FD: "is set to CAN FD, but the robot file has its bus as classic CAN; "
+    f"add data_bitrate: {FD_BITRATE} to that bus, or the drive's own data rate if it is another",
+    ANSWERS_IN_CLASSIC: "is set to classic CAN, but the robot file has its bus as CAN FD; "
+    "set the drive's rate with `spinal setup`, or remove data_bitrate from that bus",
     **{
         status: f"reports a start-up fault ({ERRORS[status]}, status {status}), so its angle cannot be "
         "trusted; switch it off and on, and if the fault stays, calibrate it with the vendor's tool"
@@ -206,6 +225,7 @@ FAMILY = Family(
     default_reply_id=lambda motor_id: motor_id + 0x10,
     claimed_ids=lambda motor_id: range(motor_id, 0x800, 0x100),
     needs=("id_7ff",),
+    fd=FD_PROFILE,
     reads_ranges=True,
     objections=OBJECTIONS,
     firmware=FIRMWARE,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spinal.common.schema import Schema
+from spinal.drivers.can_fd import FdProfile
 from spinal.drivers.drive import NO_TURN_RAD, Actuation, Drive, StopMethod, set_float_scale, set_scale
 from spinal.drivers.frames import Frame, wire_time_ns
 from spinal.drivers.scan import Scan
@@ -106,10 +107,15 @@ class Family:
     verified: str = ""
     scan: Scan | None = None  # without one, `spinal calibrate scan` cannot look for its drives
     link: str = CAN  # for any other kind, see `family_on_link`
+    fd: FdProfile = field(default_factory=FdProfile)
+
+    @property
+    def has_fd(self) -> bool:
+        return self.needs_fd or bool(self.fd.optional_rates)
 
     def exchange_ns(self, drive_id: int, bitrate: int, data_bitrate: int) -> int:
-        """Return how long one drive's frames of one tick occupy a CAN bus."""
-        rates = bitrate, data_bitrate if self.needs_fd else 0
+        """Return how long one drive's frames of one tick occupy a CAN bus. `data_bitrate` is 0 unless FD."""
+        rates = bitrate, data_bitrate if self.has_fd else 0
         return sum(wire_time_ns(*frame, *rates) for frame in self.traffic(drive_id))
 
 

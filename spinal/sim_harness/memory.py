@@ -24,6 +24,8 @@ class Motor(Record):
     drive: Drive
     answer_address: int  # of the emulator's functions
     tend_address: int
+    bitrate: int  # those that the drive is set to
+    data_bitrate: int  # 0 for classic CAN
     mode: int
     kept: Setpoint  # a command that does not act yet
     own: Annotated[Floats, np.float64, 8]  # for the emulator
@@ -92,8 +94,8 @@ class EmulatedBus(Record):
 
     first_motor: int
     motor_count: int
-    bitrate: int
-    data_bitrate: int
+    bitrate: int  # those of the host's adapter
+    data_bitrate: int  # 0 for classic CAN
     free_ns: int
     commands: FrameQueue
     replies: FrameQueue

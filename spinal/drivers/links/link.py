@@ -197,15 +197,19 @@ class LinkDriver(ABC):
     def busy_ns(self, config: LinkConfig) -> int:
         """Return how long one tick's commands and replies occupy the link."""
 
+    def max_load(self, config: LinkConfig) -> float:
+        """Return the share of each tick that `busy_ns` may be."""
+        return MAX_LOAD
+
     def rate_problems(self, configs: Sequence[LinkConfig], servo_hz: float) -> Iterator[str]:
         """Yield each reason why the links cannot keep this rate."""
         for config in configs:
-            busy_ns = self.busy_ns(config)
-            if (load := busy_ns / round(SECOND / servo_hz)) > MAX_LOAD:
+            busy_ns, limit = self.busy_ns(config), self.max_load(config)
+            if (load := busy_ns / round(SECOND / servo_hz)) > limit:
                 yield (
                     f"buses.{config.name}: {len(config.drives)} drives at {servo_hz:g} Hz and "
-                    f"{config.bitrate} bit/s load the bus to {load:.0%} (limit {MAX_LOAD:.0%}); "
-                    f"set servo_hz to {highest_rate_hz(busy_ns)} or less, or use more buses"
+                    f"{config.bitrate} bit/s load the bus to {load:.0%} (limit {limit:.0%}); "
+                    f"set servo_hz to {highest_rate_hz(busy_ns, limit)} or less, or use more buses"
                 )
 
     @abstractmethod
@@ -234,6 +238,10 @@ class LinkDriver(ABC):
     def explain_silence(self, codec: Any) -> str | None:
         """Say why a drive was not heard and what to check, in place of the advice for a CAN bus."""
         return None
+
+    def advise_on_silence(self, codec: Any, number: int, config: LinkConfig, usual: str) -> str:
+        """Return the advice for a silent drive on the link of this number, in place of the `usual` one."""
+        return self.explain_silence(codec) or usual
 
     def remote(self, codec: Any) -> Callable[[], PadReading]:
         """Return a function that reads the remote control as a gamepad, if the link `has_remote`."""

@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from spinal.drivers.can_fd import PhaseTiming
 from spinal.drivers.family import CAN
-from spinal.drivers.links.can import frame_timing
-from spinal.drivers.links.can.open_buses import (
-    FD_DATA_JUMP_WIDTH,
-    FD_JUMP_WIDTH,
-    FD_SAMPLE_POINT,
-    fd_timing,
-    usb_port_of,
-)
+from spinal.drivers.links.can import frame_timing, ip_link
+from spinal.drivers.links.can.open_buses import usb_port_of
+from spinal.drivers.links.link import LinkConfig
 from spinal.robot.device_entries import BusEntry
 from spinal.robot.robot_file import Robot
 from spinal.runtime.doctor.findings import Finding, Level, sudo
@@ -23,8 +19,8 @@ USUAL_BITRATE: int = BusEntry.model_fields["bitrate"].default
 RATE_TOLERANCE = 0.005  # the kernel reports the rate that the controller's clock can make
 UNKNOWN_RATE = 0xFFFF_FFFF  # slcand has set it behind the kernel's back
 FD_MTU = 72
-SAMPLE_POINT_TOLERANCE = 0.04  # the kernel takes the nearest that is not later
-JUMP_WIDTHS = {"": FD_JUMP_WIDTH, "data_": FD_DATA_JUMP_WIDTH}  # by the prefix of each phase's keys
+SAMPLE_POINT_TOLERANCE = 0.04
+JUMP_WIDTH_WORDS = {"": "sjw", "data_": "dsjw"}  # by the prefix of each phase's keys
 RESTART_MS = 100
 USUAL_QUEUE = 10
 LONG_QUEUE_TICKS = 4
@@ -35,6 +31,7 @@ DEAF_MODES = {
     "LOOPBACK": "is in loopback mode, so it would hear no drive",
 }
 WIRING = "check the motor power, the wiring, both terminators and the drives' bit rate"
+NO_BUS = LinkConfig("", (), "socketcan", "", USUAL_BITRATE, None, None, {})
 
 Verdict = tuple[Level, str, tuple[str, ...]]  # with its message and its fix
 
@@ -46,6 +43,7 @@ class ExpectedBus:
     bitrate: int | None = None
     data_bitrate: int | None = None
     drives: int = 0
+    config: LinkConfig = NO_BUS
 
 
 def check_can(host: Host, robot: Robot | None) -> Iterator[Finding]:
@@ -67,7 +65,7 @@ def check_can(host: Host, robot: Robot | None) -> Iterator[Finding]:
     for name, bus in buses.items():
         if bus.channel in present:
             wanted = ExpectedBus(
-                bus.bitrate, frame_timing.data_bitrate(bus) or None, frame_timing.frames_per_tick(bus)
+                bus.bitrate, frame_timing.data_bitrate(bus) or None, frame_timing.frames_per_tick(bus), bus
             )
             yield from _CanInterface(host, present[bus.channel], wanted).findings()
             if bus.usb_port and (found := usb_port_of(bus.channel)) != bus.usb_port:
@@ -91,6 +89,7 @@ class _CanInterface:
         device = host.root / "sys/class/net" / self.name / "device"
         self.driver = (device / "driver").resolve().name if device.exists() else "slcan"
         self.serious = Level.PROBLEM if wanted.drives else Level.WARNING
+        self.profile = frame_timing.fd_profile(wanted.config)
         self.repair = self._repair()
 
     def findings(self) -> Iterator[Finding]:
@@ -106,10 +105,10 @@ class _CanInterface:
                 yield Finding(check, self.name, level, message, fix)
 
     def _set(self, *settings: object) -> str:
-        return sudo("ip", "link", "set", "dev", self.name, *settings)
+        return ip_link.set_command(self.name, *settings)
 
     def _while_down(self, *settings: object) -> tuple[str, ...]:
-        return self._set("down"), *([self._set(*settings)] if settings else []), self._set("up")
+        return ip_link.while_down(self.name, *settings)
 
     def _rate(self, prefix: str = "") -> int:
         """Return the bit rate. iproute2 names it differently if the controller has a fixed list of rates."""
@@ -132,20 +131,30 @@ class _CanInterface:
             return bool(self.link["mtu"] < FD_MTU)
         return "FD" not in self.modes or "FD-NON-ISO" in self.modes or not self._is_at(rate, "data_")
 
-    def _jump_width(self, prefix: str) -> int:
-        """Return the jump width that moteus asks for, or the largest that the controller takes."""
-        limits = self.controller.get(f"{prefix}bittiming_const", {}).get("sjw", {})
-        return min(JUMP_WIDTHS[prefix], int(limits.get("max", JUMP_WIDTHS[prefix])))
+    def _widest_jumps(self) -> dict[str, int]:
+        """Return the largest `sjw` and `dsjw` that the controller takes, where it states them."""
+        limits = {
+            word: self.controller.get(f"{prefix}bittiming_const", {}).get("sjw", {})
+            for prefix, word in JUMP_WIDTH_WORDS.items()
+        }
+        return {word: int(limit["max"]) for word, limit in limits.items() if "max" in limit}
 
     @property
     def _has_wrong_fd_timing(self) -> bool:
-        for prefix in JUMP_WIDTHS if self.wanted.data_bitrate else ():
-            timing = self.controller.get(f"{prefix}bittiming", {})
-            widest = min(self._jump_width(prefix), int(timing.get("phase_seg2", JUMP_WIDTHS[prefix])))
-            is_late = float(timing.get("sample_point", 0)) > FD_SAMPLE_POINT + SAMPLE_POINT_TOLERANCE
-            if is_late or int(timing.get("sjw", widest)) < widest:
+        phases = {"": self.profile.arbitration, "data_": self.profile.data}
+        return bool(self.wanted.data_bitrate) and any(self._is_unlike(*each) for each in phases.items())
+
+    def _is_unlike(self, prefix: str, wanted: PhaseTiming) -> bool:
+        """Return whether a phase's timing is further from the wanted one than the controller forces."""
+        timing = self.controller.get(f"{prefix}bittiming", {})
+        if wanted.jump_width and "sjw" in timing:
+            limits = self._widest_jumps().get(JUMP_WIDTH_WORDS[prefix]), timing.get("phase_seg2")
+            if int(timing["sjw"]) < min(filter(None, (wanted.jump_width, *limits))):
                 return True
-        return False
+        late = float(timing.get("sample_point", wanted.sample_point)) - wanted.sample_point
+        # The kernel takes the nearest point that is not later, so it may be up to one quantum early.
+        quanta = 1 + sum(int(timing.get(part, 0)) for part in ("prop_seg", "phase_seg1", "phase_seg2"))
+        return late > SAMPLE_POINT_TOLERANCE or -late > max(SAMPLE_POINT_TOLERANCE, 1 / quanta)
 
     def _repair(self) -> tuple[str, ...]:
         """Return commands that fix all settings at once, so that none brings the interface up half set."""
@@ -154,14 +163,12 @@ class _CanInterface:
         rate, data_rate = self.wanted.bitrate or self._rate() or USUAL_BITRATE, self.wanted.data_bitrate
         settings: list[object] = []
         if data_rate and (self._lacks_fd or self._has_wrong_fd_timing) and self._offers(data_rate, "data_"):
-            settings += ["bitrate", rate, "dbitrate", data_rate]  # the kernel takes them together
-            if "data_bitrate_const" not in self.controller:  # which would leave no choice of timing
-                settings += fd_timing(*map(self._jump_width, JUMP_WIDTHS))
-            settings += ["fd", "on"]
+            has_fixed_timing = "data_bitrate_const" in self.controller
+            settings += ip_link.rate_settings(self.wanted.config, self._widest_jumps(), has_fixed_timing)
             if "FD-NON-ISO" in self.modes:
                 settings += ["fd-non-iso", "off"]
         elif not self._is_at(rate) and self._rate() != UNKNOWN_RATE and self._offers(rate):
-            settings += ["bitrate", rate]
+            settings += ip_link.rate_settings(replace(NO_BUS, bitrate=rate))
         settings += [word for mode in DEAF_MODES if mode in self.modes for word in (mode.lower(), "off")]
         return self._while_down("type", "can", *settings) if settings else self._while_down()
 
@@ -196,11 +203,17 @@ class _CanInterface:
 
     def _fd(self) -> Iterator[Verdict]:
         if (wanted := self.wanted.data_bitrate) is None:
+            if "FD" in self.modes and frame_timing.may_use_fd(self.wanted.config):
+                yield Level.WARNING, (
+                    "is set to CAN FD, but the robot file has it as classic CAN; if the drives are set to CAN "
+                    f"FD, add data_bitrate: {self._rate('data_')} to buses.{self.wanted.config.name}"
+                ), ()
             return
-        if self.driver == "gs_usb":
-            yield Level.WARNING, "may be a CANable, which fails with moteus whatever its firmware", ()
+        families = " and ".join(sorted({drive.family.name for drive in self.wanted.config.drives}))
+        if self.driver == "gs_usb" and self.profile.fails_with_canable:
+            yield Level.WARNING, f"may be a CANable, which fails with {families} whatever its firmware", ()
         if not self._lacks_fd and self._has_wrong_fd_timing:
-            yield Level.WARNING, "has a sample point or jump width that moteus may not work with", self.repair
+            yield Level.WARNING, f"has a sample point or jump width that {families} may not work with", self.repair
         elif not self._lacks_fd:
             yield Level.OK, "carries CAN FD" if self.virtual else f"carries CAN FD at {wanted} bit/s", ()
         elif self.virtual or self._offers(wanted, "data_"):

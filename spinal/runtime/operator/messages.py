@@ -44,7 +44,8 @@ def describe_fault(robot: Robot, servo: Servo, fault: DetectedFault) -> str | No
         meaning += " against its motion's reference"
     advice = joint.units.with_keys(entry.advice).format(detail=detail)
     if fault.cause in (Cause.DRIVE_SILENT, Cause.DRIVE_MISSING):
-        advice = robot.link_driver.explain_silence(servo.codec) or advice
+        number, config = list(robot.joints_by_bus()).index(joint.bus), robot.link_config(joint.bus)
+        advice = robot.link_driver.advise_on_silence(servo.codec, number, config, advice)
     return f"{meaning}. {advice}"
 
 

@@ -137,7 +137,7 @@ def _inputs_of(servo: Servo, wire: Columns) -> PlaybackInputs:
         (ticks, columns.INPUTS),
         (ticks, [column for column in columns.TUNING if column.name in wire]),
         (ticks["requests"], [column for column in columns.REQUESTS if column.name in wire]),
-        (packets, columns.received_columns(servo.codec)),
+        (packets, [column for column in columns.received_columns(servo.codec) if column.name in wire]),
         (waypoints, columns.WAYPOINTS if len(waypoints) else ()),
     ):
         for column in stated:

@@ -3,7 +3,7 @@
 from spinal.common.kernels import inner
 from spinal.drivers import damiao, mit_frames
 from spinal.drivers.drive import Drive
-from spinal.drivers.frames import Frame, big_endian, bits_of_float, little_endian
+from spinal.drivers.frames import FAST_DATA, FD, Frame, big_endian, bits_of_float, little_endian
 from spinal.sim_harness.emulators.mit import read_command, write_motion
 from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot, set_zero, trip, wake
 from spinal.sim_harness.memory import Motor
@@ -11,12 +11,18 @@ from spinal.sim_harness.memory import Motor
 MASTER_ID, MOTOR_ID, VERSION, MOTOR_POSITION = 7, 8, 14, 80
 OUTPUT_ENCODER_FAULT, OVER_CURRENT = 2, 10
 RELEASE_17 = int.from_bytes(b"5017", "little")
-VERSION_TEXT = 0  # in `Motor.own`
+VERSION_TEXT, SAVED_BITRATE, SAVED_DATA_BITRATE = 0, 1, 2  # in `Motor.own`
+# By the value of register 35, as the vendor's change log lists them. From 2 Mbit/s on, they are FD data rates.
+RATES = (125_000, 200_000, 250_000, 500_000, 1_000_000, 2_000_000, 2_500_000, 3_200_000, 4_000_000, 5_000_000)
+FASTEST_CLASSIC = 4
 
 
 def boot(motor: Motor) -> None:
     motor.drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
     motor.own[VERSION_TEXT] = RELEASE_17
+    if motor.own[SAVED_BITRATE]:
+        motor.bitrate, motor.data_bitrate = int(motor.own[SAVED_BITRATE]), int(motor.own[SAVED_DATA_BITRATE])
+    motor.own[SAVED_BITRATE], motor.own[SAVED_DATA_BITRATE] = motor.bitrate, motor.data_bitrate
     if motor.bad_encoder:  # nothing checks the encoder again, so once this is cleared the drive enables
         motor.drive.error = OUTPUT_ENCODER_FAULT
     wake(motor)
@@ -33,6 +39,15 @@ def tend(motor: Motor, now_ns: int, _reply: Frame) -> bool:
 
 @inner
 def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
+    """Obey a classic or an FD frame alike, and answer at the rate that the drive has afterwards."""
+    if not _obey(motor, frame, reply):
+        return False
+    reply.fd_flags = FD | FAST_DATA if motor.data_bitrate else 0
+    return True
+
+
+@inner
+def _obey(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive = motor.drive
     if frame.length != 8:
         return False
@@ -81,10 +96,30 @@ def _serve_register(motor: Motor, frame: Frame, reply: Frame) -> bool:
         drive.timeout_ns = little_endian(frame.payload, 4, 4) * damiao.TIMEOUT_UNIT_NS
     elif operation == damiao.WRITE and register == damiao.MODE:
         motor.mode = little_endian(frame.payload, 4, 4)
+    elif operation == damiao.WRITE and register == damiao.BIT_RATE:
+        _set_rate(motor, little_endian(frame.payload, 4, 4))
+    elif operation == damiao.SAVE and not drive.enabled:
+        motor.own[SAVED_BITRATE], motor.own[SAVED_DATA_BITRATE] = motor.bitrate, motor.data_bitrate
     # Any other write is rejected as the firmware does it, by echoing the old value.
     reply.can_id, reply.length = drive.reply_id, 4 if operation == damiao.SAVE else 8
     damiao.put_register(reply, drive.can_id, operation, register, _register_value(motor, register))
     return operation == damiao.READ or operation == damiao.WRITE or operation == damiao.SAVE
+
+
+@inner
+def _set_rate(motor: Motor, code: int) -> None:
+    if code <= FASTEST_CLASSIC:
+        motor.bitrate, motor.data_bitrate = RATES[code], 0
+    elif code < len(RATES):
+        motor.bitrate, motor.data_bitrate = RATES[FASTEST_CLASSIC], RATES[code]
+
+
+@inner
+def _rate_code(motor: Motor) -> int:
+    for code, rate in enumerate(RATES):
+        if rate == (motor.data_bitrate or motor.bitrate):
+            return code
+    return FASTEST_CLASSIC
 
 
 @inner
@@ -95,6 +130,7 @@ def _register_value(motor: Motor, register: int) -> int:
         (MOTOR_ID, drive.can_id),
         (damiao.TIMEOUT, drive.timeout_ns // damiao.TIMEOUT_UNIT_NS),
         (damiao.MODE, motor.mode),
+        (damiao.BIT_RATE, _rate_code(motor)),
         (VERSION, int(motor.own[VERSION_TEXT])),
         (MOTOR_POSITION, bits_of_float(drive.position)),
         (damiao.POSITION_RANGE, bits_of_float(drive.scales.position.high)),

@@ -4,6 +4,7 @@ from spinal.common import indirect_calls
 from spinal.common.kernels import inner
 from spinal.common.libc import MICROSECOND, NEVER
 from spinal.drivers.frames import BUS_OFF, ERROR, EXTENDED, RESTARTED, Frame, wire_time_ns
+from spinal.drivers.links.can.frame_format import BUS_ERROR, FORM_ERROR, PROTOCOL, WHILE_SENDING
 from spinal.sim_harness.memory import (
     FROM_DRIVE,
     QUEUE_FRAMES,
@@ -26,10 +27,25 @@ def _slot(world: World, queue: FrameQueue, position: int) -> QueuedFrame:
 
 
 @inner
+def _takes_part(motor: Motor, bus: EmulatedBus) -> bool:
+    return motor.powered and motor.bitrate == bus.bitrate
+
+
+@inner
+def _carries_fd(world: World, bus: EmulatedBus) -> bool:
+    """Return whether all nodes have one data rate. Any other node destroys an FD frame."""
+    for index in range(bus.first_motor, bus.first_motor + bus.motor_count):
+        motor = world.motors[index]
+        if _takes_part(motor, bus) and motor.data_bitrate != bus.data_bitrate:
+            return False
+    return bus.data_bitrate != 0
+
+
+@inner
 def _is_stalled(world: World, bus: EmulatedBus) -> bool:
     """Return whether no frame can leave: one that no drive acknowledges is repeated for ever."""
     for index in range(bus.first_motor, bus.first_motor + bus.motor_count):
-        if world.motors[index].powered:
+        if _takes_part(world.motors[index], bus):
             return bus.jammed
     return True
 
@@ -109,7 +125,9 @@ def _carry_next(world: World, bus: EmulatedBus, until_ns: int) -> bool:
         return False
     queue.head += 1
     bus.free_ns = queued.frame.time_ns = end_ns
-    if bus.loss == 0.0 or uniform(world.clock) >= bus.loss:
+    if queued.frame.fd_flags and not _carries_fd(world, bus):
+        _report_destroyed(world, bus, queued.frame, command_wins)
+    elif bus.loss == 0.0 or uniform(world.clock) >= bus.loss:
         _log(world, queued)
         if command_wins:
             _pass_on(world, queued)
@@ -117,6 +135,14 @@ def _carry_next(world: World, bus: EmulatedBus, until_ns: int) -> bool:
         if bus.echoes or not command_wins:
             _hand_to_adapter(world, bus, queued.frame)
     return True
+
+
+@inner
+def _report_destroyed(world: World, bus: EmulatedBus, frame: Frame, is_hosts: bool) -> None:
+    """Turn a frame into the adapter's report of it. Unlike on a real bus, its sender does not repeat it."""
+    frame.can_id, frame.length, frame.fd_flags, frame.payload[:] = ERROR | PROTOCOL | BUS_ERROR, 8, 0, 0
+    frame.payload[2] = FORM_ERROR | (WHILE_SENDING if is_hosts else 0)
+    _hand_to_adapter(world, bus, frame)
 
 
 @inner
@@ -164,7 +190,7 @@ def _log(world: World, queued: QueuedFrame) -> None:
 def _offer_to_drives(world: World, bus: EmulatedBus, frame: Frame) -> None:
     for index in range(bus.first_motor, bus.first_motor + bus.motor_count):
         motor, reply = world.motors[index], _slot(world, bus.replies, bus.replies.tail)
-        if motor.powered and indirect_calls.call(motor.answer_address, motor, frame, reply.frame):
+        if _takes_part(motor, bus) and indirect_calls.call(motor.answer_address, motor, frame, reply.frame):
             _queue_reply(world, motor, frame.bus, frame.time_ns)
 
 
@@ -172,7 +198,8 @@ def _offer_to_drives(world: World, bus: EmulatedBus, frame: Frame) -> None:
 def _queue_reply(world: World, motor: Motor, number: int, now_ns: int) -> None:
     """Send what the motor has written into the queue's next slot."""
     bus = world.buses[number]
-    if not (motor.silent or bus.off) and bus.replies.tail - bus.replies.head < QUEUE_FRAMES - 1:
+    is_heard = motor.bitrate == bus.bitrate and not (motor.silent or bus.off)
+    if is_heard and bus.replies.tail - bus.replies.head < QUEUE_FRAMES - 1:
         reply = _slot(world, bus.replies, bus.replies.tail)
         reply.frame.bus, reply.frame.time_ns, reply.origin = number, now_ns + TURNAROUND_NS, FROM_DRIVE
         bus.replies.tail += 1

@@ -131,7 +131,7 @@ def test_a_serial_imu_is_not_overruled_by_the_samples_of_a_link():
 
 def test_the_can_link_keeps_the_names_that_recordings_store():
     codec = at(Phase.LISTENING).servo.codec
-    assert codec.recorded_fields() == {"can_id": "uint32", "length": "uint8"}
+    assert codec.recorded_fields() == {"can_id": "uint32", "length": "uint8", "fd_flags": "uint8"}
     assert codec.snapshot_names()["buses__echo__expected"] == "codec.buses.echo.expected"
 
 

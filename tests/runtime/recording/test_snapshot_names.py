@@ -32,6 +32,9 @@ SERVO_LEFT_OUT = {
     *inside("joints motors", "per_rad").values(),
     *("gravity", "joints.floats", "motors.floats"),
     *inside("joints motors", "stream").values(),
+    *inside("codec", "has_choice_of_fd buses.format.expects_fd").values(),
+    # What only messages read.
+    *inside("codec.buses.format", "has_replies damaged_frames").values(),
     # What each tick writes before it reads it.
     *("drives.heard", "drives.feedback_requests", "imu.from_link", "imu.from_other_links"),
     *inside("joints motors", "gravity.own_target").values(),

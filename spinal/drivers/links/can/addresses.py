@@ -16,9 +16,12 @@ def address_problems(config: LinkConfig) -> Iterator[str]:
                 yield f"{where}: {value} on bus {config.name} is also {other}; change one"
         first = config.drives[0]
         if drive.family.needs_fd != first.family.needs_fd:
+            reason = "would carry CAN FD past classic drives, which jam it"
+            if drive.family.has_fd and first.family.has_fd and config.data_bitrate:
+                reason = "would need two bit timings for CAN FD"
             yield (
-                f"joints.{drive.joint}.bus: {config.name} would carry CAN FD past classic drives, which jam "
-                f"it; give {drive.family.name} and {first.family.name} a bus each"
+                f"joints.{drive.joint}.bus: {config.name} {reason}; "
+                f"give {drive.family.name} and {first.family.name} a bus each"
             )
     receivers = {kind: drive for drive in config.drives for kind in drive.family.needs}
     for drive in config.drives:

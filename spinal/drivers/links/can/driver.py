@@ -8,7 +8,7 @@ from spinal.common.records import as_array, fill, shared_zeros, table
 from spinal.drivers.drive import Drive
 from spinal.drivers.family import CAN, Family
 from spinal.drivers.frames import Frame
-from spinal.drivers.links.can import addresses, echoes, frame_timing, open_buses, socket_batches
+from spinal.drivers.links.can import addresses, echoes, fd_diagnosis, frame_timing, open_buses, socket_batches
 from spinal.drivers.links.can.codec import CanCodec
 from spinal.drivers.links.can.memory import CanBus, SentFrames
 from spinal.drivers.links.can.probes import ProbedDrive
@@ -30,20 +30,31 @@ class CanDriver(LinkDriver):
     def busy_ns(self, config: LinkConfig) -> int:
         return frame_timing.busy_ns(config)
 
+    def max_load(self, config: LinkConfig) -> float:
+        return frame_timing.max_load(config)
+
     def rate_problems(self, configs: Sequence[LinkConfig], servo_hz: float) -> Iterator[str]:
+        for config in configs:
+            yield from frame_timing.fd_problems(config)
         yield from super().rate_problems(configs, servo_hz)
         yield from frame_timing.slcan_problems(configs, servo_hz)
 
     def allocate(self, configs: Sequence[LinkConfig], period_ns: int) -> LinkMemory:
-        counts = [drive.family.frames_per_tick for config in configs for drive in config.drives]
+        families = [drive.family for config in configs for drive in config.drives]
+        counts = [family.frames_per_tick for family in families]
         codec = CanCodec(
-            table(CanBus, len(configs)), shared_zeros(len(counts), int), table(SentFrames, sum(counts))
+            table(CanBus, len(configs)),
+            shared_zeros(len(counts), int),
+            shared_zeros(len(counts), int),
+            table(SentFrames, sum(counts)),
         )
         codec.frames_per_tick[:] = counts
+        codec.has_choice_of_fd[:] = [bool(family.fd.optional_rates) for family in families]
         outbox, first = table(Frame, sum(counts)), 0
         for number, (bus, config) in enumerate(zip(codec.buses, configs, strict=True)):
             count = frame_timing.frames_per_tick(config)
             fill(bus, first_frame=first, frame_count=count, trial_length=echoes.trial_length(period_ns))
+            bus.format.expects_fd = frame_timing.may_use_fd(config) and bool(config.data_bitrate)
             as_array(outbox)["bus"][first : first + count] = number
             first += count
         inbox = table(Frame, len(configs) * (socket_batches.RECEIVE_LIMIT + 1))
@@ -74,6 +85,13 @@ class CanDriver(LinkDriver):
             socket_batches.batch_around(inbox, stamped=True),
             socket_batches.batch_around(outbox, stamped=False),
         )
+
+    def advise_on_silence(self, codec: CanCodec, number: int, config: LinkConfig, usual: str) -> str:
+        state = codec.buses[number].format
+        if state.damaged_frames and (cause := fd_diagnosis.explain_damaged_replies(config)):
+            return cause
+        hint = None if state.has_replies else fd_diagnosis.hint_for_silence(config)
+        return f"{usual} {hint}" if hint else usual
 
     def probe(self, family: Family, drive: Drive) -> ProbedDrive:
         return ProbedDrive(family, drive)

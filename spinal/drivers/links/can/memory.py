@@ -25,6 +25,16 @@ class SentFrames(Record):
     awaited_tick: int  # the first whose echo may still come
 
 
+class FormatState(Record):
+    """Which kind of frame a bus is sent, if its drives can be set to classic CAN or to CAN FD."""
+
+    expects_fd: bool  # by the robot file
+    sends_fd: bool  # once a drive has answered in FD
+    classic_ticks: int  # before that
+    has_replies: bool  # since the servo began to send; only messages read these two
+    damaged_frames: int  # from other nodes, since the last reply
+
+
 class CanBus(Record):
     """One bus. Its frames are the `frame_count` rows of the outbox from `first_frame`."""
 
@@ -32,3 +42,4 @@ class CanBus(Record):
     frame_count: int
     trial_length: int  # in ticks
     echo: EchoState
+    format: FormatState

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import re
-import shlex
 import socket
 import struct
 from collections.abc import Mapping, Sequence
@@ -13,16 +12,14 @@ from typing import Any
 
 from spinal.common.errors import Refused
 from spinal.drivers.frames import FD_FRAME_BYTES
-from spinal.drivers.links.can import frame_timing
+from spinal.drivers.links.can import frame_timing, ip_link
 from spinal.drivers.links.can.socket_batches import stamp_arrivals
-from spinal.drivers.links.link import LinkConfig
+from spinal.drivers.links.link import DriveConfig, LinkConfig
 
 UNIX = "unix"  # a socket of `spinal sim`
 NETWORK_DEVICES = Path("/sys/class/net")
 SERIAL_DEVICES = Path("/sys/class/tty")
 NO_PORT = "no USB port"
-# The bit timing that moteus needs for CAN FD: the rates alone are not enough.
-FD_SAMPLE_POINT, FD_JUMP_WIDTH, FD_DATA_JUMP_WIDTH = 0.666, 10, 5
 _USB_PORT = re.compile(r"(?<=/)\d+-[\d.]+:\d+\.\d+")
 _SIOCGIFMTU, _MTU_REQUEST = 0x8921, struct.Struct("16si20x")
 _SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
@@ -78,13 +75,16 @@ def claim_and_open(config: LinkConfig, stack: ExitStack) -> tuple[socket.socket,
         )
         if data_bitrate := frame_timing.data_bitrate(config):
             settings |= {"fd": True, "data_bitrate": data_bitrate}
-        return open_bus(settings, max(1, frame_timing.frames_per_tick(config)), stack), holder
+        return open_bus(settings, max(1, frame_timing.frames_per_tick(config)), stack, config.drives), holder
     except Refused as refusal:
         raise Refused(f"buses.{config.name}: {refusal}") from None
 
 
-def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socket.socket:
-    """Open a bus with the `settings` of `can.Bus`. `burst` is the number of frames in one tick."""
+def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack, drives: Sequence[DriveConfig] = ()) -> socket.socket:
+    """Open a bus with the `settings` of `can.Bus`. `burst` is the number of frames in one tick.
+
+    The `drives` decide the bit timing that a refusal advises.
+    """
     interface, channel = settings["interface"], settings["channel"]
     if interface == UNIX:
         connection = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
@@ -93,7 +93,8 @@ def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socke
         except OSError as error:
             raise Refused(f"cannot connect to {channel} ({error}); is `spinal sim` running?") from None
     elif interface == "socketcan":
-        connection = open_socketcan(channel, settings["bitrate"], settings.get("data_bitrate"), stack)
+        rates = settings["bitrate"], settings.get("data_bitrate")
+        connection = open_socketcan(LinkConfig(channel, drives, interface, channel, *rates, None, {}), stack)
         # Frames that nothing acknowledges wait in the kernel, and go out stale when the bus is back.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_PER_FRAME * burst)
     else:
@@ -105,24 +106,19 @@ def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack) -> socke
     return connection
 
 
-def fd_timing(jump_width: int = FD_JUMP_WIDTH, data_jump_width: int = FD_DATA_JUMP_WIDTH) -> list[str]:
-    """Return the arguments for `ip link` that set the bit timing for CAN FD."""
-    point = FD_SAMPLE_POINT
-    return f"sjw {jump_width} dsjw {data_jump_width} sample-point {point} dsample-point {point}".split()
-
-
-def open_socketcan(channel: str, bitrate: int, data_bitrate: int | None, stack: ExitStack) -> socket.socket:
+def open_socketcan(config: LinkConfig, stack: ExitStack) -> socket.socket:
     from can.interfaces.socketcan import SocketcanBus
 
-    fd = f" dbitrate {data_bitrate} {' '.join(fd_timing())} fd on" if data_bitrate else ""
-    command = f"sudo ip link set {shlex.quote(channel)} up type can bitrate {bitrate}{fd}"
+    channel, command = config.channel, ip_link.link_command_line(config)
+    is_fd = bool(frame_timing.data_bitrate(config))
     try:
-        connection = stack.enter_context(SocketcanBus(channel, fd=bool(fd))).socket
+        # A classic socket would hide the replies of drives that are set to CAN FD, and so the reason.
+        connection = stack.enter_context(SocketcanBus(channel, fd=is_fd or frame_timing.may_use_fd(config))).socket
     except OSError as error:
         problem = f"cannot open {channel} ({error.strerror})"
         raise Refused(f"{problem}; plug in the adapter, then run: {command}") from None
-    if fd and _frame_bytes_of(connection, channel) < FD_FRAME_BYTES:
-        raise Refused(f"{channel} carries classic frames only; take it down, then run: {command}")
+    if is_fd and _frame_bytes_of(connection, channel) < FD_FRAME_BYTES:
+        raise Refused(f"{channel} carries classic frames only; if its adapter has CAN FD, run: {command}")
     return connection
 
 
