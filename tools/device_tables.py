@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spinal.common.files import write_atomically
-from spinal.drivers.family import GAPS, Family
 from spinal.drivers.can_fd import FD_BITRATE
+from spinal.drivers.family import GAPS, Family
 from spinal.drivers.links.load_limit import MAX_LOAD
 from spinal.drivers.registry import DRIVES, IMUS
 
@@ -26,7 +26,9 @@ def table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:
 
 def drives_at_1_khz(family: Family) -> int:
     """Return how many of a family's drives fit on one bus at 1 kHz."""
-    return math.floor(MAX_LOAD * 1e6 / family.exchange_ns(family.ids[-1], 10**6, FD_BITRATE if family.needs_fd else 0))
+    return math.floor(
+        MAX_LOAD * 1e6 / family.exchange_ns(family.ids[-1], 10**6, FD_BITRATE if family.needs_fd else 0)
+    )
 
 
 def tables() -> dict[str, str]:

@@ -166,6 +166,8 @@ class Simulator:
         for index, (name, motor) in enumerate(zip(names, self.world.motors, strict=True)):
             entry = self.wiring.joints[name]
             fill_drive(motor.drive, entry)
+            bus = self.world.buses[list(self.buses).index(entry.bus)]
+            fill(motor, bitrate=bus.bitrate, data_bitrate=bus.data_bitrate)
             fill(motor, qpos=addresses.qpos[index], dof=addresses.dofs[index], powered=True, strength=1.0)
             fill(motor, gear=entry.gear, zero_rad=entry.zero_rad, per_rad=entry.per_rad)
             motor.rated_torque_nm = entry.rated_torque_nm or entry.max_torque_nm / (1 if entry.grips else 2)

@@ -204,16 +204,24 @@ class _CanInterface:
     def _fd(self) -> Iterator[Verdict]:
         if (wanted := self.wanted.data_bitrate) is None:
             if "FD" in self.modes and frame_timing.may_use_fd(self.wanted.config):
-                yield Level.WARNING, (
-                    "is set to CAN FD, but the robot file has it as classic CAN; if the drives are set to CAN "
-                    f"FD, add data_bitrate: {self._rate('data_')} to buses.{self.wanted.config.name}"
-                ), ()
+                yield (
+                    Level.WARNING,
+                    (
+                        "is set to CAN FD, but the robot file has it as classic CAN; if the drives are set to CAN "
+                        f"FD, add data_bitrate: {self._rate('data_')} to buses.{self.wanted.config.name}"
+                    ),
+                    (),
+                )
             return
         families = " and ".join(sorted({drive.family.name for drive in self.wanted.config.drives}))
         if self.driver == "gs_usb" and self.profile.fails_with_canable:
             yield Level.WARNING, f"may be a CANable, which fails with {families} whatever its firmware", ()
         if not self._lacks_fd and self._has_wrong_fd_timing:
-            yield Level.WARNING, f"has a sample point or jump width that {families} may not work with", self.repair
+            yield (
+                Level.WARNING,
+                f"has a sample point or jump width that {families} may not work with",
+                self.repair,
+            )
         elif not self._lacks_fd:
             yield Level.OK, "carries CAN FD" if self.virtual else f"carries CAN FD at {wanted} bit/s", ()
         elif self.virtual or self._offers(wanted, "data_"):

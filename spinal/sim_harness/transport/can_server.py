@@ -4,6 +4,7 @@ import contextlib
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from spinal.common.kernels import method
 from spinal.common.records import Record, Table, fill, table
 from spinal.drivers.frames import ERROR, Frame
 from spinal.drivers.links.can import socket_batches
-from spinal.drivers.links.can.frame_timing import data_bitrate
 from spinal.drivers.links.can.open_buses import UNIX, open_socketcan
 from spinal.drivers.links.can.socket_batches import RECEIVE_LIMIT, BusSocket, FrameBatch
 from spinal.robot.robot_file import Robot
@@ -107,10 +107,8 @@ class CanServer:
                 self._attach(serve_slcan(device, stack), number)
                 buses[bus] = {"interface": SLCAN, "channel": port}
             elif bus in interfaces:
-                config = self._wiring.link_config(bus)
-                self._attach(
-                    open_socketcan(interfaces[bus], config.bitrate, data_bitrate(config), stack), number
-                )
+                config = replace(self._wiring.link_config(bus), channel=interfaces[bus])
+                self._attach(open_socketcan(config, stack), number)
                 buses[bus] = {"interface": "socketcan", "channel": interfaces[bus]}
             else:
                 path = folder.resolve() / f"bus{number}.sock"

@@ -47,4 +47,6 @@ def check_reply(state: FormatState, drive: Drive, frame: Frame) -> None:
 def order_to_send(state: FormatState, order: int) -> int:
     """Poll at every other tick until FD is in use. Classic commands can fill the bus, and outrank replies."""
     is_waiting = state.expects_fd and not state.sends_fd
-    return Order.POLL.value if is_waiting and order == Order.DISABLE and state.classic_ticks % 2 == 0 else order
+    return (
+        Order.POLL.value if is_waiting and order == Order.DISABLE and state.classic_ticks % 2 == 0 else order
+    )

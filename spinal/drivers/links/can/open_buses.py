@@ -80,7 +80,9 @@ def claim_and_open(config: LinkConfig, stack: ExitStack) -> tuple[socket.socket,
         raise Refused(f"buses.{config.name}: {refusal}") from None
 
 
-def open_bus(settings: Mapping[str, Any], burst: int, stack: ExitStack, drives: Sequence[DriveConfig] = ()) -> socket.socket:
+def open_bus(
+    settings: Mapping[str, Any], burst: int, stack: ExitStack, drives: Sequence[DriveConfig] = ()
+) -> socket.socket:
     """Open a bus with the `settings` of `can.Bus`. `burst` is the number of frames in one tick.
 
     The `drives` decide the bit timing that a refusal advises.
@@ -113,7 +115,9 @@ def open_socketcan(config: LinkConfig, stack: ExitStack) -> socket.socket:
     is_fd = bool(frame_timing.data_bitrate(config))
     try:
         # A classic socket would hide the replies of drives that are set to CAN FD, and so the reason.
-        connection = stack.enter_context(SocketcanBus(channel, fd=is_fd or frame_timing.may_use_fd(config))).socket
+        connection = stack.enter_context(
+            SocketcanBus(channel, fd=is_fd or frame_timing.may_use_fd(config))
+        ).socket
     except OSError as error:
         problem = f"cannot open {channel} ({error.strerror})"
         raise Refused(f"{problem}; plug in the adapter, then run: {command}") from None
