@@ -85,6 +85,7 @@ def _emulated_link(robot: Robot, simulator: Simulator) -> LockstepLink:
         make_link = EMULATED_LINKS.find(robot.link_driver.name)
     except ValueError as error:
         raise Refused(f"{robot.path}: cannot be simulated: {error}") from None
+    simulator.set_data_rates(robot)
     return make_link(simulator.wiring, bus_numbers(robot, simulator))
 
 

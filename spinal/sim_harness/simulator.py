@@ -199,6 +199,12 @@ class Simulator:
                     original.body_parentid[body],
                 )
 
+    def set_data_rates(self, robot: Robot) -> None:
+        """Set the host's CAN adapters as this robot file says, which may differ from the drives' settings."""
+        for name, emulated in zip(self.buses, self.world.buses, strict=True):
+            if name in robot.joints_by_bus():
+                emulated.data_bitrate = data_bitrate(robot.link_config(name))
+
     def read_base_poses(self) -> Rows | None:
         """Return the base's poses since the last call, or None for a fixed base."""
         end = int(self.world.clock.poses)

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Protocol
@@ -14,6 +15,7 @@ from spinal.common.libc import SECOND
 from spinal.common.records import as_array, dtype_of
 from spinal.drivers.family import CAN
 from spinal.drivers.frames import CAN_FRAME_BYTES, ERROR, FD_FRAME_BYTES, Frame
+from spinal.drivers.links.can.frame_format import is_receive_error
 from spinal.drivers.links.can.open_buses import claim_and_open
 from spinal.runtime.setup.devices import naming_in_refusals
 
@@ -27,6 +29,8 @@ MAX_FRAMES = 256  # taken from a bus at once, so that a flood cannot hold the sc
 class RawBuses(Protocol):
     """A robot's CAN buses by name, real or simulated."""
 
+    damaged: Counter[str]  # frames from other nodes that each bus's adapter has reported as damaged
+
     def send(self, bus: str, frame: Frame) -> None: ...
 
     def wait(self) -> list[tuple[str, Frame]]:
@@ -39,11 +43,17 @@ def new_frame(content: bytes = b"") -> Any:
     return np.frombuffer(bytearray(content.ljust(kind.itemsize, b"\0")), kind)[0]
 
 
+def _without_errors(frames: list[tuple[str, Frame]], damaged: Counter[str]) -> list[tuple[str, Frame]]:
+    damaged.update(bus for bus, frame in frames if frame.can_id & ERROR and is_receive_error(frame))
+    return [(bus, frame) for bus, frame in frames if not frame.can_id & ERROR]
+
+
 class _SocketBuses:
     """`RawBuses` on sockets and the wall clock."""
 
     def __init__(self, sockets: dict[str, socket.socket]) -> None:
         self._sockets = sockets
+        self.damaged: Counter[str] = Counter()
 
     def send(self, bus: str, frame: Any) -> None:
         with suppress(OSError):  # the queue fills where no drive acknowledges
@@ -59,7 +69,7 @@ class _SocketBuses:
                     if not (content := connection.recv(FD_FRAME_BYTES, socket.MSG_DONTWAIT)):
                         break
                     frames.append((bus, new_frame(content)))
-        return [(bus, frame) for bus, frame in frames if not frame.can_id & ERROR]
+        return _without_errors(frames, self.damaged)
 
 
 class _SimulatedBuses:
@@ -74,7 +84,9 @@ class _SimulatedBuses:
         self._world = simulator.world
         self._buses = list(simulator.buses)
         self._seen = b""
+        self.damaged: Counter[str] = Counter()
         self.wait()  # drop replies to an earlier connection
+        self.damaged.clear()
 
     def send(self, bus: str, frame: Frame) -> None:
         if bus in self._buses:
@@ -90,7 +102,8 @@ class _SimulatedBuses:
         passed = as_array(self._world.passed)[: clock.passed]
         clock.passed = 0
         replies = passed["frame"][passed["origin"] != 0]
-        return [(self._buses[each["bus"]], new_frame(each.tobytes())) for each in replies]
+        frames = [(self._buses[each["bus"]], new_frame(each.tobytes())) for each in replies]
+        return _without_errors(frames, self.damaged)
 
 
 @contextmanager
@@ -99,6 +112,7 @@ def open_raw_buses(bench: Bench, buses: list[str]) -> Iterator[RawBuses]:
     if robot.link_driver.name != CAN:
         raise Refused(f"{robot.path}: a {robot.link_driver.name} link cannot be scanned; leave this step out")
     if bench.simulator:
+        bench.simulator.set_data_rates(robot)
         yield _SimulatedBuses(bench.simulator)
         return
     with ExitStack() as stack:

@@ -11,7 +11,6 @@ from spinal.drivers.drive import Drive, Heard
 from spinal.drivers.family import Family, Model
 from spinal.drivers.frames import Frame
 from spinal.drivers.links.can.driver import DRIVER
-from spinal.drivers.links.can.frame_timing import data_bitrate
 from spinal.drivers.links.can.probes import ProbedDrive, is_harmless, protocol_of
 from spinal.drivers.registry import DRIVES
 from spinal.drivers.scan import Scan
@@ -34,6 +33,7 @@ class BusScan:
     asked: list[str] = field(default_factory=list)  # the names of families
     heard: list[Family] = field(default_factory=list)  # by a heartbeat or a reply
     commanded: bool = False  # by another program
+    has_damaged_replies: bool = False
 
     def expects(self, family: Family) -> bool:
         return any(entry.family is family for entry in self.expected)
@@ -95,7 +95,8 @@ def scan_buses(buses: RawBuses, robot: Robot, names: list[str]) -> dict[str, Bus
         candidates = {}
         for bus, result in results.items():
             asked = [family for family in families if result.expects(family)] or families[:1]
-            is_fd = bool(data_bitrate(robot.link_config(bus)))
+            # Drives that have a choice of CAN FD obey classic probes too.
+            is_fd = any(entry.family.needs_fd for entry in result.expected)
             if all(_may_probe(family, scan, result, is_fd) for family in asked):
                 result.asked += [family.name for family in asked]
                 candidates[bus] = list(_candidates(asked, result))
@@ -108,6 +109,8 @@ def scan_buses(buses: RawBuses, robot: Robot, names: list[str]) -> dict[str, Bus
     for _, families in protocols:
         for result in results.values():
             _name_spare_drives(result, families)
+    for bus, result in results.items():
+        result.has_damaged_replies = buses.damaged[bus] >= TRIES
     return results
 
 

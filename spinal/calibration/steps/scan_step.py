@@ -9,7 +9,10 @@ from spinal.calibration.session.raw_buses import open_raw_buses
 from spinal.calibration.steps.bus_scan import BusScan, has_ranges, models_of, scan_buses
 from spinal.calibration.steps.factory_built import list_motors
 from spinal.common.errors import Refused
+from spinal.drivers.can_fd import ANSWERS_IN_CLASSIC, ANSWERS_IN_FD
+from spinal.drivers.links.can import fd_diagnosis
 from spinal.drivers.links.can.probes import ProbedDrive, protocol_of
+from spinal.drivers.links.link import LinkConfig
 from spinal.robot.device_entries import JointEntry
 from spinal.robot.robot_file import Robot
 
@@ -56,7 +59,8 @@ def scan(bench: Bench) -> StepFindings:
                 "check bus, id and reply_id yourself, or give the family a `scan` in the package that adds it"
             )
         elif not results[entry.bus].commanded:
-            findings.problems.append(f"{name}: {_why_missing(entry, results[entry.bus])}")
+            reason = _why_missing(entry, results[entry.bus], robot.link_config(entry.bus))
+            findings.problems.append(f"{name}: {reason}")
     if findings.problems:  # an incomplete scan is no ground for changes
         return StepFindings(notes=findings.notes, problems=findings.problems, details=findings.details)
     for bus, names in robot.joints_by_bus().items():
@@ -66,17 +70,20 @@ def scan(bench: Bench) -> StepFindings:
     return findings
 
 
-def _why_missing(entry: JointEntry, result: BusScan) -> str:
+def _why_missing(entry: JointEntry, result: BusScan, config: LinkConfig) -> str:
     family, where = entry.family, f"at ID {entry.id} on {entry.bus}"
     reasons = family.scan.also_answers if family.scan else {}
     for other in result.drives:
         if other.id == entry.id and (reason := reasons.get(protocol_of(other.family))):
             return f"the drive {where} {reason}, or correct drive if it is no {family.name} drive"
+    if result.has_damaged_replies and (cause := fd_diagnosis.explain_damaged_replies(config)):
+        return f"no {family.name} drive is understood {where}. {cause}"
+    hint = None if result.drives else fd_diagnosis.hint_for_silence(config)
     firmware = f", and that its firmware is {family.firmware} or later" if family.firmware else ""
     return (
         f"no {family.name} drive answers {where}; "
         f"check its power, cable and bit rate{firmware}, or correct bus, id and drive"
-    )
+    ) + (f". {hint}" if hint else "")
 
 
 def _match_joints(robot: Robot, found: dict[DriveAddress, ProbedDrive]) -> dict[str, DriveAddress]:
@@ -110,6 +117,11 @@ def _list_drives(
     for each in sorted(result.drives, key=lambda each: each.id):
         family = each.family
         identity = int(each.drive.identity) or None
+        if robot.buses[bus].data_bitrate and not family.has_fd:
+            findings.problems.append(
+                f"{bus}: {family.name} {each.id} has classic CAN only, and would jam CAN FD; "
+                "move it to another bus, or remove data_bitrate"
+            )
         joint = joints.get(DriveAddress(bus, family.name, each.id))
         models = models_of(each, family)
         reply_id = None if family.replies == "host" else int(each.drive.reply_id)
@@ -144,6 +156,9 @@ def _compare(
         findings.values["joints", name, "reply_id"] = int(drive.reply_id)
     if objection := found.objection():
         findings.problems.append(f"{name}: {objection}")
+    if entry.family.fd.optional_rates and found.answers_in_fd != bool(robot.buses[address.bus].data_bitrate):
+        kind = ANSWERS_IN_FD if found.answers_in_fd else ANSWERS_IN_CLASSIC
+        findings.problems.append(f"{name}: {entry.family.objections[kind]}")
     if models_of(found, found.family) is not None and not has_ranges(found, entry.ranges):
         findings.notes.append(
             f"{name}: its drive carries {drive.scales.velocity.high:g} rad/s and "

@@ -207,8 +207,8 @@ class _CanInterface:
                 yield (
                     Level.WARNING,
                     (
-                        "is set to CAN FD, but the robot file has it as classic CAN; if the drives are set to CAN "
-                        f"FD, add data_bitrate: {self._rate('data_')} to buses.{self.wanted.config.name}"
+                        "is set to CAN FD, but the robot file says classic CAN; if the drives are FD too, "
+                        f"add data_bitrate: {self._rate('data_')} to buses.{self.wanted.config.name}"
                     ),
                     (),
                 )

@@ -29,6 +29,7 @@ from spinal.runtime.recording.mcap_records import (
     read_items,
     settled_size,
 )
+from spinal.runtime.recording.versions import with_classic_buses
 
 
 @dataclass
@@ -74,7 +75,8 @@ class Recording:
     @cached_property
     def robot(self) -> Robot:
         content = parse_yaml(self.attachments[layout.ROBOT], Path(f"{self.path}: {layout.ROBOT}"))
-        return parse_robot(content, Path(self.about["robot_path"]))
+        robot = parse_robot(content, Path(self.about["robot_path"]))
+        return with_classic_buses(robot) if self.about["format"] == 1 else robot
 
     @property
     def policy(self) -> PolicyFile:

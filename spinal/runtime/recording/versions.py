@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spinal.common.ros1 import Rows
+from spinal.robot.robot_file import Robot
 from spinal.runtime.loop.faults import Cause
 from spinal.runtime.loop.states import Phase
 
@@ -57,6 +58,16 @@ def rounding_change(about: Mapping[str, Any]) -> str | None:
     changed = [name for name in ("onnxruntime", "numba", "machine") if then.get(name) != now[name]]
     changes = ", ".join(f"{name} was {then.get(name)} and is {now[name]}" for name in changed)
     return f"the last digits may be rounded differently: {changes}" if changed else None
+
+
+def with_classic_buses(robot: Robot) -> Robot:
+    """Return the robot of a format-1 recording. Its release used CAN FD only for drives that need it."""
+    kept = {entry.bus for entry in robot.joints.values() if entry.family.needs_fd}
+    buses = {
+        name: bus.model_copy(update={"data_bitrate": None}) if bus.data_bitrate and name not in kept else bus
+        for name, bus in robot.buses.items()
+    }
+    return robot.model_copy(update={"buses": buses})
 
 
 def todays_numbers(stored_names: list[str], kind: type[IntEnum]) -> NDArray[np.uint8]:

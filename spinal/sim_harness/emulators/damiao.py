@@ -12,7 +12,7 @@ MASTER_ID, MOTOR_ID, VERSION, MOTOR_POSITION = 7, 8, 14, 80
 OUTPUT_ENCODER_FAULT, OVER_CURRENT = 2, 10
 RELEASE_17 = int.from_bytes(b"5017", "little")
 VERSION_TEXT, SAVED_BITRATE, SAVED_DATA_BITRATE = 0, 1, 2  # in `Motor.own`
-# By the value of register 35, as the vendor's change log lists them. From 2 Mbit/s on, they are FD data rates.
+# By the value of register 35, as the vendor lists them. From 2 Mbit/s on, they are data rates of CAN FD.
 RATES = (125_000, 200_000, 250_000, 500_000, 1_000_000, 2_000_000, 2_500_000, 3_200_000, 4_000_000, 5_000_000)
 FASTEST_CLASSIC = 4
 

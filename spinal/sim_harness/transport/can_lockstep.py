@@ -8,7 +8,6 @@ import numpy as np
 from spinal.common.kernels import method
 from spinal.common.records import Integers, Table
 from spinal.drivers.frames import Frame
-from spinal.drivers.links.can.frame_timing import data_bitrate
 from spinal.robot.robot_file import Robot
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.transport import can_bus
@@ -20,7 +19,6 @@ class CanLockstep(NamedTuple):
     """The `LockstepLink` for CAN."""
 
     emulated_bus: Integers  # for each of the servo's buses
-    data_bitrates: Integers  # of its adapters
 
     @method
     def deliver(self, world: World, inbox: Table[Frame]) -> int:
@@ -37,8 +35,6 @@ class CanLockstep(NamedTuple):
 
     @method
     def post(self, world: World, outbox: Table[Frame]) -> None:
-        for bus, emulated in enumerate(self.emulated_bus):
-            world.buses[emulated].data_bitrate = self.data_bitrates[bus]
         for frame in outbox:
             can_bus.post(world, frame, self.emulated_bus[frame.bus], world.clock.now_ns, SERVO)
 
@@ -47,6 +43,5 @@ class CanLockstep(NamedTuple):
         can_bus.carry(world, world.clock.now_ns)
 
 
-def lockstep_link(robot: Robot, bus_numbers: Sequence[int]) -> CanLockstep:
-    rates = [data_bitrate(config) for config in robot.link_configs()]
-    return CanLockstep(np.array(bus_numbers, np.int64), np.array(rates, np.int64))
+def lockstep_link(_: Robot, bus_numbers: Sequence[int]) -> CanLockstep:
+    return CanLockstep(np.array(bus_numbers, np.int64))

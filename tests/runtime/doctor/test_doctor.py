@@ -198,7 +198,35 @@ def test_can_fd_is_given_the_bit_timing_that_moteus_needs(host, controller, timi
 def test_an_adapter_that_may_be_a_canable_is_a_warning_only_for_moteus(host):
     host.plug(link(FD), driver="gs_usb")
     assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == [("can_fd", "warning", ())]
-    assert host.complaints(host.robot()) == []
+    assert host.complaints(host.robot({"data_bitrate": 5_000_000})) == []
+
+
+def phase(sample_point, *segments, sjw):
+    names = ("prop_seg", "phase_seg1", "phase_seg2")
+    return {"sample_point": sample_point, "sjw": sjw, **dict(zip(names, segments, strict=True))}
+
+
+@pytest.mark.parametrize(
+    ("controller", "is_right"),
+    [
+        ({"bittiming": phase(0.75, 29, 30, 20, sjw=1), "data_bittiming": phase(0.75, 5, 6, 4, sjw=2)}, True),
+        ({"data_bittiming": phase(0.7, 3, 3, 3, sjw=2)}, True),  # the nearest that ten quanta allow
+        ({"data_bittiming": phase(0.75, 5, 6, 4, sjw=1)}, False),
+        ({"data_bittiming": phase(0.875, 6, 7, 2, sjw=2)}, False),
+        ({"bittiming": phase(0.662, 26, 26, 27, sjw=10)}, False),  # as for moteus
+    ],
+)
+def test_can_fd_is_given_the_bit_timing_that_damiao_needs(host, controller, is_right):
+    host.plug(link(merged(FD, controller)))
+    fix = cycled("bitrate 1000000 dbitrate 5000000 dsjw 2 sample-point 0.75 dsample-point 0.75 fd on")
+    found = brief(host.complaints(host.robot({"data_bitrate": 5_000_000})))
+    assert found == ([] if is_right else [("can_fd", "warning", fix)])
+
+
+def test_a_link_set_to_can_fd_suggests_its_rate_to_a_file_of_classic_damiao_drives(host):
+    host.plug(link(FD))
+    (finding,) = host.complaints(host.robot())
+    assert "add data_bitrate: 5000000 to buses.left" in finding.message
 
 
 def test_a_fresh_link_gets_one_fix_and_is_a_problem_only_for_a_robot_that_uses_it(host):

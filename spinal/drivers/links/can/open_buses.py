@@ -21,7 +21,8 @@ NETWORK_DEVICES = Path("/sys/class/net")
 SERIAL_DEVICES = Path("/sys/class/tty")
 NO_PORT = "no USB port"
 _USB_PORT = re.compile(r"(?<=/)\d+-[\d.]+:\d+\.\d+")
-_SIOCGIFMTU, _MTU_REQUEST = 0x8921, struct.Struct("16si20x")
+_SIOCGIFFLAGS, _SIOCGIFMTU, _IFF_UP = 0x8913, 0x8921, 1
+_INTERFACE_REQUEST = struct.Struct("16si20x")
 _SEND_BUFFER_PER_FRAME = 1024  # the kernel doubles this and charges about 1 kB a frame: room for two ticks
 
 
@@ -121,11 +122,13 @@ def open_socketcan(config: LinkConfig, stack: ExitStack) -> socket.socket:
     except OSError as error:
         problem = f"cannot open {channel} ({error.strerror})"
         raise Refused(f"{problem}; plug in the adapter, then run: {command}") from None
-    if is_fd and _frame_bytes_of(connection, channel) < FD_FRAME_BYTES:
+    if is_fd and _ask(connection, channel, _SIOCGIFMTU) < FD_FRAME_BYTES:
         raise Refused(f"{channel} carries classic frames only; if its adapter has CAN FD, run: {command}")
+    if not _ask(connection, channel, _SIOCGIFFLAGS) & _IFF_UP:
+        raise Refused(f"{channel} is down; run: {command}")
     return connection
 
 
-def _frame_bytes_of(connection: socket.socket, channel: str) -> int:
-    request = _MTU_REQUEST.pack(channel.encode(), 0)
-    return int(_MTU_REQUEST.unpack(fcntl.ioctl(connection, _SIOCGIFMTU, request))[1])
+def _ask(connection: socket.socket, channel: str, question: int) -> int:
+    request = _INTERFACE_REQUEST.pack(channel.encode(), 0)
+    return int(_INTERFACE_REQUEST.unpack(fcntl.ioctl(connection, question, request))[1])

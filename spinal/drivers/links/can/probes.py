@@ -17,6 +17,7 @@ class ProbedDrive:
 
     family: Family
     drive: Any  # a `Drive`
+    answers_in_fd: bool = False
 
     @property
     def id(self) -> int:
@@ -48,6 +49,7 @@ class ProbedDrive:
             drive.reply_id = frame.can_id
         self._go_to(step)
         if family.decode(drive, frame) == (Heard.SETTING if self.read_steps else Heard.FEEDBACK):
+            self.answers_in_fd = bool(frame.fd_flags)
             return True
         drive.reply_id = expected_id
         return False
