@@ -21,6 +21,7 @@ from spinal.cli.terrain_options import PayloadOption, TerrainOption, variation_o
 from spinal.common.errors import Refused
 
 if TYPE_CHECKING:
+    from spinal.robot.robot_file import Robot
     from spinal.service.addresses import Served
 
 PATH_OPTIONS = ("robot", "policies", "tls_cert", "tls_key", "folder", "frames")
@@ -113,8 +114,8 @@ def serve(
     given: serving.Policies = [*(policies or ()), *([Stream()] if stream else ())]
     if unit:
         listen.tls()
-        serving.check_files(load_robot(robot), given, simulation, terms)
-        return _write_unit(unit, user, context, as_json)
+        serving.check_files(loaded := load_robot(robot), given, simulation, terms)
+        return _write_unit(unit, user, None if sim else loaded, context, as_json)
     if not serving.serve(
         robot, given, simulation, listen=listen, terms=terms, gamepad=gamepad, announce=announce
     ):
@@ -122,14 +123,22 @@ def serve(
     return None
 
 
-def _write_unit(unit: Path, user: str | None, context: typer.Context, as_json: bool) -> None:
+def _write_unit(
+    unit: Path, user: str | None, robot: "Robot | None", context: typer.Context, as_json: bool
+) -> None:
     from spinal.service.systemd import write_unit
+    from spinal.service.unit_devices import unit_devices
 
-    steps = write_unit(unit, _arguments(context), user)
+    devices = unit_devices(robot, context.params["gamepad"])
+    steps = write_unit(unit, _arguments(context), user, devices)
     if as_json:
-        print_json({"ok": True, "unit": str(unit), "steps": steps})
+        print_json(
+            {"ok": True, "unit": str(unit), "steps": steps, "groups": devices.groups, "notes": devices.notes}
+        )
     else:
-        print(f"Wrote {unit}. Put it in /etc/systemd/system, then:", *steps, sep="\n  ")
+        for note in devices.notes:
+            print(f"Note: {note}")
+        print(f"Wrote {unit}. To start it now and at each boot:", *steps, sep="\n  ")
 
 
 def _arguments(context: typer.Context) -> list[str]:

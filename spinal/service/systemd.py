@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import shlex
 import socket
 import sys
 from collections.abc import Sequence
@@ -11,17 +12,21 @@ from pathlib import Path
 
 from spinal.common.errors import Refused
 from spinal.common.files import write_keeping_backup
+from spinal.drivers.links.can import ip_link
+from spinal.drivers.links.link import LinkConfig
+from spinal.service.unit_devices import UnitDevices
 
 UNIT = """\
 [Unit]
 Description=Spinal robot runtime
-After=network.target
+# The service itself waits for a device that is missing, so none is required here.
+After=network.target{link_units}
 StartLimitIntervalSec=0
 
 [Service]
 Type=notify
 User={user}
-ExecStart={command}
+{groups}ExecStart={command}
 Restart=always
 RestartSec=2
 # Fed only while the servo ticks. Every process gets the signal, and SIGABRT would end the servo as it damps.
@@ -39,11 +44,32 @@ NoNewPrivileges=yes
 [Install]
 WantedBy=multi-user.target
 """
+LINK_UNIT = """\
+[Unit]
+Description=CAN interface {channel} for Spinal
+BindsTo={device}
+After={device}
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+{commands}
+[Install]
+# It runs at boot, and whenever the adapter is plugged in.
+WantedBy={device}
+"""
 FALLBACK_USER = "spinal"
+SYSTEM_UNITS = Path("/etc/systemd/system")
 
 
-def write_unit(path: Path, arguments: Sequence[str], user: str | None = None) -> list[str]:
-    """Write a unit that runs `spinal serve` with these arguments. Return the commands that enable it."""
+def write_unit(
+    path: Path, arguments: Sequence[str], user: str | None = None, devices: UnitDevices | None = None
+) -> list[str]:
+    """Write a unit that runs `spinal serve` with these arguments, and one beside it for each CAN interface.
+
+    Return the commands that install and enable them.
+    """
+    devices = devices or UnitDevices()
     if not re.fullmatch(r"[\w.-]+\.service", path.name, re.ASCII):
         raise Refused(f"{path}: a unit's name has letters, digits, _ . and -, as in spinal.service")
     if re.search(r"""["'\\$\x00-\x1f\x7f]""", sys.executable):
@@ -61,9 +87,29 @@ def write_unit(path: Path, arguments: Sequence[str], user: str | None = None) ->
     environment = "".join(
         f"Environment={_quoted(f'{key}={each}')}\n" for key, each in variables.items() if each
     )
-    write_keeping_backup(path, UNIT.format(user=user, command=command, environment=environment).encode())
-    create = [f"sudo useradd --system --create-home --groups dialout {user}"] if uid is None else []
-    return [*create, f"sudo systemctl enable --now {path.name}"]
+    links = {path.with_stem(f"{path.stem}-{each.channel}"): _link_unit(each) for each in devices.interfaces}
+    unit = UNIT.format(
+        link_units="".join(f" {each.name}" for each in links),
+        user=user,
+        groups="".join(f"SupplementaryGroups={group}\n" for group in devices.groups),
+        command=command,
+        environment=environment,
+    )
+    units = links | {path: unit}
+    for file, text in units.items():
+        write_keeping_backup(file, text.encode())
+    steps = [f"sudo useradd --system --create-home {user}"] if uid is None else []
+    if path.resolve().parent != SYSTEM_UNITS:
+        steps.append(shlex.join(["sudo", "cp", "--", *map(str, units), str(SYSTEM_UNITS)]))
+    return [*steps, shlex.join(["sudo", "systemctl", "enable", "--now", *(file.name for file in units)])]
+
+
+def _link_unit(config: LinkConfig) -> str:
+    """Return a unit that sets up a SocketCAN interface. It is started even if it refuses a setting."""
+    down, change, up = (" ".join(shlex.split(each)[1:]) for each in ip_link.link_commands(config))
+    device = "sys-subsystem-net-devices-" + config.channel.replace("-", r"\x2d") + ".device"
+    commands = f"ExecStart={down}\nExecStart=-{change}\nExecStart={up}\n"
+    return LINK_UNIT.format(channel=config.channel, device=device, commands=commands)
 
 
 def _quoted(word: str) -> str:

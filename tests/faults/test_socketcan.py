@@ -156,6 +156,36 @@ def test_a_link_that_goes_down_damps_the_other_bus_and_comes_back_with_stops(soc
 
 
 @as_root
+def test_a_link_that_is_down_is_refused_with_the_command_that_starts_it(socketcan_robot):
+    robot = socketcan_robot()
+    shell("ip link set vcan0 down")
+    with pytest.raises(spinal.Refused, match=r"vcan0 is down; run: .* type can bitrate 1000000 &&"):
+        robot.connect()
+
+
+def test_damiao_drives_run_on_can_fd_and_are_named_if_the_file_says_classic(files, tmp_path):
+    content = files[0].model_dump(mode="json", exclude_unset=True)
+    content["buses"]["left"]["data_bitrate"] = 5_000_000
+    with ExitStack() as stack:
+        robot = SocketCanRobot((parse_robot(content, files[0].path), files[1]), tmp_path, stack, "vcan0")
+        since = time.time()
+        robot.walk()
+        robot.connection.wait(0.5)
+        robot.connection.estop()
+        robot.assert_damps("estop", since, ON_CAN)
+        on_bus = [line for line in robot.frames.read_text().splitlines() if " left " in line]
+        assert all("##" in line for line in on_bus[-10 * len(ON_CAN) :])
+    with ExitStack() as stack:
+        (folder := tmp_path / "classic").mkdir()
+        robot = SocketCanRobot((robot.robot, files[1]), folder, stack, "vcan0")
+        classic = spinal.load_robot(robot.endpoints.robot_file).model_dump(mode="json", exclude_unset=True)
+        del classic["buses"]["left"]["data_bitrate"]
+        with spinal.connect(parse_robot(classic, folder / "classic.yaml"), files[1]) as connection:
+            assert connection.wait_for("stopped")
+            assert "is set to CAN FD" in connection.stop_message
+
+
+@as_root
 def test_an_unplugged_adapter_damps_the_other_bus(socketcan_robot):
     shell("ip link add spinal0 up type vcan")
     try:

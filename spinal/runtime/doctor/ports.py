@@ -1,9 +1,7 @@
 """Checks serial ports and other devices. Only the IMU's is opened, as that alone resets some adapters."""
 
-import grp
 import os
 import shlex
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +14,10 @@ from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.usb_ports import user_of
 from spinal.robot.device_entries import ImuEntry
 from spinal.robot.robot_file import Robot
+from spinal.runtime.doctor.device_groups import group_with_access, named_devices
 from spinal.runtime.doctor.findings import Finding, Level, sudo, write_as_root
 from spinal.runtime.doctor.host_files import Host
 from spinal.runtime.doctor.unitree_link import check_unitree
-
-GROUP_READ_WRITE = stat.S_IRGRP | stat.S_IWGRP
 
 
 def check_ports(host: Host, robot: Robot | None) -> Iterator[Finding]:
@@ -40,8 +37,6 @@ def _usb_ports(host: Host) -> list[Path]:
 
 
 def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
-    fields = {robot.imu.port: "imu.port"} if robot.imu and not robot.imu.family.link else {}
-    fields |= {switch.device: f"estop.{index}.device" for index, switch in enumerate(robot.estop)}
     for name in robot.joints_by_bus():
         bus = robot.buses[name]
         if robot.link_driver.name == UNITREE:
@@ -54,12 +49,10 @@ def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
         elif bus.interface == UNIX:
             message = "is missing; start `spinal sim`, and use the robot file that it names"
             yield Finding("can_link", bus.channel, Level.PROBLEM, message)
-        elif bus.interface != "socketcan" and bus.channel.startswith("/"):
-            fields[bus.channel.partition("@")[0]] = f"buses.{name}.channel"  # python-can's PORT@BAUD
-        elif bus.interface != "socketcan":
+        elif bus.interface != "socketcan" and not bus.channel.startswith("/"):
             message = f"{bus.interface} adapters tell nothing until they are opened"
             yield Finding("can_link", bus.channel, Level.UNCHECKED, message)
-    for port, field in fields.items():
+    for port, field in named_devices(robot).items():
         # Unlike pathlib's, these tests are false for a name that is too long or out of reach.
         if not os.path.exists(port):  # noqa: PTH110
             found = ", ".join(map(str, _usb_ports(host)))
@@ -95,7 +88,7 @@ def _check_device(host: Host, device: Path, serious: Level) -> Iterator[Finding]
 def _check_access(host: Host, device: Path, serious: Level, check: str) -> Finding:
     if host.may_use(device):
         return Finding(check, str(device), Level.OK, "may be read and written")
-    user, group = host.user(), _group_with_access(device)
+    user, group = host.user(), group_with_access(device)
     if group is None:
         advice, fix = "take it over, until it is next unplugged", sudo("chown", user, device)
     elif user in group.gr_mem:
@@ -105,14 +98,3 @@ def _check_access(host: Host, device: Path, serious: Level, check: str) -> Findi
         advice = f"join {group.gr_name}, then log in again"
         fix = sudo("usermod", "--append", "--groups", group.gr_name, user)
     return Finding(check, str(device), serious, f"is closed to {user}; {advice}", (fix,))
-
-
-def _group_with_access(device: Path) -> grp.struct_group | None:
-    """Return the group that may use a device. It is never root's, which opens far more than one port."""
-    status = device.stat()
-    if status.st_gid == 0 or status.st_mode & GROUP_READ_WRITE != GROUP_READ_WRITE:
-        return None
-    try:
-        return grp.getgrgid(status.st_gid)
-    except KeyError:
-        return None
