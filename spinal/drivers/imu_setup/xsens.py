@@ -36,6 +36,7 @@ SERIES_1, SERIES_1_HZ = {"1", "2", "3", "7", "8"}, 100
 WITHOUT_ORIENTATION = {"1", "10", "100", "610"}
 EVERY_MESSAGE = 0xFFFF
 WANTED = (xsens.COUNTER, xsens.QUATERNION, xsens.ACCELERATION, xsens.RATE, xsens.STATUS_WORD)
+UNTIMED = (xsens.COUNTER, xsens.STATUS_WORD)
 ANSWER_S = 0.4
 
 
@@ -65,7 +66,7 @@ class XsensConfigurator(ImuConfigurator):
                 f"the {self.model} on {self.line.port} computes no orientation, so Spinal cannot use it; "
                 "use a VRU or AHRS model, such as an MTi-3 or MTi-630"
             )
-        items = [data_id for data_id, _ in struct.iter_unpack(">HH", outputs[: len(outputs) // 4 * 4])]
+        items = dict(struct.iter_unpack(">HH", outputs[: len(outputs) // 4 * 4]))
         return {BAUD: self.line.baud, OUTPUT: _list_text(items), RATE: self.measure_hz(RATES_HZ)}
 
     def choose(self, old: Values, wishes: ImuWishes) -> Values:
@@ -73,7 +74,7 @@ class XsensConfigurator(ImuConfigurator):
         rate_hz = highest_rate([rate for rate in RATES_HZ if top_hz % rate == 0], wishes.rate_hz or top_hz)
         size = xsens.FAMILY.sample_bytes
         baud = choose_baud(int(old[BAUD]), wishes, 921_600, list(BAUD_CODES), rate_hz, size)
-        output = old[OUTPUT] if old[RATE] == rate_hz else _list_text(list(WANTED))
+        output = old[OUTPUT] if old[RATE] == rate_hz else _list_text(_wanted_at(rate_hz))
         return {BAUD: baud, OUTPUT: output, RATE: rate_hz}
 
     def write(self, old: Values, new: Values) -> None:
@@ -89,8 +90,7 @@ class XsensConfigurator(ImuConfigurator):
         if (new[OUTPUT], new[RATE]) != (old[OUTPUT], old[RATE]):
             with self._configuring():
                 for rate_hz in reversed([rate for rate in RATES_HZ if rate <= int(new[RATE])]):
-                    each = {xsens.COUNTER: EVERY_MESSAGE, xsens.STATUS_WORD: EVERY_MESSAGE}
-                    pairs = [struct.pack(">HH", item, each.get(item, rate_hz)) for item in WANTED]
+                    pairs = [struct.pack(">HH", *pair) for pair in _wanted_at(rate_hz).items()]
                     if self._ask(OUTPUTS, b"".join(pairs)) is not None:
                         break
 
@@ -133,5 +133,11 @@ def _items(packet: bytes) -> Iterator[int]:
         position += 3 + packet[position + 2]
 
 
-def _list_text(items: list[int]) -> str:
-    return " ".join(f"{item:04X}" for item in items) or "nothing"
+def _wanted_at(rate_hz: int) -> dict[int, int]:
+    return {item: EVERY_MESSAGE if item in UNTIMED else rate_hz for item in WANTED}
+
+
+def _list_text(rates_hz: dict[int, int]) -> str:
+    """Return the data IDs in hexadecimal, each with its rate if it has one of its own."""
+    words = [f"{item:04X}" if item in UNTIMED else f"{item:04X}@{rate}" for item, rate in rates_hz.items()]
+    return " ".join(words) or "nothing"

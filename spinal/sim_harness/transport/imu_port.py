@@ -55,7 +55,8 @@ class ImuPort:
         # The host may have changed its baud just after it wrote.
         commands, written_baud = _read(self._device), self._host_baud
         self._host_baud = self._read_baud()
-        if self._ignores_unset and self._host_baud == self._unset_baud:
+        self._ignores_unset &= self._host_baud == self._unset_baud
+        if self._ignores_unset:
             self._host_baud = baud
         sent = b""
         if (packets := _read(self._packets)) and firmware.is_streaming:
