@@ -5,17 +5,22 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.processes import Child, is_readable
 from spinal.common.records import fill, record
+from spinal.drivers.links.can.serial_adapters.table import ADAPTERS
 from spinal.robot.robot_file import Robot
 from spinal.runtime.processes.waiting_clock import WaitingClock, eventfds_of
 from spinal.runtime.setup.devices import Devices
 from spinal.sim_harness.simulator import Simulator, bus_numbers
 from spinal.sim_harness.transport.frame_log import FrameLog
 from spinal.sim_harness.transport.live_server import SimulatorServer
+
+if TYPE_CHECKING:
+    from spinal.sim_harness.transport.simulated_adapters import SteppedAdapter
 
 START_TIMEOUT_S = 600.0  # a slow computer compiles for minutes
 
@@ -56,6 +61,16 @@ def simulated_devices(
     stack.callback(os.close, imu_in)
     server = SimulatorServer(simulator, imu_out, log, clock)
     devices = server.links.connect_runtime(robot, numbers, stack)
+    stepped: list[SteppedAdapter] = []
+    if any(bus.interface in ADAPTERS for bus in robot.buses.values()):
+        from spinal.sim_harness.transport.simulated_adapters import (
+            insert_adapters,  # python-can is slow to import
+        )
+
+        links, stepped = insert_adapters(
+            robot.link_configs(), devices.links, numbers, simulator.world, clock is not None, stack
+        )
+        devices = replace(devices, links=links)
     # The supervisor and the servo keep this pipe open, and either may outlive the other.
     hosts_gone, hosts_alive = os.pipe2(os.O_CLOEXEC)
 
@@ -63,14 +78,19 @@ def simulated_devices(
         show()
         return not is_readable(hosts_gone)
 
-    kept = [imu_out, hosts_gone, *(each.fileno() for each in server.links.sockets)]
+    def step_adapters() -> None:
+        for adapter in stepped:
+            adapter.step(int(simulator.world.clock.now_ns), simulator.step_ns)
+
+    sockets = [*server.links.sockets, *(each for adapter in stepped for each in adapter.sockets)]
+    kept = [imu_out, hosts_gone, *(each.fileno() for each in sockets)]
     kept += [log.file.fileno() if log else -1, *eventfds_of(clock)]
-    child = Child("spinal-sim", lambda: server.serve(carry_on), kept)
+    child = Child("spinal-sim", lambda: server.serve(carry_on, step_adapters if stepped else None), kept)
     stack.callback(child.end, grace_s=1.0)
     stack.callback(os.close, hosts_alive)
     os.close(imu_out)
     os.close(hosts_gone)
-    for each in server.links.sockets:
+    for each in sockets:
         each.close()
     meanwhile()  # on the other core, while the simulator starts
     deadline = time.monotonic() + START_TIMEOUT_S

@@ -7,7 +7,6 @@ stall the servo, and it is still there for the supervisor when the servo is gone
 import contextlib
 import os
 import socket
-import struct
 import threading
 from collections import deque
 from collections.abc import Mapping
@@ -17,29 +16,27 @@ import can
 
 from spinal.common.errors import Refused
 from spinal.common.processes import Child, Priority, become_realtime
-from spinal.drivers.frames import (
-    CLASSIC_LENGTH,
-    ERROR,
-    EXTENDED,
-    FAST_DATA,
-    FD,
-    FD_FRAME_BYTES,
-    FD_LENGTH,
-    REMOTE,
-)
+from spinal.drivers.frames import FD_FRAME_BYTES
+from spinal.drivers.links.can.adapter_health import AdapterHealth
+from spinal.drivers.links.can.messages import bytes_of, message_of
+from spinal.drivers.links.can.serial_adapters.buses import BUSES, SerialBus
+from spinal.drivers.links.can.serial_adapters.probing import wrong_kind_by_usb_id
+from spinal.drivers.links.can.serial_adapters.relay import SerialRelay
+from spinal.drivers.links.can.serial_adapters.table import SLCAN, port_and_baud
 from spinal.drivers.links.can.socket_batches import frame_socket_pair
 
 OPEN_TIMEOUT_S = 15.0
 SEND_TIMEOUT_S = 0.005
 _OPENED = b"opened"
-_HEADER = struct.Struct("=IBB2x")
 
 
-def start_adapter(settings: Mapping[str, Any], burst: int) -> tuple[socket.socket, Child]:
+def start_adapter(
+    settings: Mapping[str, Any], burst: int, health: AdapterHealth
+) -> tuple[socket.socket, Child]:
     """Start `spinal-adapter` with the `settings` of `can.Bus`. `burst` is the number of frames a tick."""
     near, far = frame_socket_pair()
     with far:
-        child = Child("spinal-adapter", lambda: _open_and_relay(settings, far, burst), [far.fileno()])
+        child = Child("spinal-adapter", lambda: _open_and_relay(settings, far, burst, health), [far.fileno()])
     near.settimeout(OPEN_TIMEOUT_S)
     try:
         answer = near.recv(4096)
@@ -48,23 +45,38 @@ def start_adapter(settings: Mapping[str, Any], burst: int) -> tuple[socket.socke
     if answer != _OPENED:
         near.close()
         child.end(grace_s=0.5)
-        raise Refused(answer.decode() or "the adapter did not open")
+        raise Refused(answer.decode(errors="replace") or "the adapter did not open")
     near.settimeout(None)
     return near, child
 
 
-def _open_and_relay(settings: Mapping[str, Any], connection: socket.socket, burst: int) -> None:
+def _open(settings: Mapping[str, Any]) -> can.BusABC:
+    interface, channel = settings["interface"], settings["channel"]
+    if interface in BUSES:
+        return BUSES[interface](**settings)
+    if interface == SLCAN.interface and (problem := wrong_kind_by_usb_id(port_and_baud(channel)[0], SLCAN)):
+        raise Refused(problem)
     # Many adapters go by number, and python-can converts one only while it reads its configuration files.
-    channel = int(settings["channel"]) if settings["channel"].isdecimal() else settings["channel"]
+    channel = int(channel) if channel.isdecimal() else channel
+    return can.Bus(**{**settings, "channel": channel}, ignore_config=True)
+
+
+def _open_and_relay(
+    settings: Mapping[str, Any], connection: socket.socket, burst: int, health: AdapterHealth
+) -> None:
     try:
-        bus = can.Bus(**{**settings, "channel": channel}, ignore_config=True)
+        bus = _open(settings)
     except Exception as error:  # each vendor's library fails in its own way
         connection.send(str(error)[:1000].encode())
         return
     connection.send(_OPENED)
     with bus:
-        threading.Thread(target=_relay_inward, args=(bus, connection), daemon=True).start()
-        _relay_outward(bus, connection, burst)
+        if isinstance(bus, SerialBus):
+            become_realtime(Priority.TRANSPORT)
+            SerialRelay(bus, connection, burst, health).run()
+        else:
+            threading.Thread(target=_relay_inward, args=(bus, connection, health), daemon=True).start()
+            _relay_outward(bus, connection, burst)
 
 
 def _relay_outward(bus: can.BusABC, connection: socket.socket, burst: int) -> None:
@@ -82,7 +94,7 @@ def _relay_outward(bus: can.BusABC, connection: socket.socket, burst: int) -> No
                     bus.send(message_of(waiting.popleft()), timeout=SEND_TIMEOUT_S)
 
 
-def _relay_inward(bus: can.BusABC, connection: socket.socket) -> None:
+def _relay_inward(bus: can.BusABC, connection: socket.socket, health: AdapterHealth) -> None:
     become_realtime(Priority.TRANSPORT)
     try:
         while True:
@@ -93,30 +105,5 @@ def _relay_inward(bus: can.BusABC, connection: socket.socket) -> None:
                 if message is not None and (message.is_rx or message.is_error_frame):
                     connection.send(bytes_of(message), socket.MSG_DONTWAIT)
     finally:
-        os._exit(1)  # the adapter is gone: the closed socket tells the servo
-
-
-def message_of(raw: bytes) -> can.Message:
-    """Convert the kernel's frame to python-can's message."""
-    can_id, length, flags = _HEADER.unpack_from(raw)
-    return can.Message(
-        arbitration_id=can_id & ERROR - 1,
-        is_extended_id=bool(can_id & EXTENDED),
-        is_remote_frame=bool(can_id & REMOTE),
-        is_error_frame=bool(can_id & ERROR),
-        is_fd=len(raw) == FD_FRAME_BYTES,
-        bitrate_switch=bool(flags & FAST_DATA),
-        data=raw[_HEADER.size :][:length],
-    )
-
-
-def bytes_of(message: can.Message) -> bytes:
-    """Convert python-can's message to the kernel's frame."""
-    if message.is_error_frame:
-        can_id = ERROR  # what the other bits mean differs between adapters
-    else:
-        can_id = message.arbitration_id | (EXTENDED if message.is_extended_id else 0)
-        can_id |= REMOTE if message.is_remote_frame else 0
-    flags = (FD if message.is_fd else 0) | (FAST_DATA if message.bitrate_switch else 0)
-    header = _HEADER.pack(can_id, len(message.data), flags)
-    return header + bytes(message.data).ljust(FD_LENGTH if message.is_fd else CLASSIC_LENGTH, b"\0")
+        health.is_gone = True
+        os._exit(1)  # the closed socket tells the servo

@@ -130,7 +130,9 @@ class EmulatedFdcanusb(EmulatedAdapter):
         if not self.is_on or self.unread_ns > SECOND:
             return
         digits = f"{frame.can_id:X}"
-        kinds = zip("ebfr", (frame.is_extended, frame.switches_rate, frame.is_fd, frame.is_remote), strict=True)
+        kinds = zip(
+            "ebfr", (frame.is_extended, frame.switches_rate, frame.is_fd, frame.is_remote), strict=True
+        )
         flags = " ".join(letter.upper() if is_set else letter for letter, is_set in kinds)
         self._print(f"rcv {'0' * (len(digits) % 2)}{digits} {frame.data.hex().upper()} {flags} x-1")
 

@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from spinal.common.libc import NEVER, SECOND
 from spinal.common.processes import Child, Priority, become_realtime
 from spinal.drivers.frames import FD_FRAME_BYTES
-from spinal.drivers.links.can.socket_batches import frame_socket_pair
 from spinal.sim_harness.emulators.adapters.device import BusWires, EmulatedAdapter
 from spinal.sim_harness.emulators.adapters.fdcanusb import EmulatedFdcanusb
 from spinal.sim_harness.emulators.adapters.slcan import EmulatedSlcan, EmulatedUsb2fdcan
@@ -29,21 +28,18 @@ EMULATED_ADAPTERS: Mapping[str, type[EmulatedAdapter]] = {
 }
 
 
-def serve_adapter(interface: str, line: int, wires: BusWires, stack: ExitStack) -> socket.socket:
-    """Emulate an adapter on a serial line, and return the socket that faces the bus."""
-    near, far = frame_socket_pair()
+def start_emulator(interface: str, line: int, bus: socket.socket, wires: BusWires, stack: ExitStack) -> None:
+    """Emulate an adapter in a process of its own, until `stack` closes."""
     adapter = EMULATED_ADAPTERS[interface](wires)
-    with far:
-        child = Child("spinal-usb", lambda: run_adapter(adapter, line, far), [line, far.fileno()])
+    child = Child("spinal-usb", lambda: run_adapter(adapter, line, bus), [line, bus.fileno()])
     stack.callback(child.end, grace_s=0)
-    return near
 
 
 def run_adapter(adapter: EmulatedAdapter, line: int, bus: socket.socket) -> None:
-    """Serve until the bus's socket is closed."""
+    """Serve until the bus's socket or the terminal is closed."""
     become_realtime(Priority.TRANSPORT)
     bus.setblocking(False)
-    with contextlib.suppress(ConnectionError):
+    with contextlib.suppress(OSError):
         while True:
             due_ns = adapter.next_event_ns()
             wait_s = None if due_ns == NEVER else max(0, due_ns - time.monotonic_ns()) / SECOND
@@ -77,4 +73,6 @@ def take_frames(adapter: EmulatedAdapter, bus: socket.socket, now_ns: int) -> bo
 
 def _is_in_step(adapter: EmulatedAdapter, line: int) -> bool:
     """Return whether the host has set the baud that the adapter needs."""
-    return not adapter.needs_its_baud or termios.tcgetattr(line)[5] == getattr(termios, f"B{adapter.line_baud}")
+    return not adapter.needs_its_baud or termios.tcgetattr(line)[5] == getattr(
+        termios, f"B{adapter.line_baud}"
+    )

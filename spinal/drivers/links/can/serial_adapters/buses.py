@@ -18,7 +18,7 @@ from spinal.common.errors import Refused
 from spinal.drivers.links.can.serial_adapters import probing, table
 from spinal.drivers.links.can.serial_adapters.line_protocol import BusTiming
 from spinal.drivers.links.can.serial_adapters.table import ADAPTERS, SerialAdapter
-from spinal.drivers.serial_port import open_serial
+from spinal.drivers.serial_port import open_serial, refuse_if_in_use
 
 STATUS_EVERY_S = 0.02  # so that a bus-off is known before the drives count as silent
 DRAIN_S = 0.1
@@ -81,6 +81,7 @@ class SerialBus(can.BusABC):
     def _open(self, stack: ExitStack) -> None:
         if problem := probing.wrong_kind_by_usb_id(self.port, self.adapter):
             raise Refused(problem)
+        refuse_if_in_use(self.port)  # few programs lock a port
         self._line = open_serial(self.port, self.baud, stack)
         self._confirm_kind()
         self.line_protocol.configure(partial(probing.ask, self._line, self.line_protocol), self.timing)
@@ -106,7 +107,9 @@ class SerialBus(can.BusABC):
                 f"{self.port} sends data that no CAN adapter does, as an IMU would; correct the channel"
             )
         if protocol.if_silent is None:
-            raise Refused(f"{self.port} does not answer as the {self.adapter.title} does; correct the channel")
+            raise Refused(
+                f"{self.port} does not answer as the {self.adapter.title} does; correct the channel"
+            )
         self._doubt = protocol.if_silent
         log.info("%s: %s", self.channel_info, self._doubt)
 

@@ -40,7 +40,12 @@ class Usb2canProtocol(LineProtocol):
         self._check(message)
         length = min(8, message.dlc) if message.is_remote_frame else len(message.data)
         return _COMMAND.pack(
-            _SEND, message.is_extended_id, message.arbitration_id, message.is_remote_frame, length, message.data
+            _SEND,
+            message.is_extended_id,
+            message.arbitration_id,
+            message.is_remote_frame,
+            length,
+            message.data,
         )
 
     def configure(self, ask: Ask, timing: BusTiming) -> None:
@@ -72,7 +77,9 @@ class Usb2canProtocol(LineProtocol):
         elif kind == _NOT_RECEIVED:
             messages.append(self._error(PROTOCOL_ERROR, BAD_FRAMES))
         elif kind == _NOT_SENT:
-            messages.append(self._error(NO_ACK_ERROR, "It could not send: check the drives' power and bit rate."))
+            messages.append(
+                self._error(NO_ACK_ERROR, "It could not send: check the drives' power and bit rate.")
+            )
         elif kind == _FAULT and form == _BUS_OFF:
             messages.append(self._error(BUS_OFF_ERROR, "It has left the bus after too many errors."))
         elif kind == _FAULT:

@@ -108,5 +108,7 @@ class FdcanusbProtocol(LineProtocol):
         if status.get("busoff") == "1":
             return self._error(BUS_OFF_ERROR, "It has left the bus after too many errors.")
         if codes == {_NO_ACK}:
-            return self._error(NO_ACK_ERROR, "No drive acknowledges its frames: check their power and bit rate.")
+            return self._error(
+                NO_ACK_ERROR, "No drive acknowledges its frames: check their power and bit rate."
+            )
         return self._error(PROTOCOL_ERROR, BAD_FRAMES) if codes else None

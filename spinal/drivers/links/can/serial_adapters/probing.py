@@ -1,13 +1,11 @@
 """Finds out which adapter is on a serial port, without changing a setting or sending a frame."""
 
-import os
 import select
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 
 import serial
-from serial.tools.list_ports_linux import SysFS
 
 from spinal.common.errors import Refused
 from spinal.drivers.links.can.serial_adapters.damiao import Usb2canProtocol
@@ -23,6 +21,7 @@ from spinal.drivers.links.can.serial_adapters.table import (
     SerialAdapter,
 )
 from spinal.drivers.serial_port import open_serial
+from spinal.drivers.usb_ports import find_usb_ports
 
 ANSWER_S = 0.2
 MOST_SKIPPED = 160  # bytes: the rest of a frame that was on its way when the port was opened
@@ -47,8 +46,8 @@ def candidates(
 
 def candidates_at(port: str) -> list[SerialAdapter]:
     """Return the adapters that a port may be, by its USB description. The port is not opened."""
-    usb = SysFS(os.path.realpath(port))
-    return candidates(usb.vid, usb.pid, usb.manufacturer, usb.product)
+    usb = next((each for each in find_usb_ports() if each.is_at(port)), None)
+    return candidates(usb.vendor_id, usb.product_id, usb.manufacturer, usb.product) if usb else []
 
 
 def identify(port: str, adapters: Iterable[SerialAdapter] = ADAPTERS.values()) -> SerialAdapter | None:

@@ -25,6 +25,12 @@ class SerialAdapter:
     bytes_in: tuple[int, int] = (11, 2)
     host_ns: int = 60_000  # of the host's processor, for a command and its reply
 
+    def line_baud(self, stated: int) -> int:
+        """Return the baud that limits it, given the one that was asked for or 0. It is 0 if none does."""
+        if self.is_limited_by_baud:
+            return min(stated or self.baud, self.baud)
+        return stated if self.interface == "slcan" else 0  # some of those are on a UART
+
     def bitrate_problem(self, bitrate: int, data_bitrate: int) -> str | None:
         """Say why it cannot run a bus at these rates. `data_bitrate` is 0 for a classic bus."""
         if data_bitrate and not self.data_bitrates:
@@ -70,7 +76,7 @@ FDCANUSB = SerialAdapter(
     id_proves=True,
     usb_names=("mjbots", "fdcanusb"),
     baud=115_200,
-    bitrates=_kbit(1000, 500, 250, 125),
+    bitrates=_kbit(1000, 500, 250, 200, 125, 100),
     data_bitrates=_kbit(5000, 2500, 1000),  # those that divide its clock of 85 MHz
     port_prefix="ttyACM",
     stable_path="by-id",
