@@ -117,5 +117,5 @@ def open_raw_buses(bench: Bench, buses: list[str]) -> Iterator[RawBuses]:
         return
     with ExitStack() as stack:
         with naming_in_refusals(robot):
-            sockets = {name: claim_and_open(robot.link_config(name), stack)[0] for name in buses}
+            sockets = {name: claim_and_open(robot.link_config(name), stack, MAX_FRAMES)[0] for name in buses}
         yield _SocketBuses(sockets)

@@ -243,6 +243,10 @@ class LinkDriver(ABC):
         """Return the advice for a silent drive on the link of this number, in place of the `usual` one."""
         return self.explain_silence(codec) or usual
 
+    def explain_loss(self, config: LinkConfig, error_number: int) -> tuple[str, str] | None:
+        """Return why a link is lost and what to do, if more is known than the error number tells."""
+        return None
+
     def remote(self, codec: Any) -> Callable[[], PadReading]:
         """Return a function that reads the remote control as a gamepad, if the link `has_remote`."""
         raise NotImplementedError

@@ -29,7 +29,10 @@ def describe_fault(robot: Robot, servo: Servo, fault: DetectedFault) -> str | No
     if (entry := FAULTS.get(Cause(fault.cause))) is None:
         return None
     name, joint = list(robot.joints.items())[fault.index % len(robot.joints)]
-    detail = _fault_detail(robot, servo, fault)
+    detail, advice = _fault_detail(robot, servo, fault), entry.advice
+    if fault.cause == Cause.BUS_LOST:
+        lost = robot.link_configs()[fault.index]
+        detail, advice = robot.link_driver.explain_loss(lost, int(fault.value)) or (detail, advice)
     is_linked = any(name in linkage.joints for linkage in robot.linkages.values())
     meaning = entry.meaning.format(
         joint=f"{name}'s motor" if is_linked and fault.cause != Cause.JOINT_RANGE else name,
@@ -42,7 +45,7 @@ def describe_fault(robot: Robot, servo: Servo, fault: DetectedFault) -> str | No
     )
     if fault.cause == Cause.FALL and servo.status.tracking.run == servo.status.policy.run > 0:
         meaning += " against its motion's reference"
-    advice = joint.units.with_keys(entry.advice).format(detail=detail)
+    advice = joint.units.with_keys(advice).format(detail=detail)
     if fault.cause in (Cause.DRIVE_SILENT, Cause.DRIVE_MISSING):
         number, config = list(robot.joints_by_bus()).index(joint.bus), robot.link_config(joint.bus)
         advice = robot.link_driver.advise_on_silence(servo.codec, number, config, advice)

@@ -17,10 +17,11 @@ from spinal.drivers.links.can.open_buses import UNIX, open_socketcan
 from spinal.drivers.links.can.socket_batches import RECEIVE_LIMIT, BusSocket, FrameBatch
 from spinal.robot.robot_file import Robot
 from spinal.runtime.setup.devices import Devices
-from spinal.sim_harness.emulators.slcan import SLCAN, serve_slcan
+from spinal.sim_harness.emulators.adapters.serving import EMULATED_ADAPTERS, start_emulator
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.transport import can_bus
 from spinal.sim_harness.transport.pseudo_terminal import open_pty
+from spinal.sim_harness.transport.simulated_wires import SimulatedWires
 
 HOSTS_PER_BUS = 8
 
@@ -75,8 +76,8 @@ class CanLiveLink(NamedTuple):
 class CanServer:
     """The `LinkServer` for CAN."""
 
-    def __init__(self, wiring: Robot) -> None:
-        self._wiring = wiring
+    def __init__(self, wiring: Robot, world: World) -> None:
+        self._wiring, self._world = wiring, world
         batches = (
             socket_batches.batch_around(table(Frame, RECEIVE_LIMIT + 1), stamped) for stamped in (True, False)
         )
@@ -99,14 +100,16 @@ class CanServer:
     def offer(
         self, folder: Path, interfaces: Mapping[str, str], stack: ExitStack
     ) -> dict[str, dict[str, Any]]:
-        """Serve each bus on a Unix socket in `folder`, or as `interfaces` says: SocketCAN, or slcan."""
+        """Serve each bus as `interfaces` says, or through its adapter, or on a Unix socket in `folder`."""
         buses = {}
         for number, bus in enumerate(self._wiring.joints_by_bus()):
-            if interfaces.get(bus) == SLCAN:
-                port, device = open_pty(stack)
-                self._attach(serve_slcan(device, stack), number)
-                buses[bus] = {"interface": SLCAN, "channel": port}
-            elif bus in interfaces:
+            if (adapter := interfaces.get(bus, self._wiring.buses[bus].interface)) in EMULATED_ADAPTERS:
+                (port, line), (near, far) = open_pty(stack), socket_batches.frame_socket_pair()
+                with far:
+                    start_emulator(adapter, line, far, SimulatedWires(self._world, number), stack)
+                self._attach(near, number)
+                buses[bus] = {"interface": adapter, "channel": port}
+            elif interfaces.get(bus, UNIX) != UNIX:
                 config = replace(self._wiring.link_config(bus), channel=interfaces[bus])
                 self._attach(open_socketcan(config, stack), number)
                 buses[bus] = {"interface": "socketcan", "channel": interfaces[bus]}
@@ -154,5 +157,5 @@ def _listen(path: Path, stack: ExitStack) -> socket.socket:
     return listener
 
 
-def link_server(wiring: Robot, _: World) -> CanServer:
-    return CanServer(wiring)
+def link_server(wiring: Robot, world: World) -> CanServer:
+    return CanServer(wiring, world)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from spinal.common.libc import MILLISECOND
-from spinal.common.records import as_array, put_text, record
+from spinal.common.records import put_text, record
 from spinal.drivers.frames import FD_FRAME_BYTES
 from spinal.drivers.links.can import open_buses
 from spinal.drivers.links.can.adapter_health import AdapterHealth, publish
@@ -20,25 +20,9 @@ from spinal.drivers.links.link import LinkConfig
 from spinal.sim_harness.emulators.adapters.serving import EMULATED_ADAPTERS, start_emulator, take_frames
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.transport.pseudo_terminal import open_pty
+from spinal.sim_harness.transport.simulated_wires import SimulatedWires
 
 STATUS_EVERY_NS = 20 * MILLISECOND
-
-
-class SimulatedWires:
-    """The `BusWires` of one bus of the simulator."""
-
-    def __init__(self, world: World, number: int) -> None:
-        self._bus = bus = world.buses[number]
-        motors = as_array(world.motors)[bus.first_motor : bus.first_motor + bus.motor_count]
-        self._powered, self._bitrates = motors["powered"], motors["bitrate"]
-        self._bitrate = int(bus.bitrate)
-
-    def set_rates(self, bitrate: int, data_bitrate: int) -> None:
-        self._bus.bitrate = self._bitrate = bitrate
-        self._bus.data_bitrate = data_bitrate
-
-    def is_acknowledged(self) -> bool:
-        return (True, self._bitrate) in zip(self._powered.tolist(), self._bitrates.tolist(), strict=True)
 
 
 def open_on_wall_clock(config: LinkConfig, bus: int, wires: SimulatedWires, stack: ExitStack) -> int:

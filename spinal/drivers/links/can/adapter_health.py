@@ -6,6 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from spinal.common.records import Bytes, Record, get_text
+from spinal.drivers.links.can.serial_adapters.table import ADAPTERS
+from spinal.drivers.links.link import LinkConfig
 
 # Below this, dropped frames are the price of a late tick, and silence no drive.
 LASTING_NS = 15_000_000
@@ -15,7 +17,7 @@ class AdapterHealth(Record):
     """One adapter's state, in shared memory. Only its process writes it, and the tick never reads it."""
 
     is_gone: bool
-    trouble: Annotated[Bytes, np.uint8, 200]  # that the adapter has reported, as advice
+    trouble: Annotated[Bytes, np.uint8, 200]  # as `LineProtocol.trouble`
     dropped_frames: int
     longest_full_ns: int  # for which the adapter left frames waiting
     longest_stall_ns: int  # for which frames waited because its process did not run
@@ -32,10 +34,18 @@ def publish(bus: str, health: AdapterHealth, stack: ExitStack) -> AdapterHealth:
     return health
 
 
-def explain_silence(health: AdapterHealth, title: str) -> str | None:
-    """Say how an adapter has kept its drives from being heard, if it has."""
+def _title(config: LinkConfig) -> str:
+    known = ADAPTERS.get(config.interface)
+    return known.title if known else f"{config.interface} adapter"
+
+
+def explain_silence(config: LinkConfig) -> str | None:
+    """Say how a bus's adapter has kept its drives from being heard, if it has."""
+    if (health := OPEN_ADAPTERS.get(config.name)) is None:
+        return None
+    title = _title(config)
     if trouble := get_text(health.trouble):
-        return f"See to the {title}. {trouble}"
+        return f"The {title} {trouble}"
     dropped = f"{health.dropped_frames} frames were dropped"
     if health.dropped_frames and health.longest_full_ns >= LASTING_NS:
         return (
@@ -50,8 +60,11 @@ def explain_silence(health: AdapterHealth, title: str) -> str | None:
     return None
 
 
-def explain_loss(health: AdapterHealth, title: str, is_closed: bool) -> tuple[str, str]:
-    """Return what happened to a lost bus, and what to do about it."""
+def explain_loss(config: LinkConfig, is_closed: bool) -> tuple[str, str] | None:
+    """Return what happened to a lost bus and what to do about it, if it has an adapter's process."""
+    if (health := OPEN_ADAPTERS.get(config.name)) is None:
+        return None
+    title = _title(config)
     if not is_closed:
         return (
             f"its {title} reports bus-off",

@@ -8,10 +8,19 @@ from spinal.common.records import as_array, fill, shared_zeros, table
 from spinal.drivers.drive import Drive
 from spinal.drivers.family import CAN, Family
 from spinal.drivers.frames import Frame
-from spinal.drivers.links.can import addresses, echoes, fd_diagnosis, frame_timing, open_buses, socket_batches
+from spinal.drivers.links.can import (
+    adapter_health,
+    addresses,
+    echoes,
+    fd_diagnosis,
+    frame_timing,
+    open_buses,
+    socket_batches,
+)
 from spinal.drivers.links.can.codec import CanCodec
 from spinal.drivers.links.can.memory import CanBus, SentFrames
 from spinal.drivers.links.can.probes import ProbedDrive
+from spinal.drivers.links.can.serial_adapters import budget
 from spinal.drivers.links.can.transport import CanTransport, SendBacklog
 from spinal.drivers.links.link import LinkConfig, LinkDriver, LinkMemory, OpenLinks, Packets
 
@@ -28,7 +37,7 @@ class CanDriver(LinkDriver):
         return addresses.address_problems(config)
 
     def busy_ns(self, config: LinkConfig) -> int:
-        return frame_timing.busy_ns(config)
+        return max(frame_timing.busy_ns(config), budget.line_ns(config))
 
     def max_load(self, config: LinkConfig) -> float:
         return frame_timing.max_load(config)
@@ -36,8 +45,9 @@ class CanDriver(LinkDriver):
     def rate_problems(self, configs: Sequence[LinkConfig], servo_hz: float) -> Iterator[str]:
         for config in configs:
             yield from frame_timing.fd_problems(config)
-        yield from super().rate_problems(configs, servo_hz)
-        yield from frame_timing.slcan_problems(configs, servo_hz)
+            yield from budget.kind_problems(config)
+        # The adapters' problems advise a rate that suits the buses too.
+        yield from [*budget.rate_problems(configs, servo_hz)] or super().rate_problems(configs, servo_hz)
 
     def allocate(self, configs: Sequence[LinkConfig], period_ns: int) -> LinkMemory:
         families = [drive.family for config in configs for drive in config.drives]
@@ -90,8 +100,13 @@ class CanDriver(LinkDriver):
         state = codec.buses[number].format
         if state.damaged_frames and (cause := fd_diagnosis.explain_damaged_replies(config)):
             return cause
+        if cause := adapter_health.explain_silence(config):
+            usual = cause
         hint = None if state.has_replies else fd_diagnosis.hint_for_silence(config)
         return f"{usual} {hint}" if hint else usual
+
+    def explain_loss(self, config: LinkConfig, error_number: int) -> tuple[str, str] | None:
+        return adapter_health.explain_loss(config, is_closed=error_number != 0)
 
     def probe(self, family: Family, drive: Drive) -> ProbedDrive:
         return ProbedDrive(family, drive)

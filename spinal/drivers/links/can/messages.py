@@ -33,7 +33,7 @@ def message_of(raw: bytes) -> can.Message:
 
 
 def bytes_of(message: can.Message, has_error_classes: bool = False) -> bytes:
-    """Convert python-can's message to the kernel's frame. What an error's ID means differs between adapters."""
+    """Convert python-can's message to the kernel's frame. Few adapters give errors the kernel's IDs."""
     if message.is_error_frame:
         can_id = ERROR | (message.arbitration_id if has_error_classes else 0)
     else:

@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from spinal.common.errors import Refused
+from spinal.common.records import record
 from spinal.drivers.frames import FD_FRAME_BYTES
 from spinal.drivers.links.can import frame_timing, ip_link
+from spinal.drivers.links.can.adapter_health import AdapterHealth, publish
+from spinal.drivers.links.can.serial_adapters.table import FDCANUSB
 from spinal.drivers.links.can.socket_batches import stamp_arrivals
 from spinal.drivers.links.link import DriveConfig, LinkConfig
 
@@ -62,8 +65,24 @@ def refuse_swappable(configs: Sequence[LinkConfig]) -> None:
             )
 
 
-def claim_and_open(config: LinkConfig, stack: ExitStack) -> tuple[socket.socket, socket.socket]:
-    """Open a bus of a robot file, and return its socket and its claim."""
+def settings_of(config: LinkConfig) -> dict[str, Any]:
+    """Return the arguments of `can.Bus` for a bus of a robot file."""
+    settings = dict(
+        config.options, interface=config.interface, channel=config.channel, bitrate=config.bitrate
+    )
+    if data_bitrate := frame_timing.data_bitrate(config):
+        settings |= {"fd": True, "data_bitrate": data_bitrate}
+        if config.interface == FDCANUSB.interface:
+            profile = frame_timing.fd_profile(config)
+            settings.setdefault("sample_point", profile.arbitration.sample_point)
+            settings.setdefault("data_sample_point", profile.data.sample_point)
+    return settings
+
+
+def claim_and_open(
+    config: LinkConfig, stack: ExitStack, burst: int = 0
+) -> tuple[socket.socket, socket.socket]:
+    """Open a bus of a robot file, and return its socket and its claim. By default a `burst` is one tick."""
     try:
         if config.usb_port and (found := usb_port_of(config.channel)) != config.usb_port:
             raise Refused(
@@ -71,22 +90,22 @@ def claim_and_open(config: LinkConfig, stack: ExitStack) -> tuple[socket.socket,
                 "adapters may have swapped names: correct channel, or plug them back"
             )
         holder = claim(config.interface, config.channel, stack)
-        settings = dict(
-            config.options, interface=config.interface, channel=config.channel, bitrate=config.bitrate
-        )
-        if data_bitrate := frame_timing.data_bitrate(config):
-            settings |= {"fd": True, "data_bitrate": data_bitrate}
-        return open_bus(settings, max(1, frame_timing.frames_per_tick(config)), stack, config.drives), holder
+        burst = burst or max(1, frame_timing.frames_per_tick(config))
+        return open_bus(settings_of(config), burst, stack, config.drives, config.name), holder
     except Refused as refusal:
         raise Refused(f"buses.{config.name}: {refusal}") from None
 
 
 def open_bus(
-    settings: Mapping[str, Any], burst: int, stack: ExitStack, drives: Sequence[DriveConfig] = ()
+    settings: Mapping[str, Any],
+    burst: int,
+    stack: ExitStack,
+    drives: Sequence[DriveConfig] = (),
+    name: str = "",
 ) -> socket.socket:
     """Open a bus with the `settings` of `can.Bus`. `burst` is the number of frames in one tick.
 
-    The `drives` decide the bit timing that a refusal advises.
+    The `drives` decide the bit timing that a refusal advises. An adapter's health is listed by `name`.
     """
     interface, channel = settings["interface"], settings["channel"]
     if interface == UNIX:
@@ -103,7 +122,8 @@ def open_bus(
     else:
         from spinal.drivers.links.can.adapter import start_adapter
 
-        connection, child = start_adapter(settings, burst)
+        health = publish(name, record(AdapterHealth), stack)
+        connection, child = start_adapter(settings, burst, health)
         stack.callback(child.end, grace_s=1.0)
         stack.enter_context(connection)
     return connection

@@ -22,7 +22,7 @@ from spinal.drivers.serial_port import open_serial, refuse_if_in_use
 
 STATUS_EVERY_S = 0.02  # so that a bus-off is known before the drives count as silent
 DRAIN_S = 0.1
-SHARED_PORT = "Another program reads its port and takes the replies: stop that program."
+SHARED_PORT = "shares its port with another program, which takes the replies: stop that program."
 
 log = logging.getLogger("can.spinal")
 
@@ -111,7 +111,7 @@ class SerialBus(can.BusABC):
                 f"{self.port} does not answer as the {self.adapter.title} does; correct the channel"
             )
         self._doubt = protocol.if_silent
-        log.info("%s: %s", self.channel_info, self._doubt)
+        log.info("The %s %s", self.channel_info, self._doubt)
 
     @property
     def trouble(self) -> str:

@@ -8,6 +8,8 @@ from spinal.drivers.links.can.serial_adapters.line_protocol import (
     BAD_FRAMES,
     BUS_OFF_ERROR,
     CONTROLLER_ERROR,
+    LEFT_BUS,
+    NO_ACK,
     NO_ACK_ERROR,
     PROTOCOL_ERROR,
     Ask,
@@ -34,7 +36,7 @@ class Usb2canProtocol(LineProtocol):
     adapter = DAMIAO_USB2CAN
     probe, probe_answers = b"\x55\x04\xaa\x55", ("heartbeat",)
     # The vendor's own code never waits for an answer.
-    if_silent = "It did not answer when it was opened: check that this port is the adapter's."
+    if_silent = "did not answer when it was opened: check that this port is the adapter's."
 
     def encode(self, message: can.Message) -> bytes:
         self._check(message)
@@ -77,13 +79,11 @@ class Usb2canProtocol(LineProtocol):
         elif kind == _NOT_RECEIVED:
             messages.append(self._error(PROTOCOL_ERROR, BAD_FRAMES))
         elif kind == _NOT_SENT:
-            messages.append(
-                self._error(NO_ACK_ERROR, "It could not send: check the drives' power and bit rate.")
-            )
+            messages.append(self._error(NO_ACK_ERROR, NO_ACK))
         elif kind == _FAULT and form == _BUS_OFF:
-            messages.append(self._error(BUS_OFF_ERROR, "It has left the bus after too many errors."))
+            messages.append(self._error(BUS_OFF_ERROR, LEFT_BUS))
         elif kind == _FAULT:
-            messages.append(self._error(CONTROLLER_ERROR, f"It reports error {form}."))
+            messages.append(self._error(CONTROLLER_ERROR, f"reports error {form}."))
         else:
             return self._skip()
         return _RECORD.size

@@ -9,6 +9,8 @@ from spinal.drivers.links.can.serial_adapters.line_protocol import (
     BAD_FRAMES,
     BUS_OFF_ERROR,
     CONTROLLER_ERROR,
+    LEFT_BUS,
+    NO_ACK,
     NO_ACK_ERROR,
     PROTOCOL_ERROR,
     Ask,
@@ -102,13 +104,11 @@ class FdcanusbProtocol(LineProtocol):
 
     def _error_in(self, answer: str) -> can.Message | None:
         if answer.startswith("ERR"):
-            return self._error(CONTROLLER_ERROR, f"It answers '{answer}'.")
+            return self._error(CONTROLLER_ERROR, f"answers '{answer}'.")
         status = dict(field.partition("=")[::2] for field in answer.split())
         codes = {status.get(name, _NO_ERROR) for name in ("lec", "dlec")} - {_NO_ERROR, _UNCHANGED}
         if status.get("busoff") == "1":
-            return self._error(BUS_OFF_ERROR, "It has left the bus after too many errors.")
+            return self._error(BUS_OFF_ERROR, LEFT_BUS)
         if codes == {_NO_ACK}:
-            return self._error(
-                NO_ACK_ERROR, "No drive acknowledges its frames: check their power and bit rate."
-            )
+            return self._error(NO_ACK_ERROR, NO_ACK)
         return self._error(PROTOCOL_ERROR, BAD_FRAMES) if codes else None

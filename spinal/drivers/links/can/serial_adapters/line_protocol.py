@@ -11,7 +11,10 @@ from spinal.drivers.links.can.serial_adapters.table import SerialAdapter
 
 # Classes of error, from linux/can/error.h. An error frame has them as its ID.
 CONTROLLER_ERROR, PROTOCOL_ERROR, NO_ACK_ERROR, BUS_OFF_ERROR = 0x04, 0x08, 0x20, 0x40
-BAD_FRAMES = "It hears frames that it cannot read: check the drives' bit rate, and the bus's termination."
+# Each `trouble` is a sentence about the adapter, without its subject.
+NO_ACK = "finds no drive that acknowledges its frames: check the drives' power and bit rate."
+LEFT_BUS = "has left the bus after too many errors."
+BAD_FRAMES = "hears frames that it cannot read: check the drives' bit rate, and the bus's termination."
 
 # Sends a command, and returns the first answer that starts with one of the texts, or None if none comes.
 Ask = Callable[[bytes, tuple[str, ...]], str | None]

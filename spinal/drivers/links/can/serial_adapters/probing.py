@@ -51,7 +51,7 @@ def candidates_at(port: str) -> list[SerialAdapter]:
 
 
 def identify(port: str, adapters: Iterable[SerialAdapter] = ADAPTERS.values()) -> SerialAdapter | None:
-    """Return the one of these adapters that answers on a port. Only its USB ID tells a USB2FDCAN from slcan."""
+    """Return the one of these that answers on a port. Only its USB ID tells a USB2FDCAN from slcan."""
     with ExitStack() as stack:
         line = open_serial(port, DAMIAO_USB2CAN.baud, stack)
         try:

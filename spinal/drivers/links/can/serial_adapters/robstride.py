@@ -23,7 +23,7 @@ class UsbCanProtocol(LineProtocol):
     probe, probe_answers = b"AT+AT\r\n", ("OK",)  # it selects the mode that carries frames
     # The text commands are not in the vendor's documents.
     if_silent = (
-        "It did not answer when it was opened: turn its DIP switch 1 off, which selects the boot loader, "
+        "did not answer when it was opened: turn its DIP switch 1 off, which selects the boot loader, "
         "and check that this port is the adapter's."
     )
 

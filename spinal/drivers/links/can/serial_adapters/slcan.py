@@ -66,4 +66,4 @@ class Usb2fdcanProtocol(SlcanProtocol):
     """Damiao's USB2FDCAN with its slcan firmware. `S8`, which is 1 Mbit/s elsewhere, would select CAN FD."""
 
     adapter = DAMIAO_USB2FDCAN
-    if_silent = "It did not answer when it was opened: check that it has the vendor's slcan firmware."
+    if_silent = "did not answer when it was opened: check that it has the vendor's slcan firmware."
