@@ -11,21 +11,45 @@ from spinal.sim_harness.memory import Motor
 MASTER_ID, MOTOR_ID, VERSION, MOTOR_POSITION = 7, 8, 14, 80
 OUTPUT_ENCODER_FAULT, OVER_CURRENT = 2, 10
 RELEASE_17 = int.from_bytes(b"5017", "little")
-VERSION_TEXT, SAVED_BITRATE, SAVED_DATA_BITRATE = 0, 1, 2  # in `Motor.own`
+# In `Motor.own`. The saved ID is 0 until the first power-up.
+VERSION_TEXT, SAVED_BITRATE, SAVED_DATA_BITRATE, SAVED_ID, SAVED_MASTER_ID, SAVED_MODE, SAVED_TIMEOUT = range(
+    7
+)
+FACTORY_ID, FACTORY_MASTER_ID, LAST_MODE, LAST_ID = 1, 0, 4, 0x7FF
 # By the value of register 35, as the vendor lists them. From 2 Mbit/s on, they are data rates of CAN FD.
 RATES = (125_000, 200_000, 250_000, 500_000, 1_000_000, 2_000_000, 2_500_000, 3_200_000, 4_000_000, 5_000_000)
 FASTEST_CLASSIC = 4
 
 
 def boot(motor: Motor) -> None:
-    motor.drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
-    motor.own[VERSION_TEXT] = RELEASE_17
-    if motor.own[SAVED_BITRATE]:
-        motor.bitrate, motor.data_bitrate = int(motor.own[SAVED_BITRATE]), int(motor.own[SAVED_DATA_BITRATE])
-    motor.own[SAVED_BITRATE], motor.own[SAVED_DATA_BITRATE] = motor.bitrate, motor.data_bitrate
+    drive, flash = motor.drive, motor.own
+    if not flash[SAVED_ID]:  # it is set up as the robot file says
+        drive.timeout_ns, motor.mode = 0, damiao.MIT_MODE
+        _save(motor)
+    flash[VERSION_TEXT] = RELEASE_17
+    drive.can_id, drive.reply_id = int(flash[SAVED_ID]), int(flash[SAVED_MASTER_ID])
+    drive.timeout_ns, motor.mode = int(flash[SAVED_TIMEOUT]), int(flash[SAVED_MODE])
+    motor.bitrate, motor.data_bitrate = int(flash[SAVED_BITRATE]), int(flash[SAVED_DATA_BITRATE])
     if motor.bad_encoder:  # nothing checks the encoder again, so once this is cleared the drive enables
         motor.drive.error = OUTPUT_ENCODER_FAULT
     wake(motor)
+
+
+def reset(motor: Motor) -> None:
+    """Store the settings with which it leaves the factory. They act at the next `boot`."""
+    flash = motor.own
+    flash[SAVED_ID], flash[SAVED_MASTER_ID] = FACTORY_ID, FACTORY_MASTER_ID
+    flash[SAVED_MODE], flash[SAVED_TIMEOUT] = damiao.MIT_MODE, 0
+    flash[SAVED_BITRATE], flash[SAVED_DATA_BITRATE] = RATES[FASTEST_CLASSIC], 0
+
+
+@inner
+def _save(motor: Motor) -> None:
+    """Store every register, the timeout included."""
+    drive, flash = motor.drive, motor.own
+    flash[SAVED_ID], flash[SAVED_MASTER_ID] = drive.can_id, drive.reply_id
+    flash[SAVED_MODE], flash[SAVED_TIMEOUT] = motor.mode, drive.timeout_ns
+    flash[SAVED_BITRATE], flash[SAVED_DATA_BITRATE] = motor.bitrate, motor.data_bitrate
 
 
 @inner
@@ -92,18 +116,30 @@ def _serve_register(motor: Motor, frame: Frame, reply: Frame) -> bool:
     if operation == damiao.REPORT:
         write_feedback(drive, reply)
         return True
-    if operation == damiao.WRITE and register == damiao.TIMEOUT:
-        drive.timeout_ns = little_endian(frame.payload, 4, 4) * damiao.TIMEOUT_UNIT_NS
-    elif operation == damiao.WRITE and register == damiao.MODE:
-        motor.mode = little_endian(frame.payload, 4, 4)
-    elif operation == damiao.WRITE and register == damiao.BIT_RATE:
-        _set_rate(motor, little_endian(frame.payload, 4, 4))
-    elif operation == damiao.SAVE and not drive.enabled:
-        motor.own[SAVED_BITRATE], motor.own[SAVED_DATA_BITRATE] = motor.bitrate, motor.data_bitrate
-    # Any other write is rejected as the firmware does it, by echoing the old value.
+    if operation == damiao.WRITE:
+        _write_register(motor, register, little_endian(frame.payload, 4, 4))
+    elif operation == damiao.SAVE:
+        if drive.enabled:
+            return False
+        _save(motor)
     reply.can_id, reply.length = drive.reply_id, 4 if operation == damiao.SAVE else 8
     damiao.put_register(reply, drive.can_id, operation, register, _register_value(motor, register))
     return operation == damiao.READ or operation == damiao.WRITE or operation == damiao.SAVE
+
+
+@inner
+def _write_register(motor: Motor, register: int, value: int) -> None:
+    """Any other write is rejected as the firmware does it: the echo has the old value."""
+    if register == damiao.TIMEOUT:
+        motor.drive.timeout_ns = value * damiao.TIMEOUT_UNIT_NS
+    elif register == damiao.MODE and damiao.MIT_MODE <= value <= LAST_MODE:
+        motor.mode = value
+    elif register == damiao.BIT_RATE:
+        _set_rate(motor, value)
+    elif register == MOTOR_ID and 0 < value <= LAST_ID:
+        motor.drive.can_id = value
+    elif register == MASTER_ID and value <= LAST_ID:
+        motor.drive.reply_id = value
 
 
 @inner

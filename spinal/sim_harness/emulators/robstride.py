@@ -22,9 +22,14 @@ from spinal.sim_harness.emulators.motor import Emulator, is_starved, is_too_hot,
 from spinal.sim_harness.memory import Motor
 
 OVER_CURRENT, TOO_HOT = 2, 4
-SET_ZERO = 6
+SET_ZERO, SET_ID, SAVE, SET_RATE, SET_PROTOCOL = 6, 7, 22, 23, 25  # types of frame
+KEY = 0x01_02_03_04_05_06  # the data that the last three begin with
+RATES = (1_000_000, 500_000, 250_000, 125_000)  # by their codes, from 1
+FACTORY_ID = 127
 WINDOW = 0x7029
-HOST, WAKES_CENTRED = range(2)  # in `Motor.own`: whom it last heard from, and the saved value of WINDOW
+# In `Motor.own`: whom it last heard from, the saved value of WINDOW, other saved values, and the protocol in
+# use. The saved ID is 0 until the first power-up.
+HOST, WAKES_CENTRED, SAVED_ID, SAVED_BITRATE, SAVED_PROTOCOL, PROTOCOL = range(6)
 # By model number. A second encoder, on the output, tells the angle within a whole turn of that.
 RS01, RS02, CYBERGEAR = 1, 2, 7
 WAKES_WITHIN_RAD = {RS01: math.tau / 7.75, CYBERGEAR: NO_TURN_RAD}
@@ -36,10 +41,22 @@ OLD_GAIN = 1.4167
 def boot(motor: Motor) -> None:
     drive, number = motor.drive, _model(motor)
     drive.timeout_ns, motor.mode = 0, 0
+    flash = motor.own
+    if not flash[SAVED_ID]:  # it is set up as the robot file says
+        flash[SAVED_ID], flash[SAVED_BITRATE] = drive.can_id, motor.bitrate
+    drive.can_id, motor.bitrate = int(flash[SAVED_ID]), int(flash[SAVED_BITRATE])
+    flash[PROTOCOL] = flash[SAVED_PROTOCOL]
     # The robot file may state another turn. Otherwise the driver's table is not trusted.
     if any((each.number, each.turn_rad) == (number, drive.turn_rad) for each in robstride.MODELS.values()):
         drive.turn_rad = WAKES_WITHIN_RAD.get(number, math.tau)
     wake(motor, centred=bool(motor.own[WAKES_CENTRED]))
+
+
+def reset(motor: Motor) -> None:
+    """Store the settings with which it leaves the factory. They act at the next `boot`."""
+    flash = motor.own
+    flash[SAVED_ID], flash[SAVED_BITRATE] = FACTORY_ID, RATES[0]
+    flash[SAVED_PROTOCOL], flash[WAKES_CENTRED] = 0, 0
 
 
 @inner
@@ -67,6 +84,8 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive, can_id = motor.drive, int(frame.can_id)
     if can_id >> 29 != EXTENDED >> 29 or can_id & 0xFF != drive.can_id or frame.length != 8:
         return False
+    if motor.own[PROTOCOL]:  # the other two are not emulated
+        return False
     kind, data, payload = can_id >> 24 & 0x1F, can_id >> 8 & 0xFFFF, frame.payload
     if kind == robstride.COMMAND:
         motor.fed_ns = frame.time_ns
@@ -74,8 +93,8 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
             _read_command(motor, frame, data)
     else:
         motor.own[HOST] = data & 0xFF
-    if kind == robstride.IDENTIFY:
-        robstride.address(reply, kind, drive.can_id, robstride.IDENTIFIED)
+    if _change_setting(motor, kind, data, frame) or kind == robstride.IDENTIFY:
+        robstride.address(reply, robstride.IDENTIFY, drive.can_id, robstride.IDENTIFIED)
         put_big_endian(reply.payload, 0, 8, drive.identity)
         return True
     if kind == robstride.READ:
@@ -94,6 +113,38 @@ def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     if kind == robstride.DISABLE and big_endian(payload, 0, 2) == 0x00C4 and version:
         put_big_endian(reply.payload, 0, 8, (0x00C456 << 32 | version) << 8)
     return True
+
+
+@inner
+def _change_setting(motor: Motor, kind: int, data: int, frame: Frame) -> bool:
+    """Obey a frame that changes a stored setting, and return whether the identity is its reply.
+
+    No manual says whether a new ID lasts without a save. Here it does only on a CyberGear, which has none.
+    """
+    flash, is_cybergear = motor.own, _model(motor) == CYBERGEAR
+    has_key, value = big_endian(frame.payload, 0, 6) == KEY, big_endian(frame.payload, 6, 1)
+    if kind == SET_ID and data >> 8:
+        motor.drive.can_id = data >> 8
+        if is_cybergear:
+            flash[SAVED_ID] = motor.drive.can_id
+    elif kind == SAVE and is_cybergear:
+        _save_rate(motor, big_endian(frame.payload, 0, 1))
+    elif kind == SAVE and has_key:
+        flash[SAVED_ID] = motor.drive.can_id
+        return False
+    elif kind == SET_RATE and has_key and not is_cybergear:
+        _save_rate(motor, value)
+    elif kind == SET_PROTOCOL and has_key and not is_cybergear:
+        flash[SAVED_PROTOCOL] = value
+    else:
+        return False
+    return True
+
+
+@inner
+def _save_rate(motor: Motor, code: int) -> None:
+    if 1 <= code <= len(RATES):
+        motor.own[SAVED_BITRATE] = RATES[code - 1]
 
 
 @inner
