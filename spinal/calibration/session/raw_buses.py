@@ -11,6 +11,7 @@ import numpy as np
 
 from spinal.calibration.session.bench import Bench
 from spinal.common.errors import Refused
+from spinal.common.kernels import bind, kernel
 from spinal.common.libc import SECOND
 from spinal.common.records import as_array, dtype_of
 from spinal.drivers.family import CAN
@@ -48,7 +49,7 @@ def _without_errors(frames: list[tuple[str, Frame]], damaged: Counter[str]) -> l
     return [(bus, frame) for bus, frame in frames if not frame.can_id & ERROR]
 
 
-class _SocketBuses:
+class SocketBuses:
     """`RawBuses` on sockets and the wall clock."""
 
     def __init__(self, sockets: dict[str, socket.socket]) -> None:
@@ -72,7 +73,7 @@ class _SocketBuses:
         return _without_errors(frames, self.damaged)
 
 
-class _SimulatedBuses:
+class SimulatedBuses:
     """`RawBuses` in the simulator, on virtual time."""
 
     def __init__(self, simulator: "Simulator") -> None:
@@ -80,6 +81,7 @@ class _SimulatedBuses:
         from spinal.sim_harness.transport import can_bus  # MuJoCo is slow to import
 
         self._can_bus = can_bus
+        self._carry = bind(kernel(can_bus.carry), simulator.world, then=(0,))
         self._measure = mechanics.measure
         self._world = simulator.world
         self._buses = list(simulator.buses)
@@ -98,7 +100,7 @@ class _SimulatedBuses:
         if self._seen != (pose := self._world.physics.qpos.tobytes()):
             self._measure(self._world)
             self._seen = pose
-        self._can_bus.carry(self._world, clock.now_ns)
+        self._carry(int(clock.now_ns))
         passed = as_array(self._world.passed)[: clock.passed]
         clock.passed = 0
         replies = passed["frame"][passed["origin"] != 0]
@@ -113,9 +115,9 @@ def open_raw_buses(bench: Bench, buses: list[str]) -> Iterator[RawBuses]:
         raise Refused(f"{robot.path}: a {robot.link_driver.name} link cannot be scanned; leave this step out")
     if bench.simulator:
         bench.simulator.set_data_rates(robot)
-        yield _SimulatedBuses(bench.simulator)
+        yield SimulatedBuses(bench.simulator)
         return
     with ExitStack() as stack:
         with naming_in_refusals(robot):
             sockets = {name: claim_and_open(robot.link_config(name), stack, MAX_FRAMES)[0] for name in buses}
-        yield _SocketBuses(sockets)
+        yield SocketBuses(sockets)

@@ -47,7 +47,7 @@ class DeviceWriter:
     """Carries out every write to a device. `accept` puts a question to the person, and `echo` prints."""
 
     def __init__(self, log: Path, accept: Callable[[str], bool], echo: Callable[[str], None]) -> None:
-        self.log, self._accept, self._echo = log, accept, echo
+        self.log, self.accept, self._echo = log, accept, echo
         self.records: list[WriteRecord] = []  # the last state of each write of this run
 
     def apply(
@@ -109,7 +109,7 @@ class DeviceWriter:
     def _is_accepted(self, device: str, planned: list[WriteRecord], is_saved: bool) -> bool:
         lines = [f"  {each.setting}: {_shown(each.old)} -> {each.new}" for each in planned]
         self._echo("\n".join([f"{device}:", *lines]))
-        if self._accept("Write this to the device" + (", and save it there?" if is_saved else "?")):
+        if self.accept("Write this to the device" + (", and save it there?" if is_saved else "?")):
             return True
         self.records += planned
         return False

@@ -47,12 +47,12 @@ def scan(bench: Bench) -> StepFindings:
     found = {
         DriveAddress(bus, each.family.name, each.id): each for bus in results for each in results[bus].drives
     }
-    addresses = _match_joints(robot, found)
+    addresses = match_joints(robot, found)
     for bus, result in results.items():
         _list_drives(robot, bus, result, addresses, findings)
     for name, entry in robot.joints.items():
         if name in addresses:
-            _compare(robot, name, addresses[name], found[addresses[name]], findings)
+            compare_drive(robot, name, addresses[name], found[addresses[name]], findings)
         elif entry.family.scan is None:
             findings.notes.append(
                 f"{name}: NOT SCANNED, since the drive family '{entry.family.name}' describes no scan; "
@@ -86,7 +86,7 @@ def _why_missing(entry: JointEntry, result: BusScan, config: LinkConfig) -> str:
     ) + (f". {hint}" if hint else "")
 
 
-def _match_joints(robot: Robot, found: dict[DriveAddress, ProbedDrive]) -> dict[str, DriveAddress]:
+def match_joints(robot: Robot, found: dict[DriveAddress, ProbedDrive]) -> dict[str, DriveAddress]:
     """Find each joint's drive. Where addresses are guesses, spare drives fill the gaps if the counts fit."""
     stated = {name: DriveAddress(each.bus, each.family.name, each.id) for name, each in robot.joints.items()}
     matched = {name: address for name, address in stated.items() if address in found}
@@ -141,7 +141,7 @@ def _list_drives(
     findings.details["buses"][bus] = {"asked": result.asked, "drives": rows}
 
 
-def _compare(
+def compare_drive(
     robot: Robot, name: str, address: DriveAddress, found: ProbedDrive, findings: StepFindings
 ) -> None:
     entry, drive = robot.joints[name], found.drive
