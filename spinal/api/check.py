@@ -58,16 +58,16 @@ def check(
     ]
     anchor = None
     if robot is not None:
-        from spinal.robot.zero_review import describe_doubts, review_zeros
         from spinal.runtime.setup.compatibility import review
+        from spinal.runtime.setup.robot_review import zero_findings
         from spinal.sim_harness.true_signals import TRUTH
 
         robot = as_robot(robot)
-        found, zeros = review(robot, file.spec, frozenset(TRUTH if sim_truth else ())), review_zeros(robot)
+        found = review(robot, file.spec, frozenset(TRUTH if sim_truth else ()))
         anchor = next((plan.anchor for plan in found.providers if plan.anchor), None)
-        edited = describe_doubts(robot, zeros.edited)
-        problems = found.problems + [f"{robot.path}: {line}" for line in edited]
-        notes = list(dict.fromkeys(notes + found.notes)) + describe_doubts(robot, zeros.outdated)
+        edited, outdated = zero_findings(robot)
+        problems = found.problems + edited
+        notes = list(dict.fromkeys(notes + found.notes)) + outdated
     try:
         if trace is None:
             parity = check_alone(file, terms)

@@ -1,6 +1,7 @@
 """`spinal.run`: one run, from loading to disabled drives."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -20,6 +21,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.processes import handling_stop_signals
 from spinal.drivers.inputs.gamepad_process import reading_gamepads
 from spinal.drivers.inputs.gamepad_reports import PadReportReceiver
+from spinal.drivers.inputs.keyboard import in_foreground
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.controls import check_duration
@@ -31,6 +33,10 @@ from spinal.runtime.setup.stale_rules import refuse_unfed
 LOCKSTEP_DURATION_S = 10.0
 LOCKSTEP_POLL_S = 0.05
 HARDWARE_POLL_S = 0.02
+NO_TERMINAL = (
+    "hardware needs an operator at a terminal, and this command has none, so nothing was armed; run it in "
+    "the foreground of one (over SSH: ssh -t), add --gamepad, or use `spinal serve`"
+)
 
 
 def run(
@@ -80,6 +86,7 @@ def run(
             "hardware moves only when an operator arms it; "
             "pass keys=0 or gamepad=True, or use `spinal.connect`"
         )
+    had_terminal = keys is not None and os.isatty(keys) and in_foreground(keys)
     if read_only and sim:
         raise Refused("read-only: is for hardware, whose joints can be moved by hand; do not simulate")
     if gamepad and command and any(command[place] for place in speed_places(declared) if place is not None):
@@ -108,7 +115,11 @@ def run(
             if program:
                 program(connection)
             connection.wait(LOCKSTEP_POLL_S if lockstep else poll_s)
+    if operator.was_left_without_keys and not (had_terminal or operator.sequence.is_arm_requested):
+        raise Refused(NO_TERMINAL)
     result = connection.result()
+    if operator.was_left_without_keys:
+        result.warnings.append("The run was stopped because its keyboard closed, so no key could stop it.")
     result.warnings.extend(
         f"the switch {name}@{at_s:g} never came: the run ended first" for name, at_s in schedule
     )

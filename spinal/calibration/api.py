@@ -1,5 +1,6 @@
 """`spinal.calibrate` and its result."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,6 +18,8 @@ from spinal.calibration.steps.pose_file import checked_pose
 from spinal.calibration.steps.step_list import STEPS
 from spinal.calibration.steps.zero import ZeroOptions
 from spinal.common.errors import Refused, suggest
+from spinal.robot.guesses import next_commands
+from spinal.robot.robot_file import Robot
 from spinal.runtime.setup.compatibility import guesses
 
 STEP_GROUPS = ("all", "next", "status")
@@ -47,6 +50,13 @@ class Calibration:
         ]
         written = any(step.written for step in self.steps)
         return {"ok": self.ok, "problems": self.problems, "written": written, **asdict(self), "steps": steps}
+
+
+def _way_on(robot: Robot) -> list[str]:
+    """Return what hardware still refuses, and the commands that come after calibration."""
+    commands = [each for each in next_commands(robot) if each.startswith("spinal confirm")]
+    commands.append(f"spinal rig {shlex.quote(str(robot.path))} POLICY")
+    return [*guesses(robot), "Next:", *(f"  {command}" for command in commands)]
 
 
 def calibrate(
@@ -106,7 +116,7 @@ def calibrate(
             echo("Nothing was written. Add --yes to accept the results.")
         elif step in STEP_GROUPS and all(state in SETTLED for state in runner.step_states().values()):
             left = (
-                guesses(bench.robot) if bench.is_real else ["That was a rehearsal: hardware needs them all."]
+                _way_on(bench.robot) if bench.is_real else ["That was a rehearsal: hardware needs them all."]
             )
             echo("\n".join(["Every step is done.", *left]))
     return Calibration(runner.outcomes, runner.step_states(), not bench.is_real)

@@ -13,10 +13,13 @@ from spinal.calibration.session.findings import Place
 from spinal.calibration.session.person import Interrupted
 from spinal.calibration.session.terminal_person import TerminalPerson, say
 from spinal.common.errors import Refused, suggest
+from spinal.drivers.family import GAPS
 from spinal.robot.device_entries import BusEntry, Guessable, ImuEntry, JointEntry
+from spinal.robot.drive_ratings import above_ratings, rating_at_joint
+from spinal.robot.guesses import GAPS_GROUP, GROUPS, next_commands, open_gaps
 from spinal.robot.robot_file import Robot
 from spinal.robot.zero_review import TAKEN_WITH, describe_doubts, review_zeros
-from spinal.runtime.setup.compatibility import guesses
+from spinal.runtime.setup.compatibility import guesses, unacknowledged
 
 _ZERO_KEYS = ("zero_rad", "zero_m")
 # By the prefix that `check` shows before their fields.
@@ -36,6 +39,7 @@ class Confirmation:
     written: bool
     backup: Path | None
     left: list[str]  # what hardware still refuses in the file, as it now is
+    next: list[str]  # the commands that clear it
 
     def as_json(self) -> dict[str, Any]:
         return {"ok": True, **asdict(self), "backup": self.backup and str(self.backup)}
@@ -51,27 +55,41 @@ def confirm(
 ) -> Confirmation:
     """Show the unconfirmed values of these fields, and take them out of `guessed`.
 
+    A field may be a group: drives, limits, body, devices, or gaps, which fills `acknowledge`.
     `zero_rad` also gets a record of what it now holds with. `joints` are patterns such as `FL_*`.
     Without `yes` the terminal is asked, and with neither nothing is written.
     """
     document = RobotDocument(Path(robot))
     before = document.robot
-    places = _unconfirmed(before, _listed(fields), _matching(before, _listed(joints)))
-    content = before.model_dump(mode="json")
+    words = _listed(fields)
+    places = _unconfirmed(before, words, _matching(before, _listed(joints)))
+    gaps = open_gaps(before) if {GAPS_GROUP, "acknowledge"} & set(map(str.lower, words)) else {}
+    lowered = _lowered_ratings(before, places)
+    document.apply(lowered)
+    content = document.robot.model_dump(mode="json")
     values = {".".join(place): value_at(content, place) for place in places}
-    for line in _shown(before, content, places) or ["Nothing of that is left to confirm."]:
+    lines = _shown(document.robot, content, places)
+    lines += [f"{change}, which is its drive's continuous rating" for change in lowered]
+    lines += [f"acknowledge {gap}: {', '.join(names)}: {GAPS[gap]}" for gap, names in gaps.items()]
+    for line in lines or ["Nothing of that is left to confirm."]:
         echo(line)
     _apply(document, places)
-    written = bool(places) and (yes or _is_accepted(robot))
+    if gaps:
+        values["acknowledge"] = [*before.acknowledge, *gaps]
+        document.apply([Change(("acknowledge",), list(before.acknowledge), values["acknowledge"])])
+    written = bool(values) and (yes or _is_accepted(robot))
     backup = document.save() if written else None
     if written:
         echo(f"Wrote {robot}. The earlier file is {backup}.")
-    elif places:
+    elif values:
         echo("Nothing was written. Add --yes to confirm these without being asked.")
     now = document.robot if written else before
-    if left := guesses(now) + describe_doubts(now, review_zeros(now).doubted):
-        echo("\n  ".join(["Hardware still needs these confirmed:", *left]))
-    return Confirmation(values, written, backup, left)
+    doubts = describe_doubts(now, review_zeros(now).doubted)
+    if commands := list(next_commands(now)):
+        echo("\n  ".join(["Before hardware runs a policy, run:", *commands]))
+    if doubts:
+        echo("\n  ".join(["Hardware still needs these confirmed:", *doubts]))
+    return Confirmation(values, written, backup, guesses(now) + doubts + unacknowledged(now), commands)
 
 
 def _listed(given: str | Sequence[str]) -> list[str]:
@@ -104,11 +122,13 @@ def _entries(robot: Robot, joints: list[str]) -> Iterator[tuple[str, Place, Gues
 def _unconfirmed(robot: Robot, fields: list[str], joints: list[str]) -> list[Place]:
     """Find the unconfirmed places of fields that are named alone, as `check` names them, or in full."""
     if not fields:
-        raise Refused("name the fields to confirm, as in: spinal confirm robot.yaml sign zero_rad")
+        raise Refused("name the fields to confirm, as in: spinal confirm robot.yaml drives limits")
     zeros = review_zeros(robot)
     asked = {field.lower() for field in fields}
+    grouped = {field for group in asked & GROUPS.keys() for field in GROUPS[group]}
     without_record = {*zeros.doubted, *zeros.calibrated, *zeros.unrecorded}
     plain = {key: None for kind in _KINDS.values() for key in kind.model_fields}
+    plain |= dict.fromkeys([*GROUPS, GAPS_GROUP])
     plain |= {entry.key_of(key): None for entry in robot.joints.values() for key in JointEntry.model_fields}
     known = {prefix + key for prefix, kind in _KINDS.items() for key in kind.model_fields}
     places = []
@@ -118,7 +138,7 @@ def _unconfirmed(robot: Robot, fields: list[str], joints: list[str]) -> list[Pla
             spellings = {key, prefix + key, ".".join((*where, key)).lower()}
             known |= spellings
             is_open = field in entry.guessed or (field == "zero_rad" and where[1] in without_record)
-            if is_open and spellings & asked:
+            if is_open and (field in grouped or spellings & asked):
                 places.append((*where, key))
     for field in fields:
         if field.lower() not in known | plain.keys():
@@ -126,17 +146,44 @@ def _unconfirmed(robot: Robot, fields: list[str], joints: list[str]) -> list[Pla
     return places
 
 
+def _lowered_ratings(robot: Robot, places: list[Place]) -> list[Change]:
+    """Lower a continuous torque that is above the rating of the drive and ratio that are confirmed.
+
+    `init` wrote it for the drive that it chose, which the owner may have corrected since.
+    """
+    changes = []
+    for name in dict.fromkeys(place[1] for place in places if place[-1] in ("drive", "ratio")):
+        entry = robot.joints[name]
+        if (rating := rating_at_joint(entry)) and (entry.rated_torque_nm or 0.0) > rating.continuous:
+            place = ("joints", name, entry.key_of("rated_torque_nm"))
+            changes.append(Change(place, entry.rated_torque_nm, rating.continuous))
+    return changes
+
+
 def _shown(robot: Robot, content: dict[str, Any], places: list[Place]) -> list[str]:
+    """Return a line for each value, field by field. Joints that have the same value share a line."""
     doubted = review_zeros(robot).doubted
-    lines = []
+    shared: dict[tuple[str, str, str], list[str]] = {}
     for place in places:
-        line = f"{'.'.join(place)}: {flow(value_at(content, place))}"
-        if place[-1] in _ZERO_KEYS:
-            entry = robot.joints[place[1]]
-            line += f", with {', '.join(f'{key} {getattr(entry, key)}' for key in TAKEN_WITH)}"
-            if reason := doubted.get(place[1]):
-                line += f"\n  It {reason}."
-        lines.append(line)
+        text = flow(value_at(content, place))
+        if len(place) < 3 or place[0] != "joints":
+            shared[".".join(place[:-1]), place[-1], text] = []
+            continue
+        _, name, key = place
+        entry = robot.joints[name]
+        if key in _ZERO_KEYS:
+            text += f", with {', '.join(f'{each} {getattr(entry, each)}' for each in TAKEN_WITH)}"
+            text += f"\n  It {doubted[name]}." if name in doubted else ""
+        elif key == "drive":
+            text += "".join(f"\n  {line}" for line in above_ratings(entry))
+        shared.setdefault(("joints", key, text), []).append(name)
+    order = list(dict.fromkeys(each[:2] for each in shared))
+    lines = []
+    for (section, key, text), names in sorted(shared.items(), key=lambda item: order.index(item[0][:2])):
+        who = ", ".join(names)
+        if len(names) > 1:
+            who = "*" if len(names) == len(robot.joints) else f"{{{who}}}"
+        lines.append(f"{'.'.join(filter(None, [section, who, key]))}: {text}")
     return lines
 
 

@@ -153,17 +153,37 @@ class StepRunner:
         """Run one step, or the `next` one, or `all` that are not done."""
         try:
             if name in STEPS:
+                self._check(self._with_needs([name]))
                 self._run_step(name)
                 return
-            for each in STEPS:
-                if self.step_states()[each] not in SETTLED and not (
-                    each == "rough" and self._is_past_rough()
-                ):
-                    self._run_step(each)
-                    if name == "next":
-                        return
+            due = [each for each in STEPS if self._is_due(each)]
+            self._check(self._with_needs(due[:1] if name == "next" else due))
+            for each in filter(self._is_due, STEPS):
+                self._run_step(each)
+                if name == "next":
+                    return
         except _StepFailed:
             pass
+
+    def _is_due(self, name: str) -> bool:
+        return self.step_states()[name] not in SETTLED and not (name == "rough" and self._is_past_rough())
+
+    def _with_needs(self, names: list[str]) -> list[str]:
+        """Return these steps and those that will run for them, in order."""
+        planned = set(names) - skipped_steps(self.bench.robot).keys()
+        for name in reversed(STEPS):
+            if name in planned:
+                more = ("imu", "wiring") if name == "zero" and self.zeroing.stops else ()
+                planned |= {each for each in (*STEPS[name].needs, *more) if not self.is_met(each)}
+        return [name for name in STEPS if name in planned]
+
+    def _check(self, names: list[str]) -> None:
+        """Refuse before the first step for whatever a later one would, so that no pose is held in vain."""
+        for name in names:
+            try:
+                STEPS[name].check(self)
+            except Refused as refusal:
+                raise Refused(f"the step `{name}` cannot run, so none was begun\n{refusal}") from None
 
     def _is_past_rough(self) -> bool:
         return self.step_states()["wiring"] == "done"
@@ -178,6 +198,8 @@ class StepRunner:
         self.bench.allowed = False
         self._echo(f"\n== {name}: {step.finds}")
         try:
+            if name != "scan" and (self.bench.robot.imu or name != "imu"):
+                self.bench.require_answers(with_imu=name == "imu")
             findings = step.run(self)
         except Interrupted as interruption:
             findings = StepFindings(problems=[str(interruption)])

@@ -12,7 +12,8 @@ from spinal.cli.output import print_json
 def confirm(
     robot: Annotated[Path, typer.Argument(metavar="ROBOT", help="The robot file.")],
     fields: Annotated[
-        list[str], typer.Argument(metavar="FIELD...", help="Such as ratio, zero_rad, channel or imu.port.")
+        list[str],
+        typer.Argument(metavar="FIELD...", help="Groups, or fields such as ratio, zero_rad or imu.port."),
     ],
     joints: Annotated[
         list[str] | None,
@@ -25,10 +26,11 @@ def confirm(
 ) -> None:
     """Show guessed values of a robot file, and mark them as confirmed by you.
 
-    It also confirms a zero again after its joint's sign, ratio, drive, bus or id was edited. It opens no
-    device. Comments and layout stay, and the earlier file is kept.
+    The groups are drives, limits, body, devices, and gaps: what the drives cannot guarantee. It also confirms
+    a zero again after its joint's sign, ratio, drive, bus or id was edited. It opens no device. Comments and
+    layout stay, and the earlier file is kept.
 
-    Example: spinal confirm robot.yaml ratio max_torque_nm --joints 'FL_*'
+    Example: spinal confirm robot.yaml drives limits body
     """
     from spinal.calibration import confirm as api
     from spinal.calibration.session.terminal_person import say

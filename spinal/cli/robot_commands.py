@@ -51,6 +51,7 @@ def init(
 
     Example: spinal init go2.xml --drive damiao -o robot.yaml
     """
+    from spinal.robot.guesses import next_commands
     from spinal.robot_init.starter_file import write_starter
     from spinal.runtime.setup.compatibility import guesses
 
@@ -60,6 +61,7 @@ def init(
         counts = {"joints": len(robot.joints), "buses": len(robot.buses), "servo_hz": robot.servo_hz}
         print_json(
             {"ok": True, "robot": str(output), **counts, "notes": starter.notes, "guessed": guesses(robot)}
+            | {"next": list(next_commands(robot))}
         )
         return
     drives = ", ".join(sorted({joint.drive for joint in robot.joints.values()}))
@@ -67,10 +69,11 @@ def init(
     print(f"Wrote {output}: {len(robot.joints)} joints ({drives}), {buses_at}.")
     for note in starter.notes:
         print(f"Note: {note}")
-    if guesses(robot):
-        print("Before hardware, use `spinal calibrate` and `spinal confirm` on its guesses.", end=" ")
     print("It simulates now:")
     print(f"  spinal run {output} policy.onnx --sim")
+    if commands := list(next_commands(robot)):
+        print("For hardware, correct any drive or limit that is not your robot's, then run:")
+        print(*(f"  {command}" for command in commands), sep="\n")
 
 
 def sim(

@@ -6,7 +6,7 @@ from typing import Any
 from spinal.common.joint_units import metres_per_rad, units_of
 from spinal.drivers.family import Family
 from spinal.robot.device_entries import STAND_KD_PER_KP, STAND_KP_PER_NM
-from spinal.robot_init.bus_assignment import SERVO_HZ
+from spinal.robot.drive_ratings import RATINGS
 from spinal.robot_init.joint_limits import StatedLimits
 from spinal.sim_harness.plant.plant import least_rotor_kg
 
@@ -19,7 +19,12 @@ HOST_KD_SHARE = 0.2  # of inertia times rate: well inside what a loop two ticks 
 
 
 def joint_entry(
-    limits: StatedLimits, inertia: float, family: Family, address: dict[str, Any], grips: bool = False
+    limits: StatedLimits,
+    inertia: float,
+    family: Family,
+    address: dict[str, Any],
+    servo_hz: float,
+    grips: bool = False,
 ) -> dict[str, Any]:
     """Return a joint's entry, with the smallest drive model that covers its limits."""
     torque, speed, span = limits.torque_nm, limits.speed_rad_s, limits.range_rad
@@ -75,10 +80,15 @@ def joint_entry(
     if not family.models[drive].kd:  # all gains act on the host, where a light joint bears little
         kd = min(
             STAND_KD_PER_KP * STAND_KP_PER_NM * torque / per_rad,
-            HOST_KD_SHARE * entry["inertia_kg_m2"] * SERVO_HZ,
+            HOST_KD_SHARE * entry["inertia_kg_m2"] * servo_hz,
         )
         kp = kd / STAND_KD_PER_KP if span else 0.0
         entry |= {"stand_kp": float(f"{kp:.3g}"), "stand_kd": float(f"{kd:.3g}")}
         entry["damping_kd"] = entry["stand_kd"]
-    entry["guessed"] = ["bus", "drive", "id", "sign", "zero_rad", "ratio", "rated_torque_nm", *guessed]
+    facts = []
+    if (rating := RATINGS.get(entry["drive"])) and not limits.slides and not shortfalls(drive):
+        entry["rated_torque_nm"] = min(rating.continuous, torque)
+        facts = ["rated_torque_nm", "drive"] if len(family.models) == 1 else ["rated_torque_nm"]
+    unknown = ["bus", "drive", "id", "sign", "zero_rad", "ratio", "rated_torque_nm", *guessed]
+    entry["guessed"] = [field for field in unknown if field not in facts]
     return units_of(limits.slides).for_file(entry)

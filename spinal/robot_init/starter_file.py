@@ -138,7 +138,12 @@ def _can_robot(
     for (bus, group), ids in zip(members.items(), ids_by_bus(members, family), strict=True):
         for can_id, name in zip(ids, group, strict=True):
             joints[name] = joint_entry(
-                limits[name], plant.inertia_at(name), family, {"bus": bus, "id": can_id}, name in fingers
+                limits[name],
+                plant.inertia_at(name),
+                family,
+                {"bus": bus, "id": can_id},
+                servo_hz,
+                name in fingers,
             )
             is_light = limits[name].torque_nm / plant.inertia_at(name) / SERVO_HZ > LIGHT_STEP_RAD_S
             if is_light and name not in sliding:

@@ -1,5 +1,6 @@
 """Starts the service's processes and threads, for `spinal serve` and `spinal demo --web`."""
 
+import logging
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from spinal.common.errors import Refused
 from spinal.common.processes import handling_stop_signals
 from spinal.drivers.inputs.gamepad_process import reading_gamepads
 from spinal.policies.policy_file import PolicyFile
+from spinal.robot.precautions import in_one_line, not_done
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.policy_host.deployment import Deployment
 from spinal.runtime.setup.devices import open_devices, refuse_guesses
@@ -94,6 +96,8 @@ def serve(
         stack.callback(supervisor_ends.stops.shutdown, socket.SHUT_RDWR)  # which ends the keeper's process
         # After the fork: the web process needs neither the networks nor the MuJoCo that a check may load.
         policy_store = PolicyStore(check_files(robot, policies, sim, terms), uploads)
+        if sim is None and (missing := not_done(robot)):
+            logging.getLogger("spinal.service").warning("%s", in_one_line(missing))
         latch = StopLatch(latch_path(listening.served.folder, simulated=sim is not None))
         arbiter = CommandArbiter(policy_store, latch=latch)
         pads = stack.enter_context(reading_gamepads()) if gamepad else None

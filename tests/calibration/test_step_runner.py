@@ -1,6 +1,7 @@
 """What `spinal calibrate` runs, writes and remembers."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -50,7 +51,7 @@ def test_a_step_runs_what_it_needs_once_and_a_rehearsal_leaves_guesses(path):
     assert [each.step for each in rehearse("zero", path, yes=True).steps] == ["scan", "zero"]
     robot = load_robot(path)
     assert robot.joints["wrist"].zero_rad == pytest.approx(0.7, abs=0.005)
-    assert "run `spinal calibrate zero`" in guesses(robot)[0]
+    assert f"run `spinal calibrate zero {path}`" in guesses(robot)[0]
     assert "wrist" in guesses(robot)[0]
     assert [each.step for each in rehearse("rough", path, yes=True).steps] == ["rough"]
     assert set(calibrate("status", path, echo=lambda _: None).standing.values()) == {"open"}
@@ -84,18 +85,19 @@ def test_hardware_confirms_and_a_step_is_undone_when_its_inputs_change(path):
     assert (standing["scan"], standing["rough"], standing["zero"]) == ("done", "done", "changed")
 
 
-@pytest.mark.parametrize("step", ["zero", "wiring", "identify"])
+@pytest.mark.parametrize("step", ["zero", "wiring", "identify", "all"])
 def test_hardware_is_neither_moved_nor_zeroed_on_a_guessed_ratio(path, step):
-    runner = on_hardware(step, write_robot(path, imu=None, **joints(wrist={"guessed": ["ratio"]})))
-    assert "joints.wrist.guessed: holds ratio" in runner.outcomes[-1].problems[0]
-    assert not any(motor.peak_torque_nm for motor in runner.bench.simulator.world.motors)
+    write_robot(path, imu=None, **joints(wrist={"guessed": ["ratio"]}))
+    with pytest.raises(Refused, match=r"joints.wrist.guessed: holds ratio(.|\n)*confirm \S+ drives$"):
+        on_hardware(step, path)
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(("drive", "refused"), [("damiao/DM8009", False), ("robstride/RS02", True)])
 def test_a_guessed_model_counts_only_where_the_drive_cannot_say_its_own(path, drive, refused):
     write_robot(path, **merged(fitted(drive), joints(wrist={"guessed": ["drive"]})))
-    problems = on_hardware("zero", path, truth=load_robot(path)).outcomes[-1].problems
-    assert ["holds drive" in each for each in problems] == [True] * refused
+    with pytest.raises(Refused, match="holds drive") if refused else nullcontext():
+        assert on_hardware("zero", path, truth=load_robot(path)).outcomes[-1].problems == []
 
 
 def test_declined_changes_are_neither_written_nor_remembered(path):

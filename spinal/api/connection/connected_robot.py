@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,7 @@ class Result(RunSummary):
     dropped_ticks: int = 0  # that the recording lacks
     simulated: "SimulatedOutcome | None" = None
     waited_s: float | None = None  # that simulated time stood still; None unless its clock waits
+    not_done: list[str] = field(default_factory=list)  # precautions that hardware was armed without
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -61,6 +62,7 @@ class Connection(DeploymentControls):
         recorder: Recorder | None = None,
     ) -> None:
         super().__init__(deployment, clock)
+        self.not_done: list[str] = []  # precautions that have not been taken for this hardware
         self._is_live = simulator is None  # a live simulator is attached later
         self.wait, self.simulator, self.recorder = sleep, simulator, recorder
         self.read_only = False
@@ -224,5 +226,10 @@ class Connection(DeploymentControls):
         )
         waited_s = None if self.waiting_clock is None else float(self.waiting_clock.waited_ns / SECOND)
         return Result(
-            **vars(summary), recording=path, dropped_ticks=dropped, simulated=outcome, waited_s=waited_s
+            **vars(summary),
+            recording=path,
+            dropped_ticks=dropped,
+            simulated=outcome,
+            waited_s=waited_s,
+            not_done=self.not_done,
         )

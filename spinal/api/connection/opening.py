@@ -11,6 +11,7 @@ from spinal.api.connection.policy_sources import PolicySource, policies_for
 from spinal.api.connection.simulated import connect_simulated
 from spinal.api.connection.simulation import Simulation
 from spinal.common.errors import Refused
+from spinal.robot.precautions import not_done
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.robot.zero_review import remember_used_zeros
 from spinal.runtime.processes import supervisor
@@ -52,6 +53,7 @@ def connect(
             if not read_only:
                 remember_used_zeros(robot)
             connection = go_live(plan, deployment, devices, RecordingExtras(), stack)
+            connection.not_done = [] if read_only else not_done(robot)
         else:
             connection = connect_simulated(plan, sim, stack)
         connection.read_only = read_only

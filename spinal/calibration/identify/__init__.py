@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spinal.calibration.identify.masses import Masses
-from spinal.calibration.session.bench import Bench
+from spinal.calibration.session.bench import Bench, refuse_unplayable
 from spinal.calibration.session.findings import StepFindings
 from spinal.calibration.session.partial_robot import with_joints
 from spinal.calibration.session.person import Interrupted
@@ -14,11 +14,27 @@ from spinal.common.errors import Refused
 from spinal.robot.device_entries import TargetLimits
 from spinal.robot.robot_file import Robot
 
-__all__ = ["Masses", "identify"]
+__all__ = ["Masses", "check_identify", "identify"]
 CHIRPS_S = 90.0
 MAX_JOINTS = 64  # the fit grows with the cube of their number
 SLOWEST_HZ = 100.0
 MODEL_MASS_TIMES = 1.5
+
+
+def check_identify(robot: Robot, masses: Masses | None) -> None:
+    """Refuse a robot whose model, size, rate or gains would make the step fail."""
+    from spinal.calibration.identify.excitation import Excitation, is_on_host  # MuJoCo is slow to import
+    from spinal.calibration.identify.rigid_body import RigidBodyModel
+
+    if len(robot.joints) > MAX_JOINTS:
+        raise Refused(f"{robot.path}: joints: identification takes {MAX_JOINTS}; do a part at a time")
+    if robot.servo_hz < SLOWEST_HZ:
+        raise Refused(f"{robot.path}: servo_hz: identification needs {SLOWEST_HZ:g} or more; add a bus")
+    body = RigidBodyModel(robot)
+    _check_weight(masses or Masses(), body.masses_kg.sum() if body.floating else None, robot.model)
+    if any(is_on_host(robot, name) for name in robot.joints):  # planning is slow, and only these can chatter
+        for each in Excitation(robot, body, CHIRPS_S).passes():
+            refuse_unplayable(robot.model_copy(update={"workspace": None}), each.motion(each.targets_rad[0]))
 
 
 def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS_S) -> StepFindings:
@@ -33,12 +49,8 @@ def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS
 
     robot = bench.robot
     masses = masses or Masses()
-    if len(robot.joints) > MAX_JOINTS:
-        raise Refused(f"{robot.path}: joints: identification takes {MAX_JOINTS}; do a part at a time")
-    if robot.servo_hz < SLOWEST_HZ:
-        raise Refused(f"{robot.path}: servo_hz: identification needs {SLOWEST_HZ:g} or more; add a bus")
+    check_identify(robot, masses)
     body = RigidBodyModel(robot)
-    _check_weight(masses, body.masses_kg.sum() if body.floating else None, robot.model)
     excitation = Excitation(robot, body, seconds)
     passes = excitation.passes()
     start_pose = LimpPose(bench, body.home_rad)

@@ -20,10 +20,9 @@ from spinal.calibration.rig.progress import (
     RigProgress,
     key_of,
     load_progress,
-    progress_path,
     save_progress,
 )
-from spinal.calibration.rig.sensor_reading import SensorsUnreadable
+from spinal.calibration.rig.sensor_reading import SensorsUnreadable, require_sensors
 from spinal.calibration.rig.session import FailsInSimulation, RigSession
 from spinal.calibration.rig.stages.stage_list import STAGES, stage_names
 from spinal.calibration.rig.stages.tuning import TuningPlan, tune
@@ -33,6 +32,7 @@ from spinal.calibration.session.person import Interrupted
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import make_folder, refuse_input_as_output
 from spinal.policies.policy_file import PolicyFile
+from spinal.robot.precautions import rig_progress_path
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.policy_host.deployment import Deployment
 from spinal.runtime.recording.pruning import folder_of
@@ -73,7 +73,7 @@ def rig(
     robot, policy, terms, stage = as_robot(robot), as_policy(policy), terms or {}, stage.strip().lower()
     if not (keep or sim):
         raise Refused("keep: a test on hardware is always remembered and recorded; leave this out")
-    names, path = stage_names(robot, policy.spec), progress_path(robot.path, sim is not None)
+    names, path = stage_names(robot, policy.spec), rig_progress_path(robot.path, sim is not None)
     if stage not in (choices := [STATUS, NEXT, ALL, TUNE, *names]):
         raise Refused(f"stage: the rig has no '{stage}' for this robot and policy; {suggest(stage, choices)}")
     for name, signal in policy.spec.signals.items():
@@ -153,14 +153,23 @@ class _StageRunner:
 
     def run_stages(self, session: RigSession, stage: str) -> None:
         _refuse_unattended(session.bench)
+        due = self.due_stage(stage)
+        if session.bench.sim is None and due and (stage == ALL or STAGES[due].moves):
+            try:
+                refuse_guesses(session.robot, session.policy)
+            except Refused as refusal:
+                hint = (
+                    ""
+                    if STAGES[due].moves
+                    else f"\nUntil then, you can name the stage {due}: it enables nothing."
+                )
+                raise Refused(f"{refusal}{hint}") from None
         if self._path and self.prefix:  # before anything moves, so that no verdict is lost to a full disk
             save_progress(self._path, self._progress)
             make_folder(self.prefix.parent, "set recording.folder to another")
         for line in change_lines(self._changes):
             self._echo(line)
         while name := self.due_stage(stage):
-            if STAGES[name].moves and session.bench.sim is None:
-                refuse_guesses(session.robot, session.policy)
             self._echo(
                 f"\nStage {self._names.index(name) + 1} of {len(self._names)}, {name}: {STAGES[name].about}"
             )
@@ -190,6 +199,8 @@ class _StageRunner:
     def _attempt(self, session: RigSession, name: str) -> None:
         outcome = session.begin(name)
         try:
+            if session.bench.sim is None and name == "shadow":  # it alone asks for a pose before it connects
+                require_sensors(session)
             STAGES[name].run(session)
         except FailsInSimulation as problem:
             outcome.problems.append(

@@ -65,10 +65,6 @@ def key_of(facts: Facts) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def progress_path(robot: Path, simulated: bool) -> Path:
-    return robot.with_name(f"{robot.stem}.rig-sim.json" if simulated else f"{robot.stem}.rig.json")
-
-
 def load_progress(path: Path, simulated: bool) -> RigProgress:
     progress = _FILE.load(path) or RigProgress(simulated=simulated)
     if progress.simulated != simulated:

@@ -27,6 +27,12 @@ def reading(session: RigSession) -> Iterator[Connection]:
         yield connection
 
 
+def require_sensors(session: RigSession) -> None:
+    """Raise now if a device is silent, and not after a person has posed the robot."""
+    with reading(session) as connection:
+        read(connection, POLL_S)
+
+
 def read(connection: Connection, seconds: float) -> Rows:
     """Return this many seconds of ticks, none of them older than the call."""
     robot = connection.robot

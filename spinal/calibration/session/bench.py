@@ -18,11 +18,12 @@ from spinal.common.ros1 import Rows
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.operator.run_sequence import RunSequence
 from spinal.runtime.recording.format import TickBatch
+from spinal.runtime.setup.compatibility import review
 
 if TYPE_CHECKING:
     from spinal.sim_harness.simulator import Simulator
 
-POLL_S = 0.05
+POLL_S, FIRST_ANSWERS_S = 0.05, 0.25
 READING_HZ = 10.0  # of a policy that never runs
 
 
@@ -68,9 +69,7 @@ class Bench:
     def connect_read_only(self, robot: Robot | None = None) -> Iterator[Connection]:
         """Open a connection that never arms. By default it shows the motors' own angles."""
         robot = robot or as_motors(self.robot)
-        ranges = np.array([entry.range_rad or (0.0, 0.0) for entry in robot.joints.values()])
-        tiny = np.full(len(ranges), 1e-3)
-        idle = ScriptedMotion(lambda _: iter(()), ranges.mean(axis=1), tiny, tiny, tiny, 0.0, READING_HZ)
+        idle = _idle_motion(robot)
         terms = {TERM: ScriptPlayer(idle)}
         with connect(
             prepared_for(robot, idle), as_policy(robot, idle), self.sim, terms, False, True
@@ -91,6 +90,16 @@ class Bench:
                 batches.append(reader.read())
             _require_heard(connection)
         return np.concatenate([batch.ticks for batch in batches if batch])
+
+    def require_answers(self, with_imu: bool) -> None:
+        """Open the real devices for a moment, so that nobody poses a robot that cannot be read."""
+        if self.sim is not None:
+            return
+        with self.connect_read_only() as connection:
+            connection.wait(FIRST_ANSWERS_S)
+            _require_heard(connection)
+            if with_imu and self.robot.imu and connection.diagnostics.is_imu_silent:
+                raise Interrupted("The IMU sends nothing new; check imu.driver, imu.port and imu.baud")
 
     def allow(self, what: str) -> None:
         """Ask the person for permission to move. Call this before each kind of motion."""
@@ -133,6 +142,19 @@ class Bench:
             )
         self.allowed = True
         return _motion_log([batch for batch in batches if batch])
+
+
+def _idle_motion(robot: Robot) -> ScriptedMotion:
+    ranges = np.array([entry.range_rad or (0.0, 0.0) for entry in robot.joints.values()])
+    tiny = np.full(len(ranges), 1e-3)
+    return ScriptedMotion(lambda _: iter(()), ranges.mean(axis=1), tiny, tiny, tiny, 0.0, READING_HZ)
+
+
+def refuse_unplayable(robot: Robot, motion: ScriptedMotion | None = None) -> None:
+    """Refuse now what a connection would refuse for this motion, or without one for reading the robot."""
+    motion = motion or _idle_motion(robot)
+    if problems := review(prepared_for(robot, motion), as_policy(robot, motion).spec).problems:
+        raise Refused("\n".join(problems))
 
 
 def _advance(sequence: RunSequence) -> bool:

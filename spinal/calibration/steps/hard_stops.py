@@ -43,6 +43,13 @@ class _StopsUnclear(Exception):
     """A joint's stops tell nothing certain, for the reason in the message."""
 
 
+def check_stops(robot: Robot) -> None:
+    """Refuse a robot whose sweeps cannot be planned."""
+    from spinal.calibration.steps.hard_stop_planner import SweepPlanner  # MuJoCo is slow to import
+
+    SweepPlanner(robot)
+
+
 def zero_from_stops(bench: Bench, reference: RoughZero, joints: Sequence[str] = ()) -> StepFindings:
     """Find the zeros of these joints, or of all, one joint at a time."""
     from spinal.calibration.steps.hard_stop_planner import SweepPlanner  # MuJoCo is slow to import

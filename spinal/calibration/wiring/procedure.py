@@ -1,15 +1,17 @@
 """The wiring step's procedure: wiggle the motors until the result is sure, then ask about what is left."""
 
+import itertools
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spinal.calibration.session.bench import Bench
+from spinal.calibration.session.bench import Bench, refuse_unplayable
 from spinal.calibration.session.findings import StepFindings
 from spinal.calibration.session.partial_robot import address, with_joints
 from spinal.calibration.session.person import Interrupted
-from spinal.calibration.steps.rough_zero import ROUGH_RAD, zeros_from
+from spinal.calibration.session.scripted_motion import ScriptedMotion
+from spinal.calibration.steps.rough_zero import ROUGH_RAD, default_pose, zeros_from
 from spinal.calibration.wiring.confidence import (
     SURE_MARGIN,
     WORST_MISFIT,
@@ -31,7 +33,7 @@ from spinal.robot.model.mass_repairs import GRAVITY_M_S2
 from spinal.robot.robot_file import Robot
 
 MAX_JOINTS, MAX_ROUNDS = 64, 3
-SETTLE_S = 3.0
+SETTLE_S, RATE_STEP_HZ = 3.0, 50
 # A motor is blocked if it follows less of its wiggle than this, and feels more inertia than it could.
 MIN_FOLLOWED_SHARE, MAX_INERTIA_RATIO = 0.25, 4.0
 SLOWEST_IMU_HZ, MAX_TILT_DEG = 50.0, 35.0
@@ -54,9 +56,29 @@ def wiring(bench: Bench, reference: RoughZero) -> StepFindings:
         return StepFindings(notes=step.notes, problems=[str(interruption)], details=step.details)
 
 
-def _check(robot: Robot, reference: RoughZero) -> None:
+def check_wiring(robot: Robot) -> None:
+    """Refuse a robot whose model, size, rate or gains would make the step fail."""
     if len(robot.joints) > MAX_JOINTS:
         raise Refused(f"{robot.path}: joints: wiring is found for at most {MAX_JOINTS}; enter it by hand")
+    body = InertiaModel(robot, default_pose(robot))
+    limits = SafeLimits(robot, body)
+    if body.floats and not robot.fixed_base and limits.is_too_soft:
+        needed_hz = next(
+            hz
+            for hz in itertools.count(RATE_STEP_HZ, RATE_STEP_HZ)
+            if not SafeLimits(robot.model_copy(update={"servo_hz": hz}), body).is_too_soft
+        )
+        raise Refused(
+            f"{robot.path}: servo_hz: wiring needs {needed_hz} or more here. The gains act on the host, and "
+            f"at {robot.servo_hz:g} Hz those that are stable are too soft to overcome friction. Add a bus, "
+            "or use pd: drive if the drives take gains"
+        )
+    start = np.zeros(len(robot.joints))
+    holding = ScriptedMotion(lambda _: iter(()), start, limits.kp, limits.kd, limits.torque_nm, 0.0)
+    refuse_unplayable(limits.robot_around(start), holding)
+
+
+def _check(robot: Robot, reference: RoughZero) -> None:
     for name, entry in robot.joints.items():
         if name not in reference.pose_rad or address(entry) not in reference.motors_rad:
             raise Refused(f"{robot.path}: joints.{name}: has no rough zero; run `spinal calibrate rough`")

@@ -23,6 +23,7 @@ REACH_RAD, WIGGLE_RAD, SLACK_RAD = 0.4, 0.08, 0.2  # at the joint with the lowes
 TORQUE_SHARE = 0.5  # of the weakest joint's limit
 SATURATES_AT_RAD = 0.2  # more torque than this error asks for is never needed
 NATURAL_RAD_S, DAMPING_RATIO = 50.0, 0.6  # of the lightest joint
+SLOWEST_RAD_S = 25.0
 FADED_SHARE = 0.5  # of the gains, which the torque bound moves to the host at three quarters of the limit
 
 
@@ -38,6 +39,11 @@ class SafeMotorLimits:
     speed_rad_s: float
     kp: float
     kd: float
+
+    @property
+    def is_too_soft(self) -> bool:
+        """Whether late gains had to be lowered so far that friction would hide a wiggle."""
+        return self.kp < self.inertia * SLOWEST_RAD_S**2
 
 
 def torque_share(entry: JointEntry, widest: JointEntry, field: str = "torque_nm") -> float:
@@ -104,6 +110,7 @@ class SafeLimits:
         self.kp, self.kd, self.torque_nm, self.ratio, self.speed_rad_s = np.array(
             [(one.kp, one.kd, one.torque_nm, one.ratio, one.speed_rad_s) for one in each]
         ).T
+        self.is_too_soft = any(one.is_too_soft for one in each)
         self.reports_late = np.array([entry.ranges.kp == 0 for entry in entries])  # its torque, as ODrive
         self.reach_rad = REACH_RAD * self.ratio
         self.torque_shares = np.array(

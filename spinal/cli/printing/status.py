@@ -14,6 +14,7 @@ from rich.text import Text
 from spinal.api.connection import Connection
 from spinal.drivers.inputs.keyboard import POLICY_KEYS
 from spinal.policies.spec.command import Command
+from spinal.robot.precautions import in_one_line
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.key_bindings import keyed, stick_ranges
 from spinal.runtime.operator.operator import Operator
@@ -60,6 +61,8 @@ def _display(connection: Connection, operator: Operator, done: threading.Event) 
         console = Console(file=stream, markup=False, highlight=False, soft_wrap=True)
         if not connection.realtime and connection.waiting_clock is None:
             console.print(NO_REALTIME)
+        if connection.not_done:
+            console.print(in_one_line(connection.not_done))
         if console.is_terminal and not console.is_dumb_terminal:
             with Live(
                 console=console,

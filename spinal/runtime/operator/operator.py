@@ -50,6 +50,7 @@ class Operator:
         self._choices = deque(key_bindings.keyed(self._declared))  # the first is the one that + and - change
         self._steered_by_keys = False
         self._signals = 0
+        self.was_left_without_keys = False  # and the run was stopped for that
         self.pads: Gamepads | None = None
         self._stand_still = threading.Event()
         if self.command:
@@ -285,4 +286,5 @@ class Operator:
     def _handle_lost_keyboard(self) -> None:
         has_pad = self.pads is not None and (self.pads.names or not self.sequence.is_arm_requested)
         if not self.automatic and not has_pad:  # nobody can reach an e-stop button any more
+            self.was_left_without_keys |= not self.sequence.is_stopping
             self.sequence.stop(hurry=True)

@@ -33,7 +33,7 @@ class RunSequence:
         self._earlier_runs = controls.times_armed
         if Phase.IDLE < controls.phase < Phase.LATCHED:  # the run that is under way is this one
             self._earlier_runs -= 1
-        self.is_arm_requested = self._is_stopping = self._is_hurried = False
+        self.is_arm_requested = self.is_stopping = self._is_hurried = False
 
     def advance(self) -> bool:
         """Make the request that is due. Call this often; it returns False once the drives are disabled.
@@ -43,9 +43,9 @@ class RunSequence:
         controls = self._controls
         # In this order, or a robot that arms between the two would seem to have finished.
         was_armed, phase = controls.times_armed > self._earlier_runs, controls.phase
-        if phase == Phase.LATCHED or (phase <= Phase.IDLE and (self._is_stopping or was_armed)):
+        if phase == Phase.LATCHED or (phase <= Phase.IDLE and (self.is_stopping or was_armed)):
             return False
-        if self._is_stopping:
+        if self.is_stopping:
             controls.stop(self._is_hurried)  # again, in case an arm request has overtaken it
         elif self._starts_itself and phase == Phase.IDLE and not self.is_arm_requested:
             self.arm()
@@ -59,7 +59,7 @@ class RunSequence:
 
     def arm(self) -> None:
         """Ask to arm, unless the run has been told to stop."""
-        if self._is_stopping:
+        if self.is_stopping:
             return
         self.is_arm_requested = True
         if self._at_rest:
@@ -68,7 +68,7 @@ class RunSequence:
 
     def stop(self, hurry: bool = False) -> None:
         """End the run with a normal stop. Once it is in a hurry, it stays so."""
-        self._is_stopping = True
+        self.is_stopping = True
         self._is_hurried = self._is_hurried or hurry
         self._controls.stop(self._is_hurried)
 

@@ -8,7 +8,9 @@ from spinal.drivers.drive import Actuation, StopMethod
 from spinal.drivers.family import GAPS
 from spinal.policies.spec.policy_spec import PolicySpec, ResolvedJoint
 from spinal.policies.spec.signals import ESTIMATOR, IMU, provided_by
-from spinal.robot.device_entries import Guessable, JointEntry
+from spinal.robot.device_entries import JointEntry
+from spinal.robot.drive_ratings import above_ratings
+from spinal.robot.guesses import confirm_command, describe_guess, find_guesses, open_gaps
 from spinal.robot.loosened_thresholds import loosened
 from spinal.robot.pd_stability import is_outweighed, is_stable
 from spinal.robot.rate_checks import rate_problems
@@ -24,20 +26,7 @@ from spinal.runtime.setup.servo_memory import lay_out, standing_angle
 from spinal.runtime.setup.stale_rules import stale_rule_problems
 from spinal.runtime.signals.providers import ProviderPlan, plan_providers
 
-HOW_TO_CONFIRM = {
-    **dict.fromkeys(("bus", "id", "sign"), "run `spinal calibrate wiring`"),
-    **dict.fromkeys(("reply_id", "identity"), "run `spinal calibrate scan`"),
-    **dict.fromkeys(
-        ("mount_rpy_deg", "gyro_bias_rad_s", "driver", "port", "baud"), "run `spinal calibrate imu`"
-    ),
-    **dict.fromkeys(("zero_rad", "zero_m"), "run `spinal calibrate zero`"),
-    **dict.fromkeys(
-        ("range_rad", "range_m"), "compare it with the joint's travel in `spinal calibrate scan --watch`"
-    ),
-    "ratio": "move the joint by a known amount in `spinal calibrate scan --watch`",
-    "drive": "read the motor's label; `spinal calibrate scan` narrows it down",
-    "channel": "see `ip link`, and run `spinal calibrate scan`",
-}
+USUAL_RATES_HZ = (250, 350, 500, 1000)
 
 
 @dataclass(frozen=True)
@@ -117,37 +106,15 @@ def _workspace_problems(robot: Robot, spec: PolicySpec, servo: Servo) -> list[st
 
 def guesses(robot: Robot) -> list[str]:
     """Return a line for each field that is still marked as guessed, with how to confirm it."""
-    sections: list[tuple[str, str, Guessable | None]] = [("", "", robot), ("imu.", "", robot.imu)]
-    sections += [("buses.*.", name, bus) for name, bus in robot.buses.items()]
-    sections += [("joints.*.", name, joint) for name, joint in robot.joints.items()]
-    owners: dict[tuple[str, str], list[str]] = {}
-    for prefix, name, section in sections:
-        for key in map(section.key_of, section.guessed) if section else ():
-            owners.setdefault((prefix, key), []).append(name)
-    lines = []
-    for (prefix, field), names in owners.items():
-        where = f" for {', '.join(names[:3])}" if names[0] else ""
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        advice = HOW_TO_CONFIRM.get(
-            field, "check it against the robot or its data sheets, then `spinal confirm` it"
-        )
-        lines.append(f"{prefix}{field}: is a guess{where}{more}; {advice}")
-    return lines
+    return [describe_guess(robot, guess) for guess in find_guesses(robot)]
 
 
 def unacknowledged(robot: Robot) -> list[str]:
     """Return a line for each thing that a drive cannot guarantee, unless the robot file accepts it."""
-    drives: dict[str, dict[str, None]] = {}
-    for entry in robot.joints.values():
-        for gap in entry.gaps:
-            drives.setdefault(gap, {})[entry.drive] = None
-    for config in robot.link_configs():
-        for gap in robot.link_driver.gaps(config):
-            drives.setdefault(gap, {})[f"bus {config.name}"] = None
     return [
-        f"acknowledge: {', '.join(names)}: {GAPS[gap]}. If you accept that, add {gap} to this list"
-        for gap, names in drives.items()
-        if gap not in robot.acknowledge
+        f"acknowledge: {', '.join(names)}: {GAPS[gap]}. If you accept that, add {gap} to this list, "
+        f"as `{confirm_command(robot, with_gaps=True)}` does"
+        for gap, names in open_gaps(robot).items()
     ]
 
 
@@ -289,6 +256,9 @@ def gain_problem(
     if is_stable(entry.inertia_kg_m2, 1 / servo_hz, in_drive, on_host):
         return None
     fix = "set pd: drive" if host_pd else "use a drive with wider gains, or lower gains"
+    faster = (hz for hz in USUAL_RATES_HZ if is_stable(entry.inertia_kg_m2 or 0.0, 1 / hz, in_drive, on_host))
+    if enough_hz := next(faster, None):
+        fix += f", or raise servo_hz to {enough_hz}"
     key = "pd" if host_pd else key
     inertia = f"{entry.inertia_kg_m2:g} {entry.units.inertia}"
     return f"{key}: {split}; at {servo_hz:g} Hz, {inertia} would chatter; {fix}"
@@ -312,6 +282,7 @@ def _joint_notes(
         yield "zero_rad: is not stated, so hardware takes 0 on trust; `spinal calibrate` finds it"
     if (seen_rad_s := entry.ranges.speed_rad_s / entry.ratio) < entry.max_speed_rad_s:
         yield f"max_speed_rad_s: {entry.drive} reports up to {seen_rad_s:.3g}, which lowers the limit"
+    yield from above_ratings(entry)
     if entry.grips and entry.rated_torque_nm and entry.rated_torque_nm < joint.limits.torque_nm:
         yield f"rated_torque_nm: is below the limit, so a long grip eases to {entry.rated_torque_nm:g}"
     if joint.member >= 0:

@@ -15,6 +15,7 @@ from spinal.drivers.inputs.estop_switches import Switch
 from spinal.drivers.links.link import Join
 from spinal.drivers.serial_port import open_serial
 from spinal.policies.policy_file import PolicyFile
+from spinal.robot.guesses import next_commands
 from spinal.robot.robot_file import Robot
 from spinal.robot.zero_review import describe_doubts, review_zeros
 from spinal.runtime.loop.memory.requests import Requests
@@ -55,15 +56,14 @@ def refuse_guesses(robot: Robot, policy: PolicyFile) -> None:
     if robot.is_simulated:
         return
     lines = [f"{robot.path}: {line}" for line in guesses(robot)]
-    if lines:
-        lines.append(
-            "`spinal calibrate` leads through its steps, and `spinal confirm` takes what you have checked."
-        )
     lines += [f"{robot.path}: {line}" for line in describe_doubts(robot, review_zeros(robot).doubted)]
     lines += [f"{robot.path}: {line}" for line in unacknowledged(robot)]
     if policy.spec.gravity_compensation:
         lines += [f"{robot.path}: {line}" for line in review_gravity(robot).unconfirmed]
-    if lines := lines + [f"{policy.path}: {line}" for line in policy.spec.unknowns()]:
+    lines += [f"{policy.path}: {line}" for line in policy.spec.unknowns()]
+    if commands := list(next_commands(robot)):
+        lines += ["Next, in this order:", *(f"  {command}" for command in commands)]
+    if lines:
         raise Refused("\n".join(["hardware runs no policy on values that nobody has confirmed", *lines]))
 
 

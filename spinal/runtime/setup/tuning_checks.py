@@ -1,7 +1,7 @@
 """Checks a request to tune a policy against that policy and the robot."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from numbers import Real
 
@@ -96,7 +96,11 @@ def policy_gain_problems(robot: Robot, servo: Servo) -> Iterator[str]:
 
 
 def _chosen(joints: Patterns, names: list[str]) -> list[str]:
-    if not (patterns := [joints] if isinstance(joints, str) else joints):
+    if isinstance(joints, bytes) or not isinstance(joints, Iterable):
+        raise Refused(
+            f"tune: joints: {joints!r} should be a name, a pattern such as 'FL_*', or a list of them"
+        )
+    if not (patterns := [joints] if isinstance(joints, str) else list(joints)):
         raise Refused("tune: joints: is empty; name some, or leave it out for all")
     return [name for pattern in patterns for name in _matching(pattern, names)]
 

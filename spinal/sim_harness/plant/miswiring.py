@@ -42,7 +42,7 @@ def miswire(robot: Robot, seed: int) -> Robot:
 
 
 def as_assembled(robot: Robot, seed: int) -> Robot:
-    """Return the robot with a random truth for each sign, zero and IMU mounting that its file only guesses."""
+    """Return the robot with a random truth for each sign, zero and IMU mounting that its file guesses."""
     drawn = miswire(robot, seed)
 
     def redrawn(entry: Entry, other: Entry, *fields: str) -> Entry:

@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 from spinal import Refused, load_robot
 from spinal.api.doctor import doctor
 from spinal.cli import doctor_command
+from spinal.drivers.family import GAPS
 from spinal.drivers.links.can import open_buses
 from spinal.runtime.doctor.host_files import Host
 from spinal.runtime.doctor.realtime import Jitter, judge_jitter
@@ -83,10 +84,12 @@ class FakeHost(Host):
             "buses": {"left": {"channel": "can0"} | (bus or {}), "right": None},
             "joints": {name: {"bus": "left"} for name in JOINTS},
             "imu": {"port": str(self.port)},
+            "servo_hz": 500,
         }
         if data_bitrate:
             one_bus["buses"]["left"]["data_bitrate"] = data_bitrate
             one_bus["joints"] = {name: {"bus": "left", "drive": "moteus/r4"} for name in JOINTS}
+            one_bus["acknowledge"] = sorted(GAPS)
         return load_robot(write_robot(self.root / "robot.yaml", **merged(one_bus, changes)))
 
     def complaints(self, robot):
@@ -287,7 +290,10 @@ def test_the_fixes_for_sysfs_cure_their_findings(host):
         ({"imu": {"port": "/nonexistent/imu"}}, "imu.port"),
         ({"imu": {"port": __file__}}, "imu.port"),
         ({"estop": [{"input": "gpio", "device": "/nonexistent/chip", "line": 4}]}, "estop.0.device"),
-        ({"bus": {"interface": "slcan", "channel": "/nonexistent/can@115200"}}, "buses.left.channel"),
+        (
+            {"bus": {"interface": "slcan", "channel": "/nonexistent/can@115200"}, "servo_hz": 50},
+            "buses.left.channel",
+        ),
         ({"bus": {"interface": "unix", "channel": "/nonexistent/socket"}}, "spinal sim"),
     ],
 )

@@ -41,7 +41,7 @@ def test_a_pair_that_cannot_work_is_refused_with_a_setting_that_would(tmp_path, 
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        (wrist(guessed=["sign"]), "sign: is a guess for wrist; run `spinal calibrate wiring`"),
+        (wrist(guessed=["sign"]), "sign: is a guess for wrist; run `spinal calibrate wiring "),
         ({"imu": {"guessed": ["mount_rpy_deg"]}}, "imu.mount_rpy_deg: is a guess"),
         ({"buses": {"left": {"usb_port": "1-2:1.0"}}}, "buses.left: .*swapped names"),
         ({}, "buses.left: cannot open spinal-none0"),

@@ -9,7 +9,7 @@ MAX_INPUT_BYTES = 2048
 
 
 @dataclass
-class FirmwareSettings:
+class ImuFirmwareSettings:
     """The settings that the emulators act on."""
 
     baud: int
@@ -31,7 +31,7 @@ class ImuFirmware(ABC):
         """Without a baud and a rate, it is as it leaves the factory."""
         self.model = model
         self.stored = (
-            FirmwareSettings(baud, rate_hz, self.usual_content) if baud and rate_hz else self.factory()
+            ImuFirmwareSettings(baud, rate_hz, self.usual_content) if baud and rate_hz else self.factory()
         )
         self.active = replace(self.stored)
         self.is_paused = False
@@ -40,7 +40,7 @@ class ImuFirmware(ABC):
         self._input = b""
 
     @abstractmethod
-    def factory(self) -> FirmwareSettings: ...
+    def factory(self) -> ImuFirmwareSettings: ...
 
     @abstractmethod
     def _take_command(self) -> bytes | None:

@@ -4,7 +4,7 @@ import binascii
 import struct
 from dataclasses import replace
 
-from spinal.sim_harness.emulators.imu_firmware.base import FirmwareSettings, ImuFirmware
+from spinal.sim_harness.emulators.imu_firmware.base import ImuFirmware, ImuFirmwareSettings
 
 BAUDS = (4800, 9600, 19200, 38400, 57600, 115_200, 230_400, 256_000, 460_800, 921_600)
 AT_BAUDS = {"CH110": (9600, 115_200, 460_800, 921_600), "HI229": (4800, 9600, 115_200, 256_000, 460_800)}
@@ -21,8 +21,8 @@ class HipnucFirmware(ImuFirmware):
     usual_content = (0x91,)
     top_hz = 1000.0
 
-    def factory(self) -> FirmwareSettings:
-        return FirmwareSettings(115_200, 100, tuple(SEPARATE_ITEMS) if self.model == "HI229" else (0x91,))
+    def factory(self) -> ImuFirmwareSettings:
+        return ImuFirmwareSettings(115_200, 100, tuple(SEPARATE_ITEMS) if self.model == "HI229" else (0x91,))
 
     def reshape(self, packet: bytes) -> bytes:
         if self.active.content == self.usual_content:

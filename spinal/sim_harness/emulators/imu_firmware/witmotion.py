@@ -4,7 +4,7 @@ import math
 import struct
 from dataclasses import replace
 
-from spinal.sim_harness.emulators.imu_firmware.base import FirmwareSettings, ImuFirmware
+from spinal.sim_harness.emulators.imu_firmware.base import ImuFirmware, ImuFirmwareSettings
 
 RATES_HZ = {1: 0.2, 2: 0.5, 3: 1, 4: 2, 5: 5, 6: 10, 7: 20, 8: 50, 9: 100, 0x0B: 200}
 BAUDS = {1: 4800, 2: 9600, 3: 19200, 4: 38400, 5: 57600, 6: 115_200, 7: 230_400, 8: 460_800, 9: 921_600}
@@ -26,10 +26,10 @@ class WitmotionFirmware(ImuFirmware):
     _next_rate_hz: float | None = None
     _held, _repeats = b"", 0
 
-    def factory(self) -> FirmwareSettings:
+    def factory(self) -> ImuFirmwareSettings:
         if self.model == "WT61":
-            return FirmwareSettings(115_200, 100, (0x51, 0x52, 0x53))
-        return FirmwareSettings(9600, 10, self.usual_content, bandwidth_hz=21, uses_magnetometer=True)
+            return ImuFirmwareSettings(115_200, 100, (0x51, 0x52, 0x53))
+        return ImuFirmwareSettings(9600, 10, self.usual_content, bandwidth_hz=21, uses_magnetometer=True)
 
     @property
     def sends_usual_packets(self) -> bool:

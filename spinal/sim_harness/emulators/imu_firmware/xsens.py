@@ -2,7 +2,7 @@
 
 import struct
 
-from spinal.sim_harness.emulators.imu_firmware.base import FirmwareSettings, ImuFirmware
+from spinal.sim_harness.emulators.imu_firmware.base import ImuFirmware, ImuFirmwareSettings
 
 # The highest rate, and whether it computes an orientation.
 MODELS = {"MTi-630": (400, True), "MTi-3": (100, True), "MTi-610": (400, False), "MTi-1": (100, False)}
@@ -18,9 +18,9 @@ class XsensFirmware(ImuFirmware):
     usb = (0x2639, 0x0300, "MTi USB Converter")
     usual_content = (0x1020, 0x2010, 0x4020, 0x8020, 0xE020)
 
-    def factory(self) -> FirmwareSettings:
+    def factory(self) -> ImuFirmwareSettings:
         measured = 0x2010 if MODELS[self.model][1] else 0x4020
-        return FirmwareSettings(115_200, 100, (0x1020, measured, 0xE020))
+        return ImuFirmwareSettings(115_200, 100, (0x1020, measured, 0xE020))
 
     def reshape(self, packet: bytes) -> bytes:
         kept, rest = b"", packet[4:-1]

@@ -4,7 +4,7 @@ import pytest
 
 import spinal
 from testkit.turntable import write_robot
-from tests.calibration.test_rig import attempt, session_of
+from tests.calibration.rig.test_rig import attempt, session_of
 from tests.support import turntable_arm
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import spinal
 from spinal.calibration.rig.fingerprint import facts_of
-from spinal.calibration.rig.progress import Attempt, RigProgress, progress_path, save_progress
+from spinal.calibration.rig.progress import Attempt, RigProgress, save_progress
+from spinal.robot.precautions import rig_progress_path
 from testkit.processes import SPINAL, START_S
 from testkit.turntable import write_robot
 from tests.calibration.miswired_turntable import PATIENT
@@ -47,7 +48,7 @@ def mark_as_passed(path, policy, *stages):
     facts = facts_of(spinal.load_robot(path), spinal.load_policy(policy), {}, None)
     attempts = {stage: Attempt(number=0, time="", facts="now") for stage in stages}
     save_progress(
-        progress_path(path, False), RigProgress(simulated=False, attempts=attempts, facts={"now": facts})
+        rig_progress_path(path, False), RigProgress(simulated=False, attempts=attempts, facts={"now": facts})
     )
 
 

@@ -10,7 +10,7 @@ from spinal.calibration.rig.fingerprint import differences, facts_of
 from spinal.calibration.rig.stages.stage_list import stage_names
 from spinal.policies.policy_file import with_motion
 from testkit.policies.motions import still_quadruped
-from tests.calibration.test_rig import attempt, session_of
+from tests.calibration.rig.test_rig import attempt, session_of
 from tests.sim_harness.test_motion_tracking import ROBOT
 
 
