@@ -13,8 +13,11 @@ from spinal.common.processes import handling_stop_signals
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.loop.faults import FAULTS, Cause
 from spinal.runtime.operator.controls import check_duration
+from spinal.sim_harness.emulators.factory import reset_to_factory
+from spinal.sim_harness.factory_kit import plug_into_usb, require_adapters
 from spinal.sim_harness.fault_injection import Fault
 from spinal.sim_harness.handling.server import HandlingServer
+from spinal.sim_harness.plant.miswiring import as_assembled
 from spinal.sim_harness.plant.variation import Variation
 from spinal.sim_harness.plant.viewer import open_viewer
 from spinal.sim_harness.simulator import Simulator
@@ -39,13 +42,19 @@ def serve_simulation(
     release_after_s: float | None = None,
     duration_s: float | None = None,
     terminal: int | None = None,
+    factory: bool = False,
 ) -> None:
     """Serve until a signal comes or the time is up. `announce` is called once hosts can connect.
 
     The robot obeys `handle`, and the same commands from the descriptor `terminal`.
+    With `factory` it is a new kit: its devices have their factory settings, its motors are not plugged in,
+    and each sign, zero and IMU mounting that the file only guesses is drawn from `seed`.
     """
     check_duration(duration_s)
     wiring, done = as_robot(robot), threading.Event()
+    if factory:
+        require_adapters(wiring, interfaces or {})
+        wiring = as_assembled(wiring, seed)
     simulator = Simulator(wiring, None, faults, seed, variation, rope, handled=True)
     with ExitStack() as stack:
         show = open_viewer(simulator.plant, stack) if view else lambda: None
@@ -56,8 +65,12 @@ def serve_simulation(
         )
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spinal-sim-")))
         stack.enter_context(handling_stop_signals(lambda _: done.set()))
-        standalone = Standalone(simulator, folder, stack, interfaces, log)
+        standalone = Standalone(simulator, folder, stack, interfaces, log, factory)
         handling = HandlingServer(simulator, folder, stack, terminal)
+        if factory:
+            reset_to_factory(simulator)
+            handling.commands.unplug_all()
+            plug_into_usb(folder, standalone.endpoints.buses, standalone.imu)
         standalone.server.prepare()
         announce(standalone.endpoints)
         end = time.monotonic() + (duration_s or math.inf)

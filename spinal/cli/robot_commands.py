@@ -88,6 +88,12 @@ def sim(
             help="Serve a bus on SocketCAN, as bus0=vcan0, or on a pty, as bus0=slcan.",
         ),
     ] = None,
+    factory: Annotated[
+        bool,
+        typer.Option(
+            "--factory", help="Be a new kit, for `spinal setup`: factory settings, unknown signs and zeros."
+        ),
+    ] = False,
     release_after: Annotated[
         float | None,
         typer.Option(metavar="S", help="Free a tethered robot this long after the first enable."),
@@ -125,7 +131,11 @@ def sim(
             print(f"{bus}: {where.get('interface', 'DDS on')} {where['channel']}{options}")
         if endpoints.imu_port:
             print(f"imu: {endpoints.imu_port}")
-        print(f"Drive it with: spinal run {endpoints.robot_file} policy.onnx")
+        if factory:
+            words = ["spinal", "setup", str(robot), "--ports", str(endpoints.robot_file.parent)]
+            print(f"No motor is plugged in yet. Set it up with: {shlex.join(words)}")
+        else:
+            print(f"Drive it with: spinal run {endpoints.robot_file} policy.onnx")
         typing = ", or type the command here" if terminal is not None else ""
         print(f"Handle it with: spinal handle {endpoints.robot_file.parent} COMMAND{typing}", flush=True)
 
@@ -147,6 +157,7 @@ def sim(
         release_after_s=release_after,
         duration_s=duration,
         terminal=terminal,
+        factory=factory,
     )
 
 

@@ -66,6 +66,9 @@ class HandlingCommands:
             "enabled": [name for name in self._joints if motors[name].drive.enabled],
         }
 
+    def unplug_all(self) -> None:
+        self._unplug([])
+
     def _angle(self, name: str) -> float:
         return float(self._simulator.plant.data.joint(name).qpos[0])
 

@@ -27,7 +27,7 @@ class HandlingServer:
     """Serves between the steps of the physics, and never waits."""
 
     def __init__(self, simulator: Simulator, folder: Path, stack: ExitStack, terminal: int | None) -> None:
-        self._commands = HandlingCommands(simulator)
+        self.commands = HandlingCommands(simulator)
         self._actions: deque[tuple[Action, Reply]] = deque()
         self._silent: deque[socket.socket] = deque()
         self.has_handled = False
@@ -51,18 +51,18 @@ class HandlingServer:
             if next(action, True) is None:
                 return
             self.has_handled = True
-            reply(self._commands.state())
+            reply(self.commands.state())
         except Refused as refusal:
             reply({"refused": str(refusal)})
         self._actions.popleft()
 
     def _take(self, line: str, reply: Reply) -> None:
         if line.strip().lower() == "state":  # at once, to watch a motion
-            reply(self._commands.state())
+            reply(self.commands.state())
         elif len(self._actions) >= MOST_WAITING:
             reply({"refused": f"{MOST_WAITING} commands are waiting already; let those end first"})
         else:
-            self._actions.append((self._commands.action(line), reply))
+            self._actions.append((self.commands.action(line), reply))
 
     def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):  # it has gone again
