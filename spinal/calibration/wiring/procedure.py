@@ -11,7 +11,7 @@ from spinal.calibration.session.findings import StepFindings
 from spinal.calibration.session.partial_robot import address, with_joints
 from spinal.calibration.session.person import Interrupted
 from spinal.calibration.session.scripted_motion import ScriptedMotion
-from spinal.calibration.steps.rough_zero import ROUGH_RAD, default_pose, zeros_from
+from spinal.calibration.steps.rough_zero import ROUGH_RAD, zeros_from
 from spinal.calibration.wiring.confidence import (
     SURE_MARGIN,
     WORST_MISFIT,
@@ -29,6 +29,7 @@ from spinal.calibration.wiring.search import Allowed, assign, penalties
 from spinal.common.errors import Refused
 from spinal.common.records import Floats
 from spinal.robot.calibration_progress import RoughZero
+from spinal.robot.joint_arrays import default_pose
 from spinal.robot.model.mass_repairs import GRAVITY_M_S2
 from spinal.robot.robot_file import Robot
 
