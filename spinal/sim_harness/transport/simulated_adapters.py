@@ -27,11 +27,12 @@ STATUS_EVERY_NS = 20 * MILLISECOND
 
 def open_on_wall_clock(config: LinkConfig, bus: int, wires: SimulatedWires, stack: ExitStack) -> int:
     """Open an emulated adapter on a pseudo-terminal just as a real one, and return the host's descriptor."""
-    port, line = open_pty(stack)
-    with socket.socket(fileno=os.dup(bus)) as to_bus:
+    # Only the emulator keeps the terminal, so that its end looks like an unplugged adapter.
+    with ExitStack() as until_open, socket.socket(fileno=os.dup(bus)) as to_bus:
+        port, line = open_pty(until_open)
         start_emulator(config.interface, line, to_bus, wires, stack)
-    emulated = replace(config, channel=port, usb_port=None, options={"sleep_after_open": 0})
-    return open_buses.claim_and_open(emulated, stack)[0].fileno()
+        emulated = replace(config, channel=port, usb_port=None, options={"sleep_after_open": 0})
+        return open_buses.claim_and_open(emulated, stack)[0].fileno()
 
 
 class SteppedAdapter:
