@@ -15,6 +15,7 @@ from spinal.common.files import refuse_input_as_output, write_keeping_backup, ya
 from spinal.common.truncation import with_end_mark
 from spinal.drivers.family import Family
 from spinal.drivers.imu import ImuFamily
+from spinal.drivers.links.link import LinkConfig
 from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.registry import DRIVES, IMUS, find_model
 from spinal.robot.model.feet import find_feet
@@ -24,7 +25,7 @@ from spinal.robot.model.loading import LoadedModel
 from spinal.robot.model.parts import base_body, is_sliding, load_with_masses
 from spinal.robot.model.repair_notes import RepairNotes
 from spinal.robot.robot_file import FORMAT, Robot, parse_robot
-from spinal.robot_init.bus_assignment import BITRATE, SERVO_HZ, assign_buses, ids_by_bus
+from spinal.robot_init.bus_assignment import SERVO_HZ, assign_buses, bus_entry, bus_kind, ids_by_bus
 from spinal.robot_init.drive_choice import joint_entry
 from spinal.robot_init.grippers import gripping_joints
 from spinal.robot_init.joint_limits import WHEEL_WORDS, driven_joints, joint_limits
@@ -60,21 +61,30 @@ def write_starter(
     fixed_base: bool | None = None,
     imu: str = "hipnuc",
     interface: str | None = None,
+    adapter: str | None = None,
+    can_fd: bool = False,
 ) -> Starter:
     """Write a robot file for a model, with drives of one family, and with every guess marked.
 
-    `interface` is the network interface of a Unitree robot.
+    `interface` is the network interface of a Unitree robot. `adapter` is the `interface` of each CAN bus,
+    and `can_fd` says that the drives are set to CAN FD.
     """
     try:
         family, sensor = _family_named(drive), IMUS.find(imu)
     except ValueError as error:
         raise Refused(f"--drive {drive} --imu {imu}: {error}") from None
     _check_options(family, sensor, buses, interface)
+    if family.link == UNITREE and (adapter or can_fd):
+        raise Refused(
+            f"{'--adapter' if adapter else '--can-fd'}: a Unitree robot has no CAN bus; leave it out"
+        )
     loaded, found = load_with_masses(model_path), RepairNotes()
     if family.link == UNITREE:
         content = _unitree_robot(loaded, next(iter(family.models)), fixed_base, interface, found)
     else:
-        content = _can_robot(loaded, family, sensor, buses, fixed_base, found)
+        content = _can_robot(
+            loaded, family, sensor, bus_kind(family, adapter, can_fd), buses, fixed_base, found
+        )
     name = loaded.model.names.split(b"\0")[0].decode().strip() or model_path.stem
     content = {"format": FORMAT, "name": name, "model": _reference(model_path, output), **content}
     notes = loaded.notes + found.lines()
@@ -119,6 +129,7 @@ def _can_robot(
     loaded: LoadedModel,
     family: Family,
     sensor: ImuFamily,
+    kind: LinkConfig,
     buses: int | None,
     fixed_base: bool | None,
     found: RepairNotes,
@@ -133,7 +144,7 @@ def _can_robot(
     for name in sliding:
         limits[name] = sliding_limits(loaded, plant, name, name in fingers, found)
         found.add("no model states a sliding joint's ratio; enter the motor's radians for each metre", name)
-    servo_hz, members = assign_buses(names, family, buses)
+    servo_hz, members = assign_buses(names, kind, buses)
     joints = {}
     for (bus, group), ids in zip(members.items(), ids_by_bus(members, family), strict=True):
         for can_id, name in zip(ids, group, strict=True):
@@ -163,20 +174,13 @@ def _can_robot(
         "fixed_base": not plant.floating,
         "needs_support": plant.floating and _count_legs(plant, names) <= 2,
         "guessed": [*guessed, "needs_support"] if plant.floating else guessed,
-        "buses": {
-            bus: {
-                "interface": "socketcan",
-                "channel": f"can{number}",
-                "bitrate": BITRATE,
-                "guessed": ["channel"],
-            }
-            for number, bus in enumerate(members)
-        },
+        "buses": {bus: bus_entry(kind, number) for number, bus in enumerate(members)},
     }
     if plant.floating:
+        taken = sum("ttyUSB" in bus["channel"] for bus in content["buses"].values())
         stated = {
             "driver": sensor.name,
-            "port": "/dev/ttyUSB0",
+            "port": f"/dev/ttyUSB{taken}",
             "baud": IMU_BAUDS.get(sensor.name, 921_600),
             "rate_hz": round(sensor.rate_hz),
             "mount_rpy_deg": [0, 0, 0],

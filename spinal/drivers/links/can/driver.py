@@ -45,7 +45,7 @@ class CanDriver(LinkDriver):
     def rate_problems(self, configs: Sequence[LinkConfig], servo_hz: float) -> Iterator[str]:
         for config in configs:
             yield from frame_timing.fd_problems(config)
-            yield from budget.kind_problems(config)
+            yield from (f"buses.{config.name}.interface: {each}" for each in budget.adapter_problems(config))
         # The adapters' problems advise a rate that suits the buses too.
         yield from [*budget.rate_problems(configs, servo_hz)] or super().rate_problems(configs, servo_hz)
 

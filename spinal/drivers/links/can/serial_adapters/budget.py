@@ -45,19 +45,18 @@ def highest_servo_hz(configs: Sequence[LinkConfig]) -> int:
     return min(highest_rate_hz(busy_ns, limit) for busy_ns, limit in loads if busy_ns)
 
 
-def kind_problems(config: LinkConfig) -> Iterator[str]:
+def adapter_problems(config: LinkConfig) -> Iterator[str]:
     """Yield each reason why a bus's adapter cannot carry its drives at any rate."""
     if (adapter := ADAPTERS.get(config.interface)) is None:
         return
-    where = f"buses.{config.name}.interface"
     # python-can's slcan takes other bit rates as registers.
     bitrate = 0 if adapter == SLCAN and "btr" in config.options else config.bitrate
     if problem := adapter.bitrate_problem(bitrate, frame_timing.data_bitrate(config)):
-        yield f"{where}: {problem}"
+        yield problem
     families = {drive.family.name for drive in config.drives}
     for name in sorted(families.intersection(() if adapter.has_remote_frames else ASKED_BY_REMOTE_FRAMES)):
         yield (
-            f"{where}: {name} drives need remote frames, which the {adapter.title} is not known to send; "
+            f"{name} drives need remote frames, which the {adapter.title} is not known to send; "
             "use another adapter"
         )
 
