@@ -35,9 +35,21 @@ def init(
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("robot.yaml"),
-    buses: Annotated[
-        int | None, typer.Option(metavar="N", help="Use this many buses, and lower servo_hz to fit them.")
+    adapter: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="socketcan (the default), damiao_usb2can, robstride_usbcan, fdcanusb, slcan or "
+            "damiao_usb2fdcan.",
+        ),
     ] = None,
+    buses: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Use this many buses or adapters, and lower servo_hz to fit them."),
+    ] = None,
+    can_fd: Annotated[
+        bool, typer.Option("--can-fd", help="The drives are set to CAN FD at 5 Mbit/s, as OpenArm's are.")
+    ] = False,
     imu: Annotated[str, typer.Option(metavar="NAME", help="hipnuc, witmotion or xsens.")] = "hipnuc",
     fixed_base: Annotated[
         bool | None, typer.Option("--fixed-base/--floating-base", help="Overrule what the model suggests.")
@@ -55,7 +67,7 @@ def init(
     from spinal.robot_init.starter_file import write_starter
     from spinal.runtime.setup.compatibility import guesses
 
-    starter = write_starter(model, output, drive, buses, fixed_base, imu, interface)
+    starter = write_starter(model, output, drive, buses, fixed_base, imu, interface, adapter, can_fd)
     robot = starter.robot
     if as_json:
         counts = {"joints": len(robot.joints), "buses": len(robot.buses), "servo_hz": robot.servo_hz}
@@ -85,7 +97,7 @@ def sim(
         list[str] | None,
         typer.Option(
             metavar="BUS=INTERFACE",
-            help="Serve a bus on SocketCAN, as bus0=vcan0, or on a pty, as bus0=slcan.",
+            help="Serve a bus on SocketCAN, as bus0=vcan0, or through an adapter, as bus0=slcan.",
         ),
     ] = None,
     factory: Annotated[

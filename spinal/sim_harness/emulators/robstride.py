@@ -82,11 +82,14 @@ def tend(motor: Motor, now_ns: int, reply: Frame) -> bool:
 @inner
 def answer(motor: Motor, frame: Frame, reply: Frame) -> bool:
     drive, can_id = motor.drive, int(frame.can_id)
-    if can_id >> 29 != EXTENDED >> 29 or can_id & 0xFF != drive.can_id or frame.length != 8:
+    if can_id >> 29 != EXTENDED >> 29 or can_id & 0xFF != drive.can_id:
         return False
     if motor.own[PROTOCOL]:  # the other two are not emulated
         return False
     kind, data, payload = can_id >> 24 & 0x1F, can_id >> 8 & 0xFFFF, frame.payload
+    # Programs for the vendor's adapter send a single byte where the data means nothing.
+    if frame.length != 8 and not (frame.length == 1 and kind in (robstride.IDENTIFY, robstride.ENABLE)):
+        return False
     if kind == robstride.COMMAND:
         motor.fed_ns = frame.time_ns
         if drive.enabled and motor.mode == 0:
