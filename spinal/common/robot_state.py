@@ -20,3 +20,19 @@ class RobotState(NamedTuple):
     orientation: Floats  # base to world, as w, x, y, z
     angular_velocity_rad_s: Floats  # these two are in the base frame
     acceleration_m_s2: Floats
+
+
+# The columns of a row of readings. The joints' positions follow, then their velocities, then their torques.
+READING_TIME_NS = 0  # counted from the last row's, so that a float holds it exactly
+READING_ORIENTATION, READING_ANGULAR_VELOCITY, READING_ACCELERATION = slice(1, 5), slice(5, 8), slice(8, 11)
+READING_JOINTS = 11
+
+
+class MeasuredState(NamedTuple):
+    """A state, with its age and the readings of the ticks that led to it."""
+
+    state: RobotState
+    measured_s: float  # on `time.monotonic` of the computer that asked
+    has_joints: bool  # false while a drive is silent, so that its readings are old
+    has_imu: bool
+    readings: Floats  # a row for each tick; the last is the state's own

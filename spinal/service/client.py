@@ -23,12 +23,12 @@ from spinal.common.files import refuse_unless_new
 from spinal.service import folder as local
 from spinal.service.client_clock import ServiceClock
 from spinal.service.client_transport import ClientTransport, refusing_file_errors
-from spinal.service.models import POLICY_NAME, Denied, RecordingInfo, Reply, State, Status
+from spinal.service.models import POLICY_NAME, Denied, RecordingInfo, Reply, RobotDescription, State, Status
 
 if TYPE_CHECKING:  # an e-stop from the command line must not wait for numpy to load
     from numpy.typing import ArrayLike
 
-    from spinal.common.robot_state import RobotState
+    from spinal.common.robot_state import MeasuredState, RobotState
     from spinal.service.client_data import DataClient
 
     Targets = ArrayLike | Mapping[str, ArrayLike] | None
@@ -120,6 +120,15 @@ class Client:
         """Return the robot's state after the newest tick of the servo."""
         return self._data.read_state()
 
+    def measure(self, after_tick: int = -1) -> "MeasuredState":
+        """Return the newest state with its time, and the readings of the last second after a tick."""
+        return self._data.measure(after_tick)
+
+    def describe(self) -> RobotDescription:
+        """Return the robot's joints and its URDF. The first call waits while the model is read."""
+        response = self._transport.request("GET", "/api/robot", timeout=LOAD_TIMEOUT_S)
+        return RobotDescription.model_validate_json(response.content)
+
     def states(self, hz: float | None = None) -> Generator["RobotState", None, None]:
         """Yield states as the servo ticks, or at this rate. A slower loop gets the newest each time."""
         return self._data.states(hz)
@@ -138,13 +147,16 @@ class Client:
         velocity: "Targets" = None,
         torque: "Targets" = None,
         dt_s: float | None = None,
+        *,
+        age_s: float = 0.0,
     ) -> bool:
         """Give the running stream targets, as `Connection.send` does.
 
         False if they were dropped, because they came too late or no stream was running.
         """
         lease = self._require_lease("send")
-        return self._data.send(lease, {"position": position, "velocity": velocity, "torque": torque}, dt_s)
+        targets = {"position": position, "velocity": velocity, "torque": torque}
+        return self._data.send(lease, targets, dt_s, age_s)
 
     def estop(self) -> None:
         """Damp now, then disable. It latches until `reset`, and needs no lease."""
@@ -213,10 +225,16 @@ class Client:
 
     def command(self, *values: float, **named: float) -> bool:
         """Set the command, as `Connection.command` does. False if it came too late to count."""
+        return self.relay_command(values, named, 0.0)
+
+    def relay_command(self, values: Sequence[float], named: Mapping[str, float], age_s: float) -> bool:
+        """Set a command that was given `age_s` ago, and which lapses that much sooner."""
         numbers = [_finite_number("command", value) for value in values]
         by_name = {name: _finite_number(f"command: {name}", value) for name, value in named.items()}
         try:
-            self._post_with_lease("command", values=numbers, named=by_name)
+            self._post_with_lease(
+                "command", _finite_number("command: age_s", age_s), values=numbers, named=by_name
+            )
         except Denied as denied:
             if denied.code != "stale":
                 raise
@@ -312,9 +330,9 @@ class Client:
             raise Denied("lease", f"{action}: needs the lease; call it inside `with client.commanding():`")
         return lease
 
-    def _post_with_lease(self, action: str, **fields: object) -> None:
+    def _post_with_lease(self, action: str, age_s: float = 0.0, /, **fields: object) -> None:
         self._require_lease(action)
-        self._post(action, lease=self._lease, sent_s=self._now_s(), **fields)
+        self._post(action, lease=self._lease, sent_s=self._now_s() - age_s, **fields)
 
     def _post(self, action: str, **fields: object) -> Reply:
         return self._read_reply(self._transport.request("POST", f"/api/{action}", json=fields))

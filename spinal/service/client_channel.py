@@ -48,6 +48,10 @@ class DataChannel:
     def close(self) -> None:
         self._stack.close()
 
+    def local_time_s(self, service_time_s: float) -> float:
+        """Convert a time on the service's clock to this computer's `time.monotonic`."""
+        return time.monotonic() - (self._clock.now_s() - service_time_s)
+
     def call(self, action: str, **fields: object) -> DataReply:
         """Send a request without arrays, and return its reply, which comes after all earlier ones."""
         return unless_refused(self._await(self._submit({"action": action, **fields}, {})))

@@ -1,14 +1,16 @@
 """A client's targets, outside signals and states."""
 
+import base64
 import math
 import threading
 import time
 from collections.abc import Generator, Mapping
 from numbers import Real
 
+import numpy as np
 from websockets.exceptions import ConnectionClosed
 
-from spinal.common.robot_state import RobotState
+from spinal.common.robot_state import READING_JOINTS, MeasuredState, RobotState
 from spinal.service import data_codec
 from spinal.service.client_channel import DataChannel, unless_refused
 from spinal.service.client_transport import TIMEOUT_S, ClientTransport, last_waiting
@@ -39,9 +41,10 @@ class DataClient:
                 channel = self._channels[action] = DataChannel(self._transport)
             return channel
 
-    def send(self, lease: str, targets: Mapping[str, object], dt_s: float | None) -> bool:
+    def send(self, lease: str, targets: Mapping[str, object], dt_s: float | None, age_s: float) -> bool:
+        made_s = time.monotonic() - _checked_number("send: age_s", age_s, 0.0) if age_s else None
         dt_s = None if dt_s is None else _checked_number("send: dt_s", dt_s, 0.0)
-        return self._channel("send").put("send", targets, lease=lease, dt_s=dt_s)
+        return self._channel("send").put("send", targets, made_s, lease=lease, dt_s=dt_s)
 
     def end_sending(self, lease: str, has_failed: bool) -> None:
         """Wait until the service has all targets, and tell it if their sender has failed."""
@@ -56,6 +59,20 @@ class DataClient:
 
     def read_state(self) -> RobotState:
         return _state_in(self._channel("state").call("state"))
+
+    def measure(self, after_tick: int) -> MeasuredState:
+        channel = self._channel("state")
+        reply = channel.call("state", after_tick=after_tick)
+        state, readings = _state_in(reply), reply.readings
+        assert readings is not None
+        rows = np.frombuffer(base64.b64decode(readings.rows), data_codec.NUMBER)
+        return MeasuredState(
+            state,
+            channel.local_time_s(reply.time_s - readings.age_s),
+            readings.has_joints,
+            readings.has_imu,
+            rows.reshape(-1, READING_JOINTS + 3 * len(state.position)),
+        )
 
     def states(self, hz: float | None) -> Generator[RobotState, None, None]:
         return _newest_states(

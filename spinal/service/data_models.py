@@ -10,6 +10,7 @@ MAX_JSON_BYTES = 1 << 16  # the supervisor parses it, and holds its interpreter 
 MAX_DATA_BYTES = 1 << 21
 MAX_NAMES = 256  # as many joints as a robot may have
 MAX_DIMENSIONS = 8
+MAX_READINGS_BYTES = 1 << 19
 MAX_WINDOW = 256  # states that a client may leave unacknowledged
 
 Row = Annotated[list[float], Field(fail_fast=True)]
@@ -75,6 +76,9 @@ class StateRequest(DataRequest):
 
     action: Literal["state"] = "state"
     wait: bool = Field(default=False, description="For the next tick, in place of the newest.")
+    after_tick: int | None = Field(
+        default=None, ge=-1, lt=2**53, description="Also return `readings`, of the ticks after this one."
+    )
 
 
 class TimeRequest(DataRequest):
@@ -110,6 +114,18 @@ class StateSample(BaseModel):
     acceleration_m_s2: Readings
 
 
+class TickReadings(BaseModel):
+    """Every tick's readings up to a state's, for a client that estimates motion. They span at most 1 s."""
+
+    age_s: float = Field(description="Of the state, at the reply's `time_s`.")
+    has_joints: bool = Field(description="False while a drive is silent, so that its readings are old.")
+    has_imu: bool = Field(description="False if there is no IMU, or while it is silent.")
+    rows: str = Field(
+        description="Base64 of little-endian float64. A row is the time in ns from the state's, the "
+        "orientation, angular velocity and acceleration, and all positions, all velocities and all torques."
+    )
+
+
 class DataReply(Reply):
     """The reply to targets, to a signal, or to a request for the state."""
 
@@ -117,3 +133,4 @@ class DataReply(Reply):
         default=False, description="False if targets or a signal were refused, or nothing ran to take them."
     )
     state: StateSample | None = Field(default=None, description="Only in the reply to a request for it.")
+    readings: TickReadings | None = Field(default=None, description="Only if `after_tick` was given.")

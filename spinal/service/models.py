@@ -251,6 +251,32 @@ class CommandValue(BaseModel):
     rests_on_lapse: bool
 
 
+class SignalInfo(BaseModel):
+    """An outside signal that a policy declares. What it measures, and in which frame, may be unknown."""
+
+    shape: list[int]
+    measure: str | None = None
+    frame: Literal["base", "world"] | None = None
+
+
+class RobotDescription(BaseModel):
+    """What never changes while the service runs."""
+
+    name: str
+    joints: list[str] = Field(description="In the robot file's order.")
+    fixed_base: bool
+    servo_hz: float
+    command_timeout_s: float
+    urdf: str | None = Field(default=None, description="Null without a model that can be read.")
+    base_frames: list[str] = Field(
+        default=["base_link"], description="The URDF's root link, then the links with the same frame."
+    )
+    legs: dict[str, dict[str, Any]] | None = Field(
+        default=None, description="The state estimator's tables, for a client of the same version."
+    )
+    notes: list[str] = Field(default=[], description="Why `urdf` or `legs` is null.")
+
+
 class Status(BaseModel):
     """The state of the robot and of the service at one time."""
 
@@ -287,6 +313,8 @@ class Status(BaseModel):
     target_m: tuple[float, float, float] | None = Field(
         default=None, description="Where an arm's tip is to go, in the base's frame."
     )
+    signals: dict[str, SignalInfo] = Field(default={}, description="The outside signals of all policies.")
+    standing_rad: dict[str, float] = Field(default={}, description="The first walking policy's default pose.")
     policies: list[str] = []
     policy: str | None = None
     tuning: dict[str, dict[str, float]] = Field(

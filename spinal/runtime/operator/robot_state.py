@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spinal.common.records import dtype_of
+from spinal.common.records import Floats, dtype_of
 from spinal.common.robot_state import RobotState
 from spinal.runtime.loop.memory.rings import JointSample, TickSample
 from spinal.runtime.loop.memory.servo import Counters, Servo
@@ -49,6 +49,19 @@ class StateReader:
             sample["angular_velocity"][0],
             sample["acceleration"][0],
         )
+
+    def readings(self, after_tick: int, until_tick: int) -> Floats:
+        """Return a row of readings for each tick after the one and up to the other, at most half a ring."""
+        ring = len(self._ticks)
+        slots = np.arange(max(after_tick, until_tick - ring // 2, -1) + 1, until_tick + 1) % ring
+        ticks, joints = self._ticks[slots], self._joints[slots]
+        columns = [
+            ticks["time_ns"] - ticks["time_ns"][-1:],
+            *(ticks[name] for name in ("orientation", "angular_velocity", "acceleration")),
+            *(joints[name] for name in ("position", "velocity", "torque")),
+        ]
+        is_overwritten = self._tick_count.item() - until_tick >= ring // 2
+        return np.column_stack(columns)[: 0 if is_overwritten else None]
 
 
 def plain_array(records: Any, kind: type) -> NDArray[Any]:

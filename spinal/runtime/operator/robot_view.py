@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from spinal.common import rotations
 from spinal.common.libc import SECOND
+from spinal.common.records import Floats
 from spinal.common.robot_state import RobotState
 from spinal.drivers.drive import Drive
 from spinal.drivers.inputs.gamepad_reports import PadReading
@@ -46,6 +47,10 @@ class RobotView:
     def read_state(self) -> RobotState:
         """Return the joints and the IMU as the newest finished tick left them."""
         return self._state_reader.read()
+
+    def read_readings(self, after_tick: int, until_tick: int) -> Floats:
+        """Return the readings of some ticks of the last second, as `MeasuredState.readings` has them."""
+        return self._state_reader.readings(after_tick, until_tick)
 
     def remote(self) -> Callable[[], PadReading] | None:
         """Return a function that reads the robot's own remote control, if it has one."""

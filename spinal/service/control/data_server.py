@@ -1,16 +1,29 @@
 """The supervisor's threads for targets, outside signals and states: one for each client's connection."""
 
+import base64
 import socket
 import threading
 from contextlib import suppress
 
+from spinal.api.connection import Connection
 from spinal.common.errors import Refused
+from spinal.common.libc import SECOND
+from spinal.common.phase import Phase
 from spinal.common.processes import Priority, become_realtime, is_readable
+from spinal.common.robot_state import READING_JOINTS, RobotState
 from spinal.service import data_codec
 from spinal.service.control.command_arbiter import FRESH_S, CommandArbiter
 from spinal.service.control.lease import LEASE_S
 from spinal.service.data_codec import LENGTH_BYTES, DataMessage, stated_length, with_length
-from spinal.service.data_models import AbortRequest, DataReply, FeedRequest, SendRequest, StateRequest
+from spinal.service.data_models import (
+    MAX_READINGS_BYTES,
+    AbortRequest,
+    DataReply,
+    FeedRequest,
+    SendRequest,
+    StateRequest,
+    TickReadings,
+)
 from spinal.service.models import Denied
 
 POLL_S = 0.05
@@ -35,6 +48,20 @@ def serve_data(
                 threading.Thread(target=serve, args=(session,), daemon=True).start()
             if not message:  # the web process and its keeper have ended
                 done.wait()
+
+
+def _readings_until(connection: Connection, state: RobotState, after_tick: int) -> TickReadings:
+    most = MAX_READINGS_BYTES // data_codec.NUMBER.itemsize // (READING_JOINTS + 3 * len(state.position))
+    rows = connection.read_readings(max(after_tick, state.tick - most), state.tick)
+    diagnostics = connection.diagnostics
+    has_read = state.phase >= Phase.IDLE
+    is_watched = Phase.RISING <= state.phase <= Phase.RESTING  # a silent drive would have stopped the robot
+    return TickReadings(
+        has_joints=has_read and (is_watched or diagnostics.silent_joint is None),
+        has_imu=has_read and connection.robot.imu is not None and not diagnostics.is_imu_silent,
+        rows=base64.b64encode(rows.astype(data_codec.NUMBER).tobytes()).decode(),
+        age_s=max(0, connection.clock() - state.time_ns) / SECOND,
+    )
 
 
 class DataSession:
@@ -89,6 +116,8 @@ class DataSession:
             if state is None:
                 raise Denied("state", "state: the servo has ended; ask again in a moment")
             reply.state = data_codec.to_sample(state)
+            if request.after_tick is not None:
+                reply.readings = _readings_until(connection, state, request.after_tick)
         elif isinstance(request, AbortRequest):
             arbiter.lease.renew(request.lease, arbiter.now_s())
             arbiter.sender_watch.lose()

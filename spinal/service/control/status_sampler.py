@@ -1,5 +1,6 @@
 """The status, read from the robot at a rate that no client can change."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.key_bindings import adjustable, by_name, stick_ranges
 from spinal.runtime.setup.tuning_checks import untuned_values
 from spinal.service.control.command_arbiter import CommandArbiter
-from spinal.service.models import Loop, Status
+from spinal.service.models import Loop, SignalInfo, Status
 
 SLOW_S = 0.2  # warnings cost more than all the rest, and change slowly
 
@@ -29,6 +30,7 @@ class StatusSampler:
         self._warnings: list[str] = []
         self._recording: str | None = None
         self._slow_due_s = 0.0
+        self._declared: tuple[list[PolicySpec], dict[str, object]] = [], {}
         self._tunable: tuple[PolicySpec | None, dict[str, list[float | None]]] = None, {}
 
     def take(self) -> Status:
@@ -82,6 +84,7 @@ class StatusSampler:
             "adjustable": [each._asdict() | {"value": named.get(each.name)} for each in adjustable(command)],
             "target_orientation": values[TURN] if values and command.kind == "pose" else None,
             "target_m": values and values[:3] if command.is_of_tip else _fixed_target_m(spec),
+            **self._declarations(list(connection.policies.values())),
             **self._tuning(connection, spec),
             "policy": connection.policy,  # a stale input may have switched it
             "stream_delay_s": connection.stream_delay_s if spec.stream else None,
@@ -91,6 +94,13 @@ class StatusSampler:
             "loop": _loop(connection),
         }
 
+    def _declarations(self, specs: list[PolicySpec]) -> dict[str, object]:
+        if list(map(id, specs)) != list(map(id, self._declared[0])):
+            walking = next((each for each in specs if not (each.stream or each.lies_down)), specs[0])
+            standing = {joint.name: joint.default_rad for joint in walking.resolved_joints()}
+            self._declared = specs, {"signals": _signals(specs), "standing_rad": standing}
+        return self._declared[1]
+
     def _tuning(self, connection: Connection, spec: PolicySpec) -> dict[str, object]:
         if self._tunable[0] is not spec:
             untuned, names = untuned_values(connection.robot, spec), connection.robot.joints
@@ -98,6 +108,17 @@ class StatusSampler:
         tuning = connection.tuning
         words = in_words(tuning, spec.joint_names()) if tuning else None
         return {"tuning": tuning, "tuned": words, "tunable": self._tunable[1]}
+
+
+def _signals(specs: Iterable[PolicySpec]) -> dict[str, SignalInfo]:
+    signals = {}
+    for spec in specs:
+        for name, entry in spec.signals.items():
+            source = entry.simulated_source(name)
+            meaning = source.model_dump(include={"measure", "frame"}) if source and not entry.scan else {}
+            if meaning or name not in signals:
+                signals[name] = SignalInfo(shape=list(spec.shape_of(name)), **meaning)
+    return signals
 
 
 def _fixed_target_m(spec: PolicySpec) -> tuple[float, ...] | None:

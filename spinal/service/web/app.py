@@ -36,6 +36,7 @@ from spinal.service.models import (
 from spinal.service.web import control_routes, websocket
 from spinal.service.web.auth import AuthMiddleware, refusal
 from spinal.service.web.data_routes import data_routes
+from spinal.service.web.description import description_routes
 from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.recording_routes import recording_routes
 from spinal.service.web.tuning_routes import tuning_routes
@@ -84,6 +85,7 @@ def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, names: Seq
     app.include_router(control_routes.status_routes(ipc, token))
     app.include_router(websocket.stream_routes(ipc))
     app.include_router(data_routes(ipc))
+    app.include_router(description_routes(ipc, robot))
     app.include_router(recording_routes(folder_of(robot)))
     app.include_router(upload_routes(ipc, uploads))
     app.include_router(tuning_routes(ipc, uploads))
