@@ -48,6 +48,7 @@ from .service.client import Client as Client
 from .service.folder import Unreachable as Unreachable
 from .service.models import Denied as Denied
 from .service.models import Status as Status
+from .service.ros.node import ros as ros
 from .service.serving import serve as serve
 from .sim_harness.fault_injection import Fault as Fault
 from .sim_harness.handling.client import handle as handle

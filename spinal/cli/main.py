@@ -15,6 +15,7 @@ from spinal.cli import (
     report_command,
     rig_command,
     robot_commands,
+    ros_command,
     run_command,
     serve_command,
     train_arm_command,
@@ -42,6 +43,7 @@ app.command()(policy_commands.check)
 app.command()(run_command.run)
 app.command()(serve_command.serve)
 app.add_typer(ctl_app, name="ctl")
+app.command(cls=ros_command.RosCommand)(ros_command.ros)
 app.command()(robot_commands.sim)
 app.command(epilog=robot_commands.HANDLING_HELP)(robot_commands.handle)
 app.command()(validate_command.validate)

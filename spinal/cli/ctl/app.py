@@ -1,12 +1,9 @@
 """The options of `spinal ctl` itself, and the list of its commands."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from spinal.cli.ctl import policy_commands, read_commands, state_commands
-from spinal.cli.ctl.session import ServiceAddress
+from spinal.cli.ctl.session import CaOption, FolderOption, ServiceAddress, TokenFileOption, UrlOption
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -14,17 +11,10 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 @app.callback()
 def ctl(
     context: typer.Context,
-    url: Annotated[
-        str | None, typer.Option("--url", metavar="URL", envvar="SPINAL_URL", help="A service elsewhere.")
-    ] = None,
-    token_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", envvar="SPINAL_TOKEN_FILE", help="A copy of its token.")
-    ] = None,
-    ca: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", envvar="SPINAL_CA", help="Its certificate, or its signer's."),
-    ] = None,
-    folder: Annotated[Path | None, typer.Option(metavar="DIR", help="As given to `spinal serve`.")] = None,
+    url: UrlOption = None,
+    token_file: TokenFileOption = None,
+    ca: CaOption = None,
+    folder: FolderOption = None,
 ) -> None:
     """Talk to `spinal serve`. With no options, to the one that you run on this computer.
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     from spinal.service.client import Client
     from spinal.service.models import Status
 
+UrlOption = Annotated[
+    str | None, typer.Option("--url", metavar="URL", envvar="SPINAL_URL", help="A service elsewhere.")
+]
+TokenFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", envvar="SPINAL_TOKEN_FILE", help="A copy of its token.")
+]
+CaOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", envvar="SPINAL_CA", help="Its certificate, or its signer's.")
+]
+FolderOption = Annotated[Path | None, typer.Option(metavar="DIR", help="As given to `spinal serve`.")]
+
 
 @dataclass(frozen=True)
 class ServiceAddress:
@@ -25,6 +36,13 @@ class ServiceAddress:
     token_file: Path | None
     ca: Path | None
     folder: Path
+
+    def read_token(self) -> str | None:
+        from spinal.service.folder import read_token
+
+        if self.url and not self.token_file:
+            raise Refused("--url: needs --token-file, a copy of the file `token` in the service's folder")
+        return read_token(self.token_file) if self.url and self.token_file else None
 
 
 @contextlib.contextmanager
@@ -49,12 +67,9 @@ def fail(problem: str, as_json: bool) -> NoReturn:
 def open_client(context: typer.Context, as_json: bool, lease: bool = False) -> Iterator["Client"]:
     """Connect to the service, and hold the lease if `lease` is true."""
     from spinal.service.client import Client
-    from spinal.service.folder import read_token
 
     address: ServiceAddress = context.obj
-    if address.url and not address.token_file:
-        raise Refused("--url: needs --token-file, a copy of the file `token` in the service's folder")
-    token = read_token(address.token_file) if address.url and address.token_file else None
+    token = address.read_token()
     with (
         failing_if_unreachable(as_json),
         Client(address.url, token, ca=address.ca, folder=address.folder) as client,

@@ -1,0 +1,1 @@
+"""`spinal ros`: a ROS 2 node that is a client of the service."""
