@@ -11,6 +11,7 @@ import httpx
 from pydantic import ValidationError
 
 from spinal.common.errors import Refused
+from spinal.common.processes import short_path
 from spinal.service import folder as local
 from spinal.service.folder import unreachable_error
 from spinal.service.models import Denied, Problem
@@ -33,7 +34,7 @@ class ClientTransport:
         self._tls = None
         if url is None:
             with self.as_unreachable():
-                self._socket = self._stack.enter_context(local.short_path(self._folder, local.API_SOCKET))
+                self._socket = self._stack.enter_context(short_path(self._folder, local.API_SOCKET))
             transport = httpx.HTTPTransport(verify=False, uds=self._socket)
         else:
             self._tls = _tls_for(url, token, ca)

@@ -23,6 +23,9 @@ RULES = (
     Rule("sudo ", how="skip"),
     # They need another host, a display or a person's hands.
     Rule("spinal .*--(url|ray|view|gamepad|read-only)", how="parse"),
+    # They need a ROS installation, and a domain that is kept on loopback.
+    Rule("ros2 ", how="skip"),
+    Rule("spinal ros ", how="parse"),
     # The corpus has no such policy.
     Rule(r"spinal import .*(arm\.urdf|g1-29dof-wbt)|spinal run .*--command x=0\.5", how="parse"),
     # Loopback and a free port.

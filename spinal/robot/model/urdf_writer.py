@@ -232,9 +232,14 @@ class _MjcfWriter:
             SubElement(inertial, "inertia", moments, ixy="0", ixz="0", iyz="0")
         geoms = np.flatnonzero(model.geom_bodyid == body)
         shown = [
-            geom for geom in geoms if model.geom_group[geom] < SHOWN_GROUPS and self._colour(geom)[3] > 0
+            geom
+            for geom in geoms.tolist()
+            if model.geom_group[geom] < SHOWN_GROUPS and self._colour(geom)[3] > 0
         ]
-        for tag, chosen in (("visual", shown or geoms), ("collision", geoms[self._colliding[geoms]])):
+        for tag, chosen in (
+            ("visual", shown or geoms.tolist()),
+            ("collision", geoms[self._colliding[geoms]].tolist()),
+        ):
             for geom in chosen:
                 for pose, kind, attributes in self._shapes(geom):
                     shape = SubElement(link, tag)
@@ -264,8 +269,8 @@ class _MjcfWriter:
             mesh = self._meshes.get(model.mesh(number).name)
             if mesh and Path(mesh.file).suffix.lower() in MESH_SUFFIXES and Path(mesh.file).is_file():
                 # MuJoCo has moved the vertices to their principal axes, and those of the file are not.
-                pose = np.linalg.inv(_pose(model.mesh_pos[number], model.mesh_quat[number]))
-                pose = pose @ np.linalg.inv(_pose(mesh.refpos * mesh.scale, mesh.refquat))
+                moved = _pose(model.mesh_pos[number], model.mesh_quat[number])
+                pose = np.linalg.inv(_pose(mesh.refpos * mesh.scale, mesh.refquat) @ moved).astype(float)
                 return [(pose, "mesh", {"filename": f"file://{mesh.file}", "scale": _text(mesh.scale)})]
         centre, half = model.geom_aabb[geom].reshape(2, 3)
         return [(_pose(centre), "box", {"size": _text(2 * half)})]

@@ -125,9 +125,7 @@ class Odometer:
                 self._velocity[:] = 0.0
             row = readings[tick - first].tolist()
             orientation = product(turn, row[READING_ORIENTATION])
-            self._sum(
-                rotate(orientation, tuple(self._velocity.tolist()))[:2], time_ns + round(row[READING_TIME_NS])
-            )
+            self._sum(rotate(orientation, self._velocity)[:2], time_ns + round(row[READING_TIME_NS]))
         self._heading_rad = heading_rad(orientation)
         position = self._x_m, self._y_m, -float(self._foot_heights_m.min())
         return OdometryEstimate(position, orientation, tuple(self._velocity.tolist()), self._travelled_m)

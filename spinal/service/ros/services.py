@@ -18,7 +18,7 @@ from spinal.service.ros.lease_holder import LeaseHolder
 from spinal.service.ros.subscriptions import message_class
 
 FRESH_S = 1.0
-NOT_ALLOWED = "anyone on the ROS domain can call this, so it is off; start `spinal ros --allow-arm`, or use `spinal ctl`"
+NOT_ALLOWED = "it is off, as anyone on the ROS domain could call it; give `spinal ros` --allow-arm"
 
 
 def offer(node: Any, name: str, act: Callable[[], str], **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""An rclpy client steers a simulated quadruped, with the service, the node and the client as real processes."""
+"""An rclpy client steers a simulated quadruped. The service, the node and the client are real processes."""
 
 import math
 import signal
@@ -14,7 +14,7 @@ import spinal
 from spinal.common.rotations import heading_rad
 from testkit import corpus
 from testkit.processes import Process
-from testkit.ros_peer import RosPeer, eventually, stamp_s
+from tests.support.ros_peer import RosPeer, eventually, stamp_s
 
 pytestmark = [pytest.mark.live, pytest.mark.slow, pytest.mark.long]
 ROOT = Path(__file__).parents[3]
@@ -40,7 +40,7 @@ class Walk:
         eventually(lambda: self.odometry)
 
     def steer(self, vx, yaw_rate):
-        command = [sys.executable, "-m", "testkit.ros_peer", str(vx), str(yaw_rate)]
+        command = [sys.executable, "-m", "tests.support.ros_peer", str(vx), str(yaw_rate)]
         client = self._stack.enter_context(subprocess.Popen(command, cwd=ROOT))
         self._stack.callback(client.kill)
         eventually(lambda: self.client.status().command[0])
@@ -67,7 +67,9 @@ class Walk:
 @pytest.fixture
 def walk(ros_domain, recordings):
     with ExitStack() as stack:
-        yield lambda *files: Walk(stack, *files or (QUADRUPED / "robot.yaml", QUADRUPED / "walk.onnx"), recordings)
+        yield lambda *files: Walk(
+            stack, *files or (QUADRUPED / "robot.yaml", QUADRUPED / "walk.onnx"), recordings
+        )
 
 
 def at(truth, time_ns):
@@ -79,7 +81,9 @@ def files(request, tmp_path):
     if request.param == "quadruped":
         return ()
     request.getfixturevalue("shared")
-    spinal.init(corpus.CORPUS / request.param / "robot.xml", tmp_path / "robot.yaml", drive="unitree/go2")
+    spinal.write_starter(
+        corpus.CORPUS / request.param / "robot.xml", tmp_path / "robot.yaml", "unitree/go2", interface="lo"
+    )
     return tmp_path / "robot.yaml", corpus.policy_path(request.param, tmp_path)
 
 
@@ -98,7 +102,9 @@ def test_the_odometry_is_within_a_tenth_of_a_path_of_ten_metres(files, walk):
     true_way = complex(*(last["position"] - first["position"])[:2]) / np.exp(
         1j * heading_rad(first["orientation"])
     )
-    way = complex(ended.position.x - began.position.x, ended.position.y - began.position.y) / np.exp(1j * turns[0])
+    way = complex(ended.position.x - began.position.x, ended.position.y - began.position.y) / np.exp(
+        1j * turns[0]
+    )
     true_turn = heading_rad(last["orientation"]) - heading_rad(first["orientation"])
     print(f"true {true_way:.3f}, odometry {way:.3f}, error {abs(way - true_way) / abs(true_way):.2%}")
     assert abs(true_way) > 10

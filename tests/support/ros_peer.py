@@ -1,6 +1,6 @@
 """A plain rclpy node, as a user of `spinal ros` would write one. It uses nothing of Spinal.
 
-As a program, it publishes `cmd_vel` until it is killed: `python -m testkit.ros_peer VX YAW_RATE`.
+As a program, it publishes `cmd_vel` until it is killed: `python -m tests.support.ros_peer VX YAW_RATE`.
 """
 
 import importlib
@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-WAIT_S = 60.0
+WAIT_S = 30.0
 
 
 def kind_of(name):
@@ -18,7 +18,7 @@ def kind_of(name):
     return getattr(importlib.import_module(f"{package}.{'srv' if package == 'std_srvs' else 'msg'}"), kind)
 
 
-def message(name, **fields):
+def message(name, /, **fields):
     """Return a message. A nested field is written as `linear__x`."""
     made = kind_of(name)()
     for path, value in fields.items():
