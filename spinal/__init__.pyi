@@ -28,6 +28,8 @@ from .calibration.confirm import Confirmation as Confirmation
 from .calibration.confirm import confirm as confirm
 from .calibration.rig.api import Ladder as Ladder
 from .calibration.rig.api import rig as rig
+from .calibration.setup.api import Setup as Setup
+from .calibration.setup.api import setup as setup
 from .common.errors import Refused as Refused
 from .policies.export import export_policy as export_policy
 from .policies.importers.api import import_policy as import_policy

@@ -18,6 +18,7 @@ from spinal.cli import (
     ros_command,
     run_command,
     serve_command,
+    setup_command,
     train_arm_command,
     train_quadruped_command,
     unitree_commands,
@@ -49,6 +50,7 @@ app.command(epilog=robot_commands.HANDLING_HELP)(robot_commands.handle)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
+app.command()(setup_command.setup)
 app.command()(calibrate_command.calibrate)
 app.command()(confirm_command.confirm)
 app.command()(rig_command.rig)

@@ -1,6 +1,6 @@
 """Finds the CAN adapters of this computer. It sends no CAN frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -110,7 +110,7 @@ def stated_adapters(robot: Robot, ports: Sequence[UsbPort], found: Sequence[Adap
         yield Adapter(entry.interface, entry.channel, title, rates, entry.options, entry.usb_port)
 
 
-def _is_elsewhere(entry: BusEntry, links: dict[str, object]) -> bool:
+def _is_elsewhere(entry: BusEntry, links: Container[str]) -> bool:
     return entry.channel not in links or entry.usb_port not in (None, usb_port_of(entry.channel))
 
 

@@ -25,6 +25,7 @@ from spinal.drivers.family import CAN
 from spinal.drivers.links.can.serial_adapters.budget import highest_servo_hz
 from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.usb_ports import find_usb_ports, stand_in_folder
+from spinal.robot.guesses import next_commands
 from spinal.robot.rate_checks import rate_problems
 from spinal.robot.robot_file import Robot
 from spinal.runtime.doctor.host_files import Host
@@ -222,4 +223,6 @@ def _summarise(robot: Robot, result: Setup, echo: Callable[[str], None]) -> None
             if result.log or result.backup
             else "All devices answer; nothing was changed."
         )
-        echo(f"{start} Next: spinal calibrate {shlex.quote(str(robot.path))}")
+        commands = [each for each in next_commands(robot) if not each.startswith("spinal setup")]
+        commands = commands or [f"spinal doctor {shlex.quote(str(robot.path))}"]
+        echo("\n  ".join([f"{start} Next:", *commands]))
