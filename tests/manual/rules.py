@@ -26,6 +26,8 @@ RULES = (
     # They need a ROS installation, and a domain that is kept on loopback.
     Rule("ros2 ", how="skip"),
     Rule("spinal ros ", how="parse"),
+    # It would open this computer's serial ports.
+    Rule("spinal setup (?!.*--ports)", how="parse"),
     # The corpus has no such policy.
     Rule(r"spinal import .*(arm\.urdf|g1-29dof-wbt)|spinal run .*--command x=0\.5", how="parse"),
     # Loopback and a free port.
