@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcap.writer import MCAP0_MAGIC
-
 from spinal.common.errors import Refused
-from spinal.common.files import refuse_input_as_output, write_atomically
+from spinal.common.files import refuse_input_as_output, refuse_other_kind, write_atomically
 from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.analysis.verdict import Verdict, judge
 from spinal.reports.run_page.gif import render_gif
@@ -48,7 +46,8 @@ def report(
         raise Refused(f"{gif_path}: cannot hold both the page and the GIF; give each a file of its own")
     for path, signatures in ((page_path, (b"<!doctype html", b"<html")), (gif_path, (b"gif8",))):
         if path:
-            _check_output(path, signatures, [*paths, *filter(None, [model_path])])
+            refuse_input_as_output(path, [*paths, *filter(None, [model_path])])
+            refuse_other_kind(path, signatures)
     runs = [RunDigest(path, model_path, gif_span_s) for path in paths]
     timeline, verdicts = Timeline(runs), [judge(run) for run in runs]
     contents = {page_path: render_page(timeline, verdicts).encode()} if page_path else {}
@@ -69,22 +68,6 @@ def _check_span(span_s: tuple[float, float] | None, gif: Path | None) -> None:
         raise Refused("--gif-span: says which seconds a GIF shows; add --gif")
     if span_s and not (math.isfinite(span_s[0]) and 0 < span_s[1] - span_s[0] <= MAX_GIF_S):
         raise Refused(f"--gif-span: should be a start and a later end, at most {MAX_GIF_S:g} s apart")
-
-
-def _check_output(path: Path, signatures: tuple[bytes, ...], inputs: Sequence[Path]) -> None:
-    """Refuse to replace anything but an earlier page or GIF, so that a slip after -o costs no recording."""
-    refuse_input_as_output(path, inputs)
-    try:
-        if not path.resolve().parent.is_dir():
-            raise Refused(f"{path}: its folder does not exist; make it, or give another path")
-        if path.is_file():
-            with path.open("rb") as file:
-                head = file.read(64)
-            if head and not head.lstrip().lower().startswith(signatures):
-                kind = "a recording" if head.startswith(MCAP0_MAGIC) else "another kind of file"
-                raise Refused(f"{path}: is {kind}, which would be lost; give another path")
-    except OSError as error:
-        raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
 
 
 def _gif_span(

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer, MaxDepthExceededError
@@ -21,6 +21,7 @@ from spinal.common.errors import Refused
 MAX_YAML_BYTES = 512 * 1024
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 40_000  # keys and values, with aliases expanded
+MCAP_MAGIC = b"\x89MCAP0\r\n"
 
 
 def expand_home(name: str, field: str) -> Path:
@@ -115,6 +116,13 @@ class _CountingComposer(Composer):
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a file so that a crash leaves either the old file or the whole new one."""
+    with open_atomically(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def open_atomically(path: Path) -> Iterator[BinaryIO]:
+    """Yield a new file, which replaces `path` only if the block ends without an error."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise Refused(f"{path}: is not a regular file; give another path")
@@ -124,7 +132,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         try:
             with draft.open("xb") as file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
@@ -147,6 +155,21 @@ def make_folder(folder: Path, fix: str) -> None:
 def refuse_input_as_output(output: Path, inputs: Iterable[Path]) -> None:
     if output.resolve() in [each.resolve() for each in inputs]:
         raise Refused(f"{output}: is an input of this command; give the output a file of its own")
+
+
+def refuse_other_kind(path: Path, beginnings: tuple[bytes, ...]) -> None:
+    """Refuse to replace a file that has none of these beginnings, so that a slip after -o loses nothing."""
+    try:
+        if not path.resolve().parent.is_dir():
+            raise Refused(f"{path}: its folder does not exist; make it, or give another path")
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(64)
+            if head and not head.lstrip().lower().startswith(tuple(each.lower() for each in beginnings)):
+                kind = "a recording" if head.startswith(MCAP_MAGIC) else "another kind of file"
+                raise Refused(f"{path}: is {kind}, which would be lost; give another path")
+    except OSError as error:
+        raise Refused(f"{path}: cannot be written ({error.strerror}); give another path") from None
 
 
 def refuse_unless_new(path: Path) -> None:

@@ -77,9 +77,14 @@ class RecordedCommands:
             self.curves.setdefault(key, PeakDownsampler(self._windows, MAX_ROWS)).add(time_s, column)
 
 
+def has_policy(ticks: Rows) -> Rows:
+    """Return in which ticks the robot followed a policy."""
+    return np.asarray((ticks["phase"] >= Phase.RUNNING) & (ticks["phase"] <= Phase.BALANCING))
+
+
 def _is_given(ticks: Rows, command: Command) -> Rows:
     """Return which ticks have a command. The tip's target is all zeros until the policy's first step."""
-    runs = (ticks["phase"] >= Phase.RUNNING) & (ticks["phase"] <= Phase.BALANCING)
+    runs = has_policy(ticks)
     return np.asarray(
         runs & ticks["command"][:, : command.target_size].any(axis=1) if command.is_of_tip else runs
     )

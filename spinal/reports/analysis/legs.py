@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spinal.common.libc import SECOND
 from spinal.common.records import Floats, as_array, record, table
 from spinal.common.ros1 import Columns, Rows
 from spinal.drivers.imu import STANDARD_GRAVITY
@@ -14,7 +15,11 @@ from spinal.runtime.estimator.estimator import bind_update
 from spinal.runtime.estimator.legs import copy_legs, is_wheel
 from spinal.runtime.loop.memory.exchange import PolicyExchange
 from spinal.runtime.loop.memory.rings import JointSample, TickSample
+from spinal.sim_harness.plant.falls import FALLEN_TILT_RAD
 
+SAMPLE_NS = SECOND // 50
+GAP_NS = 10 * SAMPLE_NS  # between samples that are further apart, ticks were not recorded
+FALLEN_COSINE = np.cos(FALLEN_TILT_RAD)
 RING_S = 3  # a second of new ticks, and all that the estimator may look back on
 LONGEST_TICK_PERIODS = 5  # a gap in the recording is closed up to this, as nothing is known of it
 ABSURD_SPEED_M_S = 50.0
@@ -33,6 +38,7 @@ class RecordedLegs:
 
     def __init__(self, drawing: PosableRobot | None, robot: Robot) -> None:
         self.feet: list[ReportedFoot] = []
+        self._place = np.zeros(2)
         if drawing is None:
             return
         kinematics, measured = drawing.kinematics, set(drawing.kinematics.addresses.ids.tolist())
@@ -88,6 +94,21 @@ class RecordedLegs:
                     self._exchange.run += 1
         clearance_m = heights_m - heights_m.min(axis=1, keepdims=True)
         return {"base_velocity": velocity, "touching": contacts > 0, "clearance_m": clearance_m}
+
+    def path(self, samples: Rows, base: Floats) -> Floats:
+        """Integrate the estimated velocity to the base's x and y. `base` holds rotation matrices.
+
+        The first sample repeats the last call's last.
+        """
+        velocity = np.zeros((len(samples), 2))
+        if self.feet:
+            upright = base[:, 2, 2] > FALLEN_COSINE
+            velocity[upright] = np.einsum("nij,nj->ni", base[:, :2], samples["base_velocity"])[upright]
+        spans_s = np.diff(samples["time_ns"]).clip(max=GAP_NS) / SECOND
+        steps = (velocity[1:] + velocity[:-1]) / 2 * spans_s[:, None]
+        path = np.vstack([self._place, steps]).cumsum(axis=0)
+        self._place = path[-1]
+        return path
 
     def _fill_rings(self, ticks: Rows, angles: Floats) -> None:
         rows = (self._count + np.arange(len(ticks))) % len(self._ticks)

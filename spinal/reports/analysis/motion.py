@@ -11,20 +11,16 @@ from spinal.common.records import Floats
 from spinal.common.ros1 import Rows, as_rows
 from spinal.reports.analysis.commands import RecordedCommands
 from spinal.reports.analysis.downsample import Downsampler, PeakDownsampler, Window
-from spinal.reports.analysis.legs import RecordedLegs
+from spinal.reports.analysis.legs import FALLEN_COSINE, GAP_NS, SAMPLE_NS, RecordedLegs
 from spinal.reports.analysis.reference import RecordedReference
 from spinal.reports.analysis.statistics import RunningStatistics
 from spinal.reports.drawing.posable_robot import PosableRobot
 from spinal.robot.robot_file import Robot
 from spinal.runtime.loop.states import Phase
-from spinal.sim_harness.plant.falls import FALLEN_TILT_RAD
 
-SAMPLE_NS = SECOND // 50
-GAP_NS = 10 * SAMPLE_NS  # between samples that are further apart, ticks were not recorded
 SMOOTHING_SAMPLES = 20
 SETTLING_S = 2.0
 MAX_FRAMES, MAX_ROWS = 16_000, 4000
-FALLEN_COSINE = np.cos(FALLEN_TILT_RAD)
 
 
 class RecordedMotion:
@@ -61,7 +57,7 @@ class RecordedMotion:
         self.walked_s, self._running_since_s = 0.0, np.nan
         self._waiting: Rows | None = None  # from the last sample that was used
         self._truth: Rows | None = None
-        self._last_bin, self._place, self._tail = -1, np.zeros(2), np.empty((0, 4))
+        self._last_bin, self._tail = -1, np.empty((0, 4))
 
     def add(self, ticks: Rows, truth: Rows | None) -> None:
         bins = ticks["time_ns"] // SAMPLE_NS
@@ -69,7 +65,7 @@ class RecordedMotion:
         self._last_bin = bins[-1]
         columns = {name: ticks[name][sampled] for name in ticks.dtype.names or ()}
         if self._drawing and self.feet_count:
-            columns |= self.legs.estimate(ticks, _angles(self._drawing, ticks), sampled)
+            columns |= self.legs.estimate(ticks, drawn_angles(self._drawing, ticks), sampled)
         samples = as_rows(columns)
         if self._waiting is not None:
             samples = np.concatenate([self._waiting, samples])
@@ -95,11 +91,13 @@ class RecordedMotion:
         turn = Rotation.from_quat(np.where(usable, quaternions, [1, 0, 0, 0]), scalar_first=True)
         matrices, place = turn.as_matrix(), np.full((len(samples), 3), np.nan)
         if drawing := self._drawing:
-            angles = _angles(drawing, samples)
+            angles = drawn_angles(drawing, samples)
             if self.feet_count:
                 self._add_feet(samples, matrices, running)
             if drawing.floating and not self.is_true:
-                place = np.column_stack([self._path(samples, matrices), drawing.heights_m(matrices, angles)])
+                place = np.column_stack(
+                    [self.legs.path(samples, matrices), drawing.heights_m(matrices, angles)]
+                )
         if self.is_true:
             place = self._true(samples, "position")
         if drawing:
@@ -131,18 +129,6 @@ class RecordedMotion:
         self.touchdowns += (touching[1:] & ~touching[:-1])[running].sum(axis=0)
         self.walked_s += float(np.diff(samples["time_ns"])[running].sum()) / SECOND
 
-    def _path(self, samples: Rows, base: Floats) -> Floats:
-        """Integrate the estimated velocity to the base's x and y. `base` holds rotation matrices."""
-        velocity = np.zeros((len(samples), 2))
-        if self.feet_count:
-            upright = base[:, 2, 2] > FALLEN_COSINE
-            velocity[upright] = np.einsum("nij,nj->ni", base[:, :2], samples["base_velocity"])[upright]
-        spans_s = np.diff(samples["time_ns"]).clip(max=GAP_NS) / SECOND
-        steps = (velocity[1:] + velocity[:-1]) / 2 * spans_s[:, None]
-        path = np.vstack([self._place, steps]).cumsum(axis=0)
-        self._place = path[-1]
-        return path
-
     def _add_velocity(self, samples: Rows, place: Floats, heading: Floats) -> None:
         """Add the velocity in the heading's frame, averaged over about a stride."""
         time_s, middle = samples["time_ns"] / SECOND, (heading[1:] + heading[:-1]) / 2
@@ -166,7 +152,7 @@ class RecordedMotion:
         self.error.add(np.abs(smooth - commanded)[settled])
 
 
-def _angles(drawing: PosableRobot, ticks: Rows) -> Floats:
+def drawn_angles(drawing: PosableRobot, ticks: Rows) -> Floats:
     """Return the joints' angles, with the standing angle where a drive has not replied yet."""
     return np.where(has_replied(ticks) & np.isfinite(ticks["position"]), ticks["position"], drawing.standing)
 

@@ -18,7 +18,7 @@ from spinal.runtime.recording.reader import Recording, RecordingChunk, read_chun
 from spinal.runtime.recording.versions import UNKNOWN, todays_numbers
 
 BLOCK_TICKS = 8192  # enough that numpy's cost per call does not count
-_SHARED, _ACTIONS = ("time_ns", "asked_ns", "tip_position"), "actions"
+_SHARED = ("time_ns", "asked_ns", "tip_position")
 _REFERENCES = "references"
 
 
@@ -27,11 +27,16 @@ class RecordedBlock(NamedTuple):
 
     ticks: Rows
     steps: Rows  # the fields that all policies have
-    actions: Rows  # the steps of the run's first policy
+    policy_steps: dict[int, Rows]  # whole, by the policy's number; the run's first policy always comes first
     truth: Rows | None
     policies: dict[int, dict[str, Any]]
     specs: dict[int, PolicySpec | None]  # None if this machine cannot open the policy
     references: Rows | None  # of the steps that tracked a motion
+
+    @property
+    def actions(self) -> Rows:
+        """The steps of the run's first policy."""
+        return next(iter(self.policy_steps.values()))
 
 
 def find_parts(path: Path) -> list[Path]:
@@ -68,15 +73,16 @@ def _spec_of(recording: Recording, number: int) -> PolicySpec | None:
 
 def read_blocks(recordings: list[Recording]) -> Iterator[RecordedBlock]:
     """Yield the parts' content in blocks. A later part that cannot be read is marked as damaged."""
-    waiting: dict[str, list[Rows]] = {}
+    waiting: dict[str | int, list[Rows]] = {}  # by topic, or by the number of the steps' policy
     policies: dict[int, dict[str, Any]] = {}
     specs: dict[int, PolicySpec | None] = {}
     first: RecordingChunk | None = None
 
     def joined() -> RecordedBlock:
         rows = {topic: _without_infinities(np.concatenate(waiting.pop(topic))) for topic in list(waiting)}
+        steps = {number: each for number, each in rows.items() if isinstance(number, int)}
         return RecordedBlock(
-            rows[TICKS], rows[STEPS], rows[_ACTIONS], rows.get(TRUTH), policies, specs, rows.get(_REFERENCES)
+            rows[TICKS], rows[STEPS], steps, rows.get(TRUTH), policies, specs, rows.get(_REFERENCES)
         )
 
     for recording in recordings:
@@ -86,11 +92,11 @@ def read_blocks(recordings: list[Recording]) -> Iterator[RecordedBlock]:
                 policies[chunk.policy] = recording.policies[chunk.policy].about
                 if chunk.policy not in specs:
                     specs[chunk.policy] = _spec_of(recording, chunk.policy)
-                own = steps if chunk.policy == first.policy else first.rows[STEPS][:0]
+                waiting.setdefault(first.policy, [first.rows[STEPS][:0]])
+                waiting.setdefault(chunk.policy, []).append(steps)
                 shared = as_rows({name: steps[name] for name in _SHARED})
-                for topic, rows in (
-                    chunk.rows | {TICKS: _with_todays_phases(chunk, recording), STEPS: shared, _ACTIONS: own}
-                ).items():
+                ticks = _with_todays_phases(chunk, recording)
+                for topic, rows in (chunk.rows | {TICKS: ticks, STEPS: shared}).items():
                     waiting.setdefault(topic, []).append(rows)
                 tracked = reference_rows(steps, specs[chunk.policy], recording.about["joints"])
                 if tracked is not None:

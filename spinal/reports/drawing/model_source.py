@@ -33,9 +33,17 @@ _ADVICE = "Pass the robot's MJCF or URDF file with --model."
 class ModelSource(NamedTuple):
     """A compiled model, with a note on what it lacks."""
 
-    model: Any  # None if there is none
+    loaded: loading.LoadedModel | None
     note: str | None = None
-    is_urdf: bool = False
+
+    @property
+    def model(self) -> Any:
+        """The compiled model, or None if there is none."""
+        return self.loaded and self.loaded.model
+
+    @property
+    def is_urdf(self) -> bool:
+        return bool(self.loaded and self.loaded.is_urdf)
 
 
 def find_model(recording: Recording, given: Path | None) -> ModelSource:
@@ -81,7 +89,7 @@ def load_model(path: Path) -> ModelSource:
     """Load a model for drawing, with a note if some of its meshes cannot be used."""
     loaded = loading.load_model(path)
     note = "Some of the model's meshes cannot be used, so their links are drawn as a skeleton."
-    return ModelSource(loaded.model, note if loaded.lost else None, loaded.is_urdf)
+    return ModelSource(loaded, note if loaded.lost else None)
 
 
 def _lacking(missing: list[str]) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from spinal.reports.analysis.motion import SAMPLE_NS
+from spinal.reports.analysis.legs import SAMPLE_NS
 from spinal.reports.drawing.outline import STYLE, outline
 from spinal.reports.html import Block, note, section
 from spinal.reports.html.blocks import with_data

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from spinal.reports.analysis.digest import RunDigest
-from spinal.reports.analysis.motion import SAMPLE_NS, SETTLING_S
+from spinal.reports.analysis.legs import SAMPLE_NS
+from spinal.reports.analysis.motion import SETTLING_S
 from spinal.reports.analysis.verdict import AXES
 from spinal.reports.html import Block, Limit, Series, grid, note, plot, section
 from spinal.reports.run_page.timeline import Timeline, TimelineRun, number
