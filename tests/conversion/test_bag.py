@@ -88,7 +88,7 @@ def test_the_transforms_place_every_link_where_mujoco_does(bag, original):
         assert rotation.as_matrix().ravel() == pytest.approx(data.xmat[body], abs=1e-6)
 
 
-@pytest.mark.parametrize("rate_hz", [2, 200])
+@pytest.mark.parametrize("rate_hz", [2, 60])
 def test_odometry_from_what_hardware_records_follows_the_true_path(on_hardware, original, tmp_path, rate_hz):
     odometry = read_bag(on_hardware, tmp_path, rate_hz=rate_hz, from_s=0, to_s=5)["/odom"]
     assert len(odometry) == pytest.approx(5 * min(rate_hz, 50), abs=2)
@@ -101,9 +101,8 @@ def test_odometry_from_what_hardware_records_follows_the_true_path(on_hardware, 
 
 
 def test_no_topic_is_one_that_commands_a_robot(bag):
-    assert {topic for topic in bag if not topic.startswith("/recorded/")} == {
-        *("/joint_states", "/imu", "/odom", "/tf", "/tf_static", "/robot_description", "/diagnostics", "/rosout")
-    }
+    readings = {"/joint_states", "/imu", "/odom", "/tf", "/tf_static", "/diagnostics", "/rosout"}
+    assert {each for each in bag if not each.startswith("/recorded/")} == readings | {"/robot_description"}
 
 
 def test_a_span_has_the_description_too_and_it_is_latched(walked, tmp_path):
@@ -135,7 +134,8 @@ def test_a_follower_of_a_follower_moves_with_the_measured_joint():
     ends = '<parent link="a"/><child link="b"/><axis xyz="0 2 0"/><origin rpy="0 0 1.5707963268"/>'
     urdf = f"""<robot><joint name="lead" type="prismatic">{ends}</joint>
         <joint name="one" type="prismatic">{ends}<mimic joint="lead" multiplier="-1" offset="0.1"/></joint>
-        <joint name="two" type="prismatic">{ends}<mimic joint="one" multiplier="2" offset="0.01"/></joint></robot>"""
+        <joint name="two" type="prismatic">{ends}<mimic joint="one" multiplier="2" offset="0.01"/></joint>
+        </robot>"""
     [pose] = read_joints(urdf, ["lead"])[2].poses(np.array([[0.03]]))
     assert pose[:3] == pytest.approx([-0.15, 0, 0], abs=1e-9)
 

@@ -13,7 +13,8 @@ import pytest
 import spinal
 from spinal.conversion import tables
 from spinal.reports.analysis import recording_blocks
-from testkit.processes import BRISK, spinal_cli
+from testkit.processes import BRISK
+from testkit.processes import spinal as spinal_cli
 from testkit.recordings import record
 from testkit.turntable import swaying_policy, write_robot
 
@@ -133,6 +134,8 @@ def test_bad_input_is_refused_and_nothing_is_written(walked, tmp_path, name, opt
 
 
 def test_the_command_takes_a_span_and_a_rate(walked, tmp_path):
-    done = spinal_cli("convert", walked, "-o", tmp_path / "a.csv", "--from=-1", "--to", 1, "--rate", 10, "--json")
+    done = spinal_cli(
+        "convert", walked, "-o", tmp_path / "a.csv", "--from=-1", "--to", 1, "--rate", 10, "--json"
+    )
     result = json.loads(done.stdout)
     assert (result["ticks"], result["from_s"], result["to_s"]) == (21, -1, 1)
