@@ -54,6 +54,7 @@ BENCHMARKS = {
     "service": service.service,
     "remote": remote.remote,
     "report": reports.report,
+    "conversions": reports.conversions,
     "estimates": reports.estimates,
     "estimator": estimator.accuracy,
     "estimator_cost": estimator.cost,
@@ -77,7 +78,7 @@ BENCHMARKS = {
     "busy_demo": busy.demos,
 }
 NAMES = list(BENCHMARKS)
-NEED_CORPUS = {"lockstep", "lockstep_scan", "footprint", "report", "estimates", "soak"}
+NEED_CORPUS = {"lockstep", "lockstep_scan", "footprint", "report", "conversions", "estimates", "soak"}
 NEED_CORPUS |= {name for name in NAMES if name.startswith(("estimator", "validation", "false_stops"))}
 BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 

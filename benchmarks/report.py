@@ -29,6 +29,19 @@ def report(folder, minutes=10):
     return cost(record(*_files(WALKER, folder), folder / "run.mcap", 60 * minutes))
 
 
+def conversions(folder):
+    """Measure `spinal convert` on a minute and on an hour of walking at 1 kHz."""
+    files, found = _files(WALKER, folder), {}
+    for minutes in (1, 60):
+        recording = record(*files, folder / "run.mcap", 60 * minutes)
+        for suffix in ("csv", "parquet", "mcap"):
+            output = folder / f"converted.{suffix}"
+            measured, _ = command("convert", recording, "-o", output)
+            found[f"{suffix}_{minutes}_min"] = measured | {"file_mb": round(output.stat().st_size / 1e6)}
+            output.unlink()
+    return found
+
+
 def estimates(folder):
     """Walk each policy on a curve, and compare a report's estimates, made as for hardware, with the truth."""
     found = {}
