@@ -4,6 +4,8 @@ from .api.connection import Connection as Connection
 from .api.connection import Result as Result
 from .api.connection import Simulation as Simulation
 from .api.connection import connect as connect
+from .api.convert import Conversion as Conversion
+from .api.convert import convert as convert
 from .api.doctor import Diagnosis as Diagnosis
 from .api.doctor import doctor as doctor
 from .api.elevation_map import sample_height_scan as sample_height_scan

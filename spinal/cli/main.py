@@ -8,6 +8,7 @@ import typer
 from spinal.cli import (
     calibrate_command,
     confirm_command,
+    convert_command,
     demo_command,
     doctor_command,
     policy_commands,
@@ -50,6 +51,7 @@ app.command(epilog=robot_commands.HANDLING_HELP)(robot_commands.handle)
 app.command()(validate_command.validate)
 app.command()(replay_command.replay)
 app.command()(report_command.report)
+app.command()(convert_command.convert)
 app.command()(setup_command.setup)
 app.command()(calibrate_command.calibrate)
 app.command()(confirm_command.confirm)
