@@ -8,6 +8,7 @@ import pytest
 import spinal
 from testkit.processes import PATIENT, Process
 from testkit.turntable import JOINTS, write_robot
+from tests.support import small_quadruped
 from tests.support.drive_families import fitted
 from tests.support.live_robot import LiveRobot
 
@@ -94,3 +95,30 @@ def test_on_a_waiting_clock_the_adapter_carries_the_run_and_names_a_fault(
     result = spinal.run(robot, swaying, sim, duration_s=2, record=False)
     assert result.stop_cause == cause
     assert words in result.stop_message
+
+
+def run_quadruped(folder, drive, adapter, faults=(), has_fd_drives=False):
+    """Run twelve drives on the buses and at the rate that `spinal init` chooses."""
+    (model := folder / "model.xml").write_text(small_quadruped.model_text())
+    robot = spinal.write_starter(model, folder / "robot.yaml", drive, adapter=adapter).robot
+    wiring = (
+        spinal.write_starter(model, folder / "fd.yaml", drive, can_fd=True).robot if has_fd_drives else None
+    )
+    sim = spinal.Simulation(wiring=wiring, faults=faults, clock="waiting")
+    policy = small_quadruped.trotting_policy(folder / "policy.onnx", feet=())
+    return spinal.run(robot, policy, sim, duration_s=1, record=False)
+
+
+@long
+@pytest.mark.parametrize("faults", [[], ["delay,ms=2"]], ids=str)
+@pytest.mark.parametrize(("drive", "adapter"), [("damiao", USB2CAN[0]), ("robstride", USB_CAN[0])])
+def test_twelve_drives_on_two_adapters_lose_no_frame_at_the_advised_rate(tmp_path, drive, adapter, faults):
+    result = run_quadruped(tmp_path, drive, adapter, faults)
+    assert result.stop_cause is None, result.stop_message
+    assert (result.servo_hz, result.lost_frames, result.blind_ticks) == (400, 0, 0)
+
+
+@long
+def test_fd_drives_behind_a_classic_adapter_are_named(tmp_path):
+    result = run_quadruped(tmp_path, "damiao", USB2CAN[0], has_fd_drives=True)
+    assert "drives that are set to CAN FD answer on a classic bus" in result.stop_message

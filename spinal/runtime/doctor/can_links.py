@@ -162,12 +162,15 @@ class _CanInterface:
             return self._while_down("mtu", FD_MTU) if self.virtual and self._lacks_fd else (self._set("up"),)
         rate, data_rate = self.wanted.bitrate or self._rate() or USUAL_BITRATE, self.wanted.data_bitrate
         settings: list[object] = []
-        if data_rate and (self._lacks_fd or self._has_wrong_fd_timing) and self._offers(data_rate, "data_"):
+        needs_rate = not self._is_at(rate) and self._rate() != UNKNOWN_RATE and self._offers(rate)
+        # A bit rate that is set alone gets the kernel's timing in place of the drives'.
+        needs_timing = needs_rate or self._lacks_fd or self._has_wrong_fd_timing
+        if data_rate and needs_timing and self._offers(data_rate, "data_"):
             has_fixed_timing = "data_bitrate_const" in self.controller
             settings += ip_link.rate_settings(self.wanted.config, self._widest_jumps(), has_fixed_timing)
             if "FD-NON-ISO" in self.modes:
                 settings += ["fd-non-iso", "off"]
-        elif not self._is_at(rate) and self._rate() != UNKNOWN_RATE and self._offers(rate):
+        elif needs_rate:
             settings += ip_link.rate_settings(replace(NO_BUS, bitrate=rate))
         settings += [word for mode in DEAF_MODES if mode in self.modes for word in (mode.lower(), "off")]
         return self._while_down("type", "can", *settings) if settings else self._while_down()
@@ -190,7 +193,8 @@ class _CanInterface:
         if self.virtual:
             return
         if not self.controller or rate == UNKNOWN_RATE:
-            yield Level.UNCHECKED, "does not tell its bit rate; with slcand, -s8 sets 1000000 bit/s", ()
+            codes = "with slcand, -s8 sets 1000000 bit/s, but Damiao's USB2FDCAN needs -s5"
+            yield Level.UNCHECKED, f"does not tell its bit rate; {codes}", ()
         elif wanted and not self._offers(wanted):
             offered = ", ".join(map(str, self.controller["bitrate_const"]))
             yield self.serious, f"cannot run at {wanted} bit/s, only at {offered}; use another adapter", ()

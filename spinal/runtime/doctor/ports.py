@@ -10,9 +10,10 @@ from spinal.common.errors import Refused
 from spinal.drivers.family import CAN
 from spinal.drivers.imu_setup.listening import explain_mismatch
 from spinal.drivers.links.can.open_buses import UNIX
+from spinal.drivers.links.can.serial_adapters.table import ADAPTERS, port_and_baud
 from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.usb_ports import user_of
-from spinal.robot.device_entries import ImuEntry
+from spinal.robot.device_entries import BusEntry, ImuEntry
 from spinal.robot.robot_file import Robot
 from spinal.runtime.doctor.device_groups import group_with_access, named_devices
 from spinal.runtime.doctor.findings import Finding, Level, sudo, write_as_root
@@ -52,6 +53,8 @@ def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
         elif bus.interface != "socketcan" and not bus.channel.startswith("/"):
             message = f"{bus.interface} adapters tell nothing until they are opened"
             yield Finding("can_link", bus.channel, Level.UNCHECKED, message)
+        elif bus.interface in ADAPTERS:
+            yield from _check_adapter(name, bus)
     for port, field in named_devices(robot).items():
         # Unlike pathlib's, these tests are false for a name that is too long or out of reach.
         if not os.path.exists(port):  # noqa: PTH110
@@ -66,6 +69,14 @@ def _check_named(host: Host, robot: Robot) -> Iterator[Finding]:
             yield from _check_device(host, Path(port).absolute(), Level.PROBLEM)
             if robot.imu and field == "imu.port":
                 yield from _check_imu(robot.imu)
+
+
+def _check_adapter(name: str, bus: BusEntry) -> Iterator[Finding]:
+    from spinal.drivers.links.can.serial_adapters import probing  # python-can is slow to import
+
+    port = port_and_baud(bus.channel)[0]
+    if problem := probing.wrong_kind_by_usb_id(port, ADAPTERS[bus.interface]):
+        yield Finding("adapter", f"buses.{name}", Level.PROBLEM, problem)
 
 
 def _check_imu(imu: ImuEntry) -> Iterator[Finding]:

@@ -21,6 +21,8 @@ from spinal.api.doctor import doctor
 from spinal.cli import doctor_command
 from spinal.drivers.family import GAPS
 from spinal.drivers.links.can import open_buses
+from spinal.drivers.links.can.serial_adapters import probing
+from spinal.drivers.usb_ports import UsbPort
 from spinal.runtime.doctor.host_files import Host
 from spinal.runtime.doctor.realtime import Jitter, judge_jitter
 from testkit.turntable import JOINTS, merged, write_robot
@@ -196,6 +198,21 @@ def test_can_fd_is_given_the_bit_timing_that_moteus_needs(host, controller, timi
     host.plug(link(merged(FD, controller)))
     wanted = [("can_fd", "warning", cycled(f"bitrate 1000000 dbitrate 5000000 {timing} fd on"))]
     assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == (wanted if timing else [])
+
+
+def test_a_wrong_bit_rate_is_corrected_together_with_the_drives_timing(host):
+    host.plug(link(FD | {"bittiming": {"bitrate": 500_000}}))
+    fix = cycled(f"bitrate 1000000 dbitrate 5000000 {TIMING} fd on")
+    assert brief(host.complaints(host.robot(data_bitrate=5_000_000))) == [("bitrate", "problem", fix)]
+
+
+def test_a_serial_adapter_of_another_kind_is_named_by_its_usb_id(host, monkeypatch):
+    os.mkfifo(port := host.root / "dev/ttyACM0")
+    monkeypatch.setattr(probing, "find_usb_ports", lambda: [UsbPort(str(port), 0x34B7, 0x6877)])
+    (finding,) = host.complaints(host.robot({"interface": "slcan", "channel": f"{port}@3000000"}))
+    assert (finding.check, finding.level) == ("adapter", "problem")
+    assert "set interface to damiao_usb2fdcan" in finding.message
+    assert host.complaints(host.robot({"interface": "damiao_usb2fdcan", "channel": str(port)})) == []
 
 
 def test_an_adapter_that_may_be_a_canable_is_a_warning_only_for_moteus(host):

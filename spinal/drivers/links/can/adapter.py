@@ -22,7 +22,7 @@ from spinal.drivers.links.can.messages import bytes_of, message_of
 from spinal.drivers.links.can.serial_adapters.buses import BUSES, SerialBus
 from spinal.drivers.links.can.serial_adapters.probing import wrong_kind_by_usb_id
 from spinal.drivers.links.can.serial_adapters.relay import SerialRelay
-from spinal.drivers.links.can.serial_adapters.table import SLCAN, port_and_baud
+from spinal.drivers.links.can.serial_adapters.table import SLCAN, lacks_fd, port_and_baud
 from spinal.drivers.links.can.socket_batches import frame_socket_pair
 
 OPEN_TIMEOUT_S = 15.0
@@ -58,7 +58,13 @@ def _open(settings: Mapping[str, Any]) -> can.BusABC:
         raise Refused(problem)
     # Many adapters go by number, and python-can converts one only while it reads its configuration files.
     channel = int(channel) if channel.isdecimal() else channel
-    return can.Bus(**{**settings, "channel": channel}, ignore_config=True)
+    bus = can.Bus(**{**settings, "channel": channel}, ignore_config=True)
+    # Most of python-can's own interfaces ignore `fd`. Those of other packages may not declare what they do.
+    is_classic = bus.protocol == can.CanProtocol.CAN_20 and type(bus).__module__.startswith("can.")
+    if settings.get("fd") and is_classic:
+        bus.shutdown()
+        raise Refused(lacks_fd(f"interface {interface}"))
+    return bus
 
 
 def _open_and_relay(

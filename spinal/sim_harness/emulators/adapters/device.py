@@ -131,6 +131,13 @@ class EmulatedAdapter(ABC):
 
     def frames_for_bus(self, now_ns: int) -> list[bytes]:
         """Obey the commands that have arrived by now, and return the frames that go out."""
+        frames = []
+        # A late call must not pour into the queue at once what the line has brought bit by bit.
+        while self._byte_ns and self._on_line and self._input_ns + LINE_STEP_NS < now_ns:
+            frames += self._advance_to(self._input_ns + LINE_STEP_NS)
+        return frames + self._advance_to(now_ns)
+
+    def _advance_to(self, now_ns: int) -> list[bytes]:
         self.now_ns = now_ns
         while self._leaving_ns and self._leaving_ns[0] <= now_ns:
             self._leaving_ns.popleft()

@@ -109,6 +109,14 @@ def test_what_cannot_work_is_refused_on_opening(tmp_path, interface, settings, w
         BUSES[interface](tmp_path / "missing", **settings)
 
 
+def test_can_fd_is_refused_on_an_interface_of_python_can_that_would_ignore_it():
+    with (
+        ExitStack() as stack,
+        pytest.raises(Refused, match="CAN FD, which does not work through the interface"),
+    ):
+        adapter._open({"interface": "serial", "channel": open_pty(stack)[0], "fd": True})
+
+
 @pytest.mark.slow
 @pytest.mark.long
 def test_silence_is_explained_for_each_adapter(plug):

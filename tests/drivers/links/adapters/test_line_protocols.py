@@ -171,6 +171,13 @@ def test_ordinary_slcan_would_put_a_usb2fdcan_on_can_fd():
     assert line.configure(1_000_000).wires.rates == (1_000_000, 5_000_000)
 
 
+@pytest.mark.parametrize("interface", [USB2CAN, USB_CAN])
+def test_an_emulator_that_runs_late_loses_nothing_that_the_bus_had_time_for(interface):
+    line = Line(interface)
+    line.emulator.host_wrote(100 * line.protocol.encode(can.Message(data=bytes(8))), 0)
+    assert len(line.emulator.frames_for_bus(SECOND)) == 100
+
+
 def test_a_usb2can_never_repeats_a_frame_and_gets_no_stray_bytes():
     line = Line(USB2CAN).configure(1_000_000)
     assert len(line.write(line.protocol.encode(can.Message(0, 1, False, data=bytes(8))))) == 1

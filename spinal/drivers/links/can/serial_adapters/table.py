@@ -34,15 +34,17 @@ class SerialAdapter:
     def bitrate_problem(self, bitrate: int, data_bitrate: int) -> str | None:
         """Say why it cannot run a bus at these rates. `data_bitrate` is 0 for a classic bus."""
         if data_bitrate and not self.data_bitrates:
-            return (
-                f"the drives need CAN FD, which does not work through the {self.title}; "
-                "use socketcan or fdcanusb"
-            )
+            return lacks_fd(self.title)
         for rate, known in ((bitrate, self.bitrates), (data_bitrate, self.data_bitrates)):
             if rate and rate not in known:
                 rates = ", ".join(map(str, sorted(known, reverse=True)))
                 return f"the {self.title} cannot run at {rate} bit/s; choose from {rates}"
         return None
+
+
+def lacks_fd(title: str) -> str:
+    """Say that an adapter cannot carry CAN FD, and which can."""
+    return f"the drives need CAN FD, which does not work through the {title}; use socketcan or fdcanusb"
 
 
 def port_and_baud(channel: str, tty_baudrate: object = None) -> tuple[str, int]:
