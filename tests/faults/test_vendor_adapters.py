@@ -97,6 +97,17 @@ def test_on_a_waiting_clock_the_adapter_carries_the_run_and_names_a_fault(
     assert words in result.stop_message
 
 
+@long
+def test_an_adapters_trouble_is_not_blamed_in_the_next_connection(tmp_path, swaying):
+    robot = write_kit(tmp_path / "robot.yaml", FDCANUSB, safety={})
+    for lockstep in (False, True):  # lockstep has no adapters
+        sim = spinal.Simulation(
+            lockstep, faults=["power_cut@0.2,bus=left"], clock=None if lockstep else "waiting"
+        )
+        result = spinal.run(robot, swaying, sim, duration_s=2, record=False)
+        assert ("fdcanusb" in result.stop_message) != lockstep
+
+
 def run_quadruped(folder, drive, adapter, faults=(), has_fd_drives=False):
     """Run twelve drives on the buses and at the rate that `spinal init` chooses."""
     (model := folder / "model.xml").write_text(small_quadruped.model_text())

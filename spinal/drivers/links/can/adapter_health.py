@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from spinal.common.records import Bytes, Record, get_text
+from spinal.common.records import Bytes, Record, fill, get_text
 from spinal.drivers.links.can.serial_adapters.table import ADAPTERS
 from spinal.drivers.links.link import LinkConfig
 
@@ -14,8 +14,9 @@ LASTING_NS = 15_000_000
 
 
 class AdapterHealth(Record):
-    """One adapter's state, in shared memory. Only its process writes it, and the tick never reads it."""
+    """One adapter's state, in shared memory. The tick never reads it."""
 
+    is_closed: bool  # by the connection, as it ended
     is_gone: bool
     trouble: Annotated[Bytes, np.uint8, 200]  # as `LineProtocol.trouble`
     dropped_frames: int
@@ -23,15 +24,22 @@ class AdapterHealth(Record):
     longest_stall_ns: int  # for which frames waited because its process did not run
 
 
-# Of the open buses, by name. A process that is forked later shares them.
-OPEN_ADAPTERS: dict[str, AdapterHealth] = {}
+# By the bus's name. A process that is forked later shares them. One stays after its bus has closed, because
+# a run's result is put into words only then.
+_ADAPTERS_OF_BUSES: dict[str, AdapterHealth] = {}
 
 
 def publish(bus: str, health: AdapterHealth, stack: ExitStack) -> AdapterHealth:
-    """List an adapter in `OPEN_ADAPTERS` until `stack` closes."""
-    OPEN_ADAPTERS[bus] = health
-    stack.callback(OPEN_ADAPTERS.pop, bus, None)
+    """Let messages about a bus use its adapter's health. The adapter is open until `stack` closes."""
+    _ADAPTERS_OF_BUSES[bus] = health
+    stack.callback(fill, health, is_closed=True)
     return health
+
+
+def forget_closed() -> None:
+    """Keep the adapters of earlier connections out of the messages of a new one."""
+    for bus in [bus for bus, health in _ADAPTERS_OF_BUSES.items() if health.is_closed]:
+        del _ADAPTERS_OF_BUSES[bus]
 
 
 def _title(config: LinkConfig) -> str:
@@ -41,7 +49,7 @@ def _title(config: LinkConfig) -> str:
 
 def explain_silence(config: LinkConfig) -> str | None:
     """Say how a bus's adapter has kept its drives from being heard, if it has."""
-    if (health := OPEN_ADAPTERS.get(config.name)) is None:
+    if (health := _ADAPTERS_OF_BUSES.get(config.name)) is None:
         return None
     title = _title(config)
     if trouble := get_text(health.trouble):
@@ -60,12 +68,12 @@ def explain_silence(config: LinkConfig) -> str | None:
     return None
 
 
-def explain_loss(config: LinkConfig, is_closed: bool) -> tuple[str, str] | None:
+def explain_loss(config: LinkConfig, has_failed: bool) -> tuple[str, str] | None:
     """Return what happened to a lost bus and what to do about it, if it has an adapter's process."""
-    if (health := OPEN_ADAPTERS.get(config.name)) is None:
+    if (health := _ADAPTERS_OF_BUSES.get(config.name)) is None:
         return None
     title = _title(config)
-    if not is_closed:
+    if not has_failed:
         return (
             f"its {title} reports bus-off",
             "Check the bus's wires and termination, and that all drives have its bit rate. "

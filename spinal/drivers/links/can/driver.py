@@ -50,6 +50,7 @@ class CanDriver(LinkDriver):
         yield from [*budget.rate_problems(configs, servo_hz)] or super().rate_problems(configs, servo_hz)
 
     def allocate(self, configs: Sequence[LinkConfig], period_ns: int) -> LinkMemory:
+        adapter_health.forget_closed()
         families = [drive.family for config in configs for drive in config.drives]
         counts = [family.frames_per_tick for family in families]
         codec = CanCodec(
@@ -106,7 +107,7 @@ class CanDriver(LinkDriver):
         return f"{usual} {hint}" if hint else usual
 
     def explain_loss(self, config: LinkConfig, error_number: int) -> tuple[str, str] | None:
-        return adapter_health.explain_loss(config, is_closed=error_number != 0)
+        return adapter_health.explain_loss(config, has_failed=error_number != 0)
 
     def probe(self, family: Family, drive: Drive) -> ProbedDrive:
         return ProbedDrive(family, drive)

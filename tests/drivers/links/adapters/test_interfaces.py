@@ -109,6 +109,16 @@ def test_what_cannot_work_is_refused_on_opening(tmp_path, interface, settings, w
         BUSES[interface](tmp_path / "missing", **settings)
 
 
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_port_that_streams_other_data_is_refused(plug):
+    plugged = plug(USB_CAN)
+    plugged.emulator.needs_its_baud = False
+    plugged.emulator.obey = lambda _: plugged.emulator.say(bytes(200)) or 1
+    with pytest.raises(can.CanInitializationError, match="sends data that no CAN adapter does"):
+        BUSES[USB2CAN](plugged.port)
+
+
 def test_can_fd_is_refused_on_an_interface_of_python_can_that_would_ignore_it():
     with (
         ExitStack() as stack,
