@@ -73,5 +73,5 @@ class UsbCanProtocol(LineProtocol):
     def _take_answer(self, held: bytes, at: int) -> int:
         if found := _ANSWER.match(held, at):
             self.answers.append(found[1].decode())
-            return found.end() - at
+            return len(found[0])
         return 0 if _UNFINISHED_ANSWER.fullmatch(held, at) else self._skip()
