@@ -313,9 +313,13 @@ class DriveProcedure:
         self._seen |= {each.address for each in self.survey.drives}
         entry = self.robot.joints[self._named]
         adapter = self.match.known.get(entry.bus)
-        where = adapter.channel if adapter else "an adapter that no other bus uses"
+        choices = [adapter] if adapter else self.free_adapters()
+        where = choices[0].channel if len(choices) == 1 else "an adapter that no other bus uses"
         about = f"{entry.drive}; {entry.bus}, on {where}"
         return f"Plug in the motor of {self._named} ({about}). {len(joints)} to go."
+
+    def free_adapters(self) -> list[Adapter]:
+        return [each for each in self._adapters if not self.match.known_bus_on(each)]
 
     def foreign_drives(self) -> list[FoundDrive]:
         """Return the drives that have another protocol than any joint, and may be meant for a missing one."""

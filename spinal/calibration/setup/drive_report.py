@@ -1,7 +1,9 @@
 """Says what still stands in the way after set-up, and what the robot file should take from the drives."""
 
+from dataclasses import replace
+
 from spinal.calibration.session.findings import StepFindings
-from spinal.calibration.setup.adapter import AdapterBuses, rate_of
+from spinal.calibration.setup.adapter import Adapter, AdapterBuses, rate_of
 from spinal.calibration.setup.bus_matching import is_new
 from spinal.calibration.setup.drive_procedure import DriveProcedure
 from spinal.calibration.setup.robstride_settings import RobstrideSettings
@@ -15,6 +17,7 @@ OTHER_PROTOCOL = (
     "If it is a RobStride that was switched to the MIT protocol, switch it back to the private one with "
     "RobStride's tool; Spinal does not, as other MIT drives would take that frame for a command"
 )
+CHECK_WIRES = "Check the power, the cable and both terminators, and run `spinal setup` again."
 SILENT = {"robstride": "A RobStride that was switched to the CANopen or MIT protocol does not answer either."}
 
 
@@ -117,27 +120,21 @@ def _report_missing(procedure: DriveProcedure, buses: AdapterBuses, findings: St
                 )
         if not missing:
             continue
-        adapter, config = procedure.match.adapters.get(bus), robot.link_config(bus)
+        adapter = procedure.match.adapters.get(bus)
         listed = ", ".join(f"{name} (ID {robot.joints[name].id})" for name in missing)
-        if adapter is None and len(missing) == len(names):
-            findings.problems.append(f"{bus}: no adapter was found with a drive of {listed}")
+        if not (adapters := [adapter] if adapter else procedure.free_adapters()):
+            findings.problems.append(f"{bus}: no adapter is left for {listed}; plug in one for each bus")
             continue
-        rate = rate_of(robot, bus)
-        if adapter and rate not in adapter.rates:
-            cause: str | None = f"The {adapter.title} cannot run at {rate}."
-        elif adapter and buses.damaged[adapter.channel] >= TRIES:
-            cause = fd_diagnosis.explain_damaged_replies(config)
-        elif adapter and not any(each.data_bitrate for each in adapter.rates):
-            cause = fd_diagnosis.hint_for_silence(config)
-        else:
-            cause = None
-        hints = [cause, *dict.fromkeys(SILENT.get(robot.joints[name].family.name) for name in missing)]
-        findings.problems.append(
-            " ".join(
-                [
-                    f"{bus}: no drive answers for {listed}. Check the power, the cable and both terminators, "
-                    "and run `spinal setup` again.",
-                    *filter(None, hints),
-                ]
-            )
-        )
+        hints = [_cause_of_silence(robot, bus, each, buses) for each in adapters]
+        hints += [SILENT.get(robot.joints[name].family.name) for name in missing]
+        advice = " ".join([CHECK_WIRES, *filter(None, dict.fromkeys(hints))])
+        findings.problems.append(f"{bus}: no drive answers for {listed}. {advice}")
+
+
+def _cause_of_silence(robot: Robot, bus: str, adapter: Adapter, buses: AdapterBuses) -> str | None:
+    config = replace(robot.link_config(bus), channel=adapter.channel)
+    if (rate := rate_of(robot, bus)) not in adapter.rates:
+        return f"The {adapter.title} cannot run at {rate}."
+    if buses.damaged[adapter.channel] >= TRIES:
+        return fd_diagnosis.explain_damaged_replies(config)
+    return None if any(each.data_bitrate for each in adapter.rates) else fd_diagnosis.hint_for_silence(config)

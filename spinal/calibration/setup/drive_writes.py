@@ -23,7 +23,7 @@ CYCLE = "Switch the motors off and on, so that the new bit rate takes effect."
 
 
 def logged_joints(log: Path) -> tuple[set[str], set[str]]:
-    """Return the joints whose drives were given an ID, and those whose last write may not have been saved."""
+    """Return the joints whose drives have saved an ID, and those whose last write may not have been saved."""
     numbered, states = set(), {}
     lines = read_bytes(log, MAX_LOG_BYTES).splitlines() if log.exists() else []
     for line in lines:
@@ -35,7 +35,8 @@ def logged_joints(log: Path) -> tuple[set[str], set[str]]:
                 states[joint] = record["state"]
                 if record["setting"] == "ID" and record["state"] in ("written", "saved"):
                     numbered.add(joint)
-    return numbered, {joint for joint, state in states.items() if state != "saved"}
+    unsaved = {joint for joint, state in states.items() if state != "saved"}
+    return numbered - unsaved, unsaved  # an ID that was not saved is lost at power-off
 
 
 class DriveWriter:
@@ -95,10 +96,10 @@ class DriveWriter:
             return self._file.write(
                 findings, lambda: self._writer.accept(f"Is {drive} the motor of {joint}?")
             )
-        first = writes[0]
+        first, changes = writes[0], self._file.show(findings)
 
         def write_file_first() -> None:
-            self._file.write(findings)  # a crash must not leave the old motor's zero in force
+            self._file.store(changes)  # a crash must not leave the old motor's zero in force
             first.write()
 
         if not self._apply(joint, entry, settings, [replace(first, write=write_file_first), *writes[1:]]):

@@ -24,18 +24,23 @@ class FileChanges:
     def robot(self) -> Robot:
         return self._document.robot
 
-    def write(self, findings: StepFindings, accept: Callable[[], bool] = lambda: True) -> bool:
+    def write(self, findings: StepFindings, accept: Callable[[], bool]) -> bool:
         """Show and write the changes, if there are any. Return False if they are declined."""
-        changes = changes_for(self.robot, findings, real=not self.robot.is_simulated)
-        if not changes:
-            return True
-        self.changes += changes
-        self._echo("\n".join(describe(changes)))
-        if not accept():
+        if (changes := self.show(findings)) and not accept():
             return False
-        self._document.apply(changes)
-        self.backup = self._document.save() or self.backup
+        self.store(changes)
         return True
+
+    def show(self, findings: StepFindings) -> list[Change]:
+        if changes := changes_for(self.robot, findings, real=not self.robot.is_simulated):
+            self.changes += changes
+            self._echo("\n".join(describe(changes)))
+        return changes
+
+    def store(self, changes: list[Change]) -> None:
+        if changes:
+            self._document.apply(changes)
+            self.backup = self._document.save() or self.backup
 
     def add_adapters(self, findings: StepFindings, adapters: dict[str, Adapter], guessed: set[str]) -> None:
         """Add what puts each of these buses on its adapter."""
