@@ -53,7 +53,7 @@ class BagWriter:
             if number == 0:
                 self._frames.add_static(self._bag, block.every_tick["time_ns"][0])
             self._frames.add(self._bag, block)
-            self._add_readings(ticks, block.replied[block.kept].any(axis=1))
+            self._add_readings(ticks, block.replied[block.kept])
             self._add_commands(ticks[has_policy(ticks)])
             self._add_diagnostics(ticks)
             for event in block.events:
@@ -66,7 +66,7 @@ class BagWriter:
             "/joint_states": ("position", "velocity", "torque"),
             TARGETS: ("target_position", "target_velocity", "commanded_torque"),
         }
-        known = ticks[replied]
+        known = ticks[replied.any(axis=1)]
         for topic, fields in topics.items():
             self._bag.add_many(topic, self._joints, *(known[name] for name in ("time_ns", *fields)))
         if self._run.robot.imu:

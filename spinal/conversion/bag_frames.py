@@ -62,7 +62,9 @@ class FrameWriter:
         self._odometry = MessageTemplate(
             "nav_msgs/msg/Odometry",
             POSE_SIZE + 6,
-            lambda ns, row: ros_messages.odometry(ns, *base, *np.split(row, [3, 7, 10])),
+            lambda ns, row: ros_messages.odometry(
+                ns, ODOM_FRAME, self.base_frame, row[:3], row[3:7], row[7:10], row[10:]
+            ),
         )
 
     def add_static(self, bag: BagFile, time_ns: int) -> None:

@@ -1,9 +1,10 @@
 """Turns ticks into a table with one named column for each value."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from spinal.common.libc import SECOND
 from spinal.common.ros1 import Rows
@@ -110,7 +111,7 @@ class TableBuilder:
         yield "unix_time_ns", pa.array(ticks["time_ns"] + run.about.epoch_ns)
         yield "tick", pa.array(ticks["tick"])
         yield "busy_ns", pa.array(ticks["busy_ns"])
-        labels = {
+        labels: dict[str, Callable[[int], str | None]] = {
             "phase": lambda number: Phase(number).name.lower(),
             "cause": run.cause_name,
             "policy": run.policy_names.get,
@@ -157,6 +158,6 @@ def _names(prefix: str, parts: Sequence[str]) -> list[str]:
     return [f"{prefix}/{part}" for part in parts]
 
 
-def _numbers(values: Rows, known: Rows | bool = True) -> pa.Array:
+def _numbers(values: Rows, known: ArrayLike = True) -> pa.Array:
     """Return a column that is empty where the value is not known, or is not a number."""
-    return pa.array(values, mask=~(np.isfinite(values) & known))
+    return pa.array(values, mask=~np.logical_and(np.isfinite(values), known))
