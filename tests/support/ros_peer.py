@@ -30,6 +30,13 @@ def message(name, /, **fields):
     return made
 
 
+def point(time_s, position, **fields):
+    """Return a point of one joint's trajectory."""
+    seconds, nanoseconds = divmod(round(time_s * 1e9), 10**9)
+    time_fields = {"time_from_start__sec": seconds, "time_from_start__nanosec": nanoseconds}
+    return message("trajectory_msgs/JointTrajectoryPoint", positions=[position], **time_fields, **fields)
+
+
 def eventually(condition, timeout_s=WAIT_S):
     """Call a function until its result is true, and return that."""
     deadline_s = time.monotonic() + timeout_s

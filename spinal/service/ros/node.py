@@ -20,14 +20,13 @@ from spinal.service.ros.diagnostics import DiagnosticsPublisher
 from spinal.service.ros.lease_holder import LeaseHolder
 from spinal.service.ros.outputs import StatePublisher
 from spinal.service.ros.services import StateServices, StopSender, offer
-from spinal.service.ros.subscriptions import InputTopic, message_class, quality
+from spinal.service.ros.subscriptions import BOOL, EMPTY, EstopTopic, InputTopic
 
 NAME = "spinal"
 LOWEST_HZ, HIGHEST_HZ = 5.0, 500.0  # below, the odometry would miss ticks of a large robot
 SPIN_S = 0.1
 TEND_S = 0.2
 JOIN_S = 3.0
-ESTOP_DEPTH = 5000  # so that a flood of `false` cannot push a `true` out
 CALL_THREADS = 3
 
 
@@ -145,7 +144,7 @@ class _NodeParts:
         calls = self._helper_node("calls", node.context)
         self._services = StateServices(bridge, lease, stops, calls, node.resolve_service_name)
         self._spinners = [self._spinner(calls, CALL_THREADS), *map(self._spinner, self._stop_nodes(stops))]
-        self._inputs = {each.source: each for each in _input_topics(self._commands, stops)}
+        self._inputs = {each.source: each for each in _input_topics(self._commands)}
         self._add_signals(topics)
         for each in self._inputs.values():
             each.match_publishers(node, bridge)
@@ -163,11 +162,11 @@ class _NodeParts:
         stop, estop = self._helper_node("stop", context), self._helper_node("estop", context)
         offer(stop, names.resolve_service_name("~/stop"), stops.stop)
         offer(estop, names.resolve_service_name("~/estop"), stops.estop)
-        for reliable in (True, False):
-            kind, topic = message_class("std_msgs/msg/Bool"), names.resolve_topic_name("~/estop")
-            estop.create_subscription(kind, topic, stops.take_message, quality(ESTOP_DEPTH, reliable))
+        hearers = {BOOL: estop, EMPTY: self._helper_node("estop_empty", names.context)}
+        topic = EstopTopic(names.resolve_topic_name("~/estop"), hearers, stops.take_message)
+        estop.create_timer(TEND_S, partial(topic.match_publishers, self._bridge))
         estop.create_timer(RETRY_S, stops.send_owed)
-        return [stop, estop]
+        return [stop, *hearers.values()]
 
     def _spinner(self, node: Any, threads: int = 1) -> Callable[[], None]:
         """Return a function that serves a node once, or waits briefly."""
@@ -239,13 +238,12 @@ class _NodeParts:
             self._bridge.done.set()
 
 
-def _input_topics(commands: CommandTopics, stops: StopSender) -> list[InputTopic]:
+def _input_topics(commands: CommandTopics) -> list[InputTopic]:
     twists, poses = (
         [f"geometry_msgs/msg/{name}" for name in names]
         for names in (("Twist", "TwistStamped"), ("PoseStamped", "Pose", "PointStamped", "Point"))
     )
     trajectories = ["trajectory_msgs/msg/JointTrajectory"]
-    estops = ["std_msgs/msg/Bool", "std_msgs/msg/Empty"]
     return [
         InputTopic("cmd_vel", "cmd_vel", twists, commands.velocity),
         InputTopic("pose", "~/pose", poses, commands.pose, reliable=True),
@@ -256,6 +254,4 @@ def _input_topics(commands: CommandTopics, stops: StopSender) -> list[InputTopic
             "joint_targets", "~/joint_targets", ["sensor_msgs/msg/JointState"], commands.targets, 4, True
         ),
         InputTopic("joint_trajectory", "~/joint_trajectory", trajectories, commands.trajectory, 4, True),
-        # For an `Empty`, and for a `Bool` that was latched before this node began.
-        InputTopic("estop", "~/estop", estops, stops.take_message, reliable=True, is_stop=True),
     ]

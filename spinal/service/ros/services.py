@@ -57,7 +57,7 @@ class StopSender:
         self._owes_estop = False
         return "e-stop; make the robot safe, then reset it"
 
-    def take_message(self, message: Any, _: int = 0) -> None:
+    def take_message(self, message: Any) -> None:
         """Take an `Empty`, or a `Bool` that is true. A false one resets nothing."""
         if getattr(message, "data", True):
             with self._bridge.reporting("estop"):

@@ -1,11 +1,14 @@
-"""A subscription that takes the type and the quality of service of its topic's publishers."""
+"""Subscriptions that take the type and the quality of service of their topic's publishers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from spinal.drivers.ros import import_ros
 from spinal.service.ros.bridge import Bridge
+
+BOOL, EMPTY = "std_msgs/msg/Bool", "std_msgs/msg/Empty"
+ESTOP_DEPTH = 5000  # so that a flood of `false` cannot push a `true` out
 
 
 def message_class(name: str) -> Any:
@@ -34,10 +37,9 @@ class InputTopic:
     callback: Callable[[Any, int], None]
     depth: int = 1
     reliable: bool = False  # if its publishers are; for a message that is sent only once
-    is_stop: bool = False  # so that even an old message counts
 
     _subscription: Any = None
-    _form: tuple[str, bool, bool] | None = None
+    _form: tuple[str, bool] | None = None
 
     def match_publishers(self, node: Any, bridge: Bridge) -> None:
         """Subscribe, or subscribe anew if the publishers have another type or quality of service."""
@@ -50,14 +52,12 @@ class InputTopic:
             bridge.report(self.source, f"a publisher of {other} is not heard; give all one type of: {names}")
         profiles = [each.qos_profile for each in publishers if each.topic_type == kind]
         reliable = self.reliable and all(each.reliability.name == "RELIABLE" for each in profiles)
-        latched = self.is_stop and {each.durability.name for each in profiles} == {"TRANSIENT_LOCAL"}
-        if self._form == (form := (kind, reliable, latched)):
+        if self._form == (form := (kind, reliable)):
             return
 
         def take(message: Any) -> None:
             with bridge.reporting(self.source):
-                if not self.is_stop:
-                    bridge.refuse_backlog()
+                bridge.refuse_backlog()
                 self.callback(message, node.get_clock().now().nanoseconds)
 
         message_type = message_class(kind)
@@ -65,5 +65,32 @@ class InputTopic:
             node.destroy_subscription(self._subscription)
         self._form, self._subscription = form, None
         self._subscription = node.create_subscription(
-            message_type, self.topic, take, quality(self.depth, reliable, latched)
+            message_type, self.topic, take, quality(self.depth, reliable)
         )
+
+
+class EstopTopic:
+    """Hears every publisher of a `Bool` or an `Empty` at once, each with its own quality of service."""
+
+    def __init__(self, topic: str, nodes: Mapping[str, Any], callback: Callable[[Any], None]) -> None:
+        """`nodes` has a node for each type. They must be of different DDS participants."""
+        self._topic, self._nodes, self._callback = topic, nodes, callback
+        self._forms: set[tuple[str, bool, bool]] = set()
+        self._subscribe(BOOL, True, False)
+        self._subscribe(BOOL, False, False)
+
+    def match_publishers(self, bridge: Bridge) -> None:
+        for each in self._nodes[BOOL].get_publishers_info_by_topic(self._topic):
+            kind, profile = each.topic_type, each.qos_profile
+            if kind in self._nodes:
+                reliable = profile.reliability.name == "RELIABLE"
+                self._subscribe(kind, reliable, profile.durability.name == "TRANSIENT_LOCAL")
+            else:
+                bridge.report("estop", f"a publisher of {kind} is not heard; publish a Bool or an Empty")
+
+    def _subscribe(self, kind: str, reliable: bool, latched: bool) -> None:
+        if (kind, reliable, latched) not in self._forms:
+            self._forms.add((kind, reliable, latched))
+            self._nodes[kind].create_subscription(
+                message_class(kind), self._topic, self._callback, quality(ESTOP_DEPTH, reliable, latched)
+            )

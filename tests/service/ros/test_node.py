@@ -16,7 +16,7 @@ import spinal
 from testkit.processes import Process
 from testkit.turntable import ROBOT, linear_policy, write_robot
 from tests.support import turntable_arm
-from tests.support.ros_peer import RosPeer, eventually, message, stamp_s
+from tests.support.ros_peer import RosPeer, eventually, point, stamp_s
 from tests.support.turntable_arm import DEFAULT_RAD, place
 
 pytestmark = [pytest.mark.live, pytest.mark.slow]
@@ -203,11 +203,6 @@ def test_an_array_gives_a_command_of_any_kind(arm):
     eventually(lambda: arm.client.status().command == approx((0, 0.3)))
 
 
-def point(seconds, position):
-    duration = message("builtin_interfaces/Duration", sec=int(seconds), nanosec=round(seconds % 1 * 1e9))
-    return message("trajectory_msgs/JointTrajectoryPoint", positions=[position], time_from_start=duration)
-
-
 def test_a_stream_follows_targets_and_trajectories(arm):
     order(arm, "switch/stream", "arm", "start")
     with arm.peer.publishing("spinal/joint_targets", "sensor_msgs/JointState") as publish:
@@ -248,7 +243,7 @@ def test_a_signal_comes_from_its_topic_with_w_first(arm):
 )
 def test_the_estop_topic_latches_until_the_reset_service(arm, kind, quality):
     order(arm, "switch/turn", "arm")
-    with arm.peer.publishing("spinal/estop", f"std_msgs/{kind}", **quality) as publish:
+    with RosPeer() as peer, peer.publishing("spinal/estop", f"std_msgs/{kind}", **quality) as publish:
         fields = {"data": True} if kind == "Bool" else {}
         repeat(lambda: publish(**fields), lambda: arm.client.status().stop_cause == "estop")
         assert arm.client.wait_for("stopped")
@@ -256,6 +251,17 @@ def test_the_estop_topic_latches_until_the_reset_service(arm, kind, quality):
     assert "needs a reset" in refusal(arm, "spinal/arm")
     eventually(lambda: arm.peer.call("spinal/reset")[0])
     assert arm.client.status().state == "idle"
+
+
+@pytest.mark.long
+def test_an_estop_of_one_type_is_heard_beside_a_publisher_of_the_other(arm):
+    with arm.peer.publishing("spinal/estop", "std_msgs/Bool") as release, RosPeer() as other:
+        for _ in range(25):
+            release(data=False)
+            time.sleep(0.02)
+        assert arm.client.status().state == "idle"
+        with other.publishing("spinal/estop", "std_msgs/Empty") as publish:
+            repeat(publish, lambda: arm.client.status().stop_cause == "estop")
 
 
 @pytest.mark.long
@@ -296,7 +302,8 @@ def test_without_the_choice_ros_cannot_arm_but_can_stop_another_commander(arm):
 
 @pytest.mark.long
 def test_an_estop_that_was_published_before_the_node_began_counts(arm):
-    with arm.peer.publishing("/late/spinal/estop", "std_msgs/Bool", wait=False, latched=True) as publish:
+    topic = "/late/spinal/estop", "std_msgs/Bool"
+    with arm.peer.publishing(*topic, False), arm.peer.publishing(*topic, False, latched=True) as publish:
         publish(data=True)
         with _node(arm.folder, "--ros-args", "-r", "__ns:=/late"):
             eventually(lambda: arm.client.status().stop_cause == "estop")
