@@ -1,6 +1,5 @@
 """An rclpy client steers a simulated quadruped. The service, the node and the client are real processes."""
 
-import math
 import signal
 import subprocess
 import sys
@@ -25,15 +24,21 @@ class Walk:
     """A robot that was armed and started from ROS."""
 
     def __init__(self, stack, robot, policy, recordings):
-        self._stack, self._recordings = stack, recordings
-        self.service = stack.enter_context(
-            Process("serve", robot, policy, "--sim", "--clock", "waiting", "--no-network")
-        )
-        self.service.expect("idle")
+        self._stack, self._files, self._recordings = stack, (robot, policy), recordings
+        self.serve()
         self.node = stack.enter_context(Process("ros", "--allow-arm"))
         assert self.node.first_line() == {"ok": True, "node": "/spinal", "allow_arm": True}
         self.peer, self.client = stack.enter_context(RosPeer()), stack.enter_context(spinal.Client())
         self.odometry = self.peer.listen("odom", "nav_msgs/Odometry")
+        self.bring_up()
+
+    def serve(self):
+        self.service = self._stack.enter_context(
+            Process("serve", *self._files, "--sim", "--clock", "waiting", "--no-network")
+        )
+        self.service.expect("idle")
+
+    def bring_up(self):
         for name in ("arm", "start"):
             success, text = self.peer.call(f"spinal/{name}")
             assert success, text
@@ -49,12 +54,7 @@ class Walk:
     def let_pass(self, seconds):
         """Wait on the simulated clock, and return its time."""
         until_ns = self.client.read_state().time_ns + seconds * 1e9
-        eventually(lambda: self.client.read_state().time_ns > until_ns, 300)
-        return until_ns
-
-    def place(self):
-        position = self.odometry[-1].pose.pose.position
-        return np.array([position.x, position.y])
+        return eventually(lambda: (now_ns := self.client.read_state().time_ns) > until_ns and now_ns, 300)
 
     def truth(self):
         """End the service, and return the simulator's path from its recording."""
@@ -87,30 +87,34 @@ def files(request, tmp_path):
     return tmp_path / "robot.yaml", corpus.policy_path(request.param, tmp_path)
 
 
+def seen_from_start(positions, orientations):
+    """Return level positions as complex numbers, and headings, as seen from the first pose."""
+    places, headings = np.array(positions)[:, :2] @ [1, 1j], np.unwrap(list(map(heading_rad, orientations)))
+    return (places - places[0]) / np.exp(1j * headings[0]), headings - headings[0]
+
+
 def test_the_odometry_is_within_a_tenth_of_a_path_of_ten_metres(files, walk):
-    robot = walk(*files)
-    began_ns, began = robot.let_pass(1), robot.odometry[-1].pose.pose
-    client = robot.steer(0.7, 0.1)
-    eventually(lambda: np.linalg.norm(robot.place()) > 10.5, 600)
-    client.kill()
-    ended_ns, ended = robot.let_pass(2), robot.odometry[-1].pose.pose
+    robot, times_ns, positions, orientations = walk(*files), [], [], []
+    robot.steer(0.7, 0.1)
+    while np.linalg.norm(np.diff(positions or [[0]], axis=0), axis=1).sum() < 11:
+        times_ns.append(robot.let_pass(0.5))
+        pose = robot.odometry[-1].pose.pose
+        positions.append([getattr(pose.position, axis) for axis in "xyz"])
+        orientations.append([getattr(pose.orientation, axis) for axis in "wxyz"])
+        assert len(times_ns) < 100
     assert (np.diff(list(map(stamp_s, robot.odometry))) > 0).all()
 
-    truth = robot.truth()
-    first, last = at(truth, began_ns), at(truth, ended_ns)
-    turns = [heading_rad([getattr(pose.orientation, axis) for axis in "wxyz"]) for pose in (began, ended)]
-    true_way = complex(*(last["position"] - first["position"])[:2]) / np.exp(
-        1j * heading_rad(first["orientation"])
-    )
-    way = complex(ended.position.x - began.position.x, ended.position.y - began.position.y) / np.exp(
-        1j * turns[0]
-    )
-    true_turn = heading_rad(last["orientation"]) - heading_rad(first["orientation"])
-    print(f"true {true_way:.3f}, odometry {way:.3f}, error {abs(way - true_way) / abs(true_way):.2%}")
-    assert abs(true_way) > 10
-    assert abs(way - true_way) < 0.1 * abs(true_way)
-    assert abs(math.remainder(turns[1] - turns[0] - true_turn, math.tau)) < 0.1
-    assert ended.position.z == pytest.approx(last["position"][2], abs=0.03)
+    truth = at(robot.truth(), times_ns)
+    path, headings = seen_from_start(positions, orientations)
+    true_path, true_headings = seen_from_start(truth["position"], truth["orientation"])
+    length_m, true_length_m = (abs(np.diff(each)).sum() for each in (path, true_path))
+    error_m = abs(path - true_path).max()
+    print(f"{length_m:.2f} m for a true {true_length_m:.2f} m, and never more than {error_m:.2f} m off")
+    assert true_length_m > 10
+    assert length_m == pytest.approx(true_length_m, rel=0.1)
+    assert error_m < 1
+    assert np.median(abs(headings - true_headings)) < 0.1
+    assert np.median(abs(np.array(positions)[:, 2] - truth["position"][:, 2])) < 0.03
 
 
 @pytest.mark.parametrize(
@@ -135,3 +139,36 @@ def test_the_robot_comes_to_a_stand_without_the_client_or_the_node(walk, victim,
     assert np.linalg.norm(stood - killed) < 0.5
     assert np.linalg.norm(stood - slowed) < 0.05
     assert stood[2] > 0.8 * killed[2]
+
+
+def test_the_transform_is_the_pose_of_the_odometry(walk):
+    pytest.importorskip("tf2_msgs")  # only a whole ROS installation has it
+    robot = walk()
+    heard = robot.peer.listen("/tf", "tf2_msgs/TFMessage")
+    robot.steer(0.5, 0.5)
+    robot.let_pass(2)
+    (sent,) = heard[-1].transforms
+    odometry = eventually(lambda: next((each for each in robot.odometry if each.header == sent.header), None))
+    position, translation = odometry.pose.pose.position, sent.transform.translation
+    assert (sent.header.frame_id, sent.child_frame_id) == ("odom", "base_link")
+    assert (translation.x, translation.y, translation.z) == (position.x, position.y, position.z)
+    assert sent.transform.rotation == odometry.pose.pose.orientation
+    assert translation.x > 0.3
+    assert sent.transform.rotation.z > 0.2
+
+
+def test_the_node_outlives_a_restart_of_the_service_and_its_odometry_does_not_jump(walk):
+    robot = walk()
+    robot.steer(0.7, 0.0)
+    robot.let_pass(2)
+    robot.truth()
+    before = robot.odometry[-1].pose.pose.position
+    robot.serve()
+    robot.odometry.clear()
+    after = eventually(lambda: robot.odometry)[0].pose.pose.position
+    assert before.x > 0.5
+    assert (after.x, after.y) == pytest.approx((before.x, before.y), abs=0.05)
+    with spinal.Client() as client:
+        assert client.status().state == "idle"  # although `cmd_vel` never ceased
+        robot.bring_up()
+        eventually(lambda: client.status().command[0] == 0.7)
