@@ -185,6 +185,7 @@ def test_ros_waits_for_another_commander(arm):
         repeat(lambda: publish(linear__x=0.5), lambda: arm.client.status().command == (0.5, 0, 0))
 
 
+@pytest.mark.long
 def test_one_pose_moves_the_tip_and_stays(arm):
     order(arm, "switch/reach", "arm", "start")
     x, y, z = place(1.0)
@@ -221,6 +222,7 @@ def test_a_stream_follows_targets_and_trajectories(arm):
     assert arm.client.status().state == "running"
 
 
+@pytest.mark.long
 def test_a_signal_comes_from_its_topic_with_w_first(arm):
     order(arm, "switch/look", "arm")
     assert "the signal cube is not fresh" in refusal(arm, "spinal/start")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import spinal
 from spinal.common.rotations import heading_rad
@@ -52,16 +53,16 @@ class Walk:
         return client
 
     def let_pass(self, seconds):
-        """Wait on the simulated clock, and return its time."""
+        """Wait on the simulated clock."""
         until_ns = self.client.read_state().time_ns + seconds * 1e9
-        return eventually(lambda: (now_ns := self.client.read_state().time_ns) > until_ns and now_ns, 300)
+        eventually(lambda: self.client.read_state().time_ns > until_ns, 300)
 
-    def truth(self):
-        """End the service, and return the simulator's path from its recording."""
+    def end(self):
+        """End the service, and return its recording."""
         self.service.popen.send_signal(signal.SIGTERM)
         assert self.service.popen.wait(60) == 0
         (path,) = self._recordings.glob("*.mcap")
-        return spinal.load_recording(path).truth
+        return spinal.load_recording(path)
 
 
 @pytest.fixture
@@ -93,18 +94,27 @@ def seen_from_start(positions, orientations):
     return (places - places[0]) / np.exp(1j * headings[0]), headings - headings[0]
 
 
+def values(part, axes):
+    return [getattr(part, axis) for axis in axes]
+
+
 def test_the_odometry_is_within_a_tenth_of_a_path_of_ten_metres(files, walk):
-    robot, times_ns, positions, orientations = walk(*files), [], [], []
+    robot, samples, positions = walk(*files), [], []
     robot.steer(0.7, 0.1)
     while np.linalg.norm(np.diff(positions or [[0]], axis=0), axis=1).sum() < 11:
-        times_ns.append(robot.let_pass(0.5))
-        pose = robot.odometry[-1].pose.pose
-        positions.append([getattr(pose.position, axis) for axis in "xyz"])
-        orientations.append([getattr(pose.orientation, axis) for axis in "wxyz"])
-        assert len(times_ns) < 100
+        robot.let_pass(0.5)
+        samples.append(robot.odometry[-1])
+        positions.append(values(samples[-1].pose.pose.position, "xyz"))
+        assert len(samples) < 100
     assert (np.diff(list(map(stamp_s, robot.odometry))) > 0).all()
+    orientations = [values(each.pose.pose.orientation, "wxyz") for each in samples]
 
-    truth = at(robot.truth(), times_ns)
+    # The stamps are on the wall clock, and simulated time waits. The gyroscope's reading identifies the tick.
+    recording = robot.end()
+    rates = [values(each.twist.twist.angular, "xyz") for each in samples]
+    distances, ticks = KDTree(recording.ticks["angular_velocity"]).query(rates)
+    assert distances.max() < 1e-6
+    truth = at(recording.truth, recording.ticks["time_ns"][ticks])
     path, headings = seen_from_start(positions, orientations)
     true_path, true_headings = seen_from_start(truth["position"], truth["orientation"])
     length_m, true_length_m = (abs(np.diff(each)).sum() for each in (path, true_path))
@@ -113,7 +123,7 @@ def test_the_odometry_is_within_a_tenth_of_a_path_of_ten_metres(files, walk):
     assert true_length_m > 10
     assert length_m == pytest.approx(true_length_m, rel=0.1)
     assert error_m < 1
-    assert np.median(abs(headings - true_headings)) < 0.1
+    assert abs(headings - true_headings).max() < 0.1
     assert np.median(abs(np.array(positions)[:, 2] - truth["position"][:, 2])) < 0.03
 
 
@@ -132,7 +142,7 @@ def test_the_robot_comes_to_a_stand_without_the_client_or_the_node(walk, victim,
     status = robot.client.status()
     assert (status.state, status.command) == ("running", (0, 0, 0))
 
-    truth = robot.truth()
+    truth = robot.end().truth
     before, killed, slowed, stood = (at(truth, killed_ns + s * 1e9)["position"] for s in (-1, 0, 1.5, 2.9))
     print(f"went on for {np.linalg.norm(stood - killed):.3f} m, then {np.linalg.norm(stood - slowed):.3f} m")
     assert np.linalg.norm(killed - before) > 0.3
@@ -161,7 +171,7 @@ def test_the_node_outlives_a_restart_of_the_service_and_its_odometry_does_not_ju
     robot = walk()
     robot.steer(0.7, 0.0)
     robot.let_pass(2)
-    robot.truth()
+    robot.end()
     before = robot.odometry[-1].pose.pose.position
     robot.serve()
     robot.odometry.clear()
