@@ -68,7 +68,7 @@ class UsbCanProtocol(LineProtocol):
         messages.append(
             can.Message(arbitration_id=can_id, is_extended_id=is_extended, data=held[end - length : end])
         )
-        return end + len(_END) - at
+        return int(end + len(_END) - at)
 
     def _take_answer(self, held: bytes, at: int) -> int:
         if found := _ANSWER.match(held, at):
