@@ -11,10 +11,12 @@ from spinal.calibration.setup import adapter_search
 from spinal.calibration.setup.adapter import Rate
 from spinal.calibration.setup.drive_writes import logged_joints
 from spinal.calibration.setup.open_adapters import LinkRates
+from spinal.common.files import yaml_text
 from spinal.drivers.usb_ports import UsbPort, write_stand_in
 from spinal.runtime.doctor.host_files import Host
 from spinal.sim_harness.transport.pseudo_terminal import open_pty
-from testkit.turntable import write_robot
+from testkit.turntable import MODEL, write_robot
+from testkit.unitree_robots import robot_content
 from tests.calibration.miswired_turntable import robot_of
 
 CAN0 = {"buses": {"left": {"channel": "can0"}}}
@@ -101,4 +103,16 @@ def test_a_damaged_log_still_tells_which_joints_are_done(tmp_path):
     log = tmp_path / "robot.setup.jsonl"
     line = '{"device": "The motor of %s", "setting": "ID", "state": "%s"}\r\n'
     log.write_text(f'[1]\n\n{line % ("hip", "saved")}{line % ("knee", "written")}{{"dev')
-    assert logged_joints(log) == ({"hip", "knee"}, {"knee"})
+    assert logged_joints(log) == ({"hip"}, {"knee"})
+
+
+@pytest.mark.parametrize("has_serial_imu", [False, True])
+def test_on_another_link_only_a_serial_imu_is_looked_for(tmp_path, has_serial_imu):
+    content = robot_content("go2") | {"model": str(MODEL)}
+    if has_serial_imu:
+        content["imu"] = {"driver": "hipnuc", "port": "/nonexistent/imu"}
+    (path := tmp_path / "robot.yaml").write_text(yaml_text(content))
+    write_stand_in(tmp_path, [])
+    result = spinal.setup(path, ports=tmp_path)
+    assert "spinal unitree status" in result.notes[0]
+    assert [each[:18] for each in result.problems] == ["imu: none is heard"] * has_serial_imu

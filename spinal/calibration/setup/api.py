@@ -22,6 +22,7 @@ from spinal.calibration.setup.imu import listen_for_imus, set_up_imu
 from spinal.calibration.setup.open_adapters import LinkRates, OpenAdapters, run_as_root
 from spinal.common.errors import Refused
 from spinal.drivers.family import CAN
+from spinal.drivers.imu_setup.makes import CONFIGURATORS
 from spinal.drivers.links.can.serial_adapters.budget import highest_servo_hz
 from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.usb_ports import find_usb_ports, stand_in_folder
@@ -87,8 +88,9 @@ def setup(
     file, terminal, result = FileChanges(Path(robot), echo), TerminalPerson(), Setup()
     if (link := file.robot.link_driver.name) != CAN:
         result.notes.append(INSTEAD.get(link, OTHER_LINK).format(link=link, path=robot))
-        echo(result.notes[0])
-        return result
+        if not (file.robot.imu and file.robot.imu.driver in CONFIGURATORS):
+            echo(result.notes[0])
+            return result
     is_attended = terminal.keys is not None
     if wait_s is None:
         wait_s = WAIT_AT_TERMINAL_S if is_attended else WAIT_UNATTENDED_S if yes else 0.0
@@ -125,7 +127,12 @@ def _set_up_devices(
     ports = adapter_search.free_ports(robot, all_ports, result.notes)
     prompts.tell("Looking for adapters, drives and the IMU. Nothing is enabled.")
     imus = listen_for_imus(robot, ports, is_simulated=stand_in is not None)
-    ports = [port for port in ports if not any(port.is_at(imu.port) for imu in imus)]
+    imu = set_up_imu(robot, imus, writer)
+    result.imu = imu.details or None
+    _take(imu, file, writer, result)
+    if robot.link_driver.name != CAN:
+        return
+    ports = [port for port in ports if not any(port.is_at(each.port) for each in imus)]
     adapters = list(adapter_search.serial_adapters(robot, ports, result.notes))
     if not is_simulated:
         adapters += adapter_search.socketcan_adapters(robot, link_rates.host)
@@ -133,9 +140,6 @@ def _set_up_devices(
         adapters += list(adapter_search.stated_adapters(robot, all_ports, adapters))
     for adapter in adapters:
         prompts.tell(f"Found a {adapter.title} at {adapter.channel}.")
-    imu = set_up_imu(robot, imus, writer)
-    result.imu = imu.details or None
-    _take(imu, file, writer, result)
     with ExitStack() as stack:
         buses = OpenAdapters(robot, link_rates, stack)
         adapters = buses.claim(adapters)
