@@ -20,14 +20,13 @@ from spinal.cli import (
     run_command,
     serve_command,
     setup_command,
-    train_arm_command,
-    train_quadruped_command,
     unitree_commands,
     validate_command,
 )
 from spinal.cli.ctl.app import app as ctl_app
 from spinal.cli.ctl.state_commands import estop_at_once
 from spinal.cli.output import REFUSED, print_json
+from spinal.cli.train import arm_command, quadruped_command
 from spinal.common.errors import Refused
 
 app = typer.Typer(
@@ -63,8 +62,8 @@ train = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-train.command()(train_quadruped_command.quadruped)
-train.command()(train_arm_command.arm)
+train.command()(quadruped_command.quadruped)
+train.command()(arm_command.arm)
 app.add_typer(train, name="train")
 
 

@@ -7,7 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 import spinal
-from spinal.cli.train_arm_command import arm
+from spinal.cli.train.arm_command import arm
 from spinal.common.errors import Refused
 from spinal.policies.policy_file import load_policy
 from spinal.robot.robot_file import load_robot

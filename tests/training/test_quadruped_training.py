@@ -7,7 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 import spinal
-from spinal.cli.train_quadruped_command import quadruped
+from spinal.cli.train.quadruped_command import quadruped
 from spinal.common.errors import Refused
 from spinal.policies.policy import Policy
 from spinal.policies.policy_file import load_policy

@@ -1,0 +1,1 @@
+"""`spinal train`."""
