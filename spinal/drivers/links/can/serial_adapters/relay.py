@@ -74,7 +74,7 @@ class SerialRelay:
 
     def _take_from_hosts(self) -> bool:
         """Take all frames that wait, and return whether any host is left."""
-        count, stamps = len(self._waiting), []
+        count, stamps = len(self._waiting), list[tuple[int, int, bytes]]()
         try:
             raw, stamps, *_ = self._connection.recvmsg(FD_FRAME_BYTES, socket.CMSG_SPACE(_STAMP.size))
             while raw:
