@@ -45,17 +45,38 @@ def match_delay(
 ) -> DelayMatch:
     """Match one joint's reported torque with its commands, over all passes."""
     lags = range(max(round(LONGEST_S * servo_hz), 4 * NEAR_TICKS) + IDEAL_TICKS)
-    match = np.zeros(len(lags))
+    match, with_itself = np.zeros((2, len(lags)))
     for ticks in passes:
         torque = ticks["torque"][:, joint].astype(float)
         if on_host:
             match += _mismatch(ticks["commanded_torque"][:, joint], torque, lags)
         else:
-            match += _correlation(ticks["target_position"][:, joint].astype(float), torque, lags, step_ticks)
+            target = ticks["target_position"][:, joint].astype(float)
+            match += _correlation(target, torque, lags, step_ticks)
+            with_itself += _correlation(target, target, lags, step_ticks)
     if on_host:
         match = 1 / (match + 1e-12)
         match -= match.min()
+    elif with_itself[0] > abs(with_itself[1]):
+        match = _without_side_lobes(match, with_itself / with_itself[0])
     return DelayMatch(match / match.max() if match.max() > 0 else np.zeros(len(lags)))
+
+
+def _without_side_lobes(match: Floats, with_itself: Floats) -> Floats:
+    """Fit the two neighbouring lags that explain most, and take out what they alone add at other lags.
+
+    Through a USB adapter the delay varies between two ticks. That halves the peak, but not its side lobes.
+    """
+    lags = np.arange(len(match))
+    pairs = np.stack([match[:-1], match[1:]])
+    weights = np.linalg.solve([[1.0, with_itself[1]], [with_itself[1], 1.0]], pairs)
+    weights = np.where(weights[::-1] < 0, pairs, weights) * (weights > 0)  # no lag has a negative share
+    explained = (weights.clip(0) * pairs).sum(axis=0)
+    first, cleaned = int(explained.argmax()), match.copy()
+    for lag, weight in enumerate(weights[:, first].clip(0), first):
+        cleaned -= weight * with_itself[abs(lags - lag)] * (lags != lag)
+    noise = np.square(np.delete(cleaned, [first, first + 1])).mean()
+    return cleaned if explained[first] > LEAST_SIGMAS**2 * noise else match  # a fit also sharpens mere noise
 
 
 def _mismatch(commanded: Floats, torque: Floats, lags: range) -> Floats:
