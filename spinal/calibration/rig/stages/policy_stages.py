@@ -144,7 +144,10 @@ def set_down(session: RigSession) -> str:
         return clearance_instruction(session)
     if session.robot.needs_support:
         return "Stand the robot on the floor, and keep the rope on it to catch a fall."
-    return "Set the robot on the floor, with the rope slack but short enough to catch a fall."
+    return (  # limp legs sprawl, and rising from that can roll the robot over
+        "Set the robot on the floor, with each foot under its hip. "
+        "Leave the rope slack, but short enough to catch a fall."
+    )
 
 
 def _describe(session: RigSession, values: Values) -> str:
