@@ -15,7 +15,7 @@ from spinal.calibration.session.terminal_person import TerminalPerson, say
 from spinal.common.errors import Refused, suggest
 from spinal.drivers.family import GAPS
 from spinal.robot.device_entries import BusEntry, Guessable, ImuEntry, JointEntry
-from spinal.robot.drive_ratings import above_ratings, rating_at_joint
+from spinal.robot.drive_ratings import above_ratings, rating_at_joint, with_real_ranges
 from spinal.robot.guesses import GAPS_GROUP, GROUPS, next_commands, open_gaps
 from spinal.robot.robot_file import Robot
 from spinal.robot.zero_review import TAKEN_WITH, describe_doubts, review_zeros
@@ -64,11 +64,15 @@ def confirm(
     words = _listed(fields)
     places = _unconfirmed(before, words, _matching(before, _listed(joints)))
     gaps = open_gaps(before) if {GAPS_GROUP, "acknowledge"} & set(map(str.lower, words)) else {}
-    lowered = _lowered_ratings(before, places)
+    is_named = any(word.lower().endswith("drive_ranges") for word in words)  # then the owner vouches for them
+    narrowed = [] if is_named else _real_ranges(before, places)
+    notes = [f"{change}, to fit a real drive of that model" for change in narrowed]
+    document.apply(narrowed)
+    lowered = _lowered_ratings(document.robot, places)
     document.apply(lowered)
     content = document.robot.model_dump(mode="json")
     values = {".".join(place): value_at(content, place) for place in places}
-    lines = _shown(document.robot, content, places)
+    lines = _shown(document.robot, content, places) + notes
     lines += [f"{change}, which is its drive's continuous rating" for change in lowered]
     lines += [f"acknowledge {gap}: {', '.join(names)}: {GAPS[gap]}" for gap, names in gaps.items()]
     for line in lines or ["Nothing of that is left to confirm."]:
@@ -146,6 +150,23 @@ def _unconfirmed(robot: Robot, fields: list[str], joints: list[str]) -> list[Pla
     return places
 
 
+def _real_ranges(robot: Robot, places: list[Place]) -> list[Change]:
+    """Take out the frame ranges that `init` invented, and lower the limits that needed them."""
+    changes = []
+    for name in (place[1] for place in places if place[-1] == "drive_ranges"):
+        entry = robot.joints[name]
+        real = with_real_ranges(entry)
+        changes.append(
+            Change(("joints", name, "drive_ranges"), entry.drive_ranges.model_dump(exclude_none=True), {})
+        )
+        changes += [
+            Change(("joints", name, entry.key_of(field)), getattr(entry, field), getattr(real, field))
+            for field in ("max_torque_nm", "rated_torque_nm", "max_speed_rad_s")
+            if getattr(entry, field) != getattr(real, field)
+        ]
+    return changes
+
+
 def _lowered_ratings(robot: Robot, places: list[Place]) -> list[Change]:
     """Lower a continuous torque that is above the rating of the drive and ratio that are confirmed.
 
@@ -165,7 +186,10 @@ def _shown(robot: Robot, content: dict[str, Any], places: list[Place]) -> list[s
     doubted = review_zeros(robot).doubted
     shared: dict[tuple[str, str, str], list[str]] = {}
     for place in places:
-        text = flow(value_at(content, place))
+        value = value_at(content, place)
+        if place[-1] == "drive_ranges":
+            value = {key: each for key, each in value.items() if each is not None}
+        text = flow(value)
         if len(place) < 3 or place[0] != "joints":
             shared[".".join(place[:-1]), place[-1], text] = []
             continue

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from spinal.robot.device_entries import JointEntry
+from spinal.robot.device_entries import JointEntry, RangesEntry
+
+SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
 
 
 class TorqueRating(NamedTuple):
@@ -45,6 +47,23 @@ def rating_at_joint(entry: JointEntry) -> TorqueRating | None:
     if (rating := RATINGS.get(entry.drive)) is None:
         return None
     return TorqueRating(*(round(torque * entry.ratio, 6) for torque in rating))
+
+
+def with_real_ranges(entry: JointEntry) -> JointEntry:
+    """Drop `drive_ranges` that are a guess, and lower the limits to what the drive's model can do.
+
+    `init` invents wider ranges so that any model simulates. A real drive would misread such frames.
+    """
+    if "drive_ranges" not in entry.guessed:
+        return entry
+    entry = entry.model_copy(update={"drive_ranges": RangesEntry()})
+    rating, ranges = rating_at_joint(entry), entry.ranges
+    torque = min(entry.max_torque_nm, rating.peak if rating else ranges.torque_nm * entry.ratio)
+    speed = min(entry.max_speed_rad_s, round(ranges.speed_rad_s * SPEED_HEADROOM / entry.ratio, 2))
+    rated = entry.rated_torque_nm and min(entry.rated_torque_nm, rating.continuous if rating else torque / 2)
+    return entry.model_copy(
+        update={"max_torque_nm": torque, "max_speed_rad_s": speed, "rated_torque_nm": rated}
+    )
 
 
 def above_ratings(entry: JointEntry) -> list[str]:

@@ -9,7 +9,7 @@ from spinal.robot.robot_file import Robot
 
 # What `spinal confirm` takes under one name. Nothing that calibration measures is in a group.
 GROUPS = {
-    "drives": ("drive", "ratio", "rated_torque_nm"),
+    "drives": ("drive", "drive_ranges", "ratio", "rated_torque_nm"),
     "limits": ("range_rad", "continuous", "max_speed_rad_s", "max_torque_nm", "grips", "inertia_kg_m2"),
     "body": ("fixed_base", "needs_support"),
     "devices": ("interface", "channel", "bitrate", "data_bitrate", "driver", "port", "baud", "rate_hz"),
@@ -25,6 +25,7 @@ _HOW_TO_CHECK = {
     "range_rad": "compare it with the joint's travel in `spinal calibrate scan {robot} --watch`",
     "ratio": "move the joint by a known amount in `spinal calibrate scan {robot} --watch`",
     "drive": "read the motor's label",
+    "drive_ranges": "it is wider than a real drive's, so check that the model's own limits will do",
 }
 
 

@@ -6,14 +6,13 @@ from typing import Any
 from spinal.common.joint_units import metres_per_rad, units_of
 from spinal.drivers.family import Family
 from spinal.robot.device_entries import STAND_KD_PER_KP, STAND_KP_PER_NM
-from spinal.robot.drive_ratings import RATINGS
+from spinal.robot.drive_ratings import RATINGS, SPEED_HEADROOM
 from spinal.robot_init.joint_limits import StatedLimits
 from spinal.sim_harness.plant.plant import least_rotor_kg
 
 GUESSED_SPEED_RAD_S = 40.0  # healthy legged robots reach 38
 GUESSED_WHEEL_SPEED_RAD_S = 95.0  # a wheel spins up in the air
 FASTEST_GUESS_M_S = 2.0
-SPEED_HEADROOM = 0.95  # of a frame's range: faster than that could not be seen
 MOTOR_TRAVEL_RAD = 2.0  # of a sliding joint, whose ratio no model states: one turn tells its position
 HOST_KD_SHARE = 0.2  # of inertia times rate: well inside what a loop two ticks late bears
 
@@ -85,6 +84,7 @@ def joint_entry(
         kp = kd / STAND_KD_PER_KP if span else 0.0
         entry |= {"stand_kp": float(f"{kp:.3g}"), "stand_kd": float(f"{kd:.3g}")}
         entry["damping_kd"] = entry["stand_kd"]
+    guessed += ["drive_ranges"] if shortfalls(drive) else []
     facts = []
     if (rating := RATINGS.get(entry["drive"])) and not limits.slides and not shortfalls(drive):
         entry["rated_torque_nm"] = min(rating.continuous, torque)

@@ -86,6 +86,23 @@ def test_confirming_a_corrected_drive_lowers_its_rating_and_shows_equal_values_o
     assert "max_torque_nm: is above the peak rating" in said[0]
 
 
+@pytest.mark.parametrize(
+    ("field", "found"), [("drives", (120, 120, 40, 14.25)), ("drive_ranges", (139, 139, 70, 40))]
+)
+def test_ranges_that_init_invented_reach_no_real_drive_unless_they_are_named(tmp_path, field, found):
+    wrist = {"drive": "robstride/RS04", "drive_ranges": {"torque_nm": 139, "speed_rad_s": 43}, "ratio": 1}
+    limits = {"max_torque_nm": 139, "rated_torque_nm": 70, "max_speed_rad_s": 40, "guessed": ["drive_ranges"]}
+    confirm(path := write_robot(tmp_path / "robot.yaml", **joints(wrist=wrist | limits)), field)
+    entry = spinal.load_robot(path).joints["wrist"]
+    assert (
+        entry.ranges.torque_nm,
+        entry.max_torque_nm,
+        entry.rated_torque_nm,
+        entry.max_speed_rad_s,
+    ) == found
+    assert not entry.guessed
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",

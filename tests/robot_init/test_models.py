@@ -105,6 +105,7 @@ def test_a_torque_above_any_real_drives_gets_wider_ranges_and_a_note(tmp_path):
     result = starter(tmp_path, PENDULUM.format(joint='actuatorfrcrange="-360 360"', actuator=""))
     assert result.robot.joints["pivot"].ranges.torque_nm == 360
     assert "wider than any real one" in result.notes[0]
+    assert "drive_ranges" in result.robot.joints["pivot"].guessed
 
 
 def test_an_earlier_robot_file_is_kept(tmp_path):

@@ -17,7 +17,7 @@ def refuse_unconfirmed(bench: Bench, moves: bool) -> None:
     guesses = [
         each
         for each in find_guesses(robot)
-        if each.field in ("ratio", "max_torque_nm", "range_rad")
+        if each.field in ("ratio", "drive_ranges", "max_torque_nm", "range_rad")
         or (each.field == "drive" and not all(robot.joints[name].family.reads_ranges for name in each.owners))
     ]
     has_gaps = moves and bench.sim is None and bool(open_gaps(robot))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from spinal.robot.device_entries import Guessable, Measured
+from spinal.robot.drive_ratings import with_real_ranges
 from spinal.robot.model.parts import load_with_masses, passive_terms, require_joints
 from spinal.robot.robot_file import Robot
 from spinal.sim_harness.plant.plant import URDF_ARMATURE, least_rotor_kg
@@ -49,7 +50,8 @@ def as_assembled(robot: Robot, seed: int) -> Robot:
         return entry.model_copy(update={key: getattr(other, key) for key in fields if key in entry.guessed})
 
     joints = {
-        name: redrawn(each, drawn.joints[name], "sign", "zero_rad") for name, each in robot.joints.items()
+        name: redrawn(with_real_ranges(each), drawn.joints[name], "sign", "zero_rad")
+        for name, each in robot.joints.items()
     }
     imu = robot.imu
     if imu and drawn.imu:
