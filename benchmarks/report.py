@@ -70,7 +70,7 @@ def estimates(folder):
         ]
         found[case] = {
             "speed_m_s": round(speed, 3),
-            "estimated_m_s": round(float(run.motion.achieved.mean[0]), 3),
+            "estimated_m_s": round(float(run.motion.mean_velocity[0]), 3),
             "contacts_right": round(float(np.mean(agreed)), 2),
         }
     return found

@@ -53,6 +53,10 @@ class Page(HTMLParser):
     def limits(self, title):
         return [each["y0"] for each in json.loads(self._plots[title])["layout"]["shapes"] if "xref" in each]
 
+    def marks(self, title):
+        shapes = json.loads(self._plots[title])["layout"]["shapes"]
+        return [each["label"]["text"] for each in shapes if "yref" in each]
+
 
 def read_report(folder, *recordings, **options):
     result = report(*recordings, output=folder / "report.html", **options)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from spinal.reports.analysis.downsample import BEFORE_S, Downsampler, PeakDownsampler, Window
+from spinal.reports.analysis.roll import ContinuousRoll
 from spinal.reports.analysis.statistics import DurationHistogram, Spectrum
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_thinning_keeps_every_peak_near_its_time_and_every_row_of_a_window(seed):
+def test_thinning_keeps_every_peak_at_its_time_and_every_row_of_a_window(seed):
     rng = np.random.default_rng(seed)
     time_s = np.arange(rng.integers(1, 20_000)) / 100
     values = rng.normal(size=(len(time_s), 2))
@@ -23,12 +24,23 @@ def test_thinning_keeps_every_peak_near_its_time_and_every_row_of_a_window(seed)
     rows = strip.rows()
     assert len(rows) <= 304 + 3 * 605
     assert (np.diff(rows[:, 0]) >= 0).all()
-    for spike in spikes:
-        assert np.abs(rows[rows[:, 1] == values[spike, 0], 0] - time_s[spike]).min() <= strip.group / 100
+    curves = strip.curves()[1:]
+    assert set(values[spikes, 0]) <= set(curves[0][1])
+    for (at_s, drawn), true in zip(curves, values.T, strict=True):
+        assert (np.diff(at_s) >= 0).all()
+        np.testing.assert_equal(drawn, true[np.searchsorted(time_s, at_s)])
     np.testing.assert_equal(np.fmax.reduce(rows[:, 1:]), np.fmax.reduce(values))
     for start_s, end_s, *_ in windows:
         wanted = np.column_stack([time_s, values])[(time_s >= start_s) & (time_s <= end_s)]
         np.testing.assert_equal(rows[(rows[:, 0] >= wanted[0, 0]) & (rows[:, 0] <= wanted[-1, 0])], wanted)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_roll_of_a_robot_on_its_back_does_not_wrap(side):
+    true = side * np.r_[0:180.0, np.nan, 180 + 20 * np.sin(np.arange(50)), 180:-30:-1]
+    roll, wrapped = ContinuousRoll(), (true + 180) % 360 - 180
+    drawn = np.concatenate([roll.continued(block) for block in np.array_split(wrapped, 23)])
+    np.testing.assert_allclose(drawn, true, atol=1e-9)
 
 
 def test_thinned_frames_are_real_ones_at_even_steps():

@@ -1,5 +1,8 @@
 """What the page says and plots, held against the recording."""
 
+import re
+import shutil
+
 import numpy as np
 import pytest
 
@@ -176,6 +179,43 @@ def test_a_fall_is_told_in_the_order_that_it_happened(go2, tmp_path):
     assert "push (y=600)" in verdict.details[1]
     assert verdict.details[-1].endswith("to the left.")
     assert list(page.lines("Height above the lowest foot")) == ["FL_calf", "FR_calf", "RL_calf", "RR_calf"]
+
+
+def test_after_a_fall_the_speeds_error_is_at_least_the_difference_of_its_columns(go2, tmp_path):
+    for path in (go2, rewritten(go2, tmp_path / "robot.mcap", hardware=True)):
+        rows = re.findall(r"\((?:m|rad)/s\)\s+(\S+)\s+(\S+)\s+(\S+)", read_report(tmp_path, path)[1].text)
+        command, achieved, error = np.array(rows[:3], float).T
+        assert (error >= np.abs(achieved - command) - 0.0015).all()
+
+
+@pytest.mark.parametrize(("tilt_rad", "words"), [(0.06, "sank to the floor"), (2.0, "fell over")])
+def test_a_robot_that_sank_after_a_stop_did_not_fall_over(stopped, tmp_path, tilt_rad, words):
+    result = spinal.load_recording(stopped).result | {"fell": True, "max_tilt_rad": tilt_rad}
+    verdict, _ = read_report(tmp_path, rewritten(stopped, tmp_path / "run.mcap", result=result))
+    assert any(line.startswith(f"The robot {words}") for line in verdict.details)
+
+
+def test_an_overlay_tells_files_of_one_name_apart_and_gives_each_its_own_stops(normal, stopped, tmp_path):
+    for name, source in (("before", stopped), ("after", normal)):
+        (tmp_path / name).mkdir()
+        shutil.copy(source, tmp_path / name / "run.mcap")
+    _, page = read_report(tmp_path, tmp_path / "after/run.mcap", tmp_path / "before/run.mcap")
+    assert "after/run.mcap against before/run.mcap" in page.text
+    assert page.marks("after: Drive temperatures") == []
+    assert page.marks("before: Drive temperatures") == page.marks("elbow: torque") == ["before: stop"]
+
+
+def test_a_live_recording_lies_over_its_simulation(normal, swaying, tmp_path):
+    robot, live = write_robot(tmp_path / "robot.yaml", safety=BRISK), tmp_path / "live.mcap"
+    spinal.run(
+        robot, swaying, spinal.Simulation(clock="waiting"), command=(0.5, 0, 0), duration_s=1, record=live
+    )
+    _, page = read_report(tmp_path, live, normal)
+    lines, at = page.lines("shoulder: position"), np.arange(0.1, 0.9, 0.01)
+    ours, theirs = (np.interp(at, *lines[f"{label}: measured"]) for label in ("live", "normal"))
+    assert np.ptp(ours) > 0.2
+    assert ours == pytest.approx(theirs, abs=0.02)
+    assert list(page.lines("Between ticks")) == ["live: servo"]
 
 
 def test_without_truth_speed_is_estimated_from_the_legs_and_labelled(go2, tmp_path):

@@ -47,11 +47,17 @@ def test_the_report_has_the_reference_as_a_ghost_while_the_policy_runs(leaning):
     digest = RunDigest(Path(leaning[1].recording))
     ghost = digest.motion.ghost.rows()
     shown = ghost[np.isfinite(ghost).all(axis=1)]
-    assert shown[0, 0] - digest.origin_s == approx(0, abs=0.03)
+    assert -0.03 < shown[0, 0] - digest.origin_s <= 0
     assert len(shown) < len(ghost)
     _, pitch, roll = Rotation.from_quat(shown[-1, 4:8], scalar_first=True).as_euler("ZYX")
     assert (pitch, roll, shown[-1, 3]) == approx((0.4, 0, 0.3), abs=0.02)
     assert digest.motion.reference.errors.mean[0] == approx(leaning[1].tracking.joint_error_rad, rel=0.02)
+
+
+def test_the_report_of_a_motion_has_no_section_on_commanded_speeds(leaning, tmp_path):
+    assert (
+        "<h2>Velocity" not in spinal.report(leaning[1].recording, output=tmp_path / "a.html").page.read_text()
+    )
 
 
 def test_a_robot_that_stays_upright_falls_if_its_reference_lies_down(tmp_path):

@@ -31,9 +31,12 @@ def print_summary(result: Result, closing: Sequence[str] = ()) -> None:
             f"mean anchor error {errors.anchor_error_deg:.1f}° (largest {errors.max_anchor_error_deg:.1f}°)"
         )
     if (outcome := result.simulated) and (outcome.max_tilt_rad or outcome.fell):  # not on a fixed base
+        from spinal.sim_harness.plant.falls import FALLEN_TILT_RAD  # MuJoCo is slow to import
+
         speed = ", mean velocity {:.3f} m/s, {:.3f} m/s, {:.3f} rad/s"
+        fall = "FELL" if outcome.max_tilt_rad > FALLEN_TILT_RAD else "SANK to the floor"
         lines.append(
-            f"robot   {'FELL' if outcome.fell else 'did not fall'}"
+            f"robot   {fall if outcome.fell else 'did not fall'}"
             + (speed.format(*outcome.mean_velocity) if outcome.mean_velocity else "")
         )
     lines += closing

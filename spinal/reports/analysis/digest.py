@@ -20,6 +20,7 @@ from spinal.reports.analysis.commands import RecordedCommands
 from spinal.reports.analysis.downsample import AFTER_S, BEFORE_S, PeakDownsampler, Window
 from spinal.reports.analysis.motion import RecordedMotion, has_replied
 from spinal.reports.analysis.recording_blocks import RecordedBlock, find_parts, read_blocks
+from spinal.reports.analysis.roll import ContinuousRoll
 from spinal.reports.analysis.statistics import DurationHistogram, RunningStatistics, Spectrum
 from spinal.reports.drawing.model_source import find_model
 from spinal.reports.drawing.posable_robot import PosableRobot
@@ -118,6 +119,7 @@ class RunDigest:
         self.tracking_error = RunningStatistics(count)
         self.temperature = RunningStatistics(count)
         self.tilt = RunningStatistics(1)
+        self._roll = ContinuousRoll()
         self.intervals = DurationHistogram()  # between ticks
         self.work = DurationHistogram()  # within a tick
         self.policy_delays = DurationHistogram()
@@ -248,6 +250,7 @@ class RunDigest:
     def _add_base(self, ticks: Rows, time_s: Floats, running: Rows) -> None:
         angles = np.degrees(roll_pitch_tilt_rad(ticks["orientation"]))
         angles[~ticks["acceleration"].any(axis=1)] = np.nan  # no sample yet, or no IMU
+        angles[:, 0] = self._roll.continued(angles[:, 0])
         self.base_curves.add(time_s, self.commands.speeds(ticks), angles)
         self.commands.add(ticks, time_s)
         self.tilt.add(angles[running, 2:])

@@ -87,15 +87,37 @@ class Downsampler:
 
 
 class PeakDownsampler(Downsampler):
-    """Reduces each group of rows to two: every column's least and greatest value, in their order."""
+    """Reduces each group of rows to two: every column's least and greatest value, in their order.
+
+    Inside, a row holds its values and then the time of each.
+    """
 
     ROWS_PER_GROUP = 2
 
+    def add(self, time_s: Floats, *columns: Floats) -> None:
+        values = np.column_stack(columns)
+        super().add(time_s, values, np.broadcast_to(time_s[:, None], (len(time_s), 1 + values.shape[1])))
+
+    def rows(self) -> Floats | None:
+        """Return the kept rows. Outside the windows, a row's time is that of its group's start or end."""
+        rows = super().rows()
+        return None if rows is None else np.hsplit(rows, 2)[0]
+
+    def curves(self) -> list[tuple[Floats, Floats]]:
+        """Return the times and values of each column. Every point is a sample, at its own time."""
+        if (rows := super().rows()) is None:
+            return []
+        values, times = np.split(rows.T, 2)
+        ordered = (np.unique(each, return_index=True) for each in times)
+        return [(time_s, own[order]) for (time_s, order), own in zip(ordered, values, strict=True)]
+
     def _thin(self, groups: Floats) -> Floats:
-        missing = np.isnan(groups)
-        least = np.where(missing, np.inf, groups).argmin(axis=1)
-        most = np.where(missing, -np.inf, groups).argmax(axis=1)
-        order = np.stack([np.minimum(least, most), np.maximum(least, most)], axis=1)
+        values = np.split(groups, 2, axis=2)[0]
+        missing = np.isnan(values)
+        least = np.where(missing, np.inf, values).argmin(axis=1)
+        # From the end, so that a level line keeps its first sample and its last.
+        most = groups.shape[1] - 1 - np.where(missing, -np.inf, values)[:, ::-1].argmax(axis=1)
+        order = np.tile(np.stack([np.minimum(least, most), np.maximum(least, most)], axis=1), 2)
         return np.take_along_axis(groups, order, axis=1).reshape(-1, groups.shape[2])
 
     def _remove_span(self, rows: Floats, first_s: float, last_s: float) -> Floats:

@@ -44,11 +44,9 @@ class RecordedMotion:
         self.poses, self.feet = Downsampler(windows, MAX_FRAMES), Downsampler(windows, MAX_ROWS)
         self.reference, self.ghost = RecordedReference(), Downsampler(windows, MAX_FRAMES)
         self.velocity = PeakDownsampler(windows, MAX_ROWS)  # forward, left, turning
-        self.command, self.achieved, self.error = (
-            RunningStatistics(3),
-            RunningStatistics(3),
-            RunningStatistics(3),
-        )
+        # These three take the same samples, so that they can be compared.
+        self.command, self.achieved, self.error = (RunningStatistics(3) for _ in range(3))
+        self._uncommanded = RunningStatistics(3)
         self.stance, self.touchdowns, self.clearance = (
             RunningStatistics(count),
             np.zeros(count),
@@ -58,6 +56,11 @@ class RecordedMotion:
         self._waiting: Rows | None = None  # from the last sample that was used
         self._truth: Rows | None = None
         self._last_bin, self._tail = -1, np.empty((0, 4))
+
+    @property
+    def mean_velocity(self) -> Floats:
+        """The mean of each speed while it was commanded, or over the policy's time if it never was."""
+        return np.where(self.achieved.count, self.achieved.mean, self._uncommanded.mean)
 
     def add(self, ticks: Rows, truth: Rows | None) -> None:
         bins = ticks["time_ns"] // SAMPLE_NS
@@ -146,10 +149,12 @@ class RecordedMotion:
         since_s = np.fmax.accumulate([self._running_since_s, *np.where(running, np.nan, time_s)])[2:]
         self._running_since_s = since_s[-1]
         settled = running[1:] & ~(time_s[1:] - since_s < SETTLING_S)
-        commanded = self._commands.speeds(samples[1:])
-        self.command.add(commanded[settled])
-        self.achieved.add(rates[settled])
-        self.error.add(np.abs(smooth - commanded)[settled])
+        commanded, smooth = self._commands.speeds(samples[1:])[settled], smooth[settled]
+        error = np.abs(smooth - commanded)
+        self.command.add(np.where(np.isnan(error), np.nan, commanded))
+        self.achieved.add(np.where(np.isnan(error), np.nan, smooth))
+        self.error.add(error)
+        self._uncommanded.add(smooth)
 
 
 def drawn_angles(drawing: PosableRobot, ticks: Rows) -> Floats:

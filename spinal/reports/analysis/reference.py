@@ -9,6 +9,7 @@ from spinal.common.libc import SECOND
 from spinal.common.records import Floats
 from spinal.common.ros1 import Rows, as_rows
 from spinal.policies.spec.policy_spec import PolicySpec
+from spinal.reports.analysis.legs import SAMPLE_NS
 from spinal.reports.analysis.statistics import RunningStatistics
 from spinal.runtime.loop.states import Phase
 
@@ -55,8 +56,11 @@ class RecordedReference:
         poses = np.full((len(base), base.shape[1] + angles.shape[1]), np.nan)
         if self._rows is None:
             return poses
-        rows = self._rows[np.searchsorted(self._rows["time_ns"], time_ns, "right") - 1]
-        if (shown := (rows["time_ns"] <= time_ns) & (time_ns < rows["until_ns"])).any():
+        latest = np.searchsorted(self._rows["time_ns"], time_ns, "right") - 1
+        # The frame that is on show when a motion starts was sampled just before its first step.
+        latest += (latest < 0) | (time_ns >= self._rows["until_ns"][latest])
+        rows = self._rows[latest.clip(max=len(self._rows) - 1)]
+        if (shown := (rows["time_ns"] - SAMPLE_NS < time_ns) & (time_ns < rows["until_ns"])).any():
             rows, base = rows[shown], base[shown]
             own, turn = (Rotation.from_quat(each, scalar_first=True) for each in (base[:, 3:], rows["turn"]))
             orientation = (own * turn).as_quat(scalar_first=True)

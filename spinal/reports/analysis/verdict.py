@@ -43,13 +43,13 @@ def judge(run: RunDigest) -> Verdict:
         )
         details = [*_stop_message(run, 0, cause), *_lead_up(run, at_s)]
         if fell and cause != "fall":
-            details.append("The robot fell.")
+            details.append(f"{_how_it_fell(run)}.")
         details += _later_stops(run)
         return Verdict("fail", f"{what} {_when(run, at_s)}", cause, details + concerns + caveats)
     status: Status = "warn" if concerns or caveats else "pass"
     headline = f"The policy ran for {run.policy_s:.1f} s and ended normally"
     if fell:
-        status, headline = "fail", "The robot fell, and no check stopped the run"
+        status, headline = "fail", f"{_how_it_fell(run)}, and no check stopped the run"
     elif run.result.get("continued"):
         status, headline = "warn", "No stop in this part of the run; its later parts are missing"
     elif is_armed(run.last_phase) or run.last_phase == Phase.DAMPING:
@@ -69,6 +69,13 @@ def _fell(run: RunDigest) -> bool:
     if rows is None or not run.started or not stops_s:
         return False
     return bool((rows[rows[:, 0] > stops_s[0] - LEAD_UP_S, -1] > np.degrees(FALLEN_TILT_RAD)).any())
+
+
+def _how_it_fell(run: RunDigest) -> str:
+    """Tell tipping over from sinking down, which the simulator both counts as a fall."""
+    if run.result.get("max_tilt_rad", np.pi) > FALLEN_TILT_RAD:
+        return "The robot fell over"
+    return "The robot sank to the floor without tipping over"
 
 
 def _when(run: RunDigest, at_s: float) -> str:

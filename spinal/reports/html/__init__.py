@@ -18,9 +18,10 @@ from spinal.reports.html.blocks import (
     verdict,
 )
 from spinal.reports.html.document import page
-from spinal.reports.html.plots import Band, Limit, Series, heat_map, plot, zoom_buttons
+from spinal.reports.html.plots import ZOOM_HINT, Band, Limit, Series, heat_map, plot, zoom_buttons
 
 __all__ = [
+    "ZOOM_HINT",
     "Band",
     "Block",
     "Limit",

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,8 @@ import numpy as np
 from markupsafe import Markup
 
 Status = Literal["pass", "warn", "fail"]
+MAX_NARROW_COLUMNS = 3  # on a phone, a wider table shows each row as a card
+_COMMAND = re.compile(r"`(spinal [^`]+|unpowered)`")  # as messages quote one for the terminal
 
 
 @dataclass(frozen=True)
@@ -53,20 +56,27 @@ def with_data(template: str, content: object, *values: object) -> Block:
     )
 
 
+def _prose(words: object) -> Markup:
+    """Escape words, and set each command that they quote as code."""
+    parts = enumerate(_COMMAND.split(str(words)))
+    return Markup("").join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
+
+
 def text(words: str) -> Block:
-    return Block(Markup("<p>{}</p>").format(words))
+    return Block(Markup("<p>{}</p>").format(_prose(words)))
 
 
 def note(words: str) -> Block:
-    return Block(Markup('<p class="note">{}</p>').format(words))
+    return Block(Markup('<p class="note">{}</p>').format(_prose(words)))
 
 
 def code(command: str) -> Block:
     return Block(Markup("<pre>{}</pre>").format(command))
 
 
-def verdict(status: Status, headline: str, *details: str) -> Block:
-    return wrap('<div class="verdict {}"><strong>{}</strong>{}</div>', map(text, details), status, headline)
+def verdict(status: Status, headline: str, *details: str | Block) -> Block:
+    blocks = (each if isinstance(each, Block) else text(each) for each in details)
+    return wrap('<div class="verdict {}"><strong>{}</strong>{}</div>', blocks, status, _prose(headline))
 
 
 def section(heading: str, *blocks: Block | None) -> Block:
@@ -81,12 +91,14 @@ def grid(*blocks: Block | None) -> Block:
 
 def folded(summary: str, *blocks: Block | None) -> Block:
     """Hide blocks behind a summary that opens on a click."""
-    return wrap("<details><summary>{}</summary>{}</details>", blocks, summary)
+    return wrap("<details><summary>{}</summary>{}</details>", blocks, _prose(summary))
 
 
-def _cell(tag: str, value: object) -> Markup:
+def _cell(tag: str, value: object, label: str = "") -> Markup:
     words, status = value if isinstance(value, Marked) else (value, None)
-    return Markup('<{0} class="{1}">{2}</{0}>').format(tag, status or "", words)
+    return Markup('<{0} class="{1}" data-label="{2}">{3}</{0}>').format(
+        tag, status or "", label, _prose(words)
+    )
 
 
 def figures(values: Mapping[str, str | Marked]) -> Block:
@@ -99,7 +111,8 @@ def figures(values: Mapping[str, str | Marked]) -> Block:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Block:
     def line(tag: str, cells: Sequence[object]) -> Block:
-        return wrap("<tr>{}</tr>", (Block(_cell(tag, cell)) for cell in cells))
+        return wrap("<tr>{}</tr>", (Block(_cell(tag, *each)) for each in zip(cells, header, strict=True)))
 
     lines = [line("th", header), *(line("td", row) for row in rows)]
-    return wrap('<div class="scrolls"><table>{}</table></div>', lines)
+    kind = "cards" if len(header) > MAX_NARROW_COLUMNS else ""
+    return wrap('<div class="scrolls"><table class="{}">{}</table></div>', lines, kind)

@@ -13,6 +13,8 @@ from spinal.reports.html.blocks import Block, with_data, wrap
 Axis = Literal["x", "y"]
 PALETTE = ("#1f6fd0", "#e07b00", "#14915b", "#9450c9", "#0e9bb0", "#c7478f", "#8a6d1d", "#6b7480")
 COLOURS = {"pass": "#14915b", "warn": "#e0a000", "fail": "#d1352b", "plain": "#6b7480"}
+ZOOM_HINT = "Drag sideways across a plot to zoom. Double-click or double-tap to undo."
+_FINEST_X = 1e-4  # a tenth of a tick, in seconds
 _ONE_TWO_FIVE = {"dtick": "D2", "tickformat": "~g"}
 _FIGURE = """<figure><figcaption>{}</figcaption>
 <div class="plot {}" style="height:{}px" data-plot="{}"></div></figure>"""
@@ -87,8 +89,11 @@ def plot(
     return with_data(_FIGURE, {"traces": traces, "layout": layout, "timed": timed}, title, "", height_px)
 
 
-def zoom_buttons(spans: Mapping[str, tuple[float, float] | None]) -> Block:
-    """Make buttons that each zoom all timed plots to a span. A span of None is the whole run."""
+def zoom_buttons(spans: Mapping[str, tuple[float, ...] | None]) -> Block:
+    """Make buttons that each zoom all timed plots to a span, or with None to the whole run.
+
+    A span's third number is the moment that the animation then shows.
+    """
     button = '<button type="button" data-zoom="{1}">{0}</button>'
     return wrap("<div>{}</div>", (with_data(button, span, label) for label, span in spans.items()))
 
@@ -140,6 +145,12 @@ def _numbers(values: ArrayLike) -> Any:
     return np.asarray(values, np.float32)
 
 
+def _places(values: ArrayLike) -> Any:
+    """Return x in single precision where that is exact enough, which makes a page much smaller."""
+    exact, short = np.asarray(values, np.float64), _numbers(values)
+    return exact if (np.abs(exact - short) > _FINEST_X).any() else short
+
+
 def _axis(label: str, log: bool = False, span: tuple[float, float] | None = None) -> dict[str, Any]:
     axis = {"title": {"text": _literal(label), "standoff": 4}, "automargin": True, "zeroline": False}
     if log:
@@ -155,7 +166,7 @@ def _named_ticks(names: Sequence[str]) -> dict[str, Any]:
 
 def _traces(series: Series, index: int) -> list[dict[str, Any]]:
     colour = COLOURS.get(series.colour or "", series.colour) or PALETTE[index % len(PALETTE)]
-    shared = {"x": np.asarray(series.x, np.float64), "name": _literal(series.name), "legendgroup": str(index)}
+    shared = {"x": _places(series.x), "name": _literal(series.name), "legendgroup": str(index)}
     line = {"color": colour, "width": 12 if series.style == "thick" else 1.3}
     trace = shared | {
         "y": _numbers(series.y),

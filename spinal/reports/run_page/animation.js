@@ -55,10 +55,12 @@ document.querySelectorAll(".player").forEach((player) => {
   button.onclick = () => {
     if (playing) return pause();
     // A report of a stop opens on that moment, and then plays how it came about.
-    now = now >= span[1] ? span[0] : now === begin && begin > 0 ? Math.max(span[0], begin - 2) : now;
+    if (begin > 0 && Math.abs(now - begin) < slider.step) now = Math.max(span[0], begin - 2);
+    else if (span[1] - now < 2 * slider.step) now = span[0]; // the slider's last step is short of the end
     button.textContent = "Pause";
     play(performance.now());
   };
   addEventListener("timepicked", ({ detail }) => show(detail));
+  addEventListener("timezoomed", ({ detail: [from, to, moment] }) => show(moment ?? Math.min(Math.max(now, from), to)));
   new ResizeObserver(() => show()).observe(player);
 });

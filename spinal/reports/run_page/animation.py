@@ -51,7 +51,9 @@ def _remarks(shown: TimelineRun) -> list[str]:
             "The green ghost is the reference motion. It is drawn at the robot's place on the floor."
         )
     if (rate_hz := 1e9 / SAMPLE_NS / run.motion.poses.group) < 20:
-        found.append(f"So long a run has {rate_hz:.2g} frames a second, but 50 around each stop.")
+        found.append(
+            f"This run is long, so it has {rate_hz:.2g} frames a second. Around each stop it has 50."
+        )
     return found
 
 

@@ -13,6 +13,13 @@ from spinal.reports.run_page.timeline import Timeline, TimelineRun, number
 
 
 def velocity(timeline: Timeline) -> Block | None:
+    """Plot the speeds against their commands. A run that only tracks a motion has no such section."""
+    if all(
+        shown.run.motion.reference.errors.count.any() and not shown.run.commands.has_speeds
+        for shown in timeline
+    ):
+        return None
+
     def lines(axis: int, shown: TimelineRun) -> list[Series]:
         run = shown.run
         name = "true" if run.motion.is_true else "IMU" if axis == 2 else "estimated"
@@ -24,11 +31,11 @@ def velocity(timeline: Timeline) -> Block | None:
         return commanded + (timeline.line(shown, run.motion.velocity, 1 + axis, name) if run.floating else [])
 
     def means(run: RunDigest) -> list[list[object]]:
-        statistics = run.motion.command, run.motion.achieved, run.motion.error
+        statistics = run.motion.command.mean, run.motion.mean_velocity, run.motion.error.mean
         return [
-            [f"{name} ({unit})", *(number(each.mean[axis], ".3f") for each in statistics)]
+            [f"{name} ({unit})", *(number(each[axis], ".3f") for each in statistics)]
             for axis, (name, unit) in enumerate(AXES)
-            if run.floating and run.motion.achieved.count[axis]
+            if run.floating and np.isfinite(run.motion.mean_velocity[axis])
         ]
 
     plots = [
@@ -76,7 +83,7 @@ def balance(timeline: Timeline) -> Block | None:
     plots = [
         timeline.plot(name, "degrees", partial(lines, column)) for column, name in ((4, "Roll"), (5, "Pitch"))
     ]
-    signs = note("From the IMU. Roll is positive to the right, and pitch with the front down.")
+    signs = note("From the IMU. Roll is positive when the right side is down, and pitch when the front is.")
     return section("Balance", signs, grid(*plots)) if any(plots) else None
 
 

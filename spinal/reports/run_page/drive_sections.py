@@ -10,7 +10,7 @@ from spinal.common.records import Floats
 from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.analysis.downsample import BEFORE_S
 from spinal.reports.analysis.verdict import SATURATED_SHARE
-from spinal.reports.html import Block, Limit, Marked, Series, grid, heat_map, note, plot, section
+from spinal.reports.html import ZOOM_HINT, Block, Limit, Marked, Series, grid, heat_map, note, plot, section
 from spinal.reports.run_page.timeline import Timeline, TimelineRun, number
 
 NEAR_END_RAD = 0.15
@@ -25,13 +25,13 @@ def joints(timeline: Timeline) -> Block:
     blocks = [timeline.table(header, _joint_rows)]
     for shown in timeline:
         if absent := [name for name in names if name not in shown.run.joints]:
-            blocks.append(note(shown.named(f"has no {', '.join(absent)}.")))
+            blocks.append(note(shown.named(f"This robot has no {', '.join(absent)}.")))
     step_ms = (
         max(shown.run.joint_curves.group * shown.run.robot.period_ns for shown in timeline) / MILLISECOND
     )
     hint = note(
-        f"Lines hold every tick of the {BEFORE_S:g} s before a stop or the policy's end, and elsewhere "
-        f"the least and greatest value of each {step_ms:g} ms. Drag to zoom all plots; double-click to undo."
+        f"The lines show every tick of the {BEFORE_S:g} s before a stop or the policy's end. Elsewhere they "
+        f"show the least and the greatest value in each {step_ms:g} ms. {ZOOM_HINT}"
     )
     return section(
         "Joints", *blocks, hint, timeline.zoom_buttons(), *(_joint_plots(timeline, name) for name in names)
@@ -82,7 +82,7 @@ def _joint_plots(timeline: Timeline, name: str) -> Block:
             limits |= {Limit(limit_nm, "limit"), Limit(-limit_nm)}
             # An end that is far away would only flatten the lines.
             if entry.range_rad and (seen := [np.asarray(each.y) for each in position(shown)]):
-                low, high = np.nanmin(seen) - near, np.nanmax(seen) + near
+                low, high = np.nanmin(np.hstack(seen)) - near, np.nanmax(np.hstack(seen)) + near
                 ends |= {
                     Limit(end, "end of range", colour="plain") for end in entry.range_rad if low < end < high
                 }
@@ -166,21 +166,18 @@ def _spectrum_map(shown: TimelineRun, frequency: Floats, density: Floats) -> Blo
 def temperatures(timeline: Timeline) -> Block | None:
     def lines(own: TimelineRun, shown: TimelineRun) -> list[Series]:
         run = shown.run
-        if shown is not own or (columns := timeline.columns(run, run.temperature_curves)) is None:
+        if shown is not own or not (curves := timeline.curves(run, run.temperature_curves)):
             return []
         reporting = [
             index
             for index in np.argsort(-run.temperature.peak, kind="stable")
             if run.temperature.count[index]
         ]
-        series = [
-            Series(run.joints[index], columns[0], columns[1 + index]) for index in reporting[:HOTTEST_NAMED]
-        ]
-        if len(rest := columns[1:][reporting[HOTTEST_NAMED:]]):
+        series = [Series(run.joints[index], *curves[1 + index]) for index in reporting[:HOTTEST_NAMED]]
+        time_s = curves[0][0]
+        if rest := [np.interp(time_s, *curves[1 + index]) for index in reporting[HOTTEST_NAMED:]]:
             low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-            series.append(
-                Series(f"the other {len(rest)}", columns[0], high, colour="plain", between=(low, high))
-            )
+            series.append(Series(f"the other {len(rest)}", time_s, high, colour="plain", between=(low, high)))
         return series
 
     plots = []
@@ -190,7 +187,7 @@ def temperatures(timeline: Timeline) -> Block | None:
             Limit(safety.warn_temperature_c, "warning", colour="warn"),
             Limit(safety.stop_temperature_c, "limit"),
         ]
-        title = shown.named("Drives, the hottest by name")
+        title = shown.named("Drive temperatures")
         plots.append(timeline.plot(title, "°C", partial(lines, shown), limits, height_px=300))
     return section("Temperatures", grid(*plots)) if any(plots) else None
 

@@ -31,17 +31,17 @@ def headline(shown: TimelineRun, judged: Verdict) -> list[Block]:
     joint_rad, anchor_rad = run.motion.reference.errors.mean
     if np.isfinite(joint_rad):
         values |= {"Joint error": f"{joint_rad:.3f} rad", "Anchor error": f"{np.degrees(anchor_rad):.1f}°"}
-    elif run.floating and np.isfinite(speed := run.motion.achieved.mean[0]):
+    elif run.floating and np.isfinite(speed := run.motion.mean_velocity[0]):
         label = "Forward speed" if run.motion.is_true else "Estimated speed"
         values[label] = f"{speed:z.2f} m/s"
         if np.isfinite(commanded := run.motion.command.mean[0]):
-            values["Its command"] = f"{commanded:z.2f} m/s"
+            values["Commanded speed"] = f"{commanded:z.2f} m/s"
     if run.floating and np.isfinite(run.tilt.peak[0]):
-        values["Largest tilt"] = f"{run.tilt.peak[0]:.1f}°"
+        values["Tilt under the policy"] = f"up to {run.tilt.peak[0]:.1f}°"
     values["Peak torque"] = number(np.fmax.reduce(run.torque_share.peak), ".0%", " of limit")
     values["Hottest drive"] = number(np.fmax.reduce(run.temperature.peak), ".0f", " °C")
     values["Missed ticks"] = f"{run.missed_ticks:,}"
-    words = f"{run.path.name}, {_where(run)}, with {_policies(run)}."
+    words = f"{shown.file}, {_where(run)}, with {_policies(run)}."
     words += _conditions(run)
     aligned = run.started and not run.about.previous
     source = note(shown.named(words + ("" if aligned else " Its times do not count from a policy's start.")))

@@ -14,7 +14,7 @@ def render_page(timeline: Timeline, verdicts: Sequence[Verdict]) -> str:
     here, names = files(__package__), dict.fromkeys(shown.run.robot.name for shown in timeline)
     scripts = files("spinal.reports.drawing") / "scene.js", here / "animation.js"
     return page(
-        f"{' and '.join(names)}: {' against '.join(shown.run.path.name for shown in timeline)}",
+        f"{' and '.join(names)}: {' against '.join(shown.file for shown in timeline)}",
         *(block for pair in zip(timeline, verdicts, strict=True) for block in overview.headline(*pair)),
         overview.events(timeline),
         overview.policies(timeline),
