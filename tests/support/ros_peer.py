@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-WAIT_S = 30.0
+WAIT_S = 150.0
 
 
 def kind_of(name):

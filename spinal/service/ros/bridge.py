@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from spinal.service.folder import Unreachable
 from spinal.service.models import RobotDescription, Status
 
 RECENT_S = 5.0  # for which a problem is shown, and is not logged again
+MOST_UNLOGGED = 100
 STATUS_HZ = 10.0
 RETRY_S = 0.25
 STALL_S, BACKLOG_S = 0.5, 0.25
@@ -35,15 +37,14 @@ class RosSettings:
 class Bridge:
     """The state that the node's threads share. Each field has one thread that writes it."""
 
-    def __init__(
-        self, settings: RosSettings, connect: Callable[[], Client], log: Callable[[str], object]
-    ) -> None:
-        self.settings, self.connect, self._log = settings, connect, log
+    def __init__(self, settings: RosSettings, connect: Callable[[], Client]) -> None:
+        self.settings, self.connect = settings, connect
         self.done = threading.Event()
         self.status: Status | None = None
         self.status_s = -math.inf
         self.robot: RobotDescription | None = None
         self._problems: dict[str, tuple[str, float, float]] = {}  # the text, when it came, when it was logged
+        self._unlogged: deque[str] = deque(maxlen=MOST_UNLOGGED)
         self._awake_s = time.monotonic()
         self._backlog_until_s = -math.inf
 
@@ -83,8 +84,14 @@ class Bridge:
         logged_s = self._problems.get(source, ("", 0.0, -math.inf))[2]
         if now_s - logged_s > RECENT_S:
             logged_s = now_s
-            self._log(f"{source}: {text}")
+            self._unlogged.append(f"{source}: {text}")
         self._problems[source] = text, now_s, logged_s
+
+    def write_log(self, log: Callable[[str], object]) -> None:
+        """Log problems until the node ends. ROS's logger is slow at first, and a terminal can block it."""
+        while not self.done.wait(RETRY_S):
+            while self._unlogged:
+                log(self._unlogged.popleft())
 
     @contextmanager
     def reporting(self, source: str) -> Iterator[None]:

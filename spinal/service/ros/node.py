@@ -68,7 +68,7 @@ def ros(
             node = _open_node(stack, NAME, _open_context(stack, ["--ros-args", *ros_args]))
         if not _await_service(connect, wait_s, until):
             return
-        bridge = Bridge(settings, connect, node.get_logger().warning)
+        bridge = Bridge(settings, connect)
         if url:
             client = stack.enter_context(connect())
             stops = StopSender(bridge, lambda action: getattr(client, action)())
@@ -189,6 +189,7 @@ class _NodeParts:
         """Take messages in this thread, until the node is to end or another thread fails."""
         bridge, spin = self._bridge, self._spinner(self._node)
         jobs = [bridge.follow_status, self._states.run, self._commands.run, self._signals.run]
+        jobs += [partial(bridge.write_log, self._node.get_logger().warning)]
         jobs += [partial(self._repeat, each) for each in self._spinners]
         threads = [threading.Thread(target=self._guard, args=(job,), daemon=True) for job in jobs]
         is_announced, due_s = False, 0.0

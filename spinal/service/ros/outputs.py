@@ -10,6 +10,7 @@ from spinal.robot import ros_messages
 from spinal.service.client import Client
 from spinal.service.models import Denied, RobotDescription
 from spinal.service.ros.bridge import RETRY_S, Bridge
+from spinal.service.ros.stamps import TickStamps
 from spinal.service.ros.subscriptions import message_class, quality
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class StatePublisher:
         self._odom = OutputTopic(node, "nav_msgs/msg/Odometry", "odom")
         self._description = OutputTopic(node, "std_msgs/msg/String", "robot_description", 1, latched=True)
         self._transform = message_class("geometry_msgs/msg/TransformStamped")()
+        self._stamps = TickStamps(lambda: node.get_clock().now().nanoseconds)
         self._tf: OutputTopic | None = None
         self._odometer: Odometer | None = None
         self.lacking: list[str] = []  # what is not published, and why
@@ -106,8 +108,7 @@ class StatePublisher:
 
     def _publish(self, measured: MeasuredState) -> None:
         bridge, state = self._bridge, measured.state
-        now_ns = self._node.get_clock().now().nanoseconds
-        time_ns = max(0, now_ns - round((time.monotonic() - measured.measured_s) * 1e9))
+        time_ns = self._stamps.of(measured.measured_s, state.time_ns)
         if measured.has_joints:
             names = bridge.described().joints
             self._joints.publish(

@@ -15,6 +15,7 @@ from pytest import approx
 import spinal
 from testkit.processes import Process
 from testkit.turntable import ROBOT, linear_policy, write_robot
+from tests.service.test_processes import fill_stderr
 from tests.support import turntable_arm
 from tests.support.ros_peer import RosPeer, eventually, point, stamp_s
 from tests.support.turntable_arm import DEFAULT_RAD, place
@@ -309,6 +310,20 @@ def test_an_estop_that_was_published_before_the_node_began_counts(arm):
         publish(data=True)
         with _node(arm.folder, "--ros-args", "-r", "__ns:=/late"):
             eventually(lambda: arm.client.status().stop_cause == "estop")
+
+
+@pytest.mark.long
+def test_a_blocked_log_delays_no_command(arm):
+    order(arm, "switch/turn", "arm", "start")
+    with _node(arm.folder, "--ros-args", "-r", "__ns:=/mute") as node:
+        fill_stderr(node)
+        with arm.peer.publishing("/mute/cmd_vel", "geometry_msgs/Twist") as publish:
+            repeat(
+                lambda: publish(linear__x=math.nan),
+                lambda: any("NaN" in each.message for each in entries(arm, "mute/spinal: topics")),
+            )
+            time.sleep(0.5)
+            repeat(lambda: publish(linear__x=0.5), lambda: arm.client.status().command[0])
 
 
 @pytest.mark.long
