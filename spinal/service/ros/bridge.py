@@ -1,11 +1,12 @@
 """What the node's threads share: its settings, what it knows of the service, and recent problems."""
 
 import math
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,14 +85,19 @@ class Bridge:
         logged_s = self._problems.get(source, ("", 0.0, -math.inf))[2]
         if now_s - logged_s > RECENT_S:
             logged_s = now_s
-            self._unlogged.append(f"{source}: {text}")
+            self.log(f"{source}: {text}")
         self._problems[source] = text, now_s, logged_s
 
-    def write_log(self, log: Callable[[str], object]) -> None:
-        """Log problems until the node ends. ROS's logger is slow at first, and a terminal can block it."""
+    def log(self, text: str) -> None:
+        self._unlogged.append(text)
+
+    def write_log(self, log_to_ros: Callable[[str], object]) -> None:
+        """Write the log until the node ends. ROS's logger is slow at first, and a terminal can block."""
         while not self.done.wait(RETRY_S):
             while self._unlogged:
-                log(self._unlogged.popleft())
+                log_to_ros(text := self._unlogged.popleft())
+                with suppress(OSError):  # not `print`, whose lock would keep the process from ending
+                    os.write(2, f"{text}\n".encode(errors="replace"))
 
     @contextmanager
     def reporting(self, source: str) -> Iterator[None]:

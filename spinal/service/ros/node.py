@@ -28,6 +28,8 @@ SPIN_S = 0.1
 TEND_S = 0.2
 JOIN_S = 3.0
 CALL_THREADS = 3
+# rclpy holds the interpreter lock while it prints, so a terminal that hangs would block the stops.
+QUIET = "--ros-args", "--disable-stdout-logs"
 
 
 def ros(
@@ -65,7 +67,7 @@ def ros(
     with ExitStack() as stack:
         stack.enter_context(handling_stop_signals(lambda _: until.set()))
         with _refusing_names():
-            node = _open_node(stack, NAME, _open_context(stack, ["--ros-args", *ros_args]))
+            node = _open_node(stack, NAME, _open_context(stack, [*QUIET, *ros_args]))
         if not _await_service(connect, wait_s, until):
             return
         bridge = Bridge(settings, connect)
@@ -158,7 +160,7 @@ class _NodeParts:
         )
 
     def _stop_nodes(self, stops: StopSender) -> list[Any]:
-        context, names = _open_context(self._stack, []), self._node
+        context, names = _open_context(self._stack, [*QUIET]), self._node
         stop, estop = self._helper_node("stop", context), self._helper_node("estop", context)
         offer(stop, names.resolve_service_name("~/stop"), stops.stop)
         offer(estop, names.resolve_service_name("~/estop"), stops.estop)

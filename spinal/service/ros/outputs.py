@@ -82,7 +82,7 @@ class StatePublisher:
         except Refused as refusal:
             lacking.append(f"no {'transform' if self._odometer else 'odometry'}: {refusal}")
         for text in lacking:
-            self._node.get_logger().warning(text)
+            self._bridge.log(text)
         if robot.urdf:
             self._description.publish({"data": robot.urdf})
         self.lacking, self._bridge.robot = lacking, robot

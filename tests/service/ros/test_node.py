@@ -109,6 +109,20 @@ def complains(arm, text):
     return any(text in each.message for each in entries(arm, "spinal: topics"))
 
 
+@pytest.mark.long
+def test_a_refused_message_is_explained_on_the_terminal_and_in_rosout(arm):
+    with (
+        RosPeer() as peer,
+        peer.publishing("spinal/joint_trajectory", "trajectory_msgs/JointTrajectory") as publish,
+    ):
+        log = peer.listen("/rosout", "rcl_interfaces/Log")
+        repeat(
+            lambda: publish(joint_names=["tail"], points=[point(1, 0.0)]),
+            lambda: any("no joint 'tail'" in each.msg for each in log),
+        )
+    arm.node.expect("no joint 'tail'", 60)
+
+
 def test_states_go_out_at_full_precision_with_the_time_of_their_tick(running):
     peer, states = running.peer, {}
     joints, imu = peer.listen("joint_states", "sensor_msgs/JointState"), peer.listen("imu", "sensor_msgs/Imu")
@@ -313,7 +327,7 @@ def test_an_estop_that_was_published_before_the_node_began_counts(arm):
 
 
 @pytest.mark.long
-def test_a_blocked_log_delays_no_command(arm):
+def test_a_blocked_terminal_delays_no_command_and_no_stop(arm):
     order(arm, "switch/turn", "arm", "start")
     with _node(arm.folder, "--ros-args", "-r", "__ns:=/mute") as node:
         fill_stderr(node)
@@ -324,6 +338,9 @@ def test_a_blocked_log_delays_no_command(arm):
             )
             time.sleep(0.5)
             repeat(lambda: publish(linear__x=0.5), lambda: arm.client.status().command[0])
+        assert arm.peer.call("/mute/spinal/estop")[0]
+        node.popen.terminate()
+        assert node.popen.wait(60) == 0
 
 
 @pytest.mark.long
