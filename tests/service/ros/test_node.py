@@ -219,6 +219,7 @@ def test_an_array_gives_a_command_of_any_kind(arm):
     eventually(lambda: arm.client.status().command == approx((0, 0.3)))
 
 
+@pytest.mark.long
 def test_a_stream_follows_targets_and_trajectories(arm):
     order(arm, "switch/stream", "arm", "start")
     with arm.peer.publishing("spinal/joint_targets", "sensor_msgs/JointState") as publish:
