@@ -16,6 +16,7 @@ from spinal.reports.validation_page import report_page
 from spinal.robot.robot_file import Robot, as_robot
 from spinal.runtime.setup.stale_rules import refuse_unfed
 from spinal.sim_harness.plant.variation import Variation
+from spinal.sim_harness.validation.causes import with_cause
 from spinal.sim_harness.validation.episodes import DELAY, EpisodePlan
 from spinal.sim_harness.validation.host_gains import host_gain_notes
 from spinal.sim_harness.validation.job import Job, RemoteJob
@@ -90,7 +91,8 @@ def validate(
         finish(name for group, values in fine for value in values for name in plan.names(group, value))
         if SCENARIO in outputs:  # the commands that reproduce episodes need it as a file
             source = Path(output or "", SCENARIO)
-        validation = conclude(plan, outcomes, job.robot, partial(job.command, source, folder or Path()))
+        compared = plan, outcomes, job.robot, partial(job.command, source, folder or Path())
+        validation = with_cause(conclude(*compared), *compared)
         if folder:
             validation = replace(validation, report=str(folder / REPORT))
             title = f"Validation of {job.policy.path.name} on {job.robot.name}"

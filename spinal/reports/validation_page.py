@@ -11,29 +11,21 @@ from spinal.sim_harness.validation import result_text
 from spinal.sim_harness.validation.episodes import DELAY, NOMINAL, RANDOM, EpisodePlan
 from spinal.sim_harness.validation.measured_dynamics import BY_FILE_KEY
 from spinal.sim_harness.validation.outcome import KINDS, EpisodeCurves, EpisodeOutcome
-from spinal.sim_harness.validation.scenario import VARIABLES, scenario_text
+from spinal.sim_harness.validation.scenario import TERRAIN, VARIABLES, scenario_text
 from spinal.sim_harness.validation.verdict import ADVICE, Outcomes, Sweep, Validation
 
 MAX_PLOTTED = 2000  # randomised episodes
 MAX_LISTED = 1000  # failures
 OPEN_EPISODES = 1
+NOT_MEASURED = Marked("not measured", "warn")
 
 
 def report_page(title: str, plan: EpisodePlan, outcomes: Outcomes, validation: Validation) -> str:
     nominal = [outcomes[name] for name in plan.names(NOMINAL)]
-    headline = result_text.headline(validation)
-    tiles: dict[str, str | Marked] = {
-        name: _marked(score.passed) for name, score in validation.scores.items()
-    }
-    drawn, limits = validation.randomised, plan.scenario.thresholds
-    tiles["randomised success"] = _marked(drawn.rate >= limits.success_rate, f"{drawn.rate:.1%}")
-    tiles["delay margin"] = result_text.margin(validation)
-    if (delay_ms := validation.measured_delay_ms) is not None:
-        tiles["measured delay"] = _marked(delay_ms <= validation.delay_margin_ms, f"{delay_ms:g} ms")
     return html.page(
         title,
-        html.verdict("pass" if validation.passed else "fail", headline, *validation.problems),
-        html.figures(tiles),
+        _verdict(validation),
+        html.figures(_tiles(plan, validation, nominal)),
         *map(html.note, validation.notes),
         html.section("Scores", *_scores(validation, nominal)),
         html.section("Delay margin", *_delay(plan, validation)),
@@ -44,6 +36,47 @@ def report_page(title: str, plan: EpisodePlan, outcomes: Outcomes, validation: V
         html.section("Failed episodes", *_failures(plan, validation)) if validation.failures else None,
         html.section("Scenario", html.folded("As it ran", html.code(scenario_text(plan.scenario)))),
     )
+
+
+def _verdict(validation: Validation) -> Block:
+    if validation.passed:
+        return html.verdict("pass", result_text.headline(validation))
+    return html.verdict(
+        "fail",
+        f"Failed. {result_text.cause(validation)}",
+        f"{validation.advice} The next command is:",
+        html.code(validation.next_command or ""),
+        f"All that failed, in {validation.episodes} episodes:",
+        *(html.note(f"{problem[0].upper()}{problem[1:]}.") for problem in validation.problems),
+    )
+
+
+def _tiles(
+    plan: EpisodePlan, validation: Validation, nominal: Sequence[EpisodeOutcome]
+) -> dict[str, str | Marked]:
+    """Return the main figures. Each reason for a failure makes one of them red."""
+    scenario, margin_ms, rate = plan.scenario, validation.delay_margin_ms, validation.randomised.rate
+    survived = sum(not each.failure for each in nominal)
+    tiles: dict[str, str | Marked] = {
+        "nominal success": _marked(survived == len(nominal), f"{survived} of {len(nominal)}")
+    }
+    for name, score in validation.scores.items():
+        is_judged = score.passed or any(each.value is not None and not each.passed for each in score.measures)
+        tiles[name] = _marked(score.passed) if is_judged else NOT_MEASURED
+    tiles["randomised success"] = _marked(rate >= scenario.thresholds.success_rate, f"{rate:.1%}")
+    for name in TERRAIN:
+        if name in validation.greatest and (size := abs(getattr(scenario.nominal, name))):
+            most = validation.greatest[name]
+            tiles[_label(name)] = _marked(most >= size, f"{most:g} of {size:g}")
+    needed_ms = [scenario.thresholds.delay_margin_ms, validation.measured_delay_ms or 0.0]
+    if not validation.passed and validation.sweeps[DELAY].breaks_above is not None:
+        needed_ms.append(scenario.nominal.delay_ms)
+    tiles["delay margin"] = Marked(
+        result_text.margin(validation), "fail" if margin_ms < max(needed_ms) else None
+    )
+    if (delay_ms := validation.measured_delay_ms) is not None:
+        tiles["measured delay"] = _marked(delay_ms <= margin_ms, f"{delay_ms:g} ms")
+    return tiles
 
 
 def _marked(passed: bool, words: str | None = None) -> Marked:
@@ -61,7 +94,7 @@ def _scores(validation: Validation, nominal: Sequence[EpisodeOutcome]) -> Iterat
         (
             name,
             KINDS[each.name].label,
-            _marked(each.passed, each.figure),
+            NOT_MEASURED if each.value is None else _marked(each.passed, each.figure),
             each.bound,
             each.where,
         )
@@ -74,9 +107,8 @@ def _scores(validation: Validation, nominal: Sequence[EpisodeOutcome]) -> Iterat
 
 
 def _delay(plan: EpisodePlan, validation: Validation) -> Iterator[Block]:
-    yield html.text(
-        f"Margin: {result_text.margin(validation)}. It {result_text.breaks(DELAY, validation.sweeps[DELAY])}."
-    )
+    breaks = result_text.breaks(DELAY, validation.sweeps[DELAY])
+    yield html.text(f"Margin: {result_text.margin(validation)}. The policy {breaks}.")
     yield html.note(
         "The delay holds back every command frame, on top of the time that frames and the tick take. "
         "So it also delays the torque bound, and any PD that runs on the host."
@@ -85,6 +117,8 @@ def _delay(plan: EpisodePlan, validation: Validation) -> Iterator[Block]:
     if (delay_ms := validation.measured_delay_ms) is not None:
         yield html.text(f"The robot's measured delay is {result_text.measured_delay(validation, delay_ms)}.")
         marks.append(Limit(delay_ms, "measured", "x", "plain"))
+    if (nominal_ms := plan.scenario.nominal.delay_ms) and nominal_ms != delay_ms:
+        marks.append(Limit(nominal_ms, "nominal", "x", "plain"))
     yield html.grid(*_sweep_plots(plan, DELAY, validation.sweeps[DELAY], *marks))
 
 
@@ -107,7 +141,7 @@ def _training(validation: Validation) -> Iterator[Block]:
 
 
 def _sweeps(plan: EpisodePlan, validation: Validation) -> Iterator[Block]:
-    yield html.note("One variable at a time; the randomised range is shaded. They leave the verdict alone.")
+    yield html.note("Each sweep changes one variable. The randomised range is shaded.")
     sweeps = {variable: validation.sweeps[variable] for variable in plan.swept()}
     rows = [
         (VARIABLES[variable].label, result_text.breaks(variable, each)) for variable, each in sweeps.items()

@@ -68,6 +68,7 @@ def test_a_hanging_quadruped_gives_its_dynamics_though_its_masses_are_off():
     assert sum("e-stop" in each for each in bench.person.told) == 1
     assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) < 8
     assert "RR_knee" in findings.page
+    assert "<h1>Simulated identification" in findings.page
 
 
 @pytest.mark.slow

@@ -86,7 +86,7 @@ def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS
         notes=[result_text.headline(analysis), *result_text.notes(analysis)],
         problems=analysis.problems,
         details={"joints": {name: robot.joints[name].units.for_file(own) for name, own in found.items()}},
-        page=identification_page(analysis),
+        page=identification_page(analysis, not bench.is_real),
     )
 
 

@@ -19,13 +19,15 @@ MEASURED, FITTED = "#1f6fd0", "#e07b00"
 SHOWN_S, SPEED_BINS, ROW_PX = 8.0, 40, 18
 
 
-def identification_page(analysis: Analysis) -> str:
+def identification_page(analysis: Analysis, simulated: bool) -> str:
     count, found = len(analysis.names), result_text.counts(analysis)
     status: html.Status = "fail" if analysis.problems else "pass" if min(found.values()) == count else "warn"
     headline = f"Measured {sum(found.values())} of {len(found) * count} values"
+    headline = ("Failed" if analysis.problems else headline) + (" in simulation" if simulated else "")
+    remark = ["The robot was simulated, so these values say nothing of the hardware."] if simulated else []
     return html.page(
-        f"Identification of {analysis.robot.name}",
-        html.verdict(status, "Failed" if analysis.problems else headline, *analysis.problems),
+        f"{'Simulated identification' if simulated else 'Identification'} of {analysis.robot.name}",
+        html.verdict(status, headline, *analysis.problems, *remark),
         html.figures({label: f"{each} of {count}" for label, each in found.items()}),
         *map(html.note, result_text.notes(analysis)),
         html.section("Values", *_values(analysis)),
@@ -77,8 +79,7 @@ def _intervals(title: str, names: list[str], values: Floats, errors: Floats, *li
 
 def _fits(analysis: Analysis) -> Iterator[Block]:
     yield html.note(
-        f"Torque is as the drive reports it, from {FITTED_HZ[0]:g} to {FITTED_HZ[1]:g} Hz. "
-        "Drag across a plot of it to zoom, and double-click to go back."
+        f"Torque is as the drive reports it, from {FITTED_HZ[0]:g} to {FITTED_HZ[1]:g} Hz. " + html.ZOOM_HINT
     )
     curves = _FitCurves(analysis, analysis.fit) if analysis.fit else None
     if curves:
@@ -149,12 +150,12 @@ class _FitCurves:
             Series("measured", speed, fitted + left, "points", MEASURED),
             Series("fit", speed, fitted, colour=FITTED),
         ]
-        title = f"{units.torque_word.capitalize()} that the links and rotor leave"
+        title = f"{units.torque_word.capitalize()} that is left for friction"
         return html.plot(title, series, f"speed ({units.speed})", units.torque)
 
 
 def _masses(analysis: Analysis, fit: Fit) -> Iterator[Block]:
     names, factors = analysis.body.link_names, fit.mass_factors
     errors = 2 * factors * [fit.sigma({("link", link): 1.0}) for link in range(len(names))]
-    yield html.note("The fit finds these on the way. They are not written anywhere.")
+    yield html.note("The fit also finds these masses. They are not written to any file.")
     yield _intervals("Mass over the model's", names, factors, errors, Limit(1.0, "", "x", "plain"))

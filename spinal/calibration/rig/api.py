@@ -107,9 +107,16 @@ def rig(
         bench = open_bench(robot, sim and replace(sim, rope=1.0), echo)
         runner.run_stages(RigSession(bench, policy, terms, at_rest, runner.prefix, feed), stage)
     ladder = runner.ladder()
-    if page_path and (ladder.ran or report):
+    # An earlier page is written again, since a change may have made its passes void.
+    if not page_path or not (ladder.ran or report or page_path.is_file()):
+        return ladder
+    try:
         page.write(page_path, ladder, robot, policy, runner.curves)
-    return replace(ladder, report=str(page_path) if page_path and page_path.is_file() else None)
+    except Refused:
+        if ladder.ran or report:
+            raise
+        return ladder  # the states can be read in a folder that cannot be written
+    return replace(ladder, report=str(page_path))
 
 
 class _StageRunner:

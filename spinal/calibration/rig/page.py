@@ -1,5 +1,6 @@
 """The rig's HTML page: each stage's metrics and curves, beside those of its simulation."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,6 +38,9 @@ def write(path: Path, ladder: Ladder, robot: Robot, policy: PolicyFile, curves: 
 def _overview(ladder: Ladder) -> Iterator[Block]:
     where = "in rehearsal" if ladder.simulated else "on hardware"
     remark = ["The robot was simulated, so this counts for nothing on hardware."] if ladder.simulated else []
+    states = [each.state for each in ladder.stages]
+    if void := states.count("void"):
+        remark.insert(0, f"{void} stage(s) passed earlier and are void now. The table says why.")
     stage = next((each for each in ladder.stages if each.name == ladder.next), None)
     if stage is None:
         yield html.verdict("pass", f"All {len(ladder.stages)} stages passed {where}", *remark)
@@ -45,7 +49,7 @@ def _overview(ladder: Ladder) -> Iterator[Block]:
             "fail", f"The stage {stage.name} failed {where}", *stage.attempt.problems[:3], *remark
         )
     else:
-        done = f"{ladder.stages.index(stage)} of {len(ladder.stages)} stages passed {where}"
+        done = f"{states.count('passed')} of {len(ladder.stages)} stages passed {where}"
         yield html.verdict("warn", done, f"Next is {stage.name}: {stage.about}.", *remark)
     if ladder.changes:
         yield html.text(f"Changed since the attempt before: {'; '.join(ladder.changes)}.")
@@ -55,12 +59,17 @@ def _overview(ladder: Ladder) -> Iterator[Block]:
         (number, stage.name, stage.about, Marked(stage.state, STATUSES[stage.state]), _summary(stage))
         for number, stage in enumerate(ladder.stages, 1)
     ]
-    yield html.table(("", "Stage", "What it tries", "State", "Closest to its limit"), rows)
+    yield html.table(("", "Stage", "What it tries", "State", "Why it failed, or what came closest"), rows)
 
 
 def _summary(stage: StageStatus) -> str:
-    if stage.why_void or not (stage.attempt and stage.attempt.figures):
+    """Say why a stage is void or failed, or else which figure came closest to its limit."""
+    if stage.why_void or not stage.attempt:
         return stage.why_void or ""
+    if stage.attempt.problems:
+        return stage.attempt.problems[0]
+    if not stage.attempt.figures:
+        return ""
     metric = max(stage.attempt.figures, key=_share)
     where = f", {metric.joint}" if metric.joint else ""
     return f"{metric.label}{where}: {metric.formatted(metric.value)}, {_share(metric):.0%} of its limit"
@@ -88,12 +97,12 @@ def _section(number: int, stage: StageStatus, curves: Arrays, robot: Robot) -> B
     parts = list(dict.fromkeys(each.part for each in attempt.figures)) if "robot/time_s" in curves else []
     for part in parts[:-1]:
         figures = [each for each in attempt.figures if each.part == part]
-        blocks.append(html.folded(f"Passed {part}", _table(figures)))
+        blocks.append(html.folded(f"{_sentence(part)}: passed", _table(figures)))
     figures = [each for each in attempt.figures if each.part not in parts[:-1]]
     if len(parts) > 1 or (parts and parts[0]):
         blocks.append(html.text(f"{parts[-1].capitalize()}:"))
     names = [str(name) for name in curves.get("names", ())]
-    plots = list(_plots(figures, curves, names, robot))
+    plots = list(_plots(figures, attempt.problems, curves, names, robot))
     blocks += [html.grid(_table(figures, not parts), *plots[:1])] if figures else []
     if plots[1:]:
         more = html.grid(*plots[1:])
@@ -103,7 +112,7 @@ def _section(number: int, stage: StageStatus, curves: Arrays, robot: Robot) -> B
             html.folded("Every joint", html.grid(*(_angles(name, curves, names, robot) for name in names)))
         )
     if attempt.recordings:
-        blocks.append(html.note(f"Recorded, for `spinal report`, in {', '.join(attempt.recordings)}"))
+        blocks.append(html.note(f"`spinal report` draws its recordings: {', '.join(attempt.recordings)}"))
     return html.section(f"{number}. {stage.name}", *blocks)
 
 
@@ -130,18 +139,17 @@ def _status(metric: Metric) -> Status:
     return "warn" if _share(metric) > CLOSE_SHARE else "pass"
 
 
-def _plots(figures: list[Metric], curves: Arrays, names: list[str], robot: Robot) -> Iterator[Block]:
+def _plots(
+    figures: list[Metric], problems: tuple[str, ...], curves: Arrays, names: list[str], robot: Robot
+) -> Iterator[Block]:
     """Yield a stage's plots, the most informative first."""
     if "hand/asked" in curves:
         yield from _by_hand(curves, names, robot)
     ranked = sorted(figures, key=_share, reverse=True)
     if "robot/position" in curves:
-        yield _angles(
-            next((each.joint for each in ranked if each.joint in names), None) or names[0],
-            curves,
-            names,
-            robot,
-        )
+        blamed = [name for each in problems for name in names if re.search(rf"\b{re.escape(name)}\b", each)]
+        closest = [each.joint for each in ranked if each.joint and each.joint in names]
+        yield _angles([*blamed, *closest, *names][0], curves, names, robot)
     for metric in ranked:
         if metric.kind == "inertia" and "shake/inertia" in curves:
             ratios = {"robot": curves["shake/inertia"]}

@@ -94,6 +94,9 @@ def print_validation(validation: Validation) -> None:
         figures = f"{result_text.span(each.low, each.high)} {unit}".rstrip()
         lines.append(f"  {label:15} {figures} ({len(each.joints)} joint(s) measured)")
     lines.append(f"\n{result_text.headline(validation)}. Report: {validation.report}")
+    if validation.likeliest_cause:
+        lines += [f"{result_text.cause(validation)}. {validation.advice}", f"Next: {validation.next_command}"]
+        lines.append("All that failed:")
     print(*lines, *(f"  {problem}" for problem in validation.problems), sep="\n")
 
 

@@ -11,6 +11,10 @@ def headline(validation: Validation) -> str:
     return f"{'Passed' if validation.passed else 'Failed'} ({validation.episodes} episodes run)"
 
 
+def cause(validation: Validation) -> str:
+    return f"Likeliest cause: {validation.likeliest_cause}"
+
+
 def rate(drawn: SuccessRate) -> str:
     """Word a success rate, with its interval."""
     interval = f"95% interval {drawn.low:.1%} to {drawn.high:.1%}"

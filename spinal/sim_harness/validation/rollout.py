@@ -223,10 +223,9 @@ class Rollout:
     def _stopped(self) -> bool:
         """Return whether a fault has stopped the robot, and note that as the failure."""
         if cause := self.controls.stop_cause:
-            message = self.controls.stop_message or ""
-            if self.episode.group != NOMINAL:  # the advice is about the robot file, which is not the cause
-                message = message.removesuffix(f". {FAULTS[Cause[cause.upper()]].advice}")
-            self._fail(cause, message)
+            # The advice is about the robot file, and one episode cannot tell whether that is the cause.
+            advice = FAULTS[Cause[cause.upper()]].advice
+            self._fail(cause, (self.controls.stop_message or "").removesuffix(f". {advice}"))
         return cause is not None
 
     def _fail(self, failure: str, message: str) -> None:

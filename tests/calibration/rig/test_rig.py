@@ -9,6 +9,7 @@ import spinal
 from spinal.api.demo import DEMOS
 from spinal.calibration.rig import reduced_limits
 from spinal.calibration.rig.fingerprint import changes, differences, facts_of, voids
+from spinal.calibration.rig.outcome import Metric
 from spinal.calibration.rig.session import RigSession, RigTrial
 from spinal.calibration.rig.stages.stage_list import STAGES
 from spinal.calibration.rig.tolerances import IN_THE_AIR, ON_THE_FLOOR
@@ -176,6 +177,7 @@ def test_an_arm_passes_fewer_stages_that_are_remembered_recorded_and_voided(arm)
     assert states(see("q-table")) == ["passed"] + ["void"] * 4
     edit(arm, "max_torque_nm: 7", "max_torque_nm: 6")
     assert states(see()) == ["passed"] * 2 + ["void"] * 3
+    assert "2 of 5 stages passed" in arm.with_name("robot.rig-sim.html").read_text()
     assert see().as_json()["warning"] is None
     edit(arm, "ratio: 1.75", "ratio: 1.75\n    sign: -1")
     assert see().changes == [
@@ -184,6 +186,18 @@ def test_an_arm_passes_fewer_stages_that_are_remembered_recorded_and_voided(arm)
     ]
     assert "2 things changed" in see().as_json()["warning"]
     assert states(see()) == ["void"] * 5
+
+
+def test_the_page_sums_up_a_failed_stage_by_its_fault_and_sets_commands_as_code(arm, tmp_path, monkeypatch):
+    def fail(session):
+        session.outcome.judge(Metric(kind="tracking", joint="shoulder", value=0.1, limit=0.2))
+        session.outcome.problems.append("elbow is silent. Run `spinal calibrate wiring`.")
+
+    monkeypatch.setitem(STAGES, "unpowered", replace(STAGES["unpowered"], run=fail))
+    spinal.rig(arm, ARM.policy(), SIM, keep=False, report=tmp_path / "rig.html")
+    overview = (tmp_path / "rig.html").read_text().partition("<table")[2].partition("</table>")[0]
+    assert "elbow is silent. Run <code>spinal calibrate wiring</code>." in overview
+    assert "shoulder" not in overview
 
 
 def test_a_failure_voids_the_stages_above_it(arm, monkeypatch):

@@ -14,9 +14,10 @@ from spinal.sim_harness.validation.host_gains import host_gain_notes
 from spinal.sim_harness.validation.scenario import Scenario, load_scenario
 from testkit.turntable import MODEL, scripted_policy, write_robot
 from testkit.validation_cases import NO_SWEEPS, SHORT, write_arm, write_scenario
-from tests.reports.page_reader import read_report
+from tests.reports.page_reader import Page, read_report
 
 pytestmark = pytest.mark.slow
+FRICTIONS = NO_SWEEPS | {"episodes": 1, "joint_friction_nm": [0.1, 25]}
 
 
 class Interrupted(Exception):
@@ -115,6 +116,55 @@ def test_the_delay_margin_is_the_last_delay_before_the_first_failure(tmp_path):
     assert all(count for delay_ms, count in survived.items() if delay_ms <= margin_ms)
     assert survived[margin_ms + 2] == 0
     assert f"the delay margin is {margin_ms:g} ms, below 40 ms" in validation.problems
+    assert "the delay is outside the range" in validation.likeliest_cause
+
+
+@pytest.mark.parametrize(
+    ("gain", "changes", "cause", "command", "tile"),
+    [
+        (
+            5,
+            {"nominal": {"delay_ms": 80}, "delay_search": {"up_to_ms": 40}},
+            "the nominal delay of 80 ms exceeds the margin",
+            "spinal calibrate identify",
+            "delay margin",
+        ),
+        (
+            0.5,
+            {"nominal": {"joint_friction_nm": 25}, "sweeps": FRICTIONS},
+            "the nominal joint friction is 25 N·m",
+            "--episode nominal-0",
+            "nominal success",
+        ),
+        (
+            0.5,
+            {"randomised": {"joint_friction_nm": [24, 25]}, "sweeps": FRICTIONS},
+            "in 1 of the 1 failed randomised episodes, the joint friction",
+            "--episode random-0",
+            "randomised success",
+        ),
+        (-0.5, {"nominal": {"delay_ms": 5}}, "the policy fails on this model", "nominal-0", "reaching"),
+        (
+            0.5,
+            {"thresholds": {"rated_torque_share": 1e-4}},
+            "the torque score",
+            "episode nominal-0",
+            "torque",
+        ),
+    ],
+)
+def test_a_failed_verdict_leads_with_its_cause_and_the_next_command(
+    tmp_path, gain, changes, cause, command, tile
+):
+    files = *write_arm(tmp_path, gain), write_scenario(tmp_path, **changes)
+    validation = validate(*files, output=tmp_path, episodes=1, workers=1)
+    assert validation.likeliest_cause.startswith(cause)
+    assert command in validation.next_command
+    source = (tmp_path / "report.html").read_text()
+    text = Page(source).text
+    assert text.index(cause) < text.index(validation.next_command) < text.index("All that failed")
+    assert f'<dt>{tile}</dt><dd class="fail"' in source
+    assert "its sign" not in text
 
 
 def test_results_depend_on_neither_workers_nor_what_a_term_remembers(tmp_path):
