@@ -70,7 +70,8 @@ def _measure_lines(measures: Iterable[Measure]) -> Iterator[str]:
         kind = KINDS[each.name]
         figures = f"{each.figure} (limit {each.bound})"
         if kind.score:
-            yield f"{kind.score:11} {'pass' if each.passed else 'FAIL'}  {kind.label}: {figures}"
+            mark = "-" if each.value is None else "pass" if each.passed else "FAIL"
+            yield f"{kind.score:11} {mark:4}  {kind.label}: {figures}"
 
 
 def print_validation(validation: Validation) -> None:

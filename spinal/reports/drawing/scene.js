@@ -60,7 +60,8 @@ export class Scene {
     pen.fillStyle = rgb(style.sky);
     pen.fillRect(0, 0, width, height);
     this.#floor(view, aim);
-    this.#shadows({ ...view, down: down.with(2, 0), top: top + outline.floor * down[2] }, poses);
+    const floor = this.#terrain(view, aim, toward) ?? outline.floor;
+    this.#shadows({ ...view, down: down.with(2, 0), top: top + floor * down[2] }, poses);
     const depth = ({ body, centre }) => dot(plus(poses[body].place, rotate(poses[body].turn, centre)), toward);
     const ordered = outline.solids.map((solid) => [depth(solid), solid]).sort((a, b) => a[0] - b[0]);
     for (const [, solid] of ordered) this.#solid(view, solid, poses[solid.body], toward);
@@ -100,6 +101,27 @@ export class Scene {
         pen.fill();
       }
     }
+  }
+
+  /** Draws the tiles of a terrain, each four corners and a colour. Returns the height of the one below `aim`, if any. */
+  #terrain(view, aim, toward) {
+    const { pen, style, outline: { tile, ground = [] } } = this, near = [];
+    for (let at = 0; at < ground.length; at += 15) {
+      const part = (index) => ground.subarray(at + 3 * index, at + 3 * index + 3);
+      const middle = plus(plus([0, 0, 0], part(0), 0.5), part(2), 0.5);
+      const share = 1 - Math.hypot(middle[0] - aim[0], middle[1] - aim[1]) / (tile * style.tiles);
+      if (share > 0) near.push({ part, middle, share, depth: dot(middle.with(2, 0), toward) });
+    }
+    for (const { part, share } of near.sort((a, b) => a.depth - b.depth)) {
+      pen.beginPath();
+      for (let corner = 0; corner < 4; corner++) pen.lineTo(...pixel(view, part(corner)));
+      pen.fillStyle = pen.strokeStyle = rgb(plus(style.sky, plus(part(4), style.sky, -1), Math.min(1, 2 * share)));
+      pen.lineWidth = 1; // closes the seams
+      pen.closePath();
+      pen.fill();
+      pen.stroke();
+    }
+    return near.sort((a, b) => b.share - a.share)[0]?.middle[2];
   }
 
   #shadows(flattened, poses) {

@@ -50,6 +50,8 @@ def _remarks(shown: TimelineRun) -> list[str]:
         found.append(
             "The green ghost is the reference motion. It is drawn at the robot's place on the floor."
         )
+    if objects := run.result.get("objects_m"):
+        found.append(f"The recording does not hold how {', '.join(objects)} moved, so that is not drawn.")
     if (rate_hz := 1e9 / SAMPLE_NS / run.motion.poses.group) < 20:
         found.append(
             f"This run is long, so it has {rate_hz:.2g} frames a second. Around each stop it has 50."
@@ -66,5 +68,6 @@ def _packed(playback: AnimationFrames) -> dict[str, Any]:
         "times": playback.time_s,
         "frames": frames,
         "heading": playback.heading,
+        "ground": playback.ground.astype(np.float32),
         "ghost": None if playback.ghost is None else playback.ghost.astype(np.float32),
     }

@@ -81,6 +81,13 @@ def _draw(playback: AnimationFrames, index: int) -> Image.Image:
         if tile.sum() % 2 == 0 and share > 0:
             square = np.c_[(tile + np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) * tile_m, [floor_m] * 4]
             fill(square, [[0, 1, 2, 3]], STYLE["sky"] + share * np.subtract([STYLE["tile"]], STYLE["sky"]))
+    middles = playback.ground[:, [0, 2]].mean(axis=1)
+    shares = 1 - np.hypot(*(middles - aim)[:, :2].T) / (tile_m * STYLE["tiles"])
+    for at in sorted(np.flatnonzero(shares > 0), key=lambda at: middles[at, :2] @ toward[:2]):
+        colour = STYLE["sky"] + min(1, 2 * shares[at]) * (playback.ground[at, 4:] - STYLE["sky"])
+        fill(playback.ground[at, :4], [[0, 1, 2, 3]], colour)
+    if (shares > 0).any():
+        floor_m = middles[shares.argmax(), 2]
     placed = _placed(playback.drawing, playback.base[index], playback.angles[index])
     for solid, corners, normals in placed:
         upward = list(itertools.compress(solid.faces, normals[:, 2] > 0))
