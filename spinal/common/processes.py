@@ -31,10 +31,10 @@ class Priority(IntEnum):
     TRANSPORT = 40  # threads that pass frames to and from an adapter or an emulator
 
 
-def become_realtime(priority: Priority) -> bool:
-    """Move the calling thread to SCHED_FIFO, where that is allowed."""
+def become_realtime(priority: Priority, thread: int = 0) -> bool:
+    """Move a thread, by default the calling one, to SCHED_FIFO, where that is allowed."""
     try:
-        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
+        os.sched_setscheduler(thread, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
     except PermissionError:
         return False
     return True

@@ -63,13 +63,16 @@ def _struct_of(kind: type) -> np.dtype[Any]:
 
 
 def shared_zeros(
-    shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, populated: bool = True
+    shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, populated: bool = True, descriptor: int = -1
 ) -> NDArray[Any]:
-    """Allocate zeros that stay shared with forked processes. The memory is anonymous, so it cannot leak."""
+    """Allocate zeros that stay shared with forked processes. The memory is anonymous, so it cannot leak.
+
+    With the `descriptor` of a memory file, it is that file's content instead.
+    """
     count = shape if isinstance(shape, int) else math.prod(shape)
     # Populated now, because the first touch of a page costs more than a whole tick.
     flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if populated else 0)
-    memory = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), flags)
+    memory = mmap.mmap(descriptor, max(1, count * np.dtype(dtype).itemsize), flags)
     _ALL_BLOCKS.add(memory)
     _blocks.get().add(memory)
     return np.frombuffer(memory, dtype, count).reshape(shape)

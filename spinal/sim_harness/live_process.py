@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from spinal.common.errors import Refused
 from spinal.common.libc import SECOND
 from spinal.common.processes import Child, is_readable
-from spinal.common.records import fill, record
 from spinal.drivers.links.can.serial_adapters.table import ADAPTERS
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.robot.robot_file import Robot
-from spinal.runtime.processes.waiting_clock import WaitingClock, eventfds_of
+from spinal.runtime.processes.waiting_clock import eventfds_of
 from spinal.runtime.setup.devices import Devices
 from spinal.sim_harness.simulator import Simulator, bus_numbers
 from spinal.sim_harness.transport.frame_log import FrameLog
@@ -34,16 +34,6 @@ def policy_delayer(simulator: Simulator) -> Callable[[object], None]:
             time.sleep(support.policy_delay_ns / SECOND)
 
     return delay
-
-
-def open_waiting_clock(stack: ExitStack) -> WaitingClock:
-    clock = record(WaitingClock)
-    fill(clock, is_used=True)
-    for name in ("devices_eventfd", "servo_eventfd"):
-        eventfd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        stack.callback(os.close, eventfd)
-        fill(clock, **{name: eventfd})
-    return clock
 
 
 def simulated_devices(

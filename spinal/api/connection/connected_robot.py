@@ -12,6 +12,7 @@ from spinal.common.errors import Refused, suggest
 from spinal.common.libc import SECOND
 from spinal.common.processes import may_be_realtime
 from spinal.common.robot_state import RobotState
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.policies.policy_file import PolicyFile
 from spinal.policies.spec.policy_spec import PolicySpec
 from spinal.policies.spec.tuning import Tuning
@@ -22,7 +23,6 @@ from spinal.runtime.operator.run_summary import RunSummary
 from spinal.runtime.operator.state_feed import TickWait, states_of
 from spinal.runtime.policy_host.deployment import Deployment
 from spinal.runtime.policy_registry import PolicyRegistry
-from spinal.runtime.processes.waiting_clock import WaitingClock
 from spinal.runtime.recording.recorder import LOST, Recorder
 from spinal.runtime.setup.tuning_checks import Patterns, TunedValue
 
@@ -224,7 +224,8 @@ class Connection(DeploymentControls):
             for _, begins, fault in due
             if begins and fault.at_s * SECOND > elapsed_ns
         )
-        waited_s = None if self.waiting_clock is None else float(self.waiting_clock.waited_ns / SECOND)
+        clock = self.waiting_clock
+        waited_s = None if clock is None or clock.is_outside else float(clock.waited_ns / SECOND)
         return Result(
             **vars(summary),
             recording=path,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spinal.api.connection.connected_robot import Connection
 from spinal.common.libc import SECOND, now_ns
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.policies.pipeline.io import PolicyIO
 from spinal.policies.pipeline.user_terms import TermFunction
 from spinal.policies.policy_file import PolicyFile
@@ -16,7 +17,6 @@ from spinal.robot.robot_file import Robot
 from spinal.runtime.policy_host.deployment import Deployment
 from spinal.runtime.policy_registry import PolicyRegistry
 from spinal.runtime.processes import supervisor
-from spinal.runtime.processes.waiting_clock import WaitingClock
 from spinal.runtime.recording.recorder import Recorder, RecordingExtras
 from spinal.runtime.setup.devices import Devices
 from spinal.runtime.setup.servo_memory import capacity_for
@@ -55,7 +55,7 @@ def go_live(
     clock: WaitingClock | None = None,
 ) -> Connection:
     """Start the runtime's processes on these devices. They end with `stack`."""
-    recorder = None
+    recorder, clock = None, devices.clock if clock is None else clock
     if plan.record:
         path, epoch_ns = None if plan.record is True else Path(plan.record), time.time_ns() - now_ns()
         extras = replace(extras, inputs=[*extras.inputs, *(each.path for each in plan.policies)])

@@ -10,6 +10,7 @@ from spinal.api.connection.plan import ConnectionPlan, go_live
 from spinal.api.connection.simulation import Simulation
 from spinal.common.errors import Refused
 from spinal.common.libc import now_ns
+from spinal.drivers.links.shared_clock import open_waiting_clock
 from spinal.policies.policy_file import PolicyFile
 from spinal.robot.robot_file import as_robot
 from spinal.runtime.deployment_controls import DeploymentControls
@@ -30,7 +31,7 @@ def _refuse_other_feet(feet: tuple[str, ...], policy: PolicyFile) -> None:
 
 def connect_simulated(plan: ConnectionPlan, sim: Simulation, stack: ExitStack) -> Connection:
     """Connect to a simulated robot, live or in lockstep."""
-    from spinal.sim_harness.live_process import open_waiting_clock, policy_delayer, simulated_devices
+    from spinal.sim_harness.live_process import policy_delayer, simulated_devices
     from spinal.sim_harness.plant.viewer import open_viewer
     from spinal.sim_harness.robot_holder import RobotHolder
     from spinal.sim_harness.simulated_signals import attach_feeds, refuse_unknown_parts

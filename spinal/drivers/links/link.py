@@ -18,6 +18,7 @@ from spinal.drivers.family import Family
 from spinal.drivers.imu import ImuReader
 from spinal.drivers.inputs.gamepad_reports import PadReading
 from spinal.drivers.links.load_limit import MAX_LOAD, highest_rate_hz
+from spinal.drivers.links.shared_clock import WaitingClock
 
 IN_FLIGHT = 2  # replies that a drive may still owe when a run ends
 IGNORE_STAMPS = 0  # as `wall_ns`: it is before every time stamp, so each packet arrives at `now_ns`
@@ -147,6 +148,8 @@ class LinkConfig:
     data_bitrate: int | None
     usb_port: str | None
     options: Mapping[str, Any]
+    period_ns: int = 0  # of the servo
+    carries_imu: bool = False
 
 
 class LinkMemory(NamedTuple):
@@ -169,6 +172,7 @@ class OpenLinks(NamedTuple):
     descriptors: list[int]  # one for each link
     claims: list[int]  # that keep other programs off the links
     join: Join | None = None
+    clock: WaitingClock | None = None  # of a simulation at the other end, in place of the wall clock
 
 
 class LinkDriver(ABC):
@@ -245,6 +249,10 @@ class LinkDriver(ABC):
 
     def explain_loss(self, config: LinkConfig, error_number: int) -> tuple[str, str] | None:
         """Return why a link is lost and what to do, if more is known than the error number tells."""
+        return None
+
+    def advise(self, config: LinkConfig, cause: str) -> str | None:
+        """Return the advice for a fault, by its name in a summary, if the usual one does not fit the link."""
         return None
 
     def remote(self, codec: Any) -> Callable[[], PadReading]:

@@ -11,13 +11,13 @@ from spinal.common.libc import MICROSECOND
 from spinal.common.records import Integers, Record, fill, record
 from spinal.drivers.imu import CHUNK_BYTES
 from spinal.drivers.links.link import IGNORE_STAMPS, Transport
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.robot.robot_file import Robot
 from spinal.runtime.loop import policy_exchange, tick
 from spinal.runtime.loop.memory.profiles import SLOTS
 from spinal.runtime.loop.memory.servo import Servo
 from spinal.runtime.loop.telemetry import sample_of
-from spinal.runtime.processes import waiting_clock
-from spinal.runtime.processes.waiting_clock import WaitingClock
+from spinal.runtime.processes import outside_clock, waiting_clock
 from spinal.runtime.streams import target_queue
 
 SPIN_NS = 60 * MICROSECOND  # a wake-up comes about this late
@@ -64,7 +64,9 @@ def run_ticks(servo: Servo, io: ServoIO, count: int) -> None:
     """Run `count` ticks, each at its deadline."""
     control, period_ns = io.control, servo.settings.period_ns
     for _ in range(count):
-        if io.clock.is_used:  # noqa: SIM108
+        if io.clock.is_outside:
+            now_ns = outside_clock.await_tick(io.clock, servo, control.exit_requested)
+        elif io.clock.is_used:
             now_ns = waiting_clock.await_tick(io.clock, period_ns)
         else:
             now_ns = _await_deadline(io)
@@ -78,7 +80,7 @@ def _run_tick(servo: Servo, io: ServoIO, now_ns: int) -> None:
     began_ns = libc.monotonic_ns() if io.clock.is_used else now_ns
     packet_count = _receive(servo, io, now_ns)
     if tick.sense(servo, now_ns, packet_count):
-        _request_step(servo, io.control, now_ns)
+        _request_step(servo, io.control, began_ns)
     if servo.exchange.completed != servo.exchange.requested:
         _collect_result(servo, io)
     target_queue.fetch(servo)
@@ -115,9 +117,9 @@ def _receive(servo: Servo, io: ServoIO, now_ns: int) -> int:
 
 
 @inner
-def _request_step(servo: Servo, control: LoopControl, now_ns: int) -> None:
+def _request_step(servo: Servo, control: LoopControl, began_ns: int) -> None:
     """Wake the policy, and wait for its result as long as the links can spare."""
-    exchange, deadline_ns = servo.exchange, now_ns + control.policy_wait_ns
+    exchange, deadline_ns = servo.exchange, began_ns + control.policy_wait_ns
     # Spinning saves a wake-up, but only if the policy is already running on another core.
     waiting_on_cpu = policy_exchange.awaited_result(servo).waiting_on_cpu
     spin = waiting_on_cpu >= 0 and waiting_on_cpu != libc.current_cpu()
@@ -133,7 +135,8 @@ def _request_step(servo: Servo, control: LoopControl, now_ns: int) -> None:
 def _collect_result(servo: Servo, io: ServoIO) -> None:
     """Copy the policy's result into the servo's memory, if it has come."""
     exchange = servo.exchange
-    if io.clock.is_used and not waiting_clock.await_result(io.clock, servo, io.control.result_eventfd):
+    time_waits = io.clock.is_used and not io.clock.is_outside
+    if time_waits and not waiting_clock.await_result(io.clock, servo, io.control.result_eventfd):
         return
     if policy_exchange.is_completed(servo):
         libc.fence()

@@ -76,7 +76,9 @@ def tick_until_released(servo: Servo, io: ServoIO, parent_pid: int) -> None:
     count = max(1, BATCH_NS // servo.settings.period_ns)
     run_batch = bind(run_ticks, servo, io, count)
     while True:
-        if io.clock.is_used and not servo.mailbox.servo_lost:
+        # Once it has begun, the time of an outside simulation cannot be held.
+        may_hold = io.clock.is_used and not (io.clock.is_outside and io.clock.heartbeats)
+        if may_hold and not servo.mailbox.servo_lost:
             _await_supervisor(servo, io, count * servo.settings.period_ns, parent_pid)
         exiting = io.control.exit_requested or os.getppid() != parent_pid
         run_batch()

@@ -11,6 +11,7 @@ from functools import partial
 
 from spinal.common.libc import NEVER, now_ns
 from spinal.common.processes import STOP_SIGNALS, Child
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.robot.rate_checks import policy_wait_ns
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.controls import Controls
@@ -19,7 +20,7 @@ from spinal.runtime.policy_host.loader import Loader
 from spinal.runtime.processes import policy_process, servo_process, servo_watchdog
 from spinal.runtime.processes.servo_io import ServoIO, connect
 from spinal.runtime.processes.tick_waiter import TickWaiter
-from spinal.runtime.processes.waiting_clock import WaitingClock, eventfds_of
+from spinal.runtime.processes.waiting_clock import eventfds_of
 from spinal.runtime.setup.devices import Devices, watching_switches
 
 SWITCH_INTERVAL_S = 0.0002  # how long an e-stop thread waits for the GIL; Python's default is 5 ms
@@ -61,8 +62,8 @@ def running(
         for eventfd in eventfds:
             stack.callback(os.close, eventfd)
         control.request_eventfds[: len(servo.profiles)], control.result_eventfd = eventfds[:-1], eventfds[-1]
-        control.policy_wait_ns = policy_wait_ns(deployment.robot) if clock is None else 0
-        controls.pidfds, controls.await_tick = {}, TickWaiter(servo, control, read_clock)
+        control.policy_wait_ns = policy_wait_ns(deployment.robot) if clock is None or clock.is_outside else 0
+        controls.pidfds, controls.await_tick = {}, TickWaiter(servo, io, read_clock)
         for number, runner in deployment.runners.items():
             policy = Child(
                 "spinal-policy", partial(policy_process.serve, runner, control, supervisor), eventfds

@@ -11,7 +11,7 @@ from spinal.runtime.loop.memory.rings import TickSample
 from spinal.runtime.loop.memory.servo import Counters, Servo
 from spinal.runtime.loop.states import may_be_enabled
 from spinal.runtime.operator.robot_state import plain_array
-from spinal.runtime.processes.servo_io import LoopControl
+from spinal.runtime.processes.servo_io import ServoIO
 from spinal.runtime.processes.waiting_clock import HangDetector
 
 LONGEST_WAIT_NS = 50 * MILLISECOND  # between two looks at whether the servo is still there
@@ -21,11 +21,12 @@ EARLY_NS = 2 * MILLISECOND
 class TickWaiter:
     """Waits on the servo's futex. The servo makes a system call only in a tick that someone awaits."""
 
-    def __init__(self, servo: Servo, control: LoopControl, clock: Callable[[], int]) -> None:
-        self._servo, self._control, self._clock = servo, control, clock
+    def __init__(self, servo: Servo, io: ServoIO, clock: Callable[[], int]) -> None:
+        self._servo, self._control, self._clock = servo, io.control, clock
+        self._shared_clock = io.clock
         self._count = plain_array(servo.status.counters, Counters)["ticks"]
         self._times = plain_array(servo.tick_samples, TickSample)["time_ns"]
-        self._word = np.asarray(control)["next_tick"]["awaited"]
+        self._word = np.asarray(io.control)["next_tick"]["awaited"]
         self._wait = futex.waiter(self._word.ctypes.data, LONGEST_WAIT_NS)
 
     def __call__(self, due_ns: int) -> bool:
@@ -41,7 +42,8 @@ class TickWaiter:
                     self._wait()
             if self._has_come(due_ns):
                 return True
-            if hang_detector.is_too_long(self._count.item()):
+            # A servo that waits out a pause of its simulation makes no tick.
+            if hang_detector.is_too_long(self._count.item() + self._shared_clock.heartbeats):
                 break
         return False
 

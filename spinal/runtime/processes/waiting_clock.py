@@ -8,7 +8,7 @@ away for `HANG_TIMEOUT_NS` has hung: time then goes on without it, and the usual
 from spinal.common import libc
 from spinal.common.kernels import inner
 from spinal.common.libc import MILLISECOND, SECOND
-from spinal.common.records import Record
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.runtime.loop import policy_exchange
 from spinal.runtime.loop.memory.servo import Servo
 
@@ -16,21 +16,6 @@ HANG_TIMEOUT_NS = 5 * SECOND
 POLL_NS = 20 * MILLISECOND
 LONGEST_POLL_NS = 200 * MILLISECOND  # in a longer one, whoever waits did not run either
 CATCH_UP_NS = 20 * MILLISECOND  # a delay up to this long is made up for
-
-
-class WaitingClock(Record):
-    """The time that the servo and the simulated devices share."""
-
-    is_used: bool
-    tick_ns: int  # of the servo's next or present tick
-    devices_ns: int  # the devices have run until then
-    devices_eventfd: int
-    servo_eventfd: int
-    lag_ns: int  # behind the wall clock
-    waited_ns: int  # the part of that lag since the first tick
-    heartbeats: int  # of the servo, also while it waits
-    policy_delay_ns: int  # how long each result is withheld, as an injected fault
-    hung_request: int  # that time no longer waits for
 
 
 def eventfds_of(clock: WaitingClock | None) -> list[int]:
@@ -45,7 +30,8 @@ def counted_ns(elapsed_ns: int) -> int:
 
 
 @inner
-def _wait_once(clock: WaitingClock, eventfd: int) -> int:
+def wait_once(clock: WaitingClock, eventfd: int) -> int:
+    """Wait briefly for an eventfd, and return the time that counts towards a hang."""
     began_ns = libc.monotonic_ns()
     libc.wait_eventfd(eventfd, began_ns + POLL_NS)
     clock.heartbeats += 1
@@ -63,7 +49,7 @@ def await_tick(clock: WaitingClock, period_ns: int) -> int:
     libc.sleep_until(tick_ns + clock.lag_ns)
     spent_ns = 0
     while devices_keep_up and clock.devices_ns < tick_ns and spent_ns < HANG_TIMEOUT_NS:
-        spent_ns += _wait_once(clock, clock.servo_eventfd)
+        spent_ns += wait_once(clock, clock.servo_eventfd)
     libc.fence()
     late_ns = libc.monotonic_ns() - tick_ns - clock.lag_ns
     if is_first:
@@ -82,7 +68,7 @@ def await_result(clock: WaitingClock, servo: Servo, eventfd: int) -> bool:
         return False
     spent_ns = 0
     while not policy_exchange.is_completed(servo) and clock.hung_request != servo.exchange.requested:
-        spent_ns += _wait_once(clock, eventfd)
+        spent_ns += wait_once(clock, eventfd)
         if spent_ns >= HANG_TIMEOUT_NS:
             clock.hung_request = servo.exchange.requested
     return True

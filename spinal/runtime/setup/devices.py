@@ -13,6 +13,7 @@ from spinal.drivers.imu_setup.listening import explain_mismatch
 from spinal.drivers.inputs import estop_switches
 from spinal.drivers.inputs.estop_switches import Switch
 from spinal.drivers.links.link import Join
+from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.drivers.serial_port import open_serial
 from spinal.policies.policy_file import PolicyFile
 from spinal.robot.guesses import next_commands
@@ -36,6 +37,7 @@ class Devices:
     switches: list[Switch] = field(default_factory=list)
     claims: list[int] = field(default_factory=list)
     join: Join | None = None  # for a link that each process must open for itself
+    clock: WaitingClock | None = None  # of a simulation at the other end of the links
 
     @property
     def descriptors(self) -> list[int]:
@@ -71,7 +73,7 @@ def open_devices(robot: Robot, stack: ExitStack) -> Devices:
     """Open the links, the IMU and the e-stop switches until `stack` closes."""
     with naming_in_refusals(robot):
         links = robot.link_driver.open(robot.link_configs(), stack)
-    devices = Devices(links.descriptors, claims=links.claims, join=links.join)
+    devices = Devices(links.descriptors, claims=links.claims, join=links.join, clock=links.clock)
     if robot.imu and not robot.imu.family.link:
         with naming_in_refusals(robot, "imu.port"):
             if mismatch := explain_mismatch(robot.imu.port, robot.imu.driver, robot.imu.baud):

@@ -14,7 +14,8 @@ from spinal.common.libc import MICROSECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.common.records import Record, record
 from spinal.drivers.links.link import IGNORE_STAMPS
-from spinal.runtime.processes.waiting_clock import POLL_NS, WaitingClock
+from spinal.drivers.links.shared_clock import WaitingClock
+from spinal.runtime.processes.waiting_clock import POLL_NS
 from spinal.sim_harness.emulators import imu
 from spinal.sim_harness.emulators.registry import LINK_SERVERS
 from spinal.sim_harness.memory import World
