@@ -13,7 +13,9 @@ from spinal.drivers.registry import DRIVES, IMUS
 
 BY_RULE = {
     "ambiguous_turn": "any with a turn under 180° at the joint",
-    "position_only": "any plug-in that takes positions alone",
+    "position_only": "ros2/position, ros2/trajectory, and any plug-in that takes positions alone",
+    "stays_powered": "ros2/position, ros2/trajectory",
+    "keeps_last_effort": "ros2/effort",
     "unlisted_motors": "unitree, if the robot file lists only some joints",
 }
 PAGE = Path(__file__).parents[1] / "docs/devices.md"
@@ -38,7 +40,7 @@ def tables() -> dict[str, str]:
     def having(gap: str) -> str:
         if gap == "forgets_zero":
             return ", ".join(name for name, _, model in models if model.forgets_zero)
-        families = [*drives, DRIVES.find("unitree")]
+        families = [*drives, DRIVES.find("unitree"), DRIVES.find("ros2")]
         whole = [each.name for each in families if all(gap in model.gaps for model in each.models.values())]
         return ", ".join(
             whole + [name for name, each, model in models if gap in model.gaps and each.name not in whole]

@@ -29,7 +29,11 @@ GAPS = {
     "or arms will sag. Run `spinal init` on the whole robot's model, to hold the joints that a policy lacks",
     "position_only": "it takes positions alone, so its torque is limited only by how far a target may lead "
     "the joint; after a fault it holds its position for safety.damping_s and is then disabled, so a loaded "
-    "joint may fall",
+    "joint may fall, unless it stays_powered",
+    "stays_powered": "Spinal cannot switch it off. After any stop, an e-stop included, it holds its last "
+    "position with all its strength; only the robot's own e-stop cuts its power",
+    "keeps_last_effort": "its controller has no timeout. Spinal's bridge sends zero effort if the servo is "
+    "lost, but the last effort stays if this computer or its network fails",
 }
 STOP_METHODS = {
     Actuation.IMPEDANCE: (StopMethod.DAMP, StopMethod.DAMP_ON_HOST),
@@ -108,6 +112,8 @@ class Family:
     scan: Scan | None = None  # without one, `spinal calibrate scan` cannot look for its drives
     link: str = CAN  # for any other kind, see `family_on_link`
     fd: FdProfile = field(default_factory=FdProfile)
+    # For a drive with no ranges of its own: its model, given the joint's limit, `per_rad` and options.
+    fit: Callable[[Model, float, float, Any], Model] | None = None
 
     @property
     def has_fd(self) -> bool:

@@ -12,6 +12,7 @@ DRIVES = Registry[Family](
     {name: f"spinal.drivers.{name}:FAMILY" for name in ("damiao", "robstride", "mit", "odrive", "moteus")},
     Family,
     unitree="spinal.drivers.links.unitree.family:FAMILY",
+    ros2="spinal.drivers.links.ros2.family:FAMILY",
 )
 IMUS = Registry[ImuFamily](
     "spinal.imus",
@@ -19,11 +20,12 @@ IMUS = Registry[ImuFamily](
     {name: f"spinal.drivers.{name}:FAMILY" for name in ("hipnuc", "witmotion", "xsens")},
     ImuFamily,
     unitree="spinal.drivers.links.unitree.family:IMU",
+    ros2="spinal.drivers.links.ros2.family:IMU",
 )
 LINKS = Registry[LinkDriver](
     "spinal.links",
     "link",
-    {CAN: "spinal.drivers.links.can.driver:DRIVER", "unitree": "spinal.drivers.links.unitree.driver:DRIVER"},
+    {name: f"spinal.drivers.links.{name}.driver:DRIVER" for name in (CAN, "unitree", "ros2")},
     LinkDriver,
 )
 

@@ -284,8 +284,12 @@ class JointEntry(Guessable, JointSchema):
     @property
     def ranges(self) -> Model:
         """The drive's model, with any `drive_ranges` in place of its own."""
-        family, model = find_model(self.drive)
-        return dataclasses.replace(family.models[model], **self.drive_ranges.model_dump(exclude_none=True))
+        family, name = find_model(self.drive)
+        model = family.models[name]
+        if family.fit:
+            options = family.options.model_validate(self.options)
+            model = family.fit(model, self.max_torque_nm / self.ratio, self.per_rad * self.ratio, options)
+        return dataclasses.replace(model, **self.drive_ranges.model_dump(exclude_none=True))
 
     @property
     def gear(self) -> float:

@@ -182,7 +182,9 @@ class Robot(Guessable):
             for name, joint in self.joints.items()
             if joint.bus == bus
         ]
-        return LinkConfig(bus, drives, **self.buses[bus].model_dump(exclude={"guessed"}))
+        carries_imu = bool(self.imu and self.imu.family.link and self.imu.port == bus)
+        stated = self.buses[bus].model_dump(exclude={"guessed"})
+        return LinkConfig(bus, drives, **stated, period_ns=self.period_ns, carries_imu=carries_imu)
 
     def link_configs(self) -> list[LinkConfig]:
         """Return those of the buses that have drives, in the order of `joints_by_bus`."""

@@ -65,6 +65,11 @@ UNITREE_ONLY = (
     "remote_lost",
 )
 CAN_ONLY = ("echo", "old_firmware")
+DRIVE_REPORTS = ("supply", "drive_fault", "boot_fault", "hot")  # of which a ROS controller tells nothing
+FAULTS_NOT_ON = {
+    "unitree": {*CAN_ONLY},
+    "ros2": {*CAN_ONLY, *DRIVE_REPORTS, *UNITREE_ONLY} - {"second_commander"},
+}
 
 USUAL_MS = {"hiccup": 30.0, "batched": 16.0}
 FROM_POWER_UP = ("old_firmware", "boot_fault", "echo", "built_in_controller")
@@ -211,9 +216,8 @@ class FaultInjector:
                 )
         if fault.kind.startswith("imu") and self._wiring.imu is None:
             raise Refused(f"fault {fault.kind}: {self._wiring.path} has no IMU; leave the fault out")
-        is_unitree = self._wiring.link_driver.name == "unitree"
-        if fault.kind in (CAN_ONLY if is_unitree else UNITREE_ONLY):
-            robots = "robots on CAN" if is_unitree else "Unitree's robots"
+        if fault.kind in FAULTS_NOT_ON.get(self._wiring.link_driver.name, UNITREE_ONLY):
+            robots = "Unitree's robots" if fault.kind in UNITREE_ONLY else "robots on CAN"
             raise Refused(f"fault {fault.kind}: is for {robots}, unlike {self._wiring.path}; leave it out")
         if fault.kind == "push" and self._world.clock.base_qpos < 0:
             raise Refused(f"fault push: the base of {self._wiring.path} is fixed; leave the fault out")

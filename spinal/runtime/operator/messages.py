@@ -5,6 +5,7 @@ import os
 
 from spinal.common.joint_units import Quantity
 from spinal.common.records import fill, get_text, record
+from spinal.drivers.links.link import LinkConfig
 from spinal.policies.spec.on_stale import MAX_STALE_RULES
 from spinal.robot.robot_file import Robot
 from spinal.runtime.loop import gripper
@@ -49,7 +50,16 @@ def describe_fault(robot: Robot, servo: Servo, fault: DetectedFault) -> str | No
     if fault.cause in (Cause.DRIVE_SILENT, Cause.DRIVE_MISSING):
         number, config = list(robot.joints_by_bus()).index(joint.bus), robot.link_config(joint.bus)
         advice = robot.link_driver.advise_on_silence(servo.codec, number, config, advice)
+    advice = robot.link_driver.advise(_link_at_fault(robot, fault), Cause(fault.cause).name.lower()) or advice
     return f"{meaning}. {advice}"
+
+
+def _link_at_fault(robot: Robot, fault: DetectedFault) -> LinkConfig:
+    if fault.cause == Cause.BUS_LOST:
+        return robot.link_configs()[fault.index]
+    if robot.imu and robot.imu.family.link and Cause(fault.cause).name.startswith("IMU"):
+        return robot.link_config(robot.imu.port)
+    return robot.link_config(list(robot.joints.values())[fault.index % len(robot.joints)].bus)
 
 
 def _fault_detail(robot: Robot, servo: Servo, fault: DetectedFault) -> str:

@@ -15,6 +15,7 @@ EMULATED_DRIVES = Registry[Emulator](
     {name: f"spinal.sim_harness.emulators.{name}:EMULATOR" for name in DRIVES.built_in},
     Emulator,
     unitree="spinal.sim_harness.emulators.unitree:EMULATOR",
+    ros2="spinal.sim_harness.emulators.ros2:EMULATOR",
 )
 EMULATED_IMUS = Registry[PacketWriter](
     "spinal.emulated_imus",

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spinal.common.errors import Refused
 from spinal.common.kernels import method
 from spinal.common.records import Record, Table, fill, table
 from spinal.drivers.frames import ERROR, Frame
@@ -20,6 +19,7 @@ from spinal.runtime.setup.devices import Devices
 from spinal.sim_harness.emulators.adapters.serving import EMULATED_ADAPTERS, start_emulator
 from spinal.sim_harness.memory import World
 from spinal.sim_harness.transport import can_bus
+from spinal.sim_harness.transport.link_server import listen_at
 from spinal.sim_harness.transport.pseudo_terminal import open_pty
 from spinal.sim_harness.transport.simulated_wires import SimulatedWires
 
@@ -115,7 +115,7 @@ class CanServer:
                 buses[bus] = {"interface": "socketcan", "channel": interfaces[bus]}
             else:
                 path = folder.resolve() / f"bus{number}.sock"
-                self._listeners.append((number, _listen(path, stack)))
+                self._listeners.append((number, listen_at(path, stack)))
                 buses[bus] = {"interface": UNIX, "channel": str(path)}
         return buses
 
@@ -142,19 +142,6 @@ class CanServer:
                 fill(host, connected=True, lost=False)
                 return
         connection.close()
-
-
-def _listen(path: Path, stack: ExitStack) -> socket.socket:
-    listener = stack.enter_context(
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
-    )
-    try:
-        listener.bind(str(path))
-    except OSError as error:
-        raise Refused(f"{path}: cannot listen ({error}); give an empty folder with a short path") from None
-    stack.callback(path.unlink, missing_ok=True)
-    listener.listen()
-    return listener
 
 
 def link_server(wiring: Robot, world: World) -> CanServer:

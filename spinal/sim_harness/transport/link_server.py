@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
+from spinal.common.errors import Refused
 from spinal.robot.robot_file import Robot
 from spinal.runtime.setup.devices import Devices
 from spinal.sim_harness.memory import World
@@ -50,3 +51,17 @@ class LinkServer(Protocol):
 
 
 LinkServerFactory = Callable[[Robot, World], LinkServer]  # it is given the robot as it is truly wired
+
+
+def listen_at(path: Path, stack: ExitStack) -> socket.socket:
+    """Listen for hosts on a Unix socket, until `stack` closes."""
+    listener = stack.enter_context(
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    )
+    try:
+        listener.bind(str(path))
+    except OSError as error:
+        raise Refused(f"{path}: cannot listen ({error}); give an empty folder with a short path") from None
+    stack.callback(path.unlink, missing_ok=True)
+    listener.listen()
+    return listener
