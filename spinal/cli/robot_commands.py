@@ -31,7 +31,8 @@ def init(
         typer.Option(
             metavar="FAMILY",
             help="damiao, robstride, mit, odrive or moteus; or one model, as in mit/AK80-9; "
-            "or a whole robot: unitree/go2, go2w, g1, h1 or h1_2.",
+            "or a whole robot: unitree/go2, go2w, g1, h1 or h1_2; "
+            "or a controller of ros2_control: ros2/effort, ros2/position or ros2/trajectory.",
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("robot.yaml"),

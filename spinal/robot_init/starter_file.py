@@ -13,9 +13,10 @@ from spinal.common import rotations
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, write_keeping_backup, yaml_text
 from spinal.common.truncation import with_end_mark
-from spinal.drivers.family import Family
+from spinal.drivers.family import CAN, Family
 from spinal.drivers.imu import ImuFamily
 from spinal.drivers.links.link import LinkConfig
+from spinal.drivers.links.ros2.family import NAME as ROS2
 from spinal.drivers.links.unitree.family import NAME as UNITREE
 from spinal.drivers.registry import DRIVES, IMUS, find_model
 from spinal.robot.model.feet import find_feet
@@ -28,7 +29,8 @@ from spinal.robot.robot_file import FORMAT, Robot, parse_robot
 from spinal.robot_init.bus_assignment import SERVO_HZ, assign_buses, bus_entry, bus_kind, ids_by_bus
 from spinal.robot_init.drive_choice import joint_entry
 from spinal.robot_init.grippers import gripping_joints
-from spinal.robot_init.joint_limits import WHEEL_WORDS, driven_joints, joint_limits
+from spinal.robot_init.joint_limits import WHEEL_WORDS, StatedLimits, driven_joints, joint_limits
+from spinal.robot_init.ros2_entries import ControlTags, ros2_entries
 from spinal.robot_init.sliding_limits import sliding_limits
 from spinal.robot_init.unitree_entries import find_slots, unitree_entries
 from spinal.sim_harness.plant.plant import Plant, PlantOptions
@@ -38,6 +40,10 @@ LIGHT_STEP_RAD_S = 100.0  # that full torque adds in a millisecond, on a joint t
 LEANING_RAD = 0.5
 SETTLE_GUESSES = "settle each field in a `guessed` list with `spinal calibrate` or `spinal confirm`"
 SETTLE_UNITREE = "run `spinal check`: it names what the robot cannot guarantee, for `acknowledge`"
+SETTLE_ON_LINK = {
+    UNITREE: SETTLE_UNITREE,
+    ROS2: "and before Gazebo, run `spinal confirm` on its guesses and gaps",
+}
 HEADER = """\
 # Written by `spinal init`. It simulates as it is.
 # Before hardware, {settle}.
@@ -74,13 +80,14 @@ def write_starter(
     except ValueError as error:
         raise Refused(f"--drive {drive} --imu {imu}: {error}") from None
     _check_options(family, sensor, buses, interface)
-    if family.link == UNITREE and (adapter or can_fd):
-        raise Refused(
-            f"{'--adapter' if adapter else '--can-fd'}: a Unitree robot has no CAN bus; leave it out"
-        )
+    if family.link != CAN and (adapter or can_fd):
+        which = "a Unitree robot" if family.link == UNITREE else f"a {family.link} link"
+        raise Refused(f"{'--adapter' if adapter else '--can-fd'}: {which} has no CAN bus; leave it out")
     loaded, found = load_with_masses(model_path), RepairNotes()
     if family.link == UNITREE:
         content = _unitree_robot(loaded, next(iter(family.models)), fixed_base, interface, found)
+    elif family.link == ROS2:
+        content = _ros2_robot(loaded, family, fixed_base, found)
     else:
         content = _can_robot(
             loaded, family, sensor, bus_kind(family, adapter, can_fd), buses, fixed_base, found
@@ -96,7 +103,7 @@ def write_starter(
             f"{model_path}: gives a value that no robot file takes ({reason}); check its units and limits"
         ) from None
     refuse_input_as_output(output, [model_path])
-    header = HEADER.format(settle=SETTLE_UNITREE if family.link == UNITREE else SETTLE_GUESSES)
+    header = HEADER.format(settle=SETTLE_ON_LINK.get(family.link, SETTLE_GUESSES))
     if backup := write_keeping_backup(output, with_end_mark(header + yaml_text(content)).encode()):
         notes.append(f"the earlier {output} is kept as {backup}")
     return Starter(robot, notes)
@@ -106,8 +113,10 @@ def _check_options(family: Family, sensor: ImuFamily, buses: int | None, interfa
     if family.link != UNITREE:
         if interface is not None:
             raise Refused(f"--interface: is for Unitree's robots, not for {family.name}; leave it out")
-        if sensor.link:
+        if sensor.link and sensor.link != family.link:
             raise Refused(f"--imu {sensor.name}: is part of a robot of that make; name another IMU")
+        if family.link == ROS2 and buses not in (None, 1):
+            raise Refused("--buses: each bus is a controller; leave it out, and add further ones to the file")
     elif len(family.models) > 1:
         raise Refused(f"--drive {UNITREE}: name the robot, as {UNITREE}/go2; or {', '.join(family.models)}")
     elif buses not in (None, 1):
@@ -125,6 +134,34 @@ def _unitree_robot(
     return {"fixed_base": not plant.floating, **entries}
 
 
+def _ros2_robot(
+    loaded: LoadedModel, family: Family, fixed_base: bool | None, found: RepairNotes
+) -> dict[str, Any]:
+    tags = ControlTags(loaded)
+    names = tags.commanded(driven_joints(loaded, found), found)
+    plant, guessed = _build_plant(loaded, names, fixed_base, found)
+    fingers = gripping_joints(loaded.model, names, found)
+    limits = _stated_limits(loaded, plant, names, fingers, found)
+    return _base_entries(plant, names, guessed) | ros2_entries(tags, plant, limits, fingers, family, found)
+
+
+def _stated_limits(
+    loaded: LoadedModel, plant: Plant, names: list[str], fingers: list[str], found: RepairNotes
+) -> dict[str, StatedLimits]:
+    sliding = [name for name in names if is_sliding(loaded.model, name)]
+    limits = joint_limits(loaded, plant, [name for name in names if name not in sliding], fingers, found)
+    limits |= {name: sliding_limits(loaded, plant, name, name in fingers, found) for name in sliding}
+    return {name: limits[name] for name in names}
+
+
+def _base_entries(plant: Plant, names: list[str], guessed: list[str]) -> dict[str, Any]:
+    return {
+        "fixed_base": not plant.floating,
+        "needs_support": plant.floating and _count_legs(plant, names) <= 2,
+        "guessed": [*guessed, "needs_support"] if plant.floating else guessed,
+    }
+
+
 def _can_robot(
     loaded: LoadedModel,
     family: Family,
@@ -140,9 +177,8 @@ def _can_robot(
         gripping_joints(model, names, found),
         [name for name in names if is_sliding(model, name)],
     )
-    limits = joint_limits(loaded, plant, [name for name in names if name not in sliding], fingers, found)
+    limits = _stated_limits(loaded, plant, names, fingers, found)
     for name in sliding:
-        limits[name] = sliding_limits(loaded, plant, name, name in fingers, found)
         found.add("no model states a sliding joint's ratio; enter the motor's radians for each metre", name)
     servo_hz, members = assign_buses(names, kind, buses)
     joints = {}
@@ -171,9 +207,7 @@ def _can_robot(
         )
     content: dict[str, Any] = {
         "servo_hz": servo_hz,
-        "fixed_base": not plant.floating,
-        "needs_support": plant.floating and _count_legs(plant, names) <= 2,
-        "guessed": [*guessed, "needs_support"] if plant.floating else guessed,
+        **_base_entries(plant, names, guessed),
         "buses": {bus: bus_entry(kind, number) for number, bus in enumerate(members)},
     }
     if plant.floating:
