@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
+GAZEBO ?= $(HOME)/.cache/spinal-gazebo
+# Not for root itself, which would lose its real-time priorities.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,--map-root-user)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-long lint coverage mutate socketcan bench soak
+.PHONY: demo test test-slow test-long lint coverage mutate socketcan gazebo bench soak
 
 demo: .venv/runs
 	$(BIN)/spinal demo $(ARGS)
@@ -38,6 +41,15 @@ socketcan: $(READY)
 	XDG_CACHE_HOME=$(HOME)/.cache NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
 	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 VCAN_GUEST_TIMEOUT=900 ../shared/tools/vcan-guest \
 		env NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/faults/test_socketcan.py $(ARGS)
+
+# Gazebo discovers by multicast, so the tests get a network that has only loopback.
+gazebo: $(READY) $(GAZEBO)/bin/gz
+	GAZEBO_PYTHON=$(GAZEBO)/bin/python GZ_IP=127.0.0.1 unshare --net $(AS_ROOT) sh -c \
+		'ip link set lo up && exec $(BIN)/pytest -q -rP tests/drivers/links/ros2/test_gazebo.py $(ARGS)'
+
+$(GAZEBO)/bin/gz:
+	micromamba create --yes --prefix $(GAZEBO) --override-channels --channel conda-forge \
+		python=3.11 gz-sim-python=10.1 gz-math-python
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") $(ONLY)

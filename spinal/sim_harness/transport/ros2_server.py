@@ -100,7 +100,11 @@ class Ros2Server:
         return buses
 
     def start(self, stack: ExitStack) -> None:
-        stack.callback(lambda: [host.close() for host in self._hosts.values()])
+        stack.callback(self._close_hosts)
+
+    def _close_hosts(self) -> None:
+        for host in self._hosts.values():
+            host.close()
 
     def tend(self) -> None:
         for number, listener in enumerate(self._listeners):
