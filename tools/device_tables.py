@@ -14,8 +14,6 @@ from spinal.drivers.registry import DRIVES, IMUS
 BY_RULE = {
     "ambiguous_turn": "any with a turn under 180° at the joint",
     "position_only": "ros2/position, ros2/trajectory, and any plug-in that takes positions alone",
-    "stays_powered": "ros2/position, ros2/trajectory",
-    "keeps_last_effort": "ros2/effort",
     "unlisted_motors": "unitree, if the robot file lists only some joints",
 }
 PAGE = Path(__file__).parents[1] / "docs/devices.md"
@@ -42,9 +40,14 @@ def tables() -> dict[str, str]:
             return ", ".join(name for name, _, model in models if model.forgets_zero)
         families = [*drives, DRIVES.find("unitree"), DRIVES.find("ros2")]
         whole = [each.name for each in families if all(gap in model.gaps for model in each.models.values())]
-        return ", ".join(
-            whole + [name for name, each, model in models if gap in model.gaps and each.name not in whole]
-        )
+        others = [each for each in families if each.name not in whole]
+        some = [
+            f"{each.name}/{name}"
+            for each in others
+            for name, model in each.models.items()
+            if gap in model.gaps
+        ]
+        return ", ".join(whole + some)
 
     return {
         "drives": table(

@@ -7,6 +7,7 @@ import spinal
 from spinal.common.files import yaml_text
 from testkit.corpus import CORPUS, facts
 from testkit.processes import PATIENT
+from testkit.ros2_control.descriptions import ARM, write_urdf
 from tests.manual.pages import ROOT
 
 QUADRUPED = ROOT / "spinal/sim_harness/robots/quadruped"
@@ -117,6 +118,13 @@ def prepare_quadruped(code, folder):
     if needs_service:
         commands.append(SERVE)
     return "\n".join(commands)
+
+
+def prepare_urdf(folder):
+    """Describe the bundled arm as a URDF, and copy one of its policies."""
+    write_urdf(spinal.load_robot(ARM / "robot.yaml"), folder / "arm.urdf", "position")
+    shutil.copyfile(ARM / "dqn.onnx", folder / "reach.onnx")
+    return ""
 
 
 def prepare_manipulator(folder):

@@ -19,8 +19,8 @@ WHOLE_FILES = {
     "docs/validation.md": spinal.Scenario,
 }
 LONG_PAGES = (
-    "calibration dashboard identification import/tracking quadruped remote report rig service signals "
-    "streams switching tracking tuning unitree wiring"
+    "calibration dashboard identification import/tracking quadruped remote report rig ros2-control service "
+    "signals streams switching tracking tuning unitree wiring"
 )
 LONG = [f"docs/{name}.md" for name in LONG_PAGES.split()]
 
@@ -42,6 +42,8 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, tmp_path, request):
         preparation = example_files.prepare_corpus(page, folder)
     elif page == "docs/streams.md":
         preparation = example_files.prepare_manipulator(folder)
+    elif page == "docs/ros2-control.md":
+        preparation = example_files.prepare_urdf(folder)
     else:
         preparation = example_files.prepare_quadruped(code, folder)
     with closing(Reader(page, folder, tmp_path)) as reader:

@@ -48,7 +48,9 @@ FAMILY = family_on_link(
     NAME,
     name=NAME,
     models={
-        EFFORT: replace(_ANY, actuation=Actuation.TORQUE, gaps=("keeps_last_effort", *_UNSEEN)),
+        EFFORT: replace(
+            _ANY, actuation=Actuation.TORQUE, gaps=("keeps_last_effort", "damps_on_host", *_UNSEEN)
+        ),
         POSITION: _BY_POSITION,
         TRAJECTORY: _BY_POSITION,
     },
