@@ -21,7 +21,7 @@ from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from spinal.common.processes import is_readable
+from spinal.common.processes import Priority, become_realtime, is_readable
 from testkit.ros2_control.plants import GazeboPlant, PlainJoints
 
 SERVICES_EVERY_S = 0.05
@@ -109,6 +109,8 @@ class ControllerManager:
     def run(self, log):
         """Update until standard input ends. A late update is not made up for."""
         period_s = 1 / self.settings["rate_hz"] / self.settings["speed"]
+        if not self.clock:  # on the wall clock, a busy computer must not slow the robot
+            become_realtime(Priority.TRANSPORT)
         due_s = services_due_s = time.monotonic()
         while True:
             due_s = max(due_s + period_s, time.monotonic() + period_s / 4)
