@@ -30,14 +30,14 @@ def notes(analysis: Analysis) -> Iterator[str]:
         listed = ", ".join(names[:LISTED_JOINTS])
         if len(names) > LISTED_JOINTS:
             listed += f" and {len(names) - LISTED_JOINTS} more"
-        yield f"No {labels} for {listed}: {why}."
+        yield f"Left out for {listed}: {labels}. The reason is that {why}."
     masses = analysis.masses
     lacks_scale = any(why == NO_SCALE for why, _ in groups)
     if analysis.fit and not analysis.problems:
-        weighed = f", and that the robot weighs {masses.whole_kg:g} kg" if masses.whole_kg else ""
+        weighed = f"the robot weighs {masses.whole_kg:g} kg" if masses.whole_kg else ""
         yield (
-            f"All but the delay assume that each link's mass is within {masses.tolerance:.0%} of the "
-            f"model's{weighed or ', some above and some below'}."
+            f"All values but the delay assume that each link's mass is within {masses.tolerance:.0%} of the "
+            f"model's, and that {weighed or 'some links are heavier and others lighter'}."
         )
         if analysis.body.floating and not weighed:
             yield "Weigh the robot and give --mass-kg: an error that all links share shows in no other way."

@@ -56,10 +56,10 @@ def _overview(ladder: Ladder) -> Iterator[Block]:
     if words := warning(ladder.changes):
         yield html.verdict("warn", "More than one change", words)
     rows = [
-        (number, stage.name, stage.about, Marked(stage.state, STATUSES[stage.state]), _summary(stage))
+        (f"{number}. {stage.name}", Marked(stage.state, STATUSES[stage.state]), stage.about, _summary(stage))
         for number, stage in enumerate(ladder.stages, 1)
     ]
-    yield html.table(("", "Stage", "What it tries", "State", "Why it failed, or what came closest"), rows)
+    yield html.table(("Stage", "State", "What it tries", "Why it failed, or what came closest"), rows)
 
 
 def _summary(stage: StageStatus) -> str:
