@@ -11,7 +11,7 @@ from spinal.common.records import Floats
 from spinal.common.ros1 import Rows
 from spinal.conversion.bag_file import BagFile, MessageTemplate
 from spinal.conversion.bag_frames import FrameWriter
-from spinal.conversion.selection import RecordedRun, SelectedBlock
+from spinal.conversion.selection import RecordedRun, SelectedBlock, is_commanded
 from spinal.reports.analysis.commands import RecordedCommands, has_policy
 from spinal.robot import ros_messages
 from spinal.robot.ros_messages import Fields, header, vector
@@ -62,12 +62,11 @@ class BagWriter:
         self._bag.finish()
 
     def _add_readings(self, ticks: Rows, replied: Rows) -> None:
-        topics = {
-            "/joint_states": ("position", "velocity", "torque"),
-            TARGETS: ("target_position", "target_velocity", "commanded_torque"),
-        }
-        known = ticks[replied.any(axis=1)]
-        for topic, fields in topics.items():
+        measured = ticks[replied.all(axis=1)]  # a drive that is missing would show as a joint at zero
+        for topic, known, fields in (
+            ("/joint_states", measured, ("position", "velocity", "torque")),
+            (TARGETS, ticks[is_commanded(ticks)], ("target_position", "target_velocity", "commanded_torque")),
+        ):
             self._bag.add_many(topic, self._joints, *(known[name] for name in ("time_ns", *fields)))
         if self._run.robot.imu:
             known = ticks[ticks["acceleration"].any(axis=1)]

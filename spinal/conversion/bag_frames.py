@@ -1,5 +1,6 @@
 """Adds to a bag what places the robot in space: its description, its transforms and its odometry."""
 
+import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -16,13 +17,17 @@ from spinal.reports.analysis.legs import SAMPLE_NS
 from spinal.reports.drawing.model_source import find_model
 from spinal.reports.drawing.posable_robot import PosableRobot
 from spinal.robot import ros_messages
-from spinal.robot.model.urdf_writer import BASE_LINK, robot_description
+from spinal.robot.model.loading import LoadedModel
+from spinal.robot.model.urdf_writer import BASE_LINK, UrdfDescription, robot_description
 from spinal.robot.ros_messages import ODOM_FRAME, Fields
+from spinal.runtime.recording.format import MODEL
 
 MAP_FRAME = "map"  # the fixed frame with which RViz starts
 TF = "tf2_msgs/msg/TFMessage"
 POSE_SIZE = 7
 NO_MOTION = np.array([0.0, 0, 0, 1, 0, 0, 0])
+URDF_MESHES = "Some meshes are not on this computer, so the URDF names them as the robot's own file did."
+MJCF_MESHES = "Some meshes are not on this computer, so the URDF lacks them. Pass the model with --model."
 
 
 def _transforms(time_ns: int, frames: Iterable[tuple[str, str]], poses: Floats) -> Fields:
@@ -34,6 +39,15 @@ def _transforms(time_ns: int, frames: Iterable[tuple[str, str]], poses: Floats) 
     }
 
 
+def _describe(run: RecordedRun, loaded: LoadedModel) -> UrdfDescription:
+    """Describe the robot. A URDF that is only in the recording keeps its visuals, which ROS may find."""
+    if not loaded.is_urdf or loaded.path.is_file():
+        return robot_description(run.robot, loaded)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / MODEL).write_bytes(run.head.attachments[MODEL])
+        return robot_description(run.robot, replace(loaded, path=path))
+
+
 class FrameWriter:
     """Writes `/robot_description`, `/tf_static`, `/tf` and `/odom`, at up to 50 Hz."""
 
@@ -43,11 +57,10 @@ class FrameWriter:
         self._urdf, self.base_frame, self._estimator = "", BASE_LINK, None
         self._floats, self._last_period = not robot.fixed_base, -1
         if source.note:
-            run.notes.append(source.note)
+            lacking = URDF_MESHES if source.is_urdf else MJCF_MESHES
+            run.notes.append(lacking if source.loaded else source.note)
         if loaded := source.loaded:
-            # A URDF that is only in the recording is described from what was compiled of it.
-            loaded = replace(loaded, is_urdf=loaded.is_urdf and loaded.path.is_file())
-            self._urdf, (self.base_frame, *_) = robot_description(robot, loaded)
+            self._urdf, (self.base_frame, *_) = _describe(run, loaded)
             trained = [joint for spec in run.specs.values() if spec for joint in spec.resolved_joints()]
             drawing = PosableRobot(source, robot, {joint.name: joint.default_rad for joint in trained[::-1]})
             self._floats = drawing.floating
@@ -86,7 +99,7 @@ class FrameWriter:
         self._last_period = periods[-1]
         is_slower = block.kept.sum() < sampled.sum()
         shown = block.kept if is_slower else sampled
-        is_known = block.replied.any(axis=1) & np.isfinite(block.every_tick["position"]).all(axis=1)
+        is_known = block.replied.all(axis=1) & np.isfinite(block.every_tick["position"]).all(axis=1)
         ticks = block.every_tick[shown & is_known]
         if self._moving and len(ticks):
             poses = [joint.poses(ticks["position"].astype(float)) for joint in self._moving]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from spinal.common.libc import SECOND
 from spinal.common.ros1 import Rows
-from spinal.conversion.selection import RecordedRun, SelectedBlock
+from spinal.conversion.selection import RecordedRun, SelectedBlock, is_commanded
 from spinal.policies.spec.policy_spec import PolicySpec
 from spinal.reports.analysis.commands import has_policy
 from spinal.runtime.loop.states import Phase
@@ -75,7 +75,7 @@ class TableBuilder:
         self._run = run
         specs = {number: spec for number, spec in run.specs.items() if spec}
         self._commands = {
-            number: [f"command/{name}" for name in spec.resolved_command().names]
+            number: _names("command", spec.resolved_command().names if _takes_command(spec) else ())
             for number, spec in specs.items()
         }
         self._steps = {
@@ -85,8 +85,8 @@ class TableBuilder:
         self._truth = HeldRows(truth if run.is_simulated and not run.robot.fixed_base else {})
 
     def _step_names(self, spec: PolicySpec) -> ColumnNames:
-        actions = [] if spec.action_table or spec.stream else spec.output_names()
-        names = {"action": _names("action", actions)}
+        choices = [f"choice_{row}" for row in range(len(spec.action_table))]
+        names = {"action": _names("action", [] if spec.stream else choices or spec.output_names())}
         for name in sorted(spec.needed_signals() & spec.signal_table().keys()):
             parts = spec.signal_table()[name].components_for(spec)
             if len(parts) <= MAX_SIGNAL_COLUMNS:
@@ -126,9 +126,10 @@ class TableBuilder:
         yield "events", pa.array(texts, pa.string())
 
     def _joints(self, ticks: Rows, replied: Rows) -> NamedArrays:
+        commanded = is_commanded(ticks)
         for place, (joint, entry) in enumerate(self._run.robot.joints.items()):
             for field, names in JOINT_COLUMNS.items():
-                known = replied[:, place] if field in MEASURED else True
+                known = replied[:, place] if field in MEASURED else commanded
                 yield f"joints/{joint}/{names[entry.slides]}", _numbers(ticks[field][:, place], known)
 
     def _imu(self, ticks: Rows) -> NamedArrays:
@@ -152,6 +153,12 @@ class TableBuilder:
         self._truth.add(block.source.truth)
         self._truth.fill(columns, ticks["time_ns"], np.ones(len(ticks), bool))
         return ((name, _numbers(values)) for name, values in columns.items())
+
+
+def _takes_command(spec: PolicySpec) -> bool:
+    """Return False for a policy that has a velocity command only because that is the default."""
+    may_read = any(term.term in ("command", "user") for term in spec.observations)
+    return bool(spec.command or spec.resolved_command().is_of_tip or may_read)
 
 
 def _names(prefix: str, parts: Sequence[str]) -> list[str]:

@@ -33,6 +33,11 @@ class SelectedBlock(NamedTuple):
         return np.asarray(self.every_tick[self.kept])
 
 
+def is_commanded(ticks: Rows) -> Rows:
+    """Return in which ticks the drives were sent targets. Those of the other ticks mean nothing."""
+    return np.asarray((ticks["phase"] >= Phase.RISING) & (ticks["phase"] <= Phase.DAMPING))
+
+
 class RecordedRun:
     """All parts of a run. As in a report, its time counts from the policy's start."""
 

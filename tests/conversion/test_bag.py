@@ -10,10 +10,12 @@ from rosbags.highlevel import AnyReader
 from scipy.spatial.transform import Rotation
 
 import spinal
+from spinal.common.phase import Phase
 from spinal.conversion.bag_file import MessageTemplate, serialize
 from spinal.conversion.link_transforms import read_joints
 from spinal.drivers.ros import import_ros
 from spinal.robot import ros_messages
+from spinal.robot.model.urdf_writer import robot_description
 from testkit.recordings import rewritten
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -119,6 +121,30 @@ def test_a_recording_without_a_model_gives_its_readings_and_says_what_is_missing
     topics = read_bag(bare, tmp_path, rate_hz=10)
     assert "/joint_states" in topics
     assert not {"/robot_description", "/odom"} & set(topics)
+
+
+def test_a_urdf_whose_file_has_gone_keeps_its_meshes_and_its_frames(walked, original, tmp_path):
+    mesh = '<visual><geometry><mesh filename="package://dog/trunk.dae"/></geometry></visual>'
+    urdf = robot_description(original.robot).urdf.replace("</inertial>", f"</inertial>{mesh}", 1)
+    moved = rewritten(walked, tmp_path / "moved.mcap", model=urdf, chunks=slice(3))
+    topics = read_bag(moved, tmp_path, rate_hz=10)
+    assert 'filename="package://dog/trunk.dae"' in topics["/robot_description"][0].data
+    for joint in read_joints(urdf, []):
+        assert np.isfinite(pose_in("map", joint.child, newest_transforms(topics))[0]).all()
+
+
+def test_a_drive_that_never_replied_is_not_shown_at_zero_and_a_joint_at_zero_is(walked, tmp_path):
+    def at_zero(ticks):
+        for name in ("position", "torque", "temperature_c"):
+            ticks[name][:, 0] = 0
+
+    def missing(ticks):
+        at_zero(ticks)
+        ticks["phase"] = Phase.CHECKING
+
+    for edit, is_shown in ((at_zero, True), (missing, False)):
+        edited = rewritten(walked, tmp_path / f"{edit.__name__}.mcap", edit=edit, chunks=slice(3))
+        assert ("/joint_states" in read_bag(edited, tmp_path, rate_hz=10)) == is_shown
 
 
 @pytest.mark.parametrize("name", ["format1/switch.mcap", "format2/gravity.mcap"])

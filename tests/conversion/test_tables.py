@@ -13,6 +13,7 @@ import pytest
 import spinal
 from spinal.conversion import tables
 from spinal.reports.analysis import recording_blocks
+from spinal.sim_harness.robots import FOLDER
 from testkit.processes import BRISK
 from testkit.processes import spinal as spinal_cli
 from testkit.recordings import record
@@ -45,6 +46,7 @@ def test_each_joint_has_its_own_exact_values_and_none_before_its_drive_replied(w
         for name, field in (("position_rad", "position"), ("target_position_rad", "target_position")):
             assert np.array_equal(columns[f"joints/{joint}/{name}"][running], ticks[field][running, place])
         assert np.isnan(columns[f"joints/{joint}/position_rad"][0])
+        assert np.isnan(columns[f"joints/{joint}/target_position_rad"][columns["phase"] == "idle"]).all()
     assert np.array_equal(columns["imu/orientation/w"][running], ticks["orientation"][running, 0])
     assert columns["command/yaw_rate"][running][-1] == pytest.approx(0.3)
 
@@ -58,6 +60,15 @@ def test_a_row_holds_the_newest_action_and_truth(walked, original, tmp_path):
     ):
         newest = np.searchsorted(source["time_ns"], original.ticks["time_ns"][rows], "right") - 1
         assert np.array_equal(columns[name][rows], values[newest].astype(np.float32))
+
+
+def test_an_action_table_has_its_scores_and_a_policy_without_a_command_has_no_such_column(tmp_path):
+    arm = FOLDER / "arm"
+    recording = record(arm / "robot.yaml", arm / "dqn.onnx", tmp_path / "arm.mcap", 0.2, command=None)
+    columns, first = parquet(recording, tmp_path), spinal.load_recording(recording).steps[0]
+    row = np.flatnonzero(columns["phase"] == "running")[50]
+    assert [columns[f"action/choice_{each}"][row] for each in range(5)] == first["action"].tolist()
+    assert not [name for name in columns if name.startswith("command/")]
 
 
 def test_csv_has_the_same_numbers_as_parquet(walked, tmp_path):

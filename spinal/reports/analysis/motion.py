@@ -164,4 +164,6 @@ def drawn_angles(drawing: PosableRobot, ticks: Rows) -> Floats:
 
 def has_replied(ticks: Rows) -> Rows:
     """Return for each tick and joint whether its drive had replied yet. Until then it reports only zeros."""
-    return np.asarray((ticks["temperature_c"] != 0) | (ticks["position"] != 0) | (ticks["torque"] != 0))
+    is_checked = (ticks["phase"] >= Phase.IDLE) & (ticks["phase"] < Phase.DAMPING)  # and a zero may be true
+    has_value = (ticks["temperature_c"] != 0) | (ticks["position"] != 0) | (ticks["torque"] != 0)
+    return np.asarray(has_value | is_checked[:, None])
