@@ -1,0 +1,1 @@
+"""Finds the fault that explains a recording, from what hardware records and from the robot's model."""
