@@ -93,7 +93,11 @@ def main():
         (folder := options.cache or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name in options.robots:
             found = accuracy(
-                name, folder, options.rounds, options.first_seed, lambda row: print(json.dumps(row), flush=True)
+                name,
+                folder,
+                options.rounds,
+                options.first_seed,
+                lambda row: print(json.dumps(row), flush=True),
             )
             print(name, json.dumps(found), flush=True)
 

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from spinal.api.diagnosis import diagnose_run, needs_diagnosis
 from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, refuse_other_kind, write_atomically
 from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.analysis.verdict import Verdict, judge
+from spinal.reports.diagnosis.diagnose import Diagnosis
+from spinal.reports.diagnosis.search import Progress
+from spinal.reports.diagnosis.suspect import Suspect
 from spinal.reports.run_page.gif import render_gif
 from spinal.reports.run_page.page import render_page
 from spinal.reports.run_page.timeline import Timeline
@@ -18,11 +22,17 @@ MAX_GIF_S = 30.0
 
 @dataclass(frozen=True)
 class Report:
-    """The files that `report` has written, and its verdicts."""
+    """The files that `report` has written, its verdicts and its diagnosis."""
 
     page: Path | None
     gif: Path | None
     verdicts: list[Verdict]  # one for each recording
+    diagnosis: Diagnosis | None = None  # None if no recording was diagnosed
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        """The faults that would explain the run, the likeliest first."""
+        return self.diagnosis.suspects if self.diagnosis else []
 
 
 def report(
@@ -33,11 +43,15 @@ def report(
     gif: Path | str | None = None,
     gif_span_s: tuple[float, float] | None = None,
     model: Path | str | None = None,
+    diagnose: bool | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Write a page that works offline, with `other` laid over `recording`, or a GIF, or both.
 
     `gif_span_s` counts from the policy's start; by default it leads up to the first stop or the end.
-    `model` is an MJCF or URDF file to draw in place of the recorded one.
+    `model` is an MJCF or URDF file to use in place of the recorded one.
+    The first run that failed or tracked badly is diagnosed, unless `diagnose` is False. If it is True and
+    there is no such run, `recording` is. `progress` gets the work that is done, and all of it.
     """
     page_path, gif_path, model_path = (None if each is None else Path(each) for each in (output, gif, model))
     paths = [Path(each) for each in (recording, other) if each is not None]
@@ -50,17 +64,19 @@ def report(
             refuse_other_kind(path, signatures)
     runs = [RunDigest(path, model_path, gif_span_s) for path in paths]
     timeline, verdicts = Timeline(runs), [judge(run) for run in runs]
-    contents = {page_path: render_page(timeline, verdicts).encode()} if page_path else {}
+    suspected = [] if diagnose is False else [*filter(needs_diagnosis, runs), *(runs if diagnose else [])]
+    diagnosis = diagnose_run(suspected[0], model_path, progress) if suspected else None
+    contents = {page_path: render_page(timeline, verdicts, diagnosis).encode()} if page_path else {}
     if gif_path:
         contents[gif_path] = render_gif(timeline, *_gif_span(timeline, runs, gif_span_s))
     for path, content in contents.items():
         write_atomically(path, content)
-    return Report(page_path, gif_path, verdicts)
+    return Report(page_path, gif_path, verdicts, diagnosis)
 
 
 def write_gif(recording: Path | str, output: Path | str, span_s: tuple[float, float] | None = None) -> None:
     """Write the report's animation alone. It needs no GPU and no display."""
-    report(recording, output=None, gif=output, gif_span_s=span_s)
+    report(recording, output=None, gif=output, gif_span_s=span_s, diagnose=False)
 
 
 def _check_span(span_s: tuple[float, float] | None, gif: Path | None) -> None:

@@ -12,8 +12,8 @@ from spinal.robot.robot_file import Robot
 
 LEAST_DELAY_S = 0.022  # policies are commonly trained with up to 20 ms
 LONGEST_DELAY_S, DELAY_STEP_S = 0.22, 0.002
-TICKS, LEAST_TICKS = 300, 50
-MOST_ERROR_LEFT = 0.5  # of the error without a delay
+TICKS, LEAST_TICKS = 150, 50
+MOST_ERROR_LEFT = 0.8  # of the error without a delay
 CHART_S = 0.5
 
 
@@ -40,7 +40,9 @@ def find_delay(excerpt: Excerpt, robot: Robot) -> Finding | None:
     if by_bus[bus]:
         late = [name for name, each in by_bus.items() if each > by_bus[bus] / 2]
         where = "every bus" if len(late) == len(by_bus) else ", ".join(late)
-        evidence.append(f"On {where}, the measured torques follow the commands {by_bus[bus] * 1e3:.0f} ms late.")
+        evidence.append(
+            f"On {where}, the measured torques follow the commands {by_bus[bus] * 1e3:.0f} ms late."
+        )
         joint = max(map(names.index, robot.joints_by_bus()[bus]), key=lambda each: errors[0, each])
         charts.append(_chart(ticks, running[-round(CHART_S * robot.servo_hz) :], robot, joint, by_bus[bus]))
     if computing_s >= DELAY_STEP_S:
@@ -61,5 +63,11 @@ def _chart(ticks: Rows, rows: np.typing.NDArray[np.intp], robot: Robot, joint: i
     name, entry = list(robot.joints.items())[joint]
     measured = ticks["torque"][rows, joint]
     late = min(_asked(ticks, rows, delay_s)[..., joint], key=lambda each: np.abs(each - measured).sum())
-    curves = {"measured": measured, "with the fault": late, "without it": ticks["commanded_torque"][rows, joint]}
-    return Chart(f"{name}: measured and commanded", entry.units.torque, ticks["time_ns"][rows] / SECOND, curves)
+    curves = {
+        "measured": measured,
+        "with the fault": late,
+        "without it": ticks["commanded_torque"][rows, joint],
+    }
+    return Chart(
+        f"{name}: measured and commanded", entry.units.torque, ticks["time_ns"][rows] / SECOND, curves
+    )

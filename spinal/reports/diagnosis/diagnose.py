@@ -34,6 +34,7 @@ NOTHING_FITS = (
 class Diagnosis:
     """The suspects, the likeliest first, and a sentence on what was not found or not checked."""
 
+    recording: Path
     suspects: list[Suspect]
     note: str | None
 
@@ -41,13 +42,14 @@ class Diagnosis:
 @contextmanager
 def model_file(source: ModelSource) -> Iterator[Path | None]:
     """Yield a file with the whole model, or None if a part is missing, which would change its dynamics."""
-    if source.note or not isinstance(source.origin, bytes):
-        yield None if source.note or isinstance(source.origin, bytes) else source.origin
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / MODEL
-        path.write_bytes(source.origin)
-        yield path
+    if source.note or source.loaded is None:
+        yield None
+    elif source.text is None:
+        yield source.loaded.path
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / MODEL).write_bytes(source.text)
+            yield path
 
 
 def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Progress) -> Diagnosis:
@@ -63,15 +65,17 @@ def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Pro
         found = find_in_motion(samples, robot, dynamics, progress)
     findings: list[Finding] = list(found.findings)
     if delay := find_delay(excerpt, robot):
-        findings.insert(int(found.share > SHARE_BEFORE_DELAY), delay)
+        findings = [*findings, delay] if found.share > SHARE_BEFORE_DELAY else [delay]
     if not findings and (excerpt.ticks["phase"] <= Phase.RISING).sum() >= len(excerpt.ticks) - 1:
         findings = find_at_standstill(excerpt.ticks, robot, _usual_poses(run, dynamics))
         obstacle = None if findings else obstacle
     policy_path = run.about.policy_path or "policy.onnx"
     suspects = [suspect_of(each, robot, policy_path, run.origin_s) for each in findings[:MAX_SUSPECTS]]
     if obstacle:
-        return Diagnosis(suspects, f"The motion was not checked against the model, because {obstacle}.")
-    return Diagnosis(suspects, None if suspects else NOTHING_FITS)
+        return Diagnosis(
+            run.path, suspects, f"The motion was not checked against the model, because {obstacle}."
+        )
+    return Diagnosis(run.path, suspects, None if suspects else NOTHING_FITS)
 
 
 def _obstacle(run: RunDigest, samples: MotionSamples, model: Path | None) -> str | None:

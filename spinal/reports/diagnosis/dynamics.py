@@ -51,7 +51,8 @@ class InverseDynamics:
         self.weight_n = float(model.body_subtreemass[plant.base]) * STANDARD_GRAVITY
         self.size_m = float(np.linalg.norm(np.ptp(plant.data.xipos[self._links], axis=0))) or 1.0
         self.friction, self.damping, self.rotor = (
-            each[self._joints.dofs] for each in (model.dof_frictionloss, model.dof_damping, model.dof_armature)
+            each[self._joints.dofs]
+            for each in (model.dof_frictionloss, model.dof_damping, model.dof_armature)
         )
         limited = model.jnt_limited[self._joints.ids, None].astype(bool)
         self.end_stops = np.where(limited, model.jnt_range[self._joints.ids], [-np.inf, np.inf]).T

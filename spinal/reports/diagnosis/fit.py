@@ -87,6 +87,10 @@ class MotionFitter:
         usual = np.median(np.abs(fit.errors[:, : len(self.expected_errors)]), axis=0) * _SIGMAS_PER_MEDIAN
         self.expected_errors = self.expected_errors * usual.clip(min=1)
 
+    def gain_changes(self, fit: Fit) -> Floats:
+        """Return by what share each joint's torque differs from the stated one."""
+        return -GAIN_ERROR * fit.deviations[: len(self._gains)]
+
     def torque_errors(self, fit: Fit) -> Floats:
         """Return the torque that each joint needs for its motion, minus the torque that it made."""
         return (fit.errors[:, : len(self.expected_errors)] * self.expected_errors)[:, self.first_joint :]

@@ -12,7 +12,7 @@ from spinal.reports.diagnosis.samples import MotionSamples
 from spinal.robot.robot_file import Robot
 
 Kind = Literal["sign", "zero", "swap", "weak", "imu_mount", "delay", "push"]
-FIRST_ZERO_RAD, FIRST_TORQUE_SHARE, FIRST_TILT_RAD = 0.35, 0.4, 0.35  # where the search for a size starts
+FIRST_ZERO_RAD, FIRST_TORQUE_SHARE, FIRST_TILT_RAD = 0.3, 0.4, 0.3  # where the search for a size starts
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Hypothesis:
     """One fault, or none.
 
     `size` is the true angle minus the reading, the true share of a torque, the rotation vector from the
-    IMU's stated mounting to its true one, a delay in seconds, or a force in the frame of the IMU's world.
+    IMU's stated mounting to its true one, a delay and the policy's part of it in seconds,
+    or a force by the robot's first heading.
     """
 
     kind: Kind | None = None
@@ -41,27 +42,28 @@ def searched_joints(robot: Robot) -> list[str]:
     return [name for name, entry in robot.joints.items() if not entry.grips and name not in linked]
 
 
-def joint_faults(robot: Robot) -> list[Hypothesis]:
+def signs_and_zeros(robot: Robot) -> list[Hypothesis]:
     found = []
     for name in searched_joints(robot):
         entry = robot.joints[name]
-        found += [Hypothesis("sign", (name,)), Hypothesis("weak", (name,), (FIRST_TORQUE_SHARE,))]
+        found.append(Hypothesis("sign", (name,)))
         for side in () if entry.continuous else (-1, 1):
             found.append(Hypothesis("zero", (name,), (side * FIRST_ZERO_RAD * entry.per_rad,)))
     return found
+
+
+def weak_motors(robot: Robot) -> list[Hypothesis]:
+    return [Hypothesis("weak", (name,), (FIRST_TORQUE_SHARE,)) for name in searched_joints(robot)]
 
 
 def swaps(robot: Robot) -> list[Hypothesis]:
     return [Hypothesis("swap", pair) for pair in itertools.combinations(searched_joints(robot), 2)]
 
 
-def square_mountings() -> list[Hypothesis]:
-    turns = Rotation.create_group("O").as_rotvec()
+def mountings() -> list[Hypothesis]:
+    """Return the other 23 square mountings of an IMU, and a tilt each way about each axis."""
+    turns = np.vstack([Rotation.create_group("O").as_rotvec(), FIRST_TILT_RAD * np.r_[np.eye(3), -np.eye(3)]])
     return [Hypothesis("imu_mount").sized(turn) for turn in turns if np.abs(turn).max() > 1e-6]
-
-
-def tilted_mountings() -> list[Hypothesis]:
-    return [Hypothesis("imu_mount").sized(FIRST_TILT_RAD * axis) for axis in (*np.eye(3), *-np.eye(3))]
 
 
 def joint_map(fault: Hypothesis, robot: Robot) -> tuple[Floats, Floats]:

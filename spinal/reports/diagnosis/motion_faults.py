@@ -18,6 +18,7 @@ from spinal.robot.robot_file import Robot
 # Smaller faults than these are found on any real robot.
 LEAST_ZERO_RAD, LEAST_TURN_RAD, TORQUE_SHARES = 0.12, math.radians(6), (-0.15, 0.62)
 LEAST_GAIN, LEAST_SHARE = 0.8, 0.04  # of misfit that a suspect removes from each sample; as a share of all
+SIZE_HANDICAP = 0.15  # a fault whose size is fitted can imitate one that has none
 RIVAL_SHARE = 0.6  # of what the best suspect explains
 
 
@@ -36,7 +37,7 @@ def find_in_motion(
     fits, plain = search.run(), search.plain
     least = max(LEAST_GAIN, LEAST_SHARE * plain.misfit)
     ranked = [
-        (_finding(fitter, search, fit), plain.misfit - fit.misfit)
+        (_finding(fitter, search, fit), plain.misfit - fit.misfit - SIZE_HANDICAP * bool(fit.fault.size))
         for fit in fits
         if plain.misfit - fit.misfit > least and _is_large(fit.fault, robot)
     ]
@@ -80,7 +81,8 @@ def _finding(fitter: MotionFitter, search: FaultSearch, fit: Fit) -> Finding:
     true_angles = true_motion(samples, fit.fault, robot).position
     for place, (each, own) in enumerate(robot.joints.items()):
         read, truly = (
-            np.maximum(low - angles, angles - high)[:, place].max() for angles in (samples.position, true_angles)
+            np.maximum(low - angles, angles - high)[:, place].max()
+            for angles in (samples.position, true_angles)
         )
         if read - max(truly, 0) > 0.05 * own.per_rad:
             evidence.append(f"{each} read {read:.2f} {own.units.position} past its end stop.")

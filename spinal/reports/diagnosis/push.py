@@ -1,6 +1,7 @@
 """Finds a short force on the robot that neither its motors nor the ground can have made."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from spinal.drivers.imu import STANDARD_GRAVITY
 from spinal.reports.diagnosis.fit import Fit, MotionFitter, penalty
@@ -41,7 +42,10 @@ def find_push(fitter: MotionFitter, samples: MotionSamples, plain: Fit) -> tuple
     ahead, left_n, _ = force @ samples.orientation[best.start]
     ways = ("backwards", "forwards") if abs(ahead) > abs(left_n) else ("to its right", "to its left")
     way = ways[int(max(ahead, left_n, key=abs) > 0)]
-    evidence = f"The IMU shows {most_m_s:.1f} m/s of added speed {way}, which the joints' torques do not explain."
+    evidence = (
+        f"The IMU shows {most_m_s:.1f} m/s of added speed {way}, which the joints' torques do not explain."
+    )
     chart = Chart("Level force that the model cannot explain", "N", samples.time_s, {"measured": level_n})
+    force = Rotation.from_euler("z", -np.arctan2(*samples.orientation[0, 1::-1, 0])).apply(force)
     finding = Finding(Hypothesis("push", (), tuple(force.tolist()), span_s), [evidence], [chart])
     return finding, float((before - after)[best].sum()) / len(samples)

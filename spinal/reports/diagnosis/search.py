@@ -1,19 +1,27 @@
 """Searches for the faults that make a recorded motion obey the robot's equations of motion."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from spinal.common.records import Floats
 from spinal.reports.diagnosis import hypotheses
 from spinal.reports.diagnosis.fit import Fit, MotionFitter
 from spinal.reports.diagnosis.hypotheses import NO_FAULT, Hypothesis
 from spinal.reports.diagnosis.samples import MotionSamples
 
 Progress = Callable[[int, int], None]
-# Each stage tries fewer faults on more samples.
-FIRST_SAMPLES, SECOND_SAMPLES, LAST_SAMPLES = 4, 14, 64
-KEPT_SWAPS, KEPT_MOUNTINGS, FINALISTS = 20, 3, 6
-FINAL_ROUNDS = 2
-_FIRST_WORK, _SECOND_WORK, _LAST_WORK = 1, 6, 50  # of one fit, for the progress
+
+
+class _Stage(NamedTuple):
+    """Each stage tries fewer faults on more samples."""
+
+    samples: int
+    rounds: int  # without any, the masses and gains are those that fit without a fault
+    work: int  # of one fit, for the progress
+
+
+_GLANCE, _SCREEN, _SHORTLIST, _FINAL = _Stage(3, 0, 1), _Stage(12, 0, 2), _Stage(20, 1, 10), _Stage(64, 2, 40)
+KEPT_SWAPS, KEPT_WEAK, FINALISTS = 30, 4, 5
+KEPT = {"sign": 4, "zero": 7, "swap": 4, "imu_mount": 3}
 
 
 class FaultSearch:
@@ -21,42 +29,45 @@ class FaultSearch:
 
     def __init__(self, fitter: MotionFitter, samples: MotionSamples, progress: Progress) -> None:
         self._fitter, self._progress = fitter, progress
-        self.samples = samples.spread(LAST_SAMPLES)
-        self.plain = fitter.fit(self.samples, NO_FAULT, FINAL_ROUNDS)
+        self.samples = samples.spread(_FINAL.samples)
+        self.plain = fitter.fit(self.samples, NO_FAULT, _FINAL.rounds)
         self._done = self._total = 0
 
     def run(self) -> list[Fit]:
         """Return the best fits, the best first."""
-        robot = self._fitter.robot
-        has_imu = self._fitter.dynamics.floating and robot.imu is not None
-        swaps, mountings = hypotheses.swaps(robot), hypotheses.square_mountings() * has_imu
-        faults = hypotheses.joint_faults(robot) + hypotheses.tilted_mountings() * has_imu
-        second = len(faults) + min(len(swaps), KEPT_SWAPS) + KEPT_MOUNTINGS * has_imu
-        self._total = _FIRST_WORK * len(swaps + mountings) + _SECOND_WORK * second + _LAST_WORK * FINALISTS
-        for many, kept in ((swaps, KEPT_SWAPS), (mountings, KEPT_MOUNTINGS)):
-            fits = self._rank(many, FIRST_SAMPLES, 0, self.plain.deviations, _FIRST_WORK)
-            faults += [each.fault for each in fits[:kept]]
-        shortlist = _distinct(self._rank(faults, SECOND_SAMPLES, 1, None, _SECOND_WORK))[:FINALISTS]
-        if shortlist:
-            best = self._fitter.fit(self.samples, shortlist[0].fault, FINAL_ROUNDS, resize=True)
-            self._fitter.expect_errors_of(best)
-            self.plain = self._fitter.fit(self.samples, NO_FAULT, FINAL_ROUNDS)
-        return self._rank([each.fault for each in shortlist], LAST_SAMPLES, FINAL_ROUNDS, None, _LAST_WORK)
+        fitter, robot = self._fitter, self._fitter.robot
+        has_imu = fitter.dynamics.floating and robot.imu is not None
+        swaps, others = hypotheses.swaps(robot), hypotheses.signs_and_zeros(robot)
+        others += hypotheses.mountings() if has_imu else []
+        self._total = len(swaps) * _GLANCE.work + (KEPT_SWAPS + len(others)) * _SCREEN.work
+        self._total += (sum(KEPT.values()) + KEPT_WEAK) * _SHORTLIST.work + FINALISTS * _FINAL.work
+        screened = self._rank([*self._best(swaps, _GLANCE)[:KEPT_SWAPS], *others], _SCREEN)
+        faults = [
+            fault
+            for kind, count in KEPT.items()
+            for fault in [f for f, *_ in screened if f.kind == kind][:count]
+        ]
+        # A fit without a fault has already lowered a weak motor's gain, as far as that may go.
+        gains = dict(zip(robot.joints, fitter.gain_changes(self.plain), strict=True))
+        faults += sorted(hypotheses.weak_motors(robot), key=lambda each: gains[each.joints[0]])[:KEPT_WEAK]
+        if not (finalists := self._best(faults, _SHORTLIST)[:FINALISTS]):
+            return []
+        fitter.expect_errors_of(fitter.fit(self.samples, finalists[0], _FINAL.rounds, resize=True))
+        self.plain = fitter.fit(self.samples, NO_FAULT, _FINAL.rounds)
+        return self._rank(finalists, _FINAL)
 
-    def _rank(
-        self, faults: Iterable[Hypothesis], count: int, rounds: int, deviations: Floats | None, work: int
-    ) -> list[Fit]:
-        samples, fits = self.samples.spread(count), []
+    def _best(self, faults: Iterable[Hypothesis], stage: _Stage) -> list[Hypothesis]:
+        """Rank the faults, and keep the best size of each."""
+        found: dict[object, Hypothesis] = {}
+        for fault, *_ in self._rank(faults, stage):
+            found.setdefault((fault.kind, fault.joints), fault)
+        return list(found.values())
+
+    def _rank(self, faults: Iterable[Hypothesis], stage: _Stage) -> list[Fit]:
+        samples, fits = self.samples.spread(stage.samples), []
+        deviations = None if stage.rounds else self.plain.deviations
         for fault in faults:
-            fits.append(self._fitter.fit(samples, fault, rounds, deviations, resize=True))
-            self._done += work
+            fits.append(self._fitter.fit(samples, fault, stage.rounds, deviations, resize=True))
+            self._done += stage.work
             self._progress(self._done, self._total)
         return sorted(fits, key=lambda each: each.misfit)
-
-
-def _distinct(fits: list[Fit]) -> list[Fit]:
-    """Keep the first fit of each kind and joint."""
-    found: dict[object, Fit] = {}
-    for fit in fits:
-        found.setdefault((fit.fault.kind, fit.fault.joints), fit)
-    return list(found.values())

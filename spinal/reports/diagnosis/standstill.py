@@ -46,7 +46,10 @@ def _joints(angles: Floats, robot: Robot, usual_poses: Sequence[Floats]) -> list
     usual = min(known, key=lambda each: distance(angles, each), default=angles.clip(low, high))
     name, faults = names[wrong[0]], hypotheses.swaps(robot)
     if name in hypotheses.searched_joints(robot):
-        faults += [Hypothesis("sign", (name,)), Hypothesis("zero", (name,)).sized((usual - angles)[wrong[:1]])]
+        faults += [
+            Hypothesis("sign", (name,)),
+            Hypothesis("zero", (name,)).sized((usual - angles)[wrong[:1]]),
+        ]
     ranked = []
     for fault in (each for each in faults if name in each.joints):
         matrix, offset = joint_map(fault, robot)

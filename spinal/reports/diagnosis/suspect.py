@@ -87,7 +87,9 @@ def _summary(fault: Hypothesis, robot: Robot, origin_s: float) -> str:
         case "imu_mount":
             angles = ", ".join(str(round(each)) for each in true_mount_rpy_deg(fault, robot))
             turned = math.degrees(Rotation.from_rotvec(size).magnitude())
-            return f"The IMU is turned by {turned:.0f}° from its stated mounting; mount_rpy_deg [{angles}] fits"
+            return (
+                f"The IMU is turned by {turned:.0f}° from its stated mounting; mount_rpy_deg [{angles}] fits"
+            )
         case "delay":
             return f"The policy's targets act {size[0] * 1e3:.0f} ms late"
         case _:

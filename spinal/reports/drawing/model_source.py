@@ -35,6 +35,7 @@ class ModelSource(NamedTuple):
 
     loaded: loading.LoadedModel | None
     note: str | None = None
+    text: bytes | None = None  # what it was built from, if no file holds that
 
     @property
     def model(self) -> Any:
@@ -80,7 +81,7 @@ def bare_model(content: bytes, missing: list[str]) -> ModelSource:
             root = ModelDocument(path).root
             missing += _strip_urdf(root) if root.tag == "robot" else _strip_mjcf(root)
             path.write_bytes(ElementTree.tostring(root))
-            return load_model(path)
+            return load_model(path)._replace(text=path.read_bytes())
         except (Refused, RecursionError) as error:
             raise Refused(str(error).removeprefix(str(path)).lstrip(":, ")[:200]) from None
 
