@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 import spinal
+from spinal.api.diagnosis import diagnose_run, needs_diagnosis
+from spinal.reports.analysis.digest import RunDigest
 from spinal.robot.robot_file import load_robot
 from spinal.sim_harness.robots import FOLDER
 from testkit.corpus import CORPUS, policy_path
@@ -43,9 +45,6 @@ def runs(name, folder, rounds=ROUNDS, first_seed=FIRST_SEED):
 
 
 def _judge(fault, path):
-    from spinal.api.diagnosis import diagnose_run, needs_diagnosis
-    from spinal.reports.analysis.digest import RunDigest
-
     run, began_s = RunDigest(path), time.process_time()
     suspects = diagnose_run(run, simulate=False).suspects
     named = (suspects[0].kind, sorted(suspects[0].joints)) if suspects else (None, [])

@@ -13,7 +13,7 @@ from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.analysis.verdict import OFF_COMMAND, SATURATED_SHARE, judge
 from spinal.reports.diagnosis import comparison
 from spinal.reports.diagnosis.comparison import SimulatedRun
-from spinal.reports.diagnosis.diagnose import Diagnosis, diagnose, model_file
+from spinal.reports.diagnosis.diagnose import RunDiagnosis, diagnose, model_file
 from spinal.reports.diagnosis.hypotheses import NO_FAULT, Hypothesis
 from spinal.reports.diagnosis.samples import POLICY_PHASES, Excerpt, read_excerpt
 from spinal.reports.diagnosis.search import Progress
@@ -38,7 +38,7 @@ def needs_diagnosis(run: RunDigest) -> bool:
 
 def diagnose_run(
     run: RunDigest, model: Path | None = None, progress: Progress | None = None, simulate: bool = True
-) -> Diagnosis:
+) -> RunDiagnosis:
     """Rank the suspects. `model` replaces the recorded one. The simulations do not change the ranks."""
     show = progress or (lambda done, total: None)
     show(0, 100)
@@ -52,8 +52,8 @@ def diagnose_run(
 
 
 def _with_simulations(
-    found: Diagnosis, run: RunDigest, excerpt: Excerpt, model: Path, show: Progress
-) -> Diagnosis:
+    found: RunDiagnosis, run: RunDigest, excerpt: Excerpt, model: Path, show: Progress
+) -> RunDiagnosis:
     faults, simulated = [NO_FAULT, *(each.fault for each in found.suspects)], []
     try:
         for done, fault in enumerate(faults, 1):

@@ -10,7 +10,7 @@ from spinal.common.errors import Refused
 from spinal.common.files import refuse_input_as_output, refuse_other_kind, write_atomically
 from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.analysis.verdict import Verdict, judge
-from spinal.reports.diagnosis.diagnose import Diagnosis
+from spinal.reports.diagnosis.diagnose import RunDiagnosis
 from spinal.reports.diagnosis.search import Progress
 from spinal.reports.diagnosis.suspect import Suspect
 from spinal.reports.run_page.gif import render_gif
@@ -27,7 +27,7 @@ class Report:
     page: Path | None
     gif: Path | None
     verdicts: list[Verdict]  # one for each recording
-    diagnosis: Diagnosis | None = None  # None if no recording was diagnosed
+    diagnosis: RunDiagnosis | None = None  # None if no recording was diagnosed
 
     @property
     def suspects(self) -> list[Suspect]:

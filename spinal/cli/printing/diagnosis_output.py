@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-from spinal.reports.diagnosis.diagnose import Diagnosis
+from spinal.reports.diagnosis.diagnose import RunDiagnosis
 
 _JSON_FIELDS = ("kind", "joints", "summary", "evidence", "confirm")
 
@@ -28,7 +28,7 @@ def diagnosis_bar() -> Iterator[Callable[[int, int], None]]:
         yield show
 
 
-def diagnosis_json(diagnosis: Diagnosis | None) -> dict[str, Any]:
+def diagnosis_json(diagnosis: RunDiagnosis | None) -> dict[str, Any]:
     suspects = diagnosis.suspects if diagnosis else []
     return {
         "suspects": [{name: getattr(each, name) for name in _JSON_FIELDS} for each in suspects],
@@ -36,7 +36,7 @@ def diagnosis_json(diagnosis: Diagnosis | None) -> dict[str, Any]:
     }
 
 
-def print_diagnosis(diagnosis: Diagnosis) -> None:
+def print_diagnosis(diagnosis: RunDiagnosis) -> None:
     if diagnosis.suspects:
         print(f"Suspects for {diagnosis.recording}, the likeliest first:")
     for rank, each in enumerate(diagnosis.suspects, 1):

@@ -31,7 +31,7 @@ NOTHING_FITS = (
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class RunDiagnosis:
     """The suspects, the likeliest first, and a sentence on what was not found or not checked."""
 
     recording: Path
@@ -52,7 +52,7 @@ def model_file(source: ModelSource) -> Iterator[Path | None]:
             yield path
 
 
-def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Progress) -> Diagnosis:
+def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Progress) -> RunDiagnosis:
     """Diagnose a run from its ticks, its robot file and its model."""
     robot, samples = run.robot, sample_motion(excerpt.ticks, run.robot)
     dynamics, obstacle = None, _obstacle(run, samples, model)
@@ -72,10 +72,10 @@ def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Pro
     policy_path = run.about.policy_path or "policy.onnx"
     suspects = [suspect_of(each, robot, policy_path, run.origin_s) for each in findings[:MAX_SUSPECTS]]
     if obstacle:
-        return Diagnosis(
+        return RunDiagnosis(
             run.path, suspects, f"The motion was not checked against the model, because {obstacle}."
         )
-    return Diagnosis(run.path, suspects, None if suspects else NOTHING_FITS)
+    return RunDiagnosis(run.path, suspects, None if suspects else NOTHING_FITS)
 
 
 def _obstacle(run: RunDigest, samples: MotionSamples, model: Path | None) -> str | None:

@@ -23,7 +23,7 @@ _OUTWARD = Rotation.create_group("O").apply([1.0, 0.2, 0.1])
 
 
 class Equations(NamedTuple):
-    """Each array has a row for each sample. Equations are those of the base, if it floats, then the joints."""
+    """Each array has a row for each sample. The equations of a floating base come before the joints'."""
 
     needed: Floats  # equations by links: the force that moving each link takes
     contact_jacobian: Floats  # points by equations by x, y and z of the world

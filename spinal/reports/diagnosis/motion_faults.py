@@ -69,8 +69,8 @@ def _finding(fitter: MotionFitter, search: FaultSearch, fit: Fit) -> Finding:
     without, with_it = (fitter.torque_errors(each)[:, joint] for each in (plain, fit))
     before, after = (np.sqrt(np.mean(each**2)) for each in (without, with_it))
     evidence = [
-        f"It explains {1 - fit.misfit / plain.misfit:.0%} of the mismatch between the recorded motion and the "
-        "robot's model."
+        f"It explains {1 - fit.misfit / plain.misfit:.0%} of the mismatch between the recorded motion and "
+        "the robot's model."
     ]
     if after < 0.9 * before:
         evidence.append(

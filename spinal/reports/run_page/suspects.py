@@ -1,6 +1,6 @@
 """The section on the faults that would explain the run."""
 
-from spinal.reports.diagnosis.diagnose import Diagnosis
+from spinal.reports.diagnosis.diagnose import RunDiagnosis
 from spinal.reports.diagnosis.suspect import Chart, Suspect
 from spinal.reports.html import Block, Series, code, folded, grid, note, plot, section, text, verdict
 from spinal.reports.run_page.timeline import TimelineRun
@@ -8,7 +8,7 @@ from spinal.reports.run_page.timeline import TimelineRun
 _RECORDED, _WITH_FAULT, _WITHOUT = "#1f6fd0", "#e07b00", "#9aa3ad"
 
 
-def suspects(shown: TimelineRun, diagnosis: Diagnosis) -> Block:
+def suspects(shown: TimelineRun, diagnosis: RunDiagnosis) -> Block:
     """Show the first suspect in full, and fold the others."""
     blocks = []
     for rank, suspect in enumerate(diagnosis.suspects, 1):
