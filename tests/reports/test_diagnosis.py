@@ -22,7 +22,7 @@ from testkit.recordings import record, rewritten
 from tests.reports.page_reader import Page
 
 ROBOT, POLICY = load_robot(FOLDER / "quadruped/robot.yaml"), FOLDER / "quadruped/walk.onnx"
-ROLL, HIP, KNEE = list(ROBOT.joints)[:3]
+HIP, THIGH, KNEE = list(ROBOT.joints)[:3]
 LONG = pytest.mark.long
 
 
@@ -51,9 +51,9 @@ def pushed(folder):
 @pytest.mark.parametrize(
     "fault",
     [
-        HiddenFault("zero", (HIP,), 0.3),
-        pytest.param(HiddenFault("sign", (ROLL,)), marks=LONG),
-        pytest.param(HiddenFault("swap", (ROLL, list(ROBOT.joints)[3])), marks=LONG),
+        HiddenFault("zero", (THIGH,), 0.3),
+        pytest.param(HiddenFault("sign", (HIP,)), marks=LONG),
+        pytest.param(HiddenFault("swap", (HIP, list(ROBOT.joints)[3])), marks=LONG),
         pytest.param(HiddenFault("weak", (KNEE,), 0.4), marks=LONG),
         pytest.param(HiddenFault("imu_mount", (), (0, 20, 0)), marks=LONG),
         pytest.param(HiddenFault("delay", (), 50), marks=LONG),
@@ -128,10 +128,10 @@ def test_the_command_names_a_sign_that_kept_the_robot_from_arming(refused, tmp_p
 
 
 def test_a_swap_goes_through_each_joints_own_sign_zero_and_ratio():
-    fitted = {HIP: {"sign": -1, "zero_rad": 0.4}, KNEE: {"zero_rad": -1.0, "ratio": 2.0}}
+    fitted = {THIGH: {"sign": -1, "zero_rad": 0.4}, KNEE: {"zero_rad": -1.0, "ratio": 2.0}}
     joints = {name: ROBOT.joints[name].model_copy(update=each) for name, each in fitted.items()}
-    matrix, offset = joint_map(Hypothesis("swap", (HIP, KNEE)), ROBOT.model_copy(update={"joints": joints}))
-    # At 0.9 the hip's motor reads -0.5, which the knee shows as -1.25. At -1.5 the knee's reads -1.
+    matrix, offset = joint_map(Hypothesis("swap", (THIGH, KNEE)), ROBOT.model_copy(update={"joints": joints}))
+    # At 0.9 the thigh's motor reads -0.5, which the knee shows as -1.25. At -1.5 the knee's reads -1.
     assert np.array([1.4, -1.25]) @ matrix + offset == pytest.approx([0.9, -1.5])
 
 
