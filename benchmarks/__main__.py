@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     busy,
+    diagnosis,
     estimator,
     families,
     linkages,
@@ -56,6 +57,8 @@ BENCHMARKS = {
     "report": reports.report,
     "conversions": reports.conversions,
     "estimates": reports.estimates,
+    "diagnosis_go2": lambda folder: diagnosis.accuracy("go2", folder),
+    "diagnosis_g1": lambda folder: diagnosis.accuracy("g1", folder),
     "estimator": estimator.accuracy,
     "estimator_cost": estimator.cost,
     "validation": validation.default_run,
@@ -79,7 +82,9 @@ BENCHMARKS = {
 }
 NAMES = list(BENCHMARKS)
 NEED_CORPUS = {"lockstep", "lockstep_scan", "footprint", "report", "conversions", "estimates", "soak"}
-NEED_CORPUS |= {name for name in NAMES if name.startswith(("estimator", "validation", "false_stops"))}
+NEED_CORPUS |= {
+    name for name in NAMES if name.startswith(("diagnosis", "estimator", "validation", "false_stops"))
+}
 BY_DEFAULT = NAMES[: NAMES.index("stops") + 1]
 
 
@@ -120,6 +125,8 @@ def targets(name, found):
         yield from service.targets(found)
     elif name == "report":
         yield "report_of_10_minutes_s", found["seconds"], None, 20
+    elif name.startswith("diagnosis"):
+        yield from diagnosis.targets(name.removeprefix("diagnosis_"), found)
     elif name == "validation":
         yield "validation_s", found["seconds"], None, 120
     elif name == "validation_scaling":

@@ -41,6 +41,8 @@ from .policies.policy_file import PolicyFile as PolicyFile
 from .policies.policy_file import load_policy as load_policy
 from .policies.spec.policy_spec import PolicySpec as PolicySpec
 from .policies.verify.trace import TraceRecorder as TraceRecorder
+from .reports.diagnosis.diagnose import RunDiagnosis as RunDiagnosis
+from .reports.diagnosis.suspect import Suspect as Suspect
 from .robot.robot_file import Robot as Robot
 from .robot.robot_file import load_robot as load_robot
 from .robot_init.starter_file import write_starter as write_starter

@@ -4,18 +4,23 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from spinal.reports.analysis.verdict import Verdict
+from spinal.reports.diagnosis.diagnose import RunDiagnosis
 from spinal.reports.html import page
 from spinal.reports.run_page import base_sections, drive_sections, overview
 from spinal.reports.run_page.animation import animation
+from spinal.reports.run_page.suspects import suspects
 from spinal.reports.run_page.timeline import Timeline
 
 
-def render_page(timeline: Timeline, verdicts: Sequence[Verdict]) -> str:
+def render_page(
+    timeline: Timeline, verdicts: Sequence[Verdict], diagnosis: RunDiagnosis | None = None
+) -> str:
     here, names = files(__package__), dict.fromkeys(shown.run.robot.name for shown in timeline)
     scripts = files("spinal.reports.drawing") / "scene.js", here / "animation.js"
     return page(
         f"{' and '.join(names)}: {' against '.join(shown.file for shown in timeline)}",
         *(block for pair in zip(timeline, verdicts, strict=True) for block in overview.headline(*pair)),
+        diagnosis and suspects(timeline, diagnosis),
         overview.events(timeline),
         overview.policies(timeline),
         animation(timeline),

@@ -3,14 +3,14 @@
 from spinal.reports.diagnosis.diagnose import RunDiagnosis
 from spinal.reports.diagnosis.suspect import Chart, Suspect
 from spinal.reports.html import Block, Series, code, folded, grid, note, plot, section, text, verdict
-from spinal.reports.run_page.timeline import TimelineRun
+from spinal.reports.run_page.timeline import Timeline, TimelineRun
 
 _RECORDED, _WITH_FAULT, _WITHOUT = "#1f6fd0", "#e07b00", "#9aa3ad"
 
 
-def suspects(shown: TimelineRun, diagnosis: RunDiagnosis) -> Block:
+def suspects(timeline: Timeline, diagnosis: RunDiagnosis) -> Block:
     """Show the first suspect in full, and fold the others."""
-    blocks = []
+    shown, blocks = next(each for each in timeline if each.run.path == diagnosis.recording), []
     for rank, suspect in enumerate(diagnosis.suspects, 1):
         parts = _suspect(shown, suspect, rank)
         blocks += parts if rank == 1 else [folded(f"{rank}. {suspect.summary}", *parts)]
