@@ -57,7 +57,7 @@ def _joints(angles: Floats, robot: Robot, usual_poses: Sequence[Floats]) -> list
             continue
         evidence = [
             f"{names[each]} read {angles[each]:.2f} {entries[each].units.position} before the robot moved, "
-            f"and its range is {low[each]:.2f} to {high[each]:.2f}. With this fault it was at {pose[each]:.2f}."
+            f"and its range is {low[each]:.2f} to {high[each]:.2f}. With this fault it was {pose[each]:.2f}."
             for each in wrong
         ]
         evidence.append("The robot did not move, so the suspects are ranked by its usual start pose alone.")
