@@ -105,6 +105,13 @@ def test_a_model_that_is_slower_gets_its_highest_rate(set_up, make, model, top_h
     assert set_up(line)[0]["rate_hz"] == line.firmware.stored.rate_hz == top_hz
 
 
+@pytest.mark.parametrize(("make", "model"), [("hipnuc", "HI14"), ("witmotion", "WT901")])
+def test_an_imu_of_another_make_must_be_calibrated_again(set_up, make, model):
+    entry = ImuEntry(driver="hipnuc", port="imu", mount_rpy_deg=(0, 0, -90), gyro_bias_rad_s=(0.01, 0, 0))
+    doubted = {key for _, key in set_up(VirtualImuLine(make, model), entry)[1].rough}
+    assert doubted == (set() if make == "hipnuc" else {"mount_rpy_deg", "gyro_bias_rad_s"})
+
+
 def test_the_owners_rate_and_baud_are_used(set_up):
     entry = ImuEntry(driver="hipnuc", port="x", baud=230_400, rate_hz=200)
     values, _ = set_up(VirtualImuLine("hipnuc", "HI14"), entry)

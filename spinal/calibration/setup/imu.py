@@ -81,6 +81,10 @@ def configure(line: SetupLine, make: str, entry: ImuEntry, writer: DeviceWriter)
     device = f"{configurator.model} on {line.port}"
     found = writer.apply_together(device, old, new, lambda: _write_whole(configurator, old, new))
     findings = StepFindings(values={("imu", "driver"): make, ("imu", "port"): line.port})
+    if make != entry.driver:  # another IMU, with other axes
+        findings.rough["imu", "mount_rpy_deg"] = list(entry.mount_rpy_deg)
+        if any(entry.gyro_bias_rad_s):
+            findings.rough["imu", "gyro_bias_rad_s"] = [0.0, 0.0, 0.0]
     if found is None:
         findings.problems.append(f"imu: the {device} was left as it is, at {old[RATE]} Hz")
         return findings
