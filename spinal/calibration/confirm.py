@@ -15,7 +15,7 @@ from spinal.calibration.session.terminal_person import TerminalPerson, say
 from spinal.common.errors import Refused, suggest
 from spinal.drivers.family import GAPS
 from spinal.robot.device_entries import BusEntry, Guessable, ImuEntry, JointEntry
-from spinal.robot.drive_ratings import above_ratings, rating_at_joint, with_real_ranges
+from spinal.robot.drive_ratings import above_ratings, lower_rated_torque, with_real_ranges
 from spinal.robot.guesses import GAPS_GROUP, GROUPS, next_commands, open_gaps
 from spinal.robot.robot_file import Robot
 from spinal.robot.zero_review import TAKEN_WITH, describe_doubts, review_zeros
@@ -175,9 +175,9 @@ def _lowered_ratings(robot: Robot, places: list[Place]) -> list[Change]:
     changes = []
     for name in dict.fromkeys(place[1] for place in places if place[-1] in ("drive", "ratio")):
         entry = robot.joints[name]
-        if (rating := rating_at_joint(entry)) and (entry.rated_torque_nm or 0.0) > rating.continuous:
+        if lower := lower_rated_torque(entry):
             place = ("joints", name, entry.key_of("rated_torque_nm"))
-            changes.append(Change(place, entry.rated_torque_nm, rating.continuous))
+            changes.append(Change(place, entry.rated_torque_nm, lower))
     return changes
 
 

@@ -49,6 +49,12 @@ def rating_at_joint(entry: JointEntry) -> TorqueRating | None:
     return TorqueRating(*(round(torque * entry.ratio, 6) for torque in rating))
 
 
+def lower_rated_torque(entry: JointEntry) -> float | None:
+    """Return the drive's continuous rating at the joint, if `rated_torque_nm` is above it."""
+    rating = rating_at_joint(entry)
+    return rating.continuous if rating and (entry.rated_torque_nm or 0.0) > rating.continuous else None
+
+
 def with_real_ranges(entry: JointEntry) -> JointEntry:
     """Drop `drive_ranges` that are a guess, and lower the limits to what the drive's model can do.
 

@@ -2,16 +2,20 @@
 
 import os
 import select
+import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 import spinal
+from spinal.calibration.session.raw_buses import new_frame
 from spinal.calibration.setup import adapter_search
-from spinal.calibration.setup.adapter import Rate
+from spinal.calibration.setup.adapter import Adapter, Rate
 from spinal.calibration.setup.drive_writes import logged_joints
-from spinal.calibration.setup.open_adapters import LinkRates
+from spinal.calibration.setup.open_adapters import LinkRates, OpenAdapters
 from spinal.common.files import yaml_text
+from spinal.common.processes import short_path
 from spinal.drivers.usb_ports import UsbPort, write_stand_in
 from spinal.runtime.doctor.host_files import Host
 from spinal.sim_harness.transport.pseudo_terminal import open_pty
@@ -24,6 +28,7 @@ CAN0 = {"buses": {"left": {"channel": "can0"}}}
 
 class HostWithLinks(Host):
     def __init__(self, **links):
+        super().__init__(Path("/nonexistent"))
         self._links = links
 
     def links(self):
@@ -116,3 +121,55 @@ def test_on_another_link_only_a_serial_imu_is_looked_for(tmp_path, has_serial_im
     result = spinal.setup(path, ports=tmp_path)
     assert "spinal unitree status" in result.notes[0]
     assert [each[:18] for each in result.problems] == ["imu: none is heard"] * has_serial_imu
+
+
+def test_an_interface_that_another_program_has_open_is_not_taken_down(tmp_path):
+    (lists := tmp_path / "proc/net/can").mkdir(parents=True)
+    (lists / "rcvlist_all").write_text(
+        "\nreceive list 'rx_all':\n  (any: no entry)\n"
+        "  device   can_id   can_mask  function  userdata   matches  ident\n"
+        "   can0      000    00000000  a1b2c3d4  e5f6a7b8      4711  raw\n  (can1: no entry)\n"
+    )
+    host, commands = HostWithLinks(can0=can_link(500_000), can1=can_link(500_000)), []
+    host.root = tmp_path
+    rates = LinkRates(host, lambda _: True, lambda each: not commands.append(each))
+    with pytest.raises(spinal.Refused, match="in use by another program"):
+        rates.set(robot_of(CAN0).link_config("left"))
+    assert commands == []
+    rates.set(robot_of({"buses": {"left": {"channel": "can1"}}}).link_config("left"))
+    assert commands[0] == "sudo ip link set dev can1 down"
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_an_interface_that_is_not_the_robots_gets_its_own_timing_back(is_up):
+    link = can_link(250_000, is_up=is_up)
+    link["linkinfo"]["info_data"]["bittiming"] |= {"sample_point": "0.875", "sjw": 1}
+    host, commands = HostWithLinks(can0=link), []
+    rates = LinkRates(host, lambda _: True, lambda each: not commands.append(each))
+    rates.set(robot_of(CAN0).link_config("left"))
+    host.links()["can0"] = can_link(data_bitrate=3_200_000)
+    commands.clear()
+    rates.restore(["can0"])
+    assert commands == []
+    rates.restore([])
+    assert [each.removeprefix("sudo ip link set dev can0 ") for each in commands] == [
+        "down",
+        "type can bitrate 250000 sample-point 0.875 sjw 1 fd off",
+        *["up"] * is_up,
+    ]
+
+
+def test_a_lost_adapter_is_named_and_opened_again(tmp_path):
+    with ExitStack() as stack, short_path(tmp_path, "bus") as path:
+        server = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        server.bind(path)
+        server.listen()
+        server.settimeout(5)
+        buses = OpenAdapters(robot_of(CAN0), LinkRates(HostWithLinks(), bool, bool), stack, print)
+        (adapter,) = buses.claim([Adapter("unix", path, "adapter")])
+        assert buses.tune(adapter, Rate(1_000_000))
+        server.accept()[0].close()
+        assert buses.tune(adapter, Rate(1_000_000))
+        assert "was unplugged" in buses.failures[path]
+        buses.send(path, new_frame())
+        assert stack.enter_context(server.accept()[0]).recv(99)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import spinal
 from spinal.calibration.session.raw_buses import new_frame
 from spinal.calibration.setup.adapter import COMMON_RATES
 from spinal.calibration.setup.device_writes import log_path
@@ -278,3 +279,56 @@ def test_swapped_adapters_are_told_apart_by_their_drives(tmp_path):
     bench = Workbench(tmp_path, [{"buses": swapped}], [])
     assert bench.run().problems == changing_frames(bench) == []
     assert [each.channel for each in bench.robot.buses.values()] == ["left", "right"]
+
+
+@long
+@pytest.mark.parametrize("true", [ROBSTRIDE, "mit/AK80-9"])
+@pytest.mark.parametrize("filed", [None, DAMIAO])
+@pytest.mark.parametrize("confirm", [None, lambda _: False], ids=["no terminal", "not supported"])
+def test_a_standing_robot_is_not_disabled_unless_a_person_allows_it(tmp_path, true, filed, confirm):
+    bench = Workbench(
+        tmp_path, [fitted(filed or true), ONE_BUS], [fitted(true), ONE_BUS], COMMON_RATES[:1]
+    ).stand("elbow")
+    result = bench.run(wait_s=0, confirm=confirm)
+    assert ("terminal" if confirm is None else "Support the robot") in result.problems[0]
+    assert {meaning(*frame[1:]) for frame in bench.sent} <= {"read", "other"}
+    assert all(each.drive.enabled for each in bench.motors.values())
+
+
+@long
+def test_without_a_terminal_a_robstride_that_carries_no_load_is_set_up(tmp_path):
+    bench = Workbench(tmp_path, [fitted(ROBSTRIDE), ONE_JOINT]).unbox()
+    bench.power(True)
+    assert bench.run(confirm=None).problems == []
+    assert bench.addresses() == {"elbow": 2}
+
+
+@long
+def test_a_drive_that_is_smaller_than_was_guessed_lowers_the_continuous_torque(tmp_path):
+    guess = joints(elbow={"rated_torque_nm": 8, "max_torque_nm": 10, "guessed": ["drive"]})
+    bench = Workbench(tmp_path, [fitted(DAMIAO), ONE_JOINT, guess], [fitted("damiao/DM4310"), ONE_JOINT])
+    assert bench.run().problems == []
+    elbow = bench.robot.joints["elbow"]
+    assert (elbow.drive, elbow.rated_torque_nm) == ("damiao/DM4310", 3.0 * elbow.ratio)
+
+
+@long
+def test_limbs_whose_adapters_cannot_be_told_apart_need_wiring_whatever_is_confirmed(tmp_path):
+    twins = joints(wrist=None, wheel=None, shoulder={"id": 2})
+    bench = Workbench(tmp_path, [twins])  # the file names neither adapter, as after both were moved
+    assert bench.run().problems == []
+    left = spinal.confirm(bench.path, "devices", yes=True).left
+    assert ["spinal calibrate wiring" in each for each in left if each.startswith("joints.*.bus")] == [True]
+
+
+@long
+@both_families
+def test_a_drive_that_loses_power_during_a_write_is_not_saved_and_is_asked_for_again(tmp_path, drive):
+    bench = Workbench(tmp_path, [fitted(drive), ONE_JOINT]).unbox()
+    bench.dies_before = lambda *frame: meaning(*frame) == "ID" and bench.power(False)
+    result = bench.run()
+    assert "no longer answers" in result.problems[0]
+    assert ([each.state for each in result.writes], changing_frames(bench)) == (["failed"], ["ID"])
+    bench.dies_before = None
+    assert bench.run().problems == []
+    assert bench.addresses() == {"elbow": 2}

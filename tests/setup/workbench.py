@@ -42,7 +42,7 @@ class Workbench(SimulatedBuses):
         interface = "slcan" if rates == CLASSIC else "fdcanusb"
         self.adapters = [Adapter(interface, bus, "test adapter", rates) for bus in self.simulator.buses]
         self.heard, self._deeds = [], []  # the frames that were sent at the bit rate of a drive
-        self.dies_before, self.keeps_others = None, True
+        self.dies_before, self.keeps_others, self.enabled = None, True, 0
         motors = as_array(self.simulator.world.motors)
         self._bitrates, self._drives = motors["bitrate"], motors["drive"]
         super().__init__(self.simulator)
@@ -60,6 +60,12 @@ class Workbench(SimulatedBuses):
         for name in joints or self.motors:
             self.simulator.faults.switch(Fault(kind="reboot", joint=name), not is_on)
 
+    def stand(self, joint):
+        """Leave all drives enabled, as a program that has died would, with a load on one joint."""
+        self._drives["enabled"], self.enabled = True, len(self.motors)
+        self.motors[joint].drive.torque = 3.0
+        return self
+
     def addresses(self):
         """Return each drive's ID after a power cycle."""
         self.power(True)
@@ -69,11 +75,12 @@ class Workbench(SimulatedBuses):
         drives = self._drives[["can_id", "reply_id", "error", "timeout_ns"]].tolist()
         return drives, [(int(each.mode), int(each.bitrate), each.lost_rad) for each in self.motors.values()]
 
-    def run(self, accept=lambda _: True, wait_s=3.0, choose=None):
+    def run(self, accept=lambda _: True, wait_s=3.0, choose=None, confirm=lambda _: True):
         result, file = Setup(), FileChanges(self.path, self.shown.append)
         writer = DeviceWriter(log_path(self.path), accept, self._read)
         self._deeds.clear()
-        set_up_drives(file, self, self.adapters, writer, Prompts(self._read, wait_s, choose), result)
+        prompts = Prompts(self._read, wait_s, choose, confirm)
+        set_up_drives(file, self, self.adapters, writer, prompts, result)
         result.writes, result.changes = writer.records, file.changes
         return result
 
@@ -101,7 +108,7 @@ class Workbench(SimulatedBuses):
         if self._deeds and self._deeds[0][0] <= self.now_s():
             self._deeds.pop(0)[1]()
         frames = super().wait()
-        assert not self._drives["enabled"].any()
+        assert self._drives["enabled"].sum() == self.enabled
         return frames
 
     def _bus(self, name):

@@ -20,6 +20,7 @@ from spinal.calibration.setup.drive_report import report_drives
 from spinal.calibration.setup.file_changes import FileChanges
 from spinal.calibration.setup.imu import listen_for_imus, set_up_imu
 from spinal.calibration.setup.open_adapters import LinkRates, OpenAdapters, run_as_root
+from spinal.calibration.setup.support_check import MayFall
 from spinal.common.errors import Refused
 from spinal.drivers.family import CAN
 from spinal.drivers.imu_setup.makes import CONFIGURATORS
@@ -81,6 +82,7 @@ def setup(
     """Find the adapters, drives and IMU of a robot file, configure new ones, and write down where they are.
 
     Nothing is enabled. `yes` accepts every write; without it each is asked for at the terminal, if any.
+    Only a person at a terminal can allow the search to disable a drive that may hold the robot up.
     `wait_s` is the longest wait for a motor to be plugged in. `ports` is a folder of `spinal sim --factory`.
     """
     if wait_s is not None and not (math.isfinite(wait_s) and 0 <= wait_s <= LONGEST_WAIT_S):
@@ -101,7 +103,9 @@ def setup(
         return yes or (is_attended and terminal.confirm(question))
 
     writer = DeviceWriter(log_path(file.robot.path), accept, echo)
-    prompts = Prompts(echo, wait_s, terminal.choose if is_attended else None)
+    prompts = (
+        Prompts(echo, wait_s, terminal.choose, terminal.confirm) if is_attended else Prompts(echo, wait_s)
+    )
     link_rates = LinkRates(host or Host(), accept, lambda command: run_as_root(command, is_attended))
     try:
         _set_up_devices(file, writer, prompts, link_rates, stand_in_folder(ports), result)
@@ -141,7 +145,8 @@ def _set_up_devices(
     for adapter in adapters:
         prompts.tell(f"Found a {adapter.title} at {adapter.channel}.")
     with ExitStack() as stack:
-        buses = OpenAdapters(robot, link_rates, stack)
+        stack.callback(lambda: link_rates.restore([each.channel for each in file.robot.buses.values()]))
+        buses = OpenAdapters(robot, link_rates, stack, prompts.tell)
         adapters = buses.claim(adapters)
         is_complete = set_up_drives(file, buses, adapters, writer, prompts, result)
         if not is_complete:
@@ -165,6 +170,9 @@ def set_up_drives(
     try:
         procedure.run()
         findings = report_drives(procedure, buses)
+    except MayFall as refusal:
+        result.problems.append(str(refusal))
+        return False
     except WriteFailed as failure:
         findings = StepFindings(problems=[f"{failure}. Run `spinal setup` again"])
     finally:

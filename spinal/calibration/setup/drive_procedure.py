@@ -10,6 +10,8 @@ from spinal.calibration.setup.device_writes import DeviceWriter
 from spinal.calibration.setup.drive_settings import DriveSettings
 from spinal.calibration.setup.drive_writes import DriveWriter
 from spinal.calibration.setup.file_changes import FileChanges
+from spinal.calibration.setup.robstride_settings import RobstrideSettings
+from spinal.calibration.setup.support_check import SupportCheck
 from spinal.calibration.setup.survey import SETTINGS, Address, FoundDrive, Survey, Surveyor
 from spinal.drivers.links.can.probes import protocol_of
 from spinal.robot.robot_file import Robot
@@ -29,6 +31,7 @@ class Prompts:
     tell: Callable[[str], None]
     wait_s: float  # for each motor to be plugged in or unplugged
     choose: Callable[[str, Sequence[str]], str | None] | None = None  # None if nobody is at a terminal
+    confirm: Callable[[str], bool] | None = None  # likewise
 
 
 class DriveProcedure:
@@ -43,7 +46,8 @@ class DriveProcedure:
         prompts: Prompts,
     ) -> None:
         self._file, self._buses, self._adapters, self._prompts = file, buses, adapters, prompts
-        self._surveyor, self._accept = Surveyor(buses, adapters), writer.accept
+        self.support = SupportCheck(prompts.confirm)
+        self._surveyor, self._accept = Surveyor(buses, adapters, self.support.may_disable), writer.accept
         self.writes = DriveWriter(file, buses, writer, prompts.tell)
         self.survey, self.match = Survey(), BusMatch()
         self.drives: dict[str, FoundDrive] = {}  # by joint
@@ -67,6 +71,9 @@ class DriveProcedure:
         ]
 
     def run(self) -> None:
+        for name, entry in self.robot.joints.items():
+            if entry.family.scan and entry.family.scan.goes_limp:
+                self.support.require(f"the drive of {name}")
         self._take(
             self._surveyor.survey(self.robot, match_buses(self.robot, self._adapters, self.survey).known)
         )
@@ -85,6 +92,10 @@ class DriveProcedure:
         self._take(self._surveyor.settled(self.robot, self.match.known, last))
 
     def _take(self, survey: Survey) -> None:
+        # All are checked before any is disabled: a joint without load may still keep the robot upright.
+        for drive in survey.drives:
+            if isinstance(settings := drive.settings(self._buses), RobstrideSettings):
+                self.support.require(drive, settings.is_idle)
         self.survey, self.match = survey, match_buses(self.robot, self._adapters, survey)
         self.drives = drives_of_joints(self.robot, self.match, survey.drives)
 

@@ -11,6 +11,7 @@ from spinal.calibration.setup.survey import FoundDrive
 from spinal.calibration.steps.bus_scan import TRIES, models_of
 from spinal.calibration.steps.scan_step import COMMANDED, DriveAddress, compare_drive
 from spinal.drivers.links.can import fd_diagnosis
+from spinal.robot.drive_ratings import lower_rated_torque
 from spinal.robot.robot_file import Robot
 
 OTHER_PROTOCOL = (
@@ -18,6 +19,7 @@ OTHER_PROTOCOL = (
     "RobStride's tool; Spinal does not, as other MIT drives would take that frame for a command"
 )
 CHECK_WIRES = "Check the power, the cable and both terminators, and run `spinal setup` again."
+NOT_SEARCHED = "MIT drives, and Damiao drives older than V13, are looked for only at a terminal."
 SILENT = {"robstride": "A RobStride that was switched to the CANopen or MIT protocol does not answer either."}
 
 
@@ -76,6 +78,8 @@ def _compare(
             findings.rough[place] = f"{found.family.name}/{settings.model}"  # the manuals do not promise it
         if told := findings.values.get(place):
             entry = entry.model_copy(update={"drive": told})
+            if lower := lower_rated_torque(entry):  # `init` took it from the model that it had guessed
+                findings.values["joints", joint, "rated_torque_nm"] = lower
             robot = robot.model_copy(update={"joints": robot.joints | {joint: entry}})
     compare_drive(robot, joint, DriveAddress(entry.bus, found.family.name, found.id), found, findings)
 
@@ -127,6 +131,7 @@ def _report_missing(procedure: DriveProcedure, buses: AdapterBuses, findings: St
             continue
         hints = [_cause_of_silence(robot, bus, each, buses) for each in adapters]
         hints += [SILENT.get(robot.joints[name].family.name) for name in missing]
+        hints += [None if procedure.support.is_confirmed else NOT_SEARCHED]
         advice = " ".join([CHECK_WIRES, *filter(None, dict.fromkeys(hints))])
         findings.problems.append(f"{bus}: no drive answers for {listed}. {advice}")
 

@@ -44,6 +44,10 @@ class FileChanges:
 
     def add_adapters(self, findings: StepFindings, adapters: dict[str, Adapter], guessed: set[str]) -> None:
         """Add what puts each of these buses on its adapter."""
+        # Only `wiring` can tell which limb a guessed adapter leads to. Confirming the channel must not do.
+        for name, joint in self.robot.joints.items():
+            if joint.bus in guessed:
+                findings.rough["joints", name, "bus"] = joint.bus
         for bus, entry in self.robot.buses.items():
             if adapter := adapters.get(bus):
                 channel = findings.rough if bus in guessed else findings.values

@@ -1,27 +1,30 @@
 """Keeps adapters open for set-up, and opens each again when another rate is wanted."""
 
+import errno
 import math
 import os
 import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 from spinal.calibration.session.raw_buses import MAX_FRAMES, SocketBuses
 from spinal.calibration.setup.adapter import Adapter, Rate, rate_of
 from spinal.calibration.setup.adapter_search import SOCKETCAN
 from spinal.common.errors import Refused
 from spinal.drivers.links.can import ip_link
-from spinal.drivers.links.can.open_buses import claim, open_bus
+from spinal.drivers.links.can.open_buses import claim, open_bus, settings_of
 from spinal.drivers.links.link import LinkConfig
 from spinal.robot.robot_file import Robot
 from spinal.runtime.doctor.can_links import RATE_TOLERANCE
 from spinal.runtime.doctor.host_files import Host
 
 COMMAND_TIMEOUT_S = 120  # sudo may ask for a password
+RECEIVER_LISTS = ("all", "fil", "inv", "sff", "eff")  # in /proc/net/can
 
 
 def run_as_root(command: str, may_ask: bool) -> bool:
@@ -44,10 +47,11 @@ class LinkRates:
         self.host, self._accept, self._run = host, accept, run
         self._may_set: dict[str, bool] = {}
         self._has_worked = False
+        self._as_found: dict[str, Mapping[str, Any]] = {}  # each interface before its first change
 
     def rate_of(self, channel: str) -> Rate | None:
         """Return the rate of an interface that is up, with 0 for one that has no rates of its own."""
-        link = (self.host.links() or {}).get(channel, {})
+        link = self._link(channel)
         if "UP" not in link.get("flags", ()):
             return None
         about = link.get("linkinfo", {})
@@ -71,25 +75,69 @@ class LinkRates:
             return
         if now == Rate(0):
             return
+        if now and self._is_in_use(channel):  # taking it down would cut that program off from its drives
+            raise Refused(
+                f"{channel} is in use by another program, so it was left at {now}; end that program"
+            )
         line = ip_link.link_command_line(config)
         if channel not in self._may_set:
             self._may_set[channel] = self._accept(
                 f"{channel} is {f'at {now}' if now else 'down'}. Set its bit rate as the search needs, "
                 f"beginning with `{line}`?"
             )
+        if self._may_set[channel]:
+            self._as_found.setdefault(channel, self._link(channel))
         if not (self._may_set[channel] and all(map(self._run, ip_link.link_commands(config)))):
             self._may_set[channel] &= self._has_worked  # else sudo would be refused again and again
             raise Refused(f"{channel} was not tried at {wanted}; to do so, first run: {line}")
         self._has_worked = True
 
+    def restore(self, kept: Container[str]) -> None:
+        """Put back each interface that the search has changed, unless it is the robot's."""
+        for channel, link in self._as_found.items() if self._has_worked else ():
+            if channel not in kept and not self._is_in_use(channel):
+                words = _timing_words(link, self._link(channel))
+                *commands, up = ip_link.while_down(channel, *(["type", "can", *words] if words else []))
+                all(map(self._run, [*commands, up] if "UP" in link.get("flags", ()) else commands))
+
+    def _link(self, channel: str) -> Mapping[str, Any]:
+        return (self.host.links() or {}).get(channel, {})
+
+    def _is_in_use(self, channel: str) -> bool:
+        """Return whether any socket receives from it. Each row of these lists starts with an interface."""
+        lists = (self.host.read(f"proc/net/can/rcvlist_{name}") or "" for name in RECEIVER_LISTS)
+        return any(row.split()[:1] == [channel] for text in lists for row in text.splitlines())
+
+
+def _timing_words(wanted: Mapping[str, Any], present: Mapping[str, Any]) -> list[object]:
+    """Return the words after `type can` that give an interface the timing that `ip` once described."""
+    data, now = (link.get("linkinfo", {}).get("info_data", {}) for link in (wanted, present))
+    is_fd, words = "FD" in data.get("ctrlmode", ()), list[object]()
+    for phase, prefix in [("", ""), ("data_", "d")][: 1 + is_fd]:
+        timing = data.get(f"{phase}bittiming") or {"bitrate": data.get(f"{phase}bittiming_bitrate")}
+        for key in filter(timing.get, ("bitrate", "sample_point", "sjw")):
+            words += [prefix + key.replace("_", "-"), timing[key]]
+    if is_fd or "FD" in now.get("ctrlmode", ()):
+        words += ["fd", "on" if is_fd else "off"]
+    return words
+
+
+def _has_closed(connection: socket.socket) -> bool:
+    try:
+        return not connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return error.errno in (errno.ECONNRESET, errno.ENODEV)
+
 
 class OpenAdapters(SocketBuses):
     """`AdapterBuses` on real adapters. `failures` has the first reason why each could not be opened."""
 
-    def __init__(self, robot: Robot, link_rates: LinkRates, stack: ExitStack) -> None:
+    def __init__(
+        self, robot: Robot, link_rates: LinkRates, stack: ExitStack, echo: Callable[[str], None]
+    ) -> None:
         self._open: dict[str, socket.socket] = {}
         super().__init__(self._open)
-        self._robot, self._link_rates, self._stack = robot, link_rates, stack
+        self._robot, self._link_rates, self._stack, self._echo = robot, link_rates, stack, echo
         self._stacks: dict[str, ExitStack] = {}
         self._rates: dict[str, Rate] = {}
         self._refused: set[tuple[str, Rate]] = set()
@@ -107,15 +155,19 @@ class OpenAdapters(SocketBuses):
 
     def tune(self, adapter: Adapter, rate: Rate) -> bool:
         channel = adapter.channel
+        if channel in self._rates and _has_closed(self._open[channel]):
+            del self._rates[channel]
+            self.failures[channel] = (
+                f"The {adapter.title} at {channel} was unplugged, or lost its connection."
+            )
+            self._echo(self.failures[channel])
         if self._rates.get(channel) == rate or (channel, rate) in self._refused:
             return self._rates.get(channel) == rate
         self._open.pop(channel, None)
         self._rates.pop(channel, None)
         self._stacks[channel].close()
         config = self._config(adapter, rate)
-        settings = dict(adapter.options, interface=adapter.interface, channel=channel, bitrate=rate.bitrate)
-        if rate.data_bitrate:
-            settings |= {"fd": True, "data_bitrate": rate.data_bitrate}
+        settings = settings_of(config)
         try:
             if adapter.interface == SOCKETCAN:
                 self._link_rates.set(config)
@@ -146,7 +198,9 @@ class OpenAdapters(SocketBuses):
         return replace(
             config,
             drives=drives,
+            interface=adapter.interface,
             channel=adapter.channel,
+            options=adapter.options,
             bitrate=rate.bitrate,
             data_bitrate=rate.data_bitrate or None,
         )

@@ -18,6 +18,7 @@ KEY = bytes(range(1, 9))  # the data that those for saving and for the rate must
 # By model: the first release that takes that data. Earlier ones would read it in another way.
 FIRST_TO_SAVE = (0x00_00_03_03, 0x00_01_03_03, 0x00_02_03_04, 0x00_03_01_03, 0x00_04_01_03)
 MODES = {0: "impedance", 1: "position", 2: "speed", 3: "current", 5: "cyclic position"}
+CURRENT, IDLE_AMPERES = 0x701A, 0.2  # no read tells whether a drive is enabled, but this shows a load
 SAVE_S = 0.2  # the manuals state no duration
 
 
@@ -30,6 +31,12 @@ class RobstrideSettings(DriveSettings):
 
     def counting_queries(self, drive_id: int) -> list[Query]:
         return [_query(robstride.IDENTIFY, drive_id, b"", robstride.IDENTIFY)]
+
+    def is_idle(self) -> bool:
+        """Return whether it shows that it carries no load. One that was unplugged carries none."""
+        if (current := self._read_bytes(CURRENT)) is None:
+            return self._read_id() is None
+        return bool(abs(struct.unpack("<f", current)[0]) < IDLE_AMPERES)
 
     @cached_property
     def version(self) -> int | None:
@@ -106,10 +113,14 @@ class RobstrideSettings(DriveSettings):
 
     def _read(self, index: int) -> int | None:
         """Return a parameter's lowest byte, or None if the drive lacks the parameter."""
+        value = self._read_bytes(index)
+        return None if value is None else value[0]
+
+    def _read_bytes(self, index: int) -> bytes | None:
         start = struct.pack("<H", index)
         query = _query(robstride.READ, self.id, start, robstride.READ)
         reply = self.ask(Query(query.frame, lambda each: query.is_reply(each) and data_of(each)[:2] == start))
-        return None if reply is None or int(reply.can_id) >> 16 & 0xFF else data_of(reply)[4]
+        return None if reply is None or int(reply.can_id) >> 16 & 0xFF else data_of(reply)[4:]
 
 
 def _frame(kind: int, drive_id: int, data: bytes, detail: int = 0) -> Frame:

@@ -1,6 +1,6 @@
 """Finds the drives behind every adapter, at whichever rate they have. It enables and writes nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -95,8 +95,10 @@ class Survey:
 class Surveyor:
     """Runs the scan of calibration on adapters whose buses may not be known yet."""
 
-    def __init__(self, buses: AdapterBuses, adapters: Sequence[Adapter]) -> None:
-        self._buses, self._adapters = buses, adapters
+    def __init__(
+        self, buses: AdapterBuses, adapters: Sequence[Adapter], may_disable: Callable[[], bool]
+    ) -> None:
+        self._buses, self._adapters, self._may_disable = buses, adapters, may_disable
         self._heard_at: dict[Adapter, list[Rate]] = {each: [] for each in adapters}
 
     def expect_at(self, adapter: Adapter, rate: Rate) -> None:
@@ -168,7 +170,7 @@ class Surveyor:
         wary = [each for each in expected if _must_be_heard_first(robot, expected[each], buses[each])]
         heard = listen(self._buses, view, [each.channel for each in wary]) if wary else {}
         channels = [channel for channel in entries if channel not in heard or heard[channel].heard]
-        scans = scan_buses(self._buses, view, channels)
+        scans = scan_buses(self._buses, view, channels, self._may_disable)
         return {each: scans[each.channel] for each in expected if each.channel in scans}
 
     def _count(self, drives: Sequence[FoundDrive]) -> None:

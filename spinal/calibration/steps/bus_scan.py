@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from spinal.calibration.session.raw_buses import STEP_S, RawBuses
@@ -87,8 +87,13 @@ def listen(buses: RawBuses, robot: Robot, names: list[str]) -> dict[str, BusScan
     return results
 
 
-def scan_buses(buses: RawBuses, robot: Robot, names: list[str]) -> dict[str, BusScan]:
-    """Find the drives on each named bus, with frames that enable nothing and write no setting."""
+def scan_buses(
+    buses: RawBuses, robot: Robot, names: list[str], may_disable: Callable[[], bool] = lambda: True
+) -> dict[str, BusScan]:
+    """Find the drives on each named bus, with frames that enable nothing and write no setting.
+
+    `may_disable` is asked before any probe that makes a drive go limp.
+    """
     results = listen(buses, robot, names)
     protocols = _protocols(robot)
     for scan, families in protocols:
@@ -97,7 +102,8 @@ def scan_buses(buses: RawBuses, robot: Robot, names: list[str]) -> dict[str, Bus
             asked = [family for family in families if result.expects(family)] or families[:1]
             # Drives that have a choice of CAN FD obey classic probes too.
             is_fd = any(entry.family.needs_fd for entry in result.expected)
-            if all(_may_probe(family, scan, result, is_fd) for family in asked):
+            is_allowed = all(_may_probe(family, scan, result, is_fd) for family in asked)
+            if is_allowed and (not scan.goes_limp or may_disable()):
                 result.asked += [family.name for family in asked]
                 candidates[bus] = list(_candidates(asked, result))
         for bus, drives in _search(buses, candidates, results).items():

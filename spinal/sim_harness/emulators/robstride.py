@@ -26,7 +26,8 @@ SET_ZERO, SET_ID, SAVE, SET_RATE, SET_PROTOCOL = 6, 7, 22, 23, 25  # types of fr
 KEY = 0x01_02_03_04_05_06  # the data that the last three begin with
 RATES = (1_000_000, 500_000, 250_000, 125_000)  # by their codes, from 1
 FACTORY_ID = 127
-WINDOW = 0x7029
+WINDOW, CURRENT = 0x7029, 0x701A
+NM_PER_AMPERE = 1.0  # roughly; each model has its own
 # In `Motor.own`: whom it last heard from, the saved value of WINDOW, other saved values, and the protocol in
 # use. The saved ID is 0 until the first power-up.
 HOST, WAKES_CENTRED, SAVED_ID, SAVED_BITRATE, SAVED_PROTOCOL, PROTOCOL = range(6)
@@ -184,6 +185,8 @@ def _report_parameter(motor: Motor, index: int, reply: Frame) -> None:
         value = int(motor.own[WAKES_CENTRED])
     elif index in (robstride.POSITION, robstride.VELOCITY) and not (is_cybergear and motor.old_firmware):
         value = bits_of_float(drive.position if index == robstride.POSITION else drive.velocity)
+    elif index == CURRENT and not (is_cybergear and motor.old_firmware):
+        value = bits_of_float(drive.torque / NM_PER_AMPERE)
     else:
         failed = 1
     robstride.address(reply, robstride.READ, failed << 8 | drive.can_id, int(motor.own[HOST]))
