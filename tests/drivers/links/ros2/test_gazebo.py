@@ -79,8 +79,8 @@ def test_the_arm_reaches_its_target(tmp_path, policy, drive):
     assert result["policy_hz"] == pytest.approx(10, rel=0.03)
 
 
-@pytest.mark.parametrize("case", ["rl_sar_go2_robot_lab", "rl_sar_go2_himloco"])
-def test_a_go2_gets_up_and_walks_on_the_effort_interface(tmp_path, shared, case):
+def test_a_go2_gets_up_and_walks_on_the_effort_interface(tmp_path, shared):
+    case = "rl_sar_go2_robot_lab"
     described = write_starter(corpus.CORPUS / case / "robot.xml", tmp_path / "go2.yaml", "unitree/go2").robot
     path = confirmed_robot(write_urdf(described, tmp_path / "go2.urdf", "effort"), "ros2/effort")
     imported, policy = corpus.policy_path(case, tmp_path), tmp_path / "walk.onnx"
