@@ -50,7 +50,8 @@ def test_joints_have_the_vendors_slots(model, count, slots):
 def test_a_g1s_joints_decide_its_variants_and_unlisted_motors_need_acknowledging(slots, accepted, gaps):
     robot = parsed(robot_content("g1", slots))
     assert set(entries.variants_of(robot.link_configs()[0])) == accepted
-    assert [line.split()[-4] for line in unacknowledged(robot)] == ["no_timeout", "unlisted_motors"][:gaps]
+    named = [line.partition(" to this list")[0].split()[-1] for line in unacknowledged(robot)]
+    assert named == ["no_timeout", "unlisted_motors"][:gaps]
 
 
 @pytest.mark.parametrize(
