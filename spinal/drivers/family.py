@@ -33,7 +33,7 @@ GAPS = {
     "stays_powered": "Spinal cannot switch it off. After any stop, an e-stop included, it holds its last "
     "position with all its strength; only the robot's own e-stop cuts its power",
     "keeps_last_effort": "its controller has no timeout. Spinal's bridge sends zero effort if the servo is "
-    "lost, but the last effort stays if this computer or its network fails",
+    "lost, but the last effort stays if this computer or its network fails, or all processes are killed",
 }
 STOP_METHODS = {
     Actuation.IMPEDANCE: (StopMethod.DAMP, StopMethod.DAMP_ON_HOST),

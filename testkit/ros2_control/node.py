@@ -2,8 +2,8 @@
 
 Like the real ones, a controller keeps its last command, takes values in the order of its own parameter
 `joints`, and the simulation waits for nobody. Each update is logged as a line of JSON. A line on standard
-input switches a condition on or off: `pause`, `silence` (of the joints' states) or `rival` (a second
-commander). `rewind` resets the clock.
+input switches a condition on or off: `pause`, `silence` (of the joints' states), `rival` (a second
+commander) or `zeros` (a second publisher of states). `rewind` resets the clock.
 """
 
 import json
@@ -68,7 +68,7 @@ class ControllerManager:
         self.states = self.node.create_publisher(JointState, "/joint_states", 10)
         self.imu = self.node.create_publisher(Imu, "/imu_sensor_broadcaster/imu", 10)
         self.clock = self.node.create_publisher(Clock, "/clock", 10) if settings["has_clock"] else None
-        self.conditions, self.time_ns, self.rival = set(), 10**9, None
+        self.conditions, self.time_ns, self.rival, self.zeros = set(), 10**9, None, None
 
     def update(self):
         efforts, targets = {}, {}
@@ -97,6 +97,9 @@ class ControllerManager:
         self.imu.publish(imu)
         if "silence" not in self.conditions:
             self.states.publish(joints)
+        if "zeros" in self.conditions:
+            self.zeros = self.zeros or self.node.create_publisher(JointState, "/joint_states", 10)
+            self.zeros.publish(JointState(name=names, position=[0.0] * len(names)))
         if self.clock:
             self.clock.publish(Clock(clock=stamp))
         if "rival" in self.conditions:

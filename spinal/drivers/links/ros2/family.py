@@ -18,8 +18,9 @@ _UNSEEN = ("no_enabled_bit", "no_fault_report")
 _ERRORS = {
     packets.TIMED_OUT: "the bridge got no command for safety.drive_timeout_ms, and let go or held",
     packets.CLOCK_WENT_BACK: "the simulation's clock jumped back",
-    packets.BRIDGE_LOST: "one of the bridge's two processes froze or ended",
+    packets.BRIDGE_LOST: "the bridge froze or ended, or its standby ended",
     packets.CONTROLLER_LOST: "its controller was unloaded, configured again, or cannot be reached",
+    packets.SECOND_PUBLISHER: "another node began to publish the joints' states; stop it, and connect again",
 }
 
 

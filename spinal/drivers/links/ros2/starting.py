@@ -77,6 +77,7 @@ def start_bridge(plan: BridgePlan, stack: ExitStack) -> StartedBridge:
 
 
 def _become_bridge(plan: BridgePlan, descriptors: BridgeDescriptors, kept: list[int]) -> None:
+    os.setpgid(0, 0)  # `kill -9 %1` ends the whole group, and then someone must still end the last command
     for descriptor in kept:
         os.set_inheritable(descriptor, True)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "ROS_DOMAIN_ID": plan.domain}

@@ -1,5 +1,6 @@
 """Real processes on real rclpy, against the stand-in for `ros2_control`."""
 
+import os
 import signal
 import time
 from contextlib import ExitStack
@@ -111,6 +112,13 @@ def test_the_last_command_does_not_outlive_spinal(running, model, number, names)
     assert number == signal.SIGSTOP or run.leftovers() == []
 
 
+def test_the_last_effort_does_not_outlive_a_killed_job(running):
+    manager, run = running("effort", clock=False)
+    os.killpg(run.popen.pid, signal.SIGKILL)
+    assert_let_go(manager, "effort")
+    assert run.leftovers() == []
+
+
 @pytest.mark.parametrize(
     ("number", "name", "cause"),
     [
@@ -132,6 +140,7 @@ def test_a_lost_process_stops_the_robot(running, number, name, cause):
     [
         ("silence", "drive_silent", "/joint_states"),
         ("rival", "second_commander", "/arm/commands"),
+        ("zeros", "drive_fault", "another node began to publish"),
         ("rewind", "drive_fault", "clock jumped back"),
     ],
 )

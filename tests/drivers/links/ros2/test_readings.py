@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from spinal.drivers.links.ros2 import packets
-from spinal.drivers.links.ros2.bridge.readings import StateReadings
+from spinal.drivers.links.ros2.bridge.readings import MessageOrigin, StateReadings
 from spinal.drivers.links.ros2.bridge.simulated_time import SLACK_PERIODS, SimulatedTime
 from spinal.drivers.links.shared_clock import open_waiting_clock
 from testkit.ros2_control.messages import joint_state
@@ -32,6 +32,16 @@ def test_a_repeated_stamp_or_no_number_is_no_measurement(time_ns, position):
     readings.take_joints(joint_state(1, {"a": 0.5}, {"a": 0}), 0)
     readings.take_joints(joint_state(time_ns, {"a": position}, {"a": 0}), 0)
     assert slot(readings, 0) == [1, 0.5, 0]
+
+
+@pytest.mark.parametrize(
+    "origins", [[("x", None), ("y", None), ("x", None)], [(None, 80), (None, 1), (None, 81)]]
+)
+def test_a_second_publisher_is_told_by_its_identity_or_by_its_count_and_is_ignored(origins):
+    readings = StateReadings({"a": 0})
+    for time_ns, (position, origin) in enumerate(zip([0.5, 0.0, 0.6], origins, strict=True), 1):
+        readings.take_joints(joint_state(time_ns, {"a": position}, {"a": 0}), 0, MessageOrigin(*origin))
+    assert (slot(readings, 0), readings.doubled) == ([2, 0.6, 0], {"a"})
 
 
 @pytest.mark.parametrize("is_stamped", [True, False])

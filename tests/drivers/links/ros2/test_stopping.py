@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from spinal.drivers.links.ros2 import packets
-from spinal.drivers.links.ros2.bridge.readings import StateReadings
+from spinal.drivers.links.ros2.bridge.readings import MessageOrigin, StateReadings
 from spinal.drivers.links.ros2.bridge.relay import ControllerRelay
 from spinal.drivers.links.ros2.starting import plan_for
 from spinal.robot.robot_file import parse_robot
@@ -155,6 +155,29 @@ def test_after_a_fault_a_position_interface_holds_the_measured_pose_and_never_ge
     allowed_rad = LEAD_RAD + 1e-5 if cause == "drive_silent" else LEAD_RAD / 2
     assert harness.position == pytest.approx(measured, abs=allowed_rad)
     assert min(abs(value) for each in harness.controller.sent for value in each.values()) > 0.79
+
+
+def test_the_states_of_a_second_publisher_stop_the_robot_and_move_no_target(moving):
+    harness, zeros = moving("position"), dict.fromkeys(START_RAD, 0.0)
+    measured, harness.is_heard = harness.position, False
+    for _ in range(3):
+        false = joint_state(harness.now_ns + 1, zeros, zeros)
+        harness.controller.readings.take_joints(false, 0, MessageOrigin("a bag"))
+        harness.run(1)
+    assert "another node began to publish" in harness.controls.stop_message
+    assert harness.controller.values == pytest.approx(measured, abs=2 * LEAD_RAD)
+
+
+@pytest.mark.parametrize("model", ["effort", "position"])
+def test_a_standby_ends_the_effort_but_sends_no_position_that_may_be_old(moving, model):
+    harness = moving(model)
+    count, standby = (
+        len(harness.controller.sent),
+        ControllerRelay(harness.controller, harness.relay.connection),
+    )
+    standby.interrupt(packets.BRIDGE_LOST)
+    standby.pass_command(harness.now_ns)
+    assert harness.controller.sent[count:] == ([{"lift": 0.0, "turn": 0.0}] if model == "effort" else [])
 
 
 def test_after_an_estop_an_effort_interface_is_damped_and_then_gets_zero(moving):

@@ -31,7 +31,6 @@ class GraphInspection:
     def __init__(self, bridge: BridgeNode) -> None:
         self._bridge, self._node = bridge, bridge.node
         self._clock_ns: int | None = None
-        self._senders: dict[str, set[str]] = {}  # by joint: the publishers, where rclpy tells them apart
         self._names: dict[str, set[str]] = {}  # by topic: all joints that it has named
 
     def run(self) -> None:
@@ -56,10 +55,8 @@ class GraphInspection:
         if (clock_ns := self._bridge.read_clock()) is not None:
             self._clock_ns = clock_ns
         for controller in self._bridge.controllers:
-            for message, information in controller.read():
+            for message in controller.read():
                 self._names.setdefault(controller.plan.states, set()).update(message.name)
-                for name in controller.plan.slots.keys() & message.name:
-                    self._senders.setdefault(name, set()).add(str(information.get("publisher_gid")))
 
     def _topics_of(self, *kinds: str) -> list[str]:
         return [name for name, types in self._node.get_topic_names_and_types() if set(types) & set(kinds)]
@@ -169,7 +166,7 @@ class GraphInspection:
                 f"{field}: {plan.states} gives {_listed(lacking)} no finite position with an advancing "
                 "stamp; check the state_interface position, and the broadcaster's use_sim_time"
             )
-        if doubled := [name for name in joints if len(self._senders.get(name, ())) > 1]:
+        if doubled := controller.readings.doubled:
             nodes = _listed(map(node_of, self._node.get_publishers_info_by_topic(plan.states)))
             raise Refused(f"{field}: several of {nodes} publish {_listed(doubled)}; stop all but one")
         rates_hz = {name: NS_PER_S / statistics.median_low(each.gaps_ns) for name, each in joints.items()}

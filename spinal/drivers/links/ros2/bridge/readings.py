@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,21 @@ def nanoseconds(stamp: Any) -> int:
     return int(stamp.sec * NS_PER_S + stamp.nanosec)
 
 
+class MessageOrigin(NamedTuple):
+    """Who sent a message. Each release of rclpy and each middleware gives only some of this."""
+
+    publisher: object = None
+    sequence: int | None = None  # each publisher counts its own messages
+
+    def follows(self, earlier: "MessageOrigin") -> bool:
+        """Return whether this may be a later message of the same publisher."""
+        is_later = self.sequence is None or earlier.sequence is None or self.sequence > earlier.sequence
+        return is_later and self.publisher == earlier.publisher
+
+
+UNKNOWN_ORIGIN = MessageOrigin()
+
+
 @dataclass
 class JointHistory:
     """What has been heard of one joint."""
@@ -27,6 +42,7 @@ class JointHistory:
     is_named: bool = False  # in any message, even without a position
     time_ns: int | None = None  # of its last position: the stamp, or the arrival of a message without one
     position: float = math.nan
+    origin: MessageOrigin | None = None  # of its last position
     gaps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=KEPT_GAPS))
 
 
@@ -42,16 +58,26 @@ class StateReadings:
         self.is_new = False  # since the packet was last sent
         self.went_back = False  # a stamp was earlier than the one before it
         self.has_orientation = False
+        self.doubled: set[str] = set()  # the joints that a second publisher has given a position
         self._imu_ns = 0
 
-    def take_joints(self, message: Any, arrival_ns: int) -> None:
-        """Take the joints of a `JointState` by name. It may hold any of them, in any order, among others."""
+    def take_joints(self, message: Any, arrival_ns: int, origin: MessageOrigin = UNKNOWN_ORIGIN) -> None:
+        """Take the joints of a `JointState` by name. It may hold any of them, in any order, among others.
+
+        Only a joint's first publisher counts. Targets follow the measured position, so a false one would
+        throw the joint.
+        """
         names, time_ns = message.name, nanoseconds(message.header.stamp) or arrival_ns
         columns = [_column(each, len(names)) for each in (message.position, message.velocity, message.effort)]
         for name, position, velocity, effort in zip(names, *columns, strict=True):
             if joint := self.joints.get(name):
                 joint.is_named = True
-                if math.isfinite(position) and time_ns != joint.time_ns:
+                if not math.isfinite(position):
+                    continue
+                if joint.origin and not origin.follows(joint.origin):
+                    self.doubled.add(name)
+                elif time_ns != joint.time_ns:
+                    joint.origin = origin
                     self._take_joint(joint, time_ns, position, velocity, effort)
 
     def _take_joint(

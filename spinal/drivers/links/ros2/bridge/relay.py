@@ -16,7 +16,7 @@ from spinal.drivers.links.ros2.bridge.topics import BridgeNode, ControllerTopics
 POLLS_PER_TICK, LONGEST_POLL_S, SHORTEST_POLL_S = 8, 0.002, 0.0002
 GRAPH_EVERY_S = 0.2
 LAST_COPIES, COPY_EVERY_S = 5, 0.01  # of the last command, since a controller may read with best effort
-LASTING_ERRORS = packets.BRIDGE_LOST | packets.CONTROLLER_LOST
+LASTING_ERRORS = packets.BRIDGE_LOST | packets.CONTROLLER_LOST | packets.SECOND_PUBLISHER
 
 
 class RelayStatus(Record):
@@ -47,6 +47,8 @@ class ControllerRelay:
     def send_state(self) -> None:
         """Send the state if any of it is new. If the servo does not read, it is dropped."""
         readings, has_commander = self.topics.readings, self.topics.hears_commander()
+        if readings.doubled:
+            self.errors |= packets.SECOND_PUBLISHER
         if self.is_closed or not (readings.is_new or has_commander or self.errors != self._sent_errors):
             return
         words = readings.words
@@ -70,7 +72,9 @@ class ControllerRelay:
         """Send no effort, or hold the measured pose, until the servo has seen this error."""
         self.errors |= error
         joints = self.topics.readings.joints
-        self._end_with([joints[name].position for name in self.topics.order])
+        # The standby has sent nothing, and its readings may be old. The last target is within the lead.
+        if self._last or self.topics.plan.is_effort:
+            self._end_with([joints[name].position for name in self.topics.order])
 
     def _end_with(self, positions: list[float]) -> None:
         self._last = [0.0] * len(self._places) if self.topics.plan.is_effort else positions

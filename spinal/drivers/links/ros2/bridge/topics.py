@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from spinal.drivers.links.ros2.bridge.plan import BridgePlan, ControllerPlan
-from spinal.drivers.links.ros2.bridge.readings import NS_PER_S, StateReadings, nanoseconds
+from spinal.drivers.links.ros2.bridge.readings import NS_PER_S, MessageOrigin, StateReadings, nanoseconds
 from spinal.drivers.ros import import_ros
 
 STATE_DEPTH = 32  # several publishers may share the topic, each with some of the joints
@@ -57,14 +57,15 @@ class ControllerTopics:
         self.states = _subscribe(node, sensors.JointState, plan.states, STATE_DEPTH)
         self.imu = _subscribe(node, sensors.Imu, plan.imu, 1) if plan.imu else None
 
-    def read(self) -> list[tuple[Any, Any]]:
-        """Update the readings, and return the joint states that came, each with its information."""
+    def read(self) -> list[Any]:
+        """Update the readings, and return the joint states that came."""
         states = list(taken(self.states))
         for message, information in states:
-            self.readings.take_joints(message, information["source_timestamp"] or time.time_ns())
+            origin = MessageOrigin(*map(information.get, ("publisher_gid", "publication_sequence_number")))
+            self.readings.take_joints(message, information["source_timestamp"] or time.time_ns(), origin)
         for message, _ in taken(self.imu) if self.imu else ():
             self.readings.take_imu(message)
-        return states
+        return [message for message, _ in states]
 
     def hears_commander(self) -> bool:
         """Return whether a command has come that lacks this bridge's mark."""
