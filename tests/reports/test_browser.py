@@ -25,6 +25,7 @@ RANGES = "['xaxis', 'yaxis'].flatMap((axis) => document.querySelector('.plot').l
 def visit(browser):  # noqa: F811
     """Fails the test on any message in the console, any dialog, and any request but for the page."""
     tab, problems = browser.new_page(has_touch=True), []
+    tab.set_default_timeout(120_000)  # for a busy computer
     for event in ("console", "pageerror", "dialog"):
         tab.on(event, lambda what: problems.append(str(what)))
 

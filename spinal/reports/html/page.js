@@ -34,6 +34,8 @@ const Pages = (() => {
       if (dragged("xaxis") && !dragged("yaxis")) zoomTo(element.layout.xaxis.range.slice());
     });
     element.on("plotly_doubleclick", () => zoomTo(null));
+    // Plotly times a double click itself, and misses one on a slow computer.
+    element.addEventListener("mousedown", (event) => event.detail === 2 && event.target.closest(".draglayer") && zoomTo(null), true);
     if (timed) element.on("plotly_click", ({ points }) => dispatchEvent(new CustomEvent("timepicked", { detail: points[0].x })));
     zoomByFinger(element, zoomTo);
     followZoom(element);
