@@ -139,6 +139,11 @@ class PageOperator:
         self.tab.dispatch_event("#release", "click")
         self.until(lambda now: now.commander is None)
 
+    def upload(self, name, content):
+        with self.tab.expect_file_chooser() as chooser:
+            self.tab.click("#upload")
+        chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
+
     def middle(self, selector):
         box = self.tab.locator(selector).bounding_box()
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2

@@ -19,21 +19,24 @@ Result = TypeVar("Result")
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    """Logs a message when the first kernel starts to compile, to explain the wait."""
+class _Compilations(event.Listener):  # type: ignore[misc]
+    """Counts the kernels that start to compile, and logs a message at the first, to explain the wait."""
 
-    logged = False
+    count = 0
 
     def on_start(self, started: Any) -> None:
-        if not self.logged and started.data["dispatcher"].py_func.__module__.startswith("spinal."):
-            self.logged = True
+        if not started.data["dispatcher"].py_func.__module__.startswith("spinal."):
+            return
+        self.count += 1
+        if self.count == 1:
             logging.getLogger("spinal").warning("Compiling for this machine, once. That can take a minute.")
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _FirstCompilation())
+compilations = _Compilations()
+event.register("numba:compile", compilations)
 
 
 def kernel(function: Function) -> Function:

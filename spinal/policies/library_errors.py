@@ -1,12 +1,15 @@
 """Turns the errors that libraries raise on a user's file into refusals."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from spinal.common.errors import Refused
+
+ONNXRUNTIME_CODES = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : ")
 
 
 @contextmanager
@@ -17,7 +20,7 @@ def refusing(origin: object, what: str) -> Iterator[None]:
     except Refused:
         raise
     except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        lines = [line.strip() for line in ONNXRUNTIME_CODES.sub("", str(error)).splitlines() if line.strip()]
         raise Refused(f"{origin}: {what} ({(lines or [type(error).__name__])[-1][:300]})") from None
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
 
+from spinal.common.errors import Refused
 from spinal.policies.library_errors import refusing
 from spinal.policies.pipeline.io import Singles
 
@@ -24,7 +26,10 @@ def open_session(content: bytes, origin: object, failure: str = "onnxruntime can
     # Weights that lie in other files would otherwise be sought in the working directory.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     with refusing(origin, failure):
-        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        try:
+            return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        except InvalidProtobuf:
+            raise Refused(f"{origin}: is truncated, or is not an ONNX file; is it the right file?") from None
 
 
 class OnnxSession:

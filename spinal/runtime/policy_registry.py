@@ -36,7 +36,7 @@ from spinal.runtime.setup.servo_memory import joint_profiles_of
 from spinal.runtime.setup.skill_rules import named_successor
 from spinal.runtime.setup.successors import Successors
 
-MAX_NAME = 100
+MAX_NAME = 255  # so that any file's name fits
 SWITCH_WAIT_S = 0.5
 
 
@@ -137,6 +137,12 @@ class PolicyRegistry:
             self._successors.note_leaving(*self.active)
             self._link_fallbacks()
             self._servo.mailbox.policy = policy.number
+
+    def switch_refusal(self, name: str) -> str | None:
+        """Return why `switch` would be refused now. It takes no lock, which arming may hold for long."""
+        if (policy := self._loaded.get(name)) is None:
+            return "no policy has this name"
+        return None if name == self.active[0] else self._why_not_switch(policy)
 
     @contextlib.contextmanager
     def arming(self) -> Iterator[None]:

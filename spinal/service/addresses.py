@@ -33,6 +33,7 @@ class Listen:
     plain_http: bool = False  # allows a host beyond loopback without TLS
     names: Sequence[str] = ()  # by which browsers reach this computer, besides its own and its addresses
     folder: Path | None = None
+    login_advice: str | None = None  # tells a visitor of the login page where to get the link
 
     def tls(self) -> ssl.SSLContext | None:
         """Return the TLS context, if there is one. Refuse settings that are unsafe or contradictory."""

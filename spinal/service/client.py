@@ -1,11 +1,8 @@
 """The Python client of the service's API. It imports nothing of the runtime."""
 
-import getpass
 import math
 import os
-import re
 import secrets
-import socket
 import threading
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -23,7 +20,15 @@ from spinal.common.files import refuse_unless_new
 from spinal.service import folder as local
 from spinal.service.client_clock import ServiceClock
 from spinal.service.client_transport import ClientTransport, refusing_file_errors
-from spinal.service.models import POLICY_NAME, Denied, RecordingInfo, Reply, RobotDescription, State, Status
+from spinal.service.models import (
+    Denied,
+    RecordingInfo,
+    Reply,
+    RobotDescription,
+    State,
+    Status,
+    check_policy_name,
+)
 
 if TYPE_CHECKING:  # an e-stop from the command line must not wait for numpy to load
     from numpy.typing import ArrayLike
@@ -36,6 +41,7 @@ if TYPE_CHECKING:  # an e-stop from the command line must not wait for numpy to 
 LOAD_TIMEOUT_S = 330.0
 POLL_S = 0.05
 RENEW_S = 0.5
+RETRY_S = 0.25
 
 
 class Client:
@@ -52,12 +58,29 @@ class Client:
         *,
         ca: Path | str | None = None,
         folder: Path | str | None = None,
+        wait_s: float = 0.0,
     ) -> None:
-        """`ca` is the service's certificate, or that of whoever signed it."""
+        """`ca` is the service's certificate, or that of whoever signed it.
+
+        For up to `wait_s`, this waits for a service that does not answer yet, or is still `starting`.
+        """
         self._folder = local.service_folder(folder)
-        self._transport = ClientTransport(url, token, ca, self._folder)
         self._clock = ServiceClock()
         self._lease: str | None = None
+        deadline = time.monotonic() + wait_s
+        while True:
+            try:
+                with ExitStack() as on_failure:
+                    self._transport = ClientTransport(url, token, ca, self._folder)
+                    on_failure.callback(self._transport.close)
+                    if wait_s:
+                        self.wait_while("starting", timeout_s=deadline - time.monotonic())
+                    on_failure.pop_all()
+                return
+            except local.Unreachable:
+                if not time.monotonic() < deadline:
+                    raise
+            time.sleep(RETRY_S)
 
     def __enter__(self) -> Self:
         return self
@@ -172,11 +195,12 @@ class Client:
         self._stop("stop")
 
     def _stop(self, action: str) -> None:
-        self._read_reply(self._transport.request("POST", f"/api/{action}", headers=self._lease_header()))
+        headers = {**self._lease_header(), "Spinal-Sender": quote(local.own_name())}
+        self._read_reply(self._transport.request("POST", f"/api/{action}", headers=headers))
 
     def reset(self) -> None:
         """Go from `stopped` to `idle`. It moves nothing, and ends anyone else's lease."""
-        self._post("reset", lease=self._lease, sent_s=self._now_s())
+        self._post("reset", lease=self._lease, holder=local.own_name(), sent_s=self._now_s())
 
     def confirm_support(self) -> None:
         """Say that the stopping robot is held, so that its policy can let go."""
@@ -189,7 +213,7 @@ class Client:
         If an exception ends it, a stream that this client sent targets to has lost its sender.
         """
         self._clock.reset()
-        lease = self._lease = self._post("lease", holder=holder or _default_holder()).lease
+        lease = self._lease = self._post("lease", holder=holder or local.own_name()).lease
         done = threading.Event()
         renewer = threading.Thread(target=self._renew, args=(lease, done), daemon=True)
         renewer.start()
@@ -249,19 +273,20 @@ class Client:
         """Forget a policy that is not active."""
         self._post_with_lease("unload", policy=policy)
 
-    def load(self, path: Path | str, name: str | None = None) -> str:
-        """Upload a policy file, and return its name once it can be switched to. A bad one changes nothing."""
+    def load(self, path: Path | str, name: str | None = None, *, replace: bool = False) -> str:
+        """Upload a policy file, and return its name once it is loaded. A bad one changes nothing.
+
+        A name that another policy has is refused, unless `replace` is true.
+        """
         path = Path(path)
         name = name or path.stem
-        if not re.fullmatch(POLICY_NAME, name):
-            raise Refused(f"{name!r}: a policy's name is up to 64 letters, digits, _, - and .; give another")
+        check_policy_name(name)
+        route = f"/api/policies/{quote(name)}{'?replace=true' if replace else ''}"
         self._require_lease("load")
         with refusing_file_errors(path, "read"), path.open("rb") as file:
             headers = self._lease_header()
             self._read_reply(
-                self._transport.request(
-                    "PUT", f"/api/policies/{name}", content=file, headers=headers, timeout=LOAD_TIMEOUT_S
-                )
+                self._transport.request("PUT", route, content=file, headers=headers, timeout=LOAD_TIMEOUT_S)
             )
         return name
 
@@ -362,9 +387,3 @@ def _finite_number(what: str, value: float) -> float:
         if math.isfinite(number := float(value)):
             return number
     raise Denied("invalid", f"{what}: give a finite number for each value, not {value!r:.40}")
-
-
-def _default_holder() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return f"{getpass.getuser()}@{socket.gethostname()} (process {os.getpid()})"
-    return f"process {os.getpid()}"

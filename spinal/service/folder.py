@@ -62,6 +62,17 @@ def login_url(url: str, token: str) -> str:
     return f"{url.rstrip('/')}/login#token={token}"
 
 
+def as_client_name(text: str) -> str:
+    """Return as much of the text as a client's name may hold, so that no name can make a stop invalid."""
+    return "".join(filter(str.isprintable, text))[:255]
+
+
+def own_name() -> str:
+    """Return the name by which others know this process. It asks no user database, which may be slow."""
+    user = os.environ.get("LOGNAME") or os.environ.get("USER") or f"uid{os.getuid()}"
+    return as_client_name(f"{user}@{socket.gethostname()} (process {os.getpid()})")
+
+
 def stop_directly(folder: Path, action: str, lease: str | None = None) -> None:
     """Send a stop or an e-stop past the web process, and return once the servo has it."""
     try:
@@ -72,7 +83,7 @@ def stop_directly(folder: Path, action: str, lease: str | None = None) -> None:
             channel.settimeout(STOP_TIMEOUT_S)
             channel.bind("")
             channel.connect(path)
-            channel.send(json.dumps({"action": action, "lease": lease}).encode())
+            channel.send(json.dumps({"action": action, "lease": lease, "holder": own_name()}).encode())
             channel.recv(4096)
     except OSError as error:
         raise unreachable_error(folder, error) from None

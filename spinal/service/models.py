@@ -1,5 +1,6 @@
 """The API's requests, replies and status. Times are seconds on the service's own clock, which never steps."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -11,8 +12,9 @@ State = Literal[
     "waiting", "starting", "idle", "arming", "ready", "running", "holding", "stopping", "damping", "stopped"
 ]
 Code = Literal[
-    "invalid", "token", "origin", "missing", "lease", "state", "stale", "size", "rate", "unavailable"
-]
+    "invalid", "token", "origin", "missing", "exists", "lease", "state", "stale", "size", "rate",
+    "unavailable",
+]  # fmt: skip
 Action = Literal[
     "estop", "stop", "reset", "support", "lease", "release",
     "arm", "start", "command", "switch", "load", "unload", "tune", "save",
@@ -21,11 +23,13 @@ STOPS = ("estop", "stop")
 MAX_VALUES = 64  # in a command; the policy says how many it takes
 MAX_PATTERNS = 256
 TUNED_FILE = "tuned.download"  # in the folder of uploads, on its way from the supervisor to a client
-POLICY_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+MAX_POLICY_NAME_BYTES = 250  # with ".onnx", the longest name of a file
+UNNAMED = "unnamed"
 HTTP_STATUS: dict[Code, int] = {
     "token": 401,
     "origin": 403,
     "missing": 404,
+    "exists": 409,
     "lease": 409,
     "state": 409,
     "stale": 409,
@@ -76,6 +80,17 @@ class Denied(Refused):
         return refusal if isinstance(refusal, Denied) else Denied("invalid", str(refusal))
 
 
+def check_policy_name(name: str) -> None:
+    """Refuse a name that could not be a file's. A name is never changed, so two cannot become the same."""
+    is_plain = name.isprintable() and "/" not in name and name.strip(". ")
+    if not is_plain or len(name.encode()) > MAX_POLICY_NAME_BYTES:
+        raise Denied(
+            "invalid",
+            f"{name[:80]!r}: a policy's name is printable text of up to {MAX_POLICY_NAME_BYTES} bytes, "
+            "without a slash; give another",
+        )
+
+
 def describe_errors(errors: Sequence[Mapping[str, Any]]) -> str:
     """Describe pydantic's errors in one line, without the input that they would repeat."""
     return "; ".join(
@@ -99,7 +114,7 @@ class RequestBody(BaseModel):
 class LeaseRequest(RequestBody):
     """A request to take or renew the lease."""
 
-    holder: Name = Field(default="unnamed", description="Shown to others as `commander`.")
+    holder: Name = Field(default=UNNAMED, description="Shown to others as `commander`.")
     lease: LeaseId | None = Field(
         default=None, description="Renew this lease. One that has ended is refused."
     )
@@ -121,6 +136,7 @@ class Reset(Timed):
     """A request to leave the state `stopped`."""
 
     lease: LeaseId | None = Field(default=None, description="Any other lease ends.")
+    holder: Name = Field(default=UNNAMED, description="The sender, as a client that loses the lease is told.")
 
 
 class Start(Leased, Timed):
@@ -176,7 +192,7 @@ class ClientRequest(TuningChange):
     id: int | None = Field(default=None, ge=0, lt=2**53, description="Comes back in the reply.")
     lease: LeaseId | None = None
     sent_s: Sent | None = None
-    holder: Name = "unnamed"
+    holder: Name = Field(default=UNNAMED, description="The sender, for the lease, a stop or a reset.")
     at_rest: bool = False
     velocity: Velocity | None = None
     values: Values = []
@@ -215,6 +231,8 @@ class JointStatus(BaseModel):
     temperature_c: float = Field(description="0 unless the drive reports it.")
     target_rad: float
     slides: bool = False
+    peak_torque_ratio: float = Field(default=0.0, description="Torque over its limit, since the last arming.")
+    rms_torque_ratio: float = Field(default=0.0, description="The root mean square of the same.")
 
 
 class Loop(BaseModel):
@@ -238,6 +256,13 @@ class Stop(BaseModel):
 
     cause: str
     message: str
+
+
+class LastStop(Stop):
+    """A stop of any kind. The `cause` of a normal one is `stop`."""
+
+    time_s: float | None = Field(default=None, description="Null if it came before the service started.")
+    by: str | None = Field(default=None, description="Who asked for it. Null for a fault.")
 
 
 class CommandValue(BaseModel):
@@ -288,10 +313,13 @@ class Status(BaseModel):
     waiting_for: str | None = Field(
         default=None, description="What is missing, while the state is `waiting`."
     )
+    starting_step: str | None = Field(
+        default=None, description="What the service is doing, while the state is `starting`."
+    )
     stop_cause: str | None = Field(default=None, description="Latched until a reset.")
     stop_message: str | None = None
-    last_stop: Stop | None = Field(
-        default=None, description="The last fault. It outlasts a reset and a recovery."
+    last_stop: LastStop | None = Field(
+        default=None, description="The last fault, e-stop or normal stop. It outlasts a reset and a recovery."
     )
     warnings: list[str] = []
     awaits_support: bool = Field(default=False, description="The policy balances until `POST /api/support`.")
@@ -317,6 +345,9 @@ class Status(BaseModel):
     standing_rad: dict[str, float] = Field(default={}, description="The first walking policy's default pose.")
     policies: list[str] = []
     policy: str | None = None
+    switch_refusals: dict[str, str] = Field(
+        default={}, description="The policies that cannot be switched to now, each with the reason."
+    )
     tuning: dict[str, dict[str, float]] = Field(
         default={}, description="What differs from the active policy's file, by key and then by joint."
     )
@@ -331,12 +362,16 @@ class Status(BaseModel):
     joints: dict[str, JointStatus] = Field(
         default={}, description="In the robot file's order. Empty with no devices open."
     )
+    hardest_joint: str | None = Field(
+        default=None, description="The joint with the greatest `rms_torque_ratio`, apart from grippers."
+    )
     orientation: tuple[float, float, float, float] = Field(
         default=(1.0, 0.0, 0.0, 0.0), description="Base to world: w, x, y, z."
     )
     tilt_rad: float = 0.0
     loop: Loop = Loop()
     recording: str | None = Field(default=None, description="The name of the file that is being written.")
+    recording_faulted: bool = Field(default=False, description="Whether it holds a fault or an e-stop.")
 
     def in_one_line(self) -> str:
         """Format the main values as one line, as `spinal ctl telemetry` does."""
@@ -363,23 +398,43 @@ class Status(BaseModel):
             return "you: secure the load, then `spinal ctl stop`"
         return None
 
+    def _last_stop_in_words(self) -> str | None:
+        if (stop := self.last_stop) is None:
+            return None
+        when = "before the service started"
+        if stop.time_s is not None:
+            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(time.time() - self.time_s + stop.time_s))
+        origin = f"{when}, by {stop.by}" if stop.by else when
+        return origin if stop.cause == self.stop_cause else f"{origin}: {stop.message}"
+
+    def _hardest_in_words(self) -> str | None:
+        if self.hardest_joint is None:
+            return None
+        joint = self.joints[self.hardest_joint]
+        return (
+            f"{self.hardest_joint} since arming: RMS {joint.rms_torque_ratio:.0%} of its limit, "
+            f"peak {joint.peak_torque_ratio:.0%}"
+        )
+
     def in_words(self) -> str:
         """Format the status for a person, as `spinal ctl status` does."""
         loop = self.loop
-        earlier = self.last_stop if self.stop_cause is None else None
         rows = [
             ("state", f"{self.state}: {self.robot}{', simulated' if self.simulated else ''}"),
+            ("step", self.starting_step),
             ("waits for", self._awaited_in_words()),
             ("stop", self.stop_message),
-            ("last stop", earlier and f"(cleared) {earlier.message}"),
+            ("last stop", self._last_stop_in_words()),
             *(("warning", warning) for warning in self.warnings),
             (
                 "policies",
                 ", ".join(f"{name} (active)" if name == self.policy else name for name in self.policies),
             ),
+            *(("no switch", f"to {name}: {reason}") for name, reason in self.switch_refusals.items()),
             ("tuned", self.tuned),
             ("commander", self.commander),
             ("command", self.state == "running" and self._command_in_words()),
+            ("hardest", self._hardest_in_words()),
             (
                 "loop",
                 loop.ticks
@@ -403,3 +458,13 @@ class RecordingInfo(BaseModel):
     name: str
     bytes: int
     modified: float = Field(description="Unix time.")
+    current: bool = Field(default=False, description="The service is writing it now.")
+    faulted: bool | None = Field(
+        default=None, description="It holds a fault or an e-stop. Null if another run left it unfinished."
+    )
+
+    def in_one_line(self) -> str:
+        """Format it as `spinal ctl recordings` does."""
+        marks = {"current": self.current, "fault": self.faulted, "unfinished": self.faulted is None}
+        words = [f"{self.bytes / 1e6:9.1f} MB", self.name, *(mark for mark, holds in marks.items() if holds)]
+        return "  ".join(words)

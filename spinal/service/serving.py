@@ -34,6 +34,7 @@ from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.web_process import WebProcessKeeper
 
 Policies = PolicySource | Sequence[PolicySource]
+DEMO_LOGIN_ADVICE = "The demo printed a link in the terminal where you started it."
 
 
 def check_files(
@@ -76,7 +77,7 @@ def serve(
         def make_web_app(ipc: IpcClient) -> ASGIApp:
             from spinal.service.web.app import make_app  # the supervisor needs none of FastAPI
 
-            return make_app(ipc, robot, uploads, listening.served.token, listen.names)
+            return make_app(ipc, robot, uploads, listening.served.token, listen)
 
         @contextmanager
         def connecting() -> Iterator[Connection]:
@@ -120,6 +121,6 @@ def serve_briefly(
     It takes a free port, and a token that ends with it. `announce` gets the link that logs a browser in.
     """
     with tempfile.TemporaryDirectory(prefix="spinal-") as folder:
-        listen = Listen(port=0, folder=Path(folder))
+        listen = Listen(port=0, folder=Path(folder), login_advice=DEMO_LOGIN_ADVICE)
         sim = Simulation(clock=clock)
         return serve(robot, policies, sim, listen=listen, announce=lambda at: announce(at.login_url or ""))

@@ -61,7 +61,7 @@ def _serving(folder, policy, fixed_base=False, **listen):
         arbiter = CommandArbiter(PolicyStore(files, served.folder / "uploads"))
         ipc = IpcClient(web_ends)
         arbiter.attach(connection)
-        app = make_app(ipc, robot, served.folder / "uploads", served.token, ["robot.example"])
+        app = make_app(ipc, robot, served.folder / "uploads", served.token, Listen(names=["robot.example"]))
         for job in (
             lambda: run_servers(app, listening, lambda: _until_closed(ipc)),
             lambda: _pass_time(connection, done),

@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 
@@ -306,10 +307,44 @@ def test_a_shell_user_can_do_a_whole_run_in_separate_commands(service, tmp_path)
     assert ctl(service, "reset")["state"] == "idle"
 
 
+def test_an_upload_keeps_its_whole_name_and_replaces_only_when_asked(service, swaying):
+    names = ["x" * 120 + "_1500", "x" * 120 + "_3000", "歩行", "走行 #2?%"]
+    with spinal.Client(service.url, service.token) as client, client.commanding():
+        for name in names:
+            client.load(swaying, name)
+        with pytest.raises(spinal.Denied, match="another policy has this name") as refusal:
+            client.load(swaying, "歩行")
+        assert refusal.value.code == "exists"
+        client.load(swaying, "歩行", replace=True)
+        for name in ("..", "a/b", "歩" * 84, "two\nlines"):
+            with pytest.raises(spinal.Refused, match="a policy's name"):
+                client.load(swaying, name)
+        assert client.status().policies == ["swaying", *names]
+        for name in names:
+            client.unload(name)
+
+
+@pytest.mark.parametrize(
+    ("sent", "shown"), [("J%C3%BCrgen%0A", "Jürgen"), ("x" * 900, "x" * 255), ("%00", "an")]
+)
+def test_no_senders_name_makes_an_estop_fail(service, sent, shown):
+    service.anonymous.post("/api/estop", headers=service.bearer | {"Spinal-Sender": sent})
+    status = service.anonymous.get("/api/status", headers=service.bearer).json()
+    assert (status["stop_cause"], status["last_stop"]["by"].split()[0]) == ("estop", shown)
+
+
+def test_a_client_waits_for_a_service_that_starts_after_it(service, tmp_path):
+    with pytest.raises(spinal.Unreachable):
+        spinal.Client(folder=tmp_path / "later", wait_s=0.01)
+    threading.Timer(0.1, (tmp_path / "later").symlink_to, [service.folder]).start()
+    with spinal.Client(folder=tmp_path / "later", wait_s=30) as client:
+        assert client.status().state == "idle"
+
+
 def test_a_bad_policy_file_changes_nothing(service, tmp_path, scripted, monkeypatch):
     (tmp_path / "junk.onnx").write_bytes(b"junk" * 20000)
     with spinal.Client(service.url, service.token) as client, client.commanding():
-        for path, words in ((tmp_path / "junk.onnx", "^junk.onnx: "), (scripted, "script")):
+        for path, words in ((tmp_path / "junk.onnx", r"^junk.onnx: [^[(]*$"), (scripted, "script")):
             with pytest.raises(spinal.Denied, match=words):
                 client.load(path)
         monkeypatch.setattr(limits, "MAX_UPLOAD_BYTES", 1000)

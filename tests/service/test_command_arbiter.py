@@ -185,6 +185,31 @@ def test_a_lease_outlasts_the_opening_of_the_devices_but_not_their_loss(harness)
     assert harness.request("start", lease) == "lease"
 
 
+def test_a_renewal_may_be_late_only_while_the_devices_open_and_nobody_has_stopped_the_robot(harness):
+    harness.arbiter.detach()
+    lease = harness.take()
+    harness.connection.wait(2.01)
+    assert harness.request("lease", lease) is None
+    assert harness.status().commander == "one"
+    harness.request("stop")
+    assert harness.request("lease", lease) == "lease"
+
+
+def test_the_status_names_a_policy_that_cannot_be_switched_to_now(tmp_path, swaying):
+    signals = {"cube": {"shape": 1, "max_age_ms": 1000}}
+    blind = linear_policy(tmp_path / "blind.onnx", ["cube"], [[0.0] * 4], signals=signals)
+    with ExitStack() as stack:
+        harness = ArbiterHarness(tmp_path, [swaying, blind], stack)
+        assert harness.status().switch_refusals == {}
+        lease = harness.walk()
+        assert "cube is not fresh" in harness.status().switch_refusals["blind"]
+        assert harness.request("switch", lease, policy="blind") == "invalid"
+        harness.connection.feed("cube", [0.0])
+        harness.connection.wait(0.01)
+        assert harness.status().switch_refusals == {}
+        assert harness.request("switch", lease, policy="blind") is None
+
+
 def test_a_start_is_refused_until_the_policys_signal_is_fresh(tmp_path):
     signals = {"cube": {"shape": 1, "max_age_ms": 1000}}
     policy = linear_policy(tmp_path / "p.onnx", ["cube"], [[0.0] * 4], signals=signals)
@@ -251,7 +276,7 @@ def test_the_status_shows_what_the_connection_does(harness):
     status = harness.status()
     assert list(status.joints) == list(harness.connection.joints)
     for name, joint in harness.connection.joints.items():
-        shown = status.joints[name].model_dump(exclude={"slides"})
+        shown = status.joints[name].model_dump(exclude={"slides", "peak_torque_ratio", "rms_torque_ratio"})
         assert shown == pytest.approx({key: getattr(joint, key) for key in shown}, abs=1e-4)
     assert (status.policies, status.policy, status.command_ranges) == (["swaying"], "swaying", [(-1, 1)] * 3)
 

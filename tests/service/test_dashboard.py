@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -18,7 +19,7 @@ from testkit.browser import browser  # noqa: F401
 from testkit.dashboard import PageOperator, StallingProxy, rest, serving
 from testkit.processes import BRISK, PATIENT
 from testkit.recordings import HOSTILE
-from testkit.turntable import write_robot
+from testkit.turntable import swaying_policy, write_robot
 from tests.support import turntable_arm
 
 pytestmark = [pytest.mark.slow, pytest.mark.live]
@@ -28,6 +29,11 @@ HIDE = """hidden => {
   Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
   document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
 }"""
+COVERED = """[...document.querySelectorAll("main button, .pad")].filter((control) => {
+  const a = control.getBoundingClientRect();
+  const b = document.getElementById("control-message").getBoundingClientRect();
+  return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+}).map((control) => control.id)"""
 
 
 def still(status):
@@ -58,6 +64,7 @@ def quadruped(tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("dashboard"), str(QUADRUPED.folder / "quadruped.xml")
     robot = write_changed_robot(QUADRUPED.robot, folder / "robot.yaml", model=model, servo_hz=500)
     with serving(folder, robot, *map(QUADRUPED.policy, QUADRUPED.policies)) as service:
+        service.recordings_folder = folder / "recordings"
         yield service
 
 
@@ -113,6 +120,7 @@ class TestQuadruped:
         assert "e-stop was pressed" in tab.inner_text("#cause")
         tab.click("#reset")
         operator.sees("idle")
+        assert "by a phone's dashboard. The e-stop was pressed." in tab.inner_text("#earlier")
 
     def test_an_estop_that_is_not_acknowledged_says_so_until_it_is(self, visit, quadruped):
         operator = visit("idle")
@@ -195,7 +203,7 @@ class TestQuadruped:
         tab.evaluate(HIDE, False)
         tab.click("#recordings summary")
         with tab.expect_download() as download:
-            tab.locator("#files button").first.click()
+            tab.locator("#files:not([inert]) button").first.click()
         truth = spinal.load_recording(download.value.path()).truth
         assert np.ptp(truth["position"][:, 0]) > 0.5
 
@@ -214,6 +222,8 @@ class TestQuadruped:
         operator.network.stalls = set()
         operator.sees("running")
         tab.wait_for_selector("#take:enabled")
+        assert tab.inner_text("#control-message") == "You lost control, because the connection was lost."
+        assert tab.evaluate(COVERED) == []
         assert {json.loads(each)["action"] for each in operator.sent} <= {"release"}
         tab.click("#take")
         tab.wait_for_selector("#release")
@@ -236,20 +246,18 @@ class TestQuadruped:
         tab = operator.tab
         tab.get_by_role("radio", name="walk-delta").click()
         tab.get_by_role("radio", name="walk-delta", checked=True).wait_for()
-        for name, content in (
-            ("bad.onnx", b"no network"),
-            ("new walk (2).onnx", QUADRUPED.policy().read_bytes()),
-        ):
-            with tab.expect_file_chooser() as chooser:
-                tab.click("#upload")
-            chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
-            tab.locator(
-                "#toast", has_text="bad.onnx was refused" if "bad" in name else "is loaded"
-            ).wait_for()
+        operator.upload("bad.onnx", b"no network")
+        tab.get_by_text("refused. bad.onnx: is truncated, or is not an ONNX file").wait_for()
+        for answer, name in ((None, "歩行 (2)"), ("Keep both", "歩行 (2)-2"), ("Replace", "歩行 (2)")):
+            operator.upload("歩行 (2).onnx", QUADRUPED.policy().read_bytes())
+            if answer:
+                tab.get_by_role("button", name=answer).tap()
+            tab.get_by_text(f"{name} is loaded, and").wait_for()
+        tab.get_by_label("Unload 歩行 (2)", exact=True).tap()
+        tab.locator("#answers button", has_text="Unload").tap()
         assert "422" in operator.problems.pop()
-        status = quadruped.status()
+        status = operator.until(lambda now: now.policies == ["walk", "walk-delta", "歩行 (2)-2"])
         assert (status.state, status.policy) == ("running", "walk-delta")
-        assert status.policies == ["walk", "walk-delta", "new_walk_2_"]
 
     def test_a_policy_is_tuned_for_all_joints_and_for_one_and_then_saved(self, visit, quadruped, tmp_path):
         operator = visit("running")
@@ -288,6 +296,21 @@ class TestQuadruped:
         tab.get_by_text("E-stop acknowledged").wait_for()
         tab.evaluate("hanging.abort()")
 
+    def test_an_open_list_of_recordings_follows_new_runs_and_marks_faults(self, visit, quadruped, tmp_path):
+        tab = visit("idle").tab
+        quadruped.estop()
+        tab.evaluate("document.getElementById('recordings').open = true")
+        tab.locator("#files button:first-child", has=tab.locator(".tag:visible", has_text="Fault")).wait_for()
+        for name, fault in (("good", []), ("bad", ["reboot@0.05,joint=elbow"])):
+            robot, path = write_robot(tmp_path / "robot.yaml", safety=BRISK), tmp_path / f"{name}.mcap"
+            sim = spinal.Simulation(lockstep=True, faults=fault)
+            spinal.run(robot, swaying_policy(tmp_path / f"{name}.onnx"), sim, duration_s=0.2, record=path)
+            shutil.copy(path, quadruped.recordings_folder)
+        (quadruped.recordings_folder / "cut.mcap").write_bytes(path.read_bytes()[:-999])
+        tab.get_by_text("cut.mcap").wait_for()
+        rows = [row.locator(".tag:visible").all_inner_texts() for row in tab.locator("#files button").all()]
+        assert rows == [["Current", "Fault"], ["Unfinished"], ["Fault"], []]
+
 
 @pytest.mark.long
 def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmations(
@@ -312,7 +335,7 @@ def test_a_robot_of_120_oddly_named_joints_is_listed_and_asks_for_its_confirmati
         assert tab.locator("#joints [data-part=name]").all_text_contents() == names
         assert tab.text_content("#name") == HOSTILE
         assert tab.locator("img, main a").count() == 0
-        assert tab.text_content("#policies") == service.status().policy
+        assert tab.text_content("#policies [data-part=name]") == service.status().policy
         assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
         operator.network.swaps = {b'"simulated":true': b'"simulated":null'}  # only hardware is asked its pose
         tab.click("#take")

@@ -93,6 +93,10 @@ class Connection(DeploymentControls):
         self._registry.switch(name)
         self.notices.pop("send", None)  # it was about the last policy
 
+    def switch_refusal(self, name: str) -> str | None:
+        """Return why a switch to this policy would be refused now, or None if it would not."""
+        return self._registry.switch_refusal(name)
+
     def load(self, policy: PolicySource, name: str | None = None) -> None:
         """Check a file, warm it up and add it while the robot runs on. If refused, nothing changes."""
         policy = policy.for_robot(self.robot) if isinstance(policy, Stream) else policy

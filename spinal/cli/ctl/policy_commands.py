@@ -29,6 +29,7 @@ def load(
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="By default, the file's.")
     ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a policy that has this name.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Upload a policy, check it and warm it up, without switching to it. A bad one changes nothing.
@@ -36,7 +37,7 @@ def load(
     Example: spinal ctl load trot.onnx
     """
     with open_client(context, as_json, lease=True) as client:
-        client.load(policy, name)
+        client.load(policy, name, replace=replace)
         print_status(client.status(), as_json)
 
 

@@ -43,13 +43,13 @@ def telemetry(
 
 
 def recordings(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the recordings, newest first.
+    """List the recordings, newest first, and mark the current one and those with faults.
 
     Example: spinal ctl recordings
     """
     with open_client(context, as_json) as client:
         found = client.recordings()
-    lines = [f"{each.bytes / 1e6:9.1f} MB  {each.name}" for each in found]
+    lines = [each.in_one_line() for each in found]
     print_result(
         as_json, {"recordings": [each.model_dump() for each in found]}, "\n".join(lines) or "None yet."
     )

@@ -12,6 +12,7 @@ from spinal.runtime.loop.memory.servo import Servo
 from spinal.runtime.loop.sensing import is_silent
 from spinal.runtime.loop.skills.tracking import has_reference
 from spinal.runtime.loop.staleness import active_slot
+from spinal.runtime.loop.states import Phase
 
 RequestName = Literal["estop", "stop", "hurry", "support", "reset", "at_rest", "arm", "start"]
 
@@ -96,6 +97,17 @@ class Diagnostics:
         """Return how long each of the last `count` ticks took. On virtual time they are zero."""
         ticks, ring = int(self._counters.ticks), as_array(self._servo.tick_samples)["busy_ns"]
         return ring.take(np.arange(max(0, ticks - min(count, len(ring))), ticks), mode="wrap")
+
+    def armed_torques_nm(self, after_tick: int, until_tick: int) -> Floats:
+        """Return the joints' torques in each tick after the one and up to the other, at most half a ring.
+
+        Ticks in which the drives were not enabled have no row.
+        """
+        phases = as_array(self._servo.tick_samples)["phase"]
+        torques = as_array(self._servo.joint_samples)["torque"].reshape(len(phases), -1)
+        slots = np.arange(max(after_tick, until_tick - len(phases) // 2) + 1, until_tick + 1) % len(phases)
+        is_armed = (phases[slots] >= Phase.RISING) & (phases[slots] <= Phase.DAMPING)
+        return np.asarray(torques[slots[is_armed]])
 
     @property
     def phase_entered_ns(self) -> int:

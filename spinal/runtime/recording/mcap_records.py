@@ -18,6 +18,7 @@ from mcap import records
 from mcap.data_stream import ReadDataStream, RecordBuilder
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
+from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC
 
 from spinal.policies.policy_file import MAX_NETWORK_BYTES
@@ -25,6 +26,7 @@ from spinal.runtime.recording import format as layout
 
 MAX_RECORD_BYTES = MAX_NETWORK_BYTES + 1024
 MAX_FOREIGN_BYTES = 1 << 22  # searched in a file that does not begin as MCAP does
+MAX_RESULT_BYTES = 1 << 22
 MAX_REREADS = 8  # of the whole file, spent on records that turn out to be damaged
 UNREADABLE = (
     McapError,
@@ -37,6 +39,7 @@ UNREADABLE = (
 )
 
 _PREFIX = struct.Struct("<BQ")  # the opcode, and the length of the rest
+_FOOTER = struct.Struct(f"<BQQQI{len(MCAP0_MAGIC)}s")
 _BLOCK_BYTES, _OVERLAP_BYTES = 1 << 18, 64
 # How a chunk, a metadata record and an attachment of Spinal's begin.
 _BEGINNING = re.compile(
@@ -184,6 +187,25 @@ def _metadata(record: records.Metadata) -> Metadata | None:
     if len(fields) > 1 and fields["crc32"] != _checksum(name, fields["json"]):
         raise ValueError("wrong checksum")
     return Metadata(name, dict(json.loads(fields["json"])))
+
+
+def read_result(file: BinaryIO) -> dict[str, Any]:
+    """Return how the run went. Empty if the file has no index, and an error if that is damaged.
+
+    The library would first parse the index of every chunk, which takes long for a long run.
+    """
+
+    def records_from(offset: int) -> Iterator[Any]:
+        file.seek(offset)
+        return StreamReader(file, skip_magic=True, record_size_limit=MAX_RESULT_BYTES).records
+
+    footer = next(records_from(os.fstat(file.fileno()).st_size - _FOOTER.size))
+    if not footer.summary_offset_start:
+        return {}
+    groups = records_from(footer.summary_offset_start)
+    group = next(each for each in groups if each.group_opcode == Opcode.METADATA_INDEX)
+    index = next(each for each in records_from(group.group_start) if each.name == layout.RESULT)
+    return dict(json.loads(next(records_from(index.offset)).metadata["json"]))
 
 
 def read_about(file: BinaryIO) -> dict[str, Any]:

@@ -1,19 +1,15 @@
 """Names automatic recordings, and keeps their folder within its size limit."""
 
 import contextlib
-import json
 import os
 import re
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from mcap.reader import make_reader
-
 from spinal.common.files import expand_home
 from spinal.robot.robot_file import Robot
-from spinal.runtime.recording.format import RESULT
-from spinal.runtime.recording.mcap_records import is_being_written, read_about
+from spinal.runtime.recording.mcap_records import is_being_written, read_about, read_result
 
 
 def folder_of(robot: Robot) -> Path:
@@ -63,7 +59,8 @@ class Pruner:
         if (excess := sum(each.st_size for each in found.values()) - self._cap_bytes) <= 0:
             return
         closed = set(filter(_is_closed, found))
-        self._faulted |= {path: _has_fault(path) for path in closed - self._faulted.keys()}
+        # One that was cut short is kept as long as one with a fault.
+        self._faulted |= {path: has_fault(path) is not False for path in closed - self._faulted.keys()}
         newest = {path for path in found if path not in closed or str(path.absolute()) == keep}
         for path in self._least_needed_first(sorted(found, key=lambda path: found[path].st_mtime_ns), newest):
             if excess > 0:
@@ -99,11 +96,8 @@ def _is_closed(path: Path) -> bool:
     return False
 
 
-def _has_fault(path: Path) -> bool:
-    """Return whether the recording holds a fault. One that was cut short counts as such."""
+def has_fault(path: Path) -> bool | None:
+    """Return whether the recording holds a fault, or None if it was cut short or is still being written."""
     with contextlib.suppress(Exception), path.open("rb") as file:
-        reader = make_reader(file)
-        if reader.get_summary():
-            result = next(each for each in reader.iter_metadata() if each.name == RESULT)
-            return bool(json.loads(result.metadata["json"])["faulted"])
-    return True
+        return bool(read_result(file)["faulted"])
+    return None

@@ -58,6 +58,7 @@ class RecorderState(Record):
     path: Annotated[Bytes, np.uint8, 4096]
     problem: Annotated[Bytes, np.uint8, 4096]
     dropped_ticks: int
+    faulted: bool  # in the newest part
     leave: bool
     finished: bool
 
@@ -80,7 +81,6 @@ class Recorder:
         self.policy_files.add(0, policy.path.stem, policy.path, policy.content, policy.spec)
         self._reader, self._event_log = RingReader(deployment.servo), EventLog(self._view, self.policy_files)
         self._progress = record(RecorderState)
-        self._faulted = False
         self._unwritten = 0  # ticks
         self._snapshots = SnapshotTaker(deployment.servo, self.policy_files.by_number)
         self._snapshot_due_s = SNAPSHOT_S
@@ -122,6 +122,11 @@ class Recorder:
         return get_text(self._progress.problem) or (LOST if lost else None)
 
     @property
+    def has_fault(self) -> bool:
+        """Whether the newest part holds a fault or an e-stop."""
+        return bool(self._progress.faulted)
+
+    @property
     def dropped_ticks(self) -> int:
         return int(self._progress.dropped_ticks)
 
@@ -150,7 +155,7 @@ class Recorder:
         with self.policy_files.catching_up():
             self._snapshot_if_due()
             for batch in self._reader.batches(settled, self._snapshot.tick if self._snapshot else 0):
-                self._faulted |= bool(batch.ticks["cause"].any())
+                self._progress.faulted |= bool(batch.ticks["cause"].any())
                 with self._ending_on_disk_error():
                     self._write(batch)
                 if self._file is None:
@@ -227,11 +232,12 @@ class Recorder:
         result = asdict(summarise(self._view, self._servo)) | dict(self._extras.result()) | self._added
         # A run that ends with a drive that may be enabled was cut off.
         at_rest = continued or self._view.phase <= Phase.IDLE
-        faulted = self._faulted or bool(result.get("fell")) or not at_rest
+        faulted = self.has_fault or bool(result.get("fell")) or not at_rest
         file.finish(
             result | {"faulted": faulted, "continued": continued, "dropped_ticks": self.dropped_ticks}
         )
-        self._faulted = self._view.stop_cause is not None
+        if continued:
+            self._progress.faulted = self._view.stop_cause is not None
         os.fsync(file.descriptor)
         self.close()
 

@@ -10,16 +10,18 @@ from spinal.policies.spec.command import Command
 from spinal.policies.spec.command_entry import SPEEDS
 from spinal.runtime.loop.phases import FRESH_ARM_NS
 from spinal.runtime.loop.states import Phase
-from spinal.service.control.lease import LEASE_S, Lease
+from spinal.service.control.lease import LEASE_S, RAN_OUT, Lease
 from spinal.service.control.policy_store import PolicyStore
 from spinal.service.control.sender_watch import SenderWatch
+from spinal.service.control.stop_history import NORMAL_STOP, StopHistory
 from spinal.service.control.stop_latch import ESTOP, StopLatch
-from spinal.service.models import STOPS, ClientRequest, Denied, Reply, Stop, TuningChange
+from spinal.service.models import STOPS, UNNAMED, ClientRequest, Denied, Reply, Stop, TuningChange
 
 FRESH_S = 1.0  # for any request but a command, which has the robot's `command_timeout_ms`
 AHEAD_S = 0.02  # of a sender's guess at this clock
 # Before a first idle, these mean that a device is not there yet.
 MISSING_DEVICE_CAUSES = ("drive_missing", "bus_lost")
+SERVICE = "the service"
 API_LOST = Stop(
     cause="api_lost", message="The API's process froze or ended, so the robot was brought to rest."
 )
@@ -71,7 +73,7 @@ class CommandArbiter:
         self.closing = False  # whether the service is ending
         self.waiting_for: str | None = None
         self.latch = latch or StopLatch()
-        self.last_stop: Stop | None = None
+        self.history = StopHistory(self.latch, self.now_s)
         self.resets = 0
         self.supervised_s = self.now_s()  # the main thread's last sign of life
         self._stopped_s = -math.inf
@@ -91,6 +93,7 @@ class CommandArbiter:
         """Start using a new connection. It gets an e-stop if a stop is latched."""
         self._make_earlier_requests_stale()
         self.policy_store.restore_tunings(connection)
+        self.history.begin_connection()
         self.has_started = False
         self.connection = connection
         self.is_open = True
@@ -104,7 +107,7 @@ class CommandArbiter:
         self.connection = None
         self.is_open = False
         if was_usable:
-            self._invalidate_earlier_requests(None)
+            self._invalidate_earlier_requests(None, "the service had to open its devices again")
 
     def read_stop(self, connection: Connection) -> Stop | None:
         """Return the connection's stop, after saving it.
@@ -136,13 +139,20 @@ class CommandArbiter:
         is_armed = self.has_started and Phase.IDLE < connection.phase < Phase.LATCHED
         self.latch.armed = bool(is_arming or is_armed)
         self.latch.save()
+        self.history.follow_latch(connection.times_armed)
+
+    def note_end_of_run(self, connection: Connection) -> None:
+        """Note a normal stop that no client asked for, as at a policy's end."""
+        run = connection.times_armed  # first, because the robot may be armed meanwhile
+        if not Phase.IDLE < connection.phase <= Phase.RUNNING and not connection.stop_cause:
+            self.history.note_normal_stop(run)
 
     def handle(self, request: ClientRequest) -> Reply:
         """Carry out a request, and return its reply, which holds any refusal."""
         lease = None
         try:
             if request.action in STOPS:
-                self.stop(request.action == "estop", request.lease)
+                self.stop(request.action == "estop", request.lease, self._sender_of(request))
             elif request.action == "lease":
                 lease = self._take_or_renew_lease(request)
             else:
@@ -151,35 +161,46 @@ class CommandArbiter:
             return Reply(id=request.id, time_s=self.now_s(), problem=Denied.of(refusal).problem)
         return Reply(id=request.id, time_s=self.now_s(), lease=lease, lease_s=LEASE_S if lease else None)
 
-    def stop(self, emergency: bool, lease: str | None = None) -> None:
-        """Stop or e-stop the robot, and end any lease but `lease`."""
+    def _sender_of(self, request: ClientRequest) -> str:
+        """Return the name under which a request's sender holds the lease, or else the one that it gives."""
+        now_s = self.now_s()
+        holder = self.lease.holder(now_s) if self.lease.is_held_by(request.lease, now_s) else None
+        sender = holder or request.holder
+        return "an unnamed client" if sender == UNNAMED else sender
+
+    def stop(
+        self, emergency: bool, lease: str | None = None, sender: str = SERVICE, why: Stop = NORMAL_STOP
+    ) -> None:
+        """Stop or e-stop the robot, and end any lease but `lease`. `why` is for a normal stop."""
+        was_latched = self.latched is not None
         if emergency:
             self.latch.stop = self.latched or ESTOP  # first, for a connection that is just being attached
         # Before the servo gets the stop, so that an arm request under way meets one or the other.
-        self._invalidate_earlier_requests(lease)
+        deed = "pressed the e-stop" if emergency else "stopped the robot"
+        self._invalidate_earlier_requests(lease, f"{sender} {deed}")
         if connection := self.connection:
             if emergency:
                 connection.estop()
             else:
                 connection.stop()
+                self.history.note_normal_stop(connection.times_armed, sender, why)
         if emergency:
+            if not was_latched:
+                self.history.note_estop(sender, connection.times_armed if connection else 0)
             self.latch.save()  # last, so that the disk cannot delay the servo
 
     def stop_for_lost_api(self) -> None:
         """Request a normal stop, because nobody could now stop the robot through the API."""
-        connection = self.connection
-        if connection and Phase.IDLE < connection.phase <= Phase.RUNNING:
-            self.last_stop = API_LOST
-        self.stop(emergency=False)
+        self.stop(emergency=False, why=API_LOST)
 
-    def _invalidate_earlier_requests(self, lease: str | None) -> None:
+    def _invalidate_earlier_requests(self, lease: str | None, reason: str) -> None:
         """Make all requests that were sent until now stale, and end any lease but `lease`.
 
         Otherwise a program that arms whenever it can would undo a person's stop.
         """
         self._make_earlier_requests_stale()
         if not self.lease.is_held_by(lease, self._stopped_s):
-            self.lease.end()
+            self.lease.end(reason if self.lease.holder(self._stopped_s) else RAN_OUT)
 
     def _make_earlier_requests_stale(self) -> None:
         self._stopped_s = self.now_s()
@@ -190,7 +211,10 @@ class CommandArbiter:
             lease = self.lease.take(request.holder, self.now_s())
             self._commanded_s = -math.inf
             return lease
-        return self.lease.renew(request.lease, self.now_s())
+        # While it compiles, the supervisor can stall for longer than a lease lasts. Nothing moves then.
+        connection = self.connection
+        is_opening = connection is None or (not self.has_started and connection.phase < Phase.IDLE)
+        return self.lease.renew(request.lease, self.now_s(), may_be_late=is_opening)
 
     def _apply(self, request: ClientRequest) -> None:
         if request.action == "release":
@@ -252,7 +276,7 @@ class CommandArbiter:
             self.latch.stop = None
             self.latch.fault = None
             self.resets += 1
-            self._invalidate_earlier_requests(request.lease)
+            self._invalidate_earlier_requests(request.lease, f"{self._sender_of(request)} reset the robot")
             if connection:
                 connection.reset()
             self.latch.save()

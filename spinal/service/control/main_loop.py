@@ -120,6 +120,7 @@ class Supervisor:
             earlier_cause = cause
             arbiter.has_started |= Phase.IDLE <= phase < Phase.DAMPING
             arbiter.save_state(connection)
+            arbiter.note_end_of_run(connection)
             if arbiter.latched and phase <= Phase.IDLE:  # a reset was under way as the e-stop came
                 connection.estop()
             if stop and not arbiter.has_started and not arbiter.latched and cause in MISSING_DEVICE_CAUSES:
@@ -128,7 +129,6 @@ class Supervisor:
                     connection.reset()
             elif stop or arbiter.has_started:
                 arbiter.waiting_for = None
-                arbiter.last_stop = stop or arbiter.last_stop
                 self._log_once(f"{connection.state}: {stop.message}" if stop else connection.state)
             is_disabled = phase <= Phase.IDLE or phase == Phase.LATCHED
             if not is_disabled or arbiter.lease.holder(arbiter.now_s()):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from spinal.api.connection import Connection
+from spinal.common.kernels import compilations
 from spinal.common.robot_state import RobotState
 from spinal.common.rotations import tilt_rad
 from spinal.policies.spec.command import TURN
@@ -15,9 +16,12 @@ from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.key_bindings import adjustable, by_name, stick_ranges
 from spinal.runtime.setup.tuning_checks import untuned_values
 from spinal.service.control.command_arbiter import CommandArbiter
+from spinal.service.control.joint_loads import JointLoads
+from spinal.service.control.switch_watch import SwitchWatch
 from spinal.service.models import Loop, SignalInfo, Status
 
 SLOW_S = 0.2  # warnings cost more than all the rest, and change slowly
+COMPILING = "Compiling for this computer, once. That can take minutes"
 
 
 class StatusSampler:
@@ -29,7 +33,10 @@ class StatusSampler:
         self._simulated = simulated
         self._warnings: list[str] = []
         self._recording: str | None = None
+        self._switches = SwitchWatch()
         self._slow_due_s = 0.0
+        self._loads: JointLoads | None = None
+        self._earlier_compilations = compilations.count
         self._declared: tuple[list[PolicySpec], dict[str, object]] = [], {}
         self._tunable: tuple[PolicySpec | None, dict[str, list[float | None]]] = None, {}
 
@@ -53,28 +60,41 @@ class StatusSampler:
             "simulated": self._simulated,
             "state": state,
             "waiting_for": waiting_for,
+            "starting_step": self._starting_step(connection) if state == "starting" else None,
             "stop_cause": stop and stop.cause,
             "stop_message": stop and stop.message,
-            "last_stop": stop or arbiter.last_stop,
+            "last_stop": arbiter.history.last,
             "commander": arbiter.lease.holder(now_s),
             "policies": arbiter.policy_store.names,
             "policy": arbiter.policy_store.active,
         }
         return Status.model_validate(fields | (self._read(connection, now_s) if connection else {}))
 
+    def _starting_step(self, connection: Connection | None) -> str:
+        if connection and self._arbiter.is_open:
+            return "Checking the drives"
+        if compilations.count > self._earlier_compilations:
+            return COMPILING
+        return "Starting the simulator" if self._simulated else "Opening the devices"
+
     def _read(self, connection: Connection, now_s: float) -> dict[str, object]:
+        self._earlier_compilations = compilations.count
         if now_s >= self._slow_due_s:
             path = connection.recorder.path if connection.recorder else None
             self._warnings = connection.warnings
             self._recording = path and Path(path).name
             self._slow_due_s = now_s + SLOW_S
         state, phase, spec = connection.read_state(), connection.phase, connection.spec
+        loads = self._loads = self._loads or JointLoads(connection)
+        loads.update(connection, state.tick)
         command = spec.resolved_command()
         values = connection.present_command
         named = by_name(command, values) if values else {}
         return {
             "warnings": [*self._warnings, *filter(None, [self._arbiter.latch.problem])],
             "recording": self._recording,
+            "recording_faulted": bool(connection.recorder and connection.recorder.has_fault),
+            "switch_refusals": self._switches.refusals(connection, now_s),
             "awaits_support": phase == Phase.BALANCING and connection.robot.needs_support,
             "command_kind": command.kind,
             "command_names": command.names,
@@ -88,7 +108,8 @@ class StatusSampler:
             **self._tuning(connection, spec),
             "policy": connection.policy,  # a stale input may have switched it
             "stream_delay_s": connection.stream_delay_s if spec.stream else None,
-            "joints": _joints(connection, state),
+            "joints": _joints(connection, state, loads),
+            "hardest_joint": loads.hardest,
             "orientation": tuple(state.orientation.tolist()),
             "tilt_rad": tilt_rad(state.orientation),
             "loop": _loop(connection),
@@ -125,7 +146,7 @@ def _fixed_target_m(spec: PolicySpec) -> tuple[float, ...] | None:
     return next((term.target_m for term in spec.observations if term.target_m), None)
 
 
-def _joints(connection: Connection, state: RobotState) -> dict[str, dict[str, float]]:
+def _joints(connection: Connection, state: RobotState, loads: JointLoads) -> dict[str, dict[str, float]]:
     """Convert whole columns, which is several times quicker than `Connection.joints`."""
     columns = {
         "position_rad": state.position,
@@ -134,6 +155,8 @@ def _joints(connection: Connection, state: RobotState) -> dict[str, dict[str, fl
         "torque_limit_nm": connection.diagnostics.torque_limits_nm,
         "temperature_c": state.temperature_c,
         "target_rad": state.target,
+        "peak_torque_ratio": loads.peak,
+        "rms_torque_ratio": loads.rms,
     }
     rows = np.nan_to_num(np.array(list(columns.values()))).round(4).T.tolist()  # JSON has no NaN
     return {

@@ -95,7 +95,10 @@ class StopReader:
             keys += self._pads.take(report, now_ns())
         for key in keys:
             if key in PAD_ACTIONS:
-                yield ClientRequest(action=PAD_ACTIONS[key], sent_s=self._arbiter.now_s()), lambda _: None
+                request = ClientRequest(
+                    action=PAD_ACTIONS[key], sent_s=self._arbiter.now_s(), holder="a gamepad"
+                )
+                yield request, lambda _: None
 
     def _relay(self, controls: Controls, should_continue: Callable[[], bool]) -> None:
         """Give each stop to the servo and then to the supervisor, in `spinal-input`."""

@@ -3,7 +3,6 @@
 import importlib.metadata
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from starlette.types import ASGIApp
 
 from spinal.robot.robot_file import Robot
 from spinal.runtime.recording.pruning import folder_of
+from spinal.service.addresses import Listen
 from spinal.service.dashboard.routes import page_routes
 from spinal.service.data_models import (
     AbortRequest,
@@ -29,6 +29,7 @@ from spinal.service.models import (
     CommandRequest,
     Denied,
     JointStatus,
+    LastStop,
     Problem,
     RecordingInfo,
     describe_errors,
@@ -64,12 +65,13 @@ SCHEMA_NAMES = {
     ClientRequest: "Order",
     CommandRequest: "Command",
     JointStatus: "Joint",
+    LastStop: "Stop",
     RecordingInfo: "RecordingEntry",
 }
 DATA_MODELS = (SendRequest, FeedRequest, StateRequest, TimeRequest, AbortRequest, DataReply)
 
 
-def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, names: Sequence[str] = ()) -> ASGIApp:
+def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, listen: Listen) -> ASGIApp:
     """Return the application with all its routes, behind the authentication."""
     app = FastAPI(
         title="Spinal",
@@ -86,14 +88,14 @@ def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, names: Seq
     app.include_router(websocket.stream_routes(ipc))
     app.include_router(data_routes(ipc))
     app.include_router(description_routes(ipc, robot))
-    app.include_router(recording_routes(folder_of(robot)))
+    app.include_router(recording_routes(ipc, folder_of(robot)))
     app.include_router(upload_routes(ipc, uploads))
     app.include_router(tuning_routes(ipc, uploads))
     app.include_router(page_routes(robot), include_in_schema=False)
     for kind in (Denied, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _as_problem)
     app.openapi_schema = _openapi_document(app)  # now, because later it could delay an e-stop
-    return AuthMiddleware(app, token, names)
+    return AuthMiddleware(app, token, listen.names, listen.login_advice)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

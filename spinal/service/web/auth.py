@@ -1,7 +1,9 @@
 """Checks each request before its route: Host, Origin, token, size and rate."""
 
 import hmac
+import html
 import ipaddress
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +22,7 @@ SUBPROTOCOL, TOKEN_SUBPROTOCOL = "spinal", "token."
 STOP_PATHS = tuple(f"/api/{action}" for action in STOPS)
 BEARER_ONLY = ("/api", "/health", "/metrics", "/openapi.json")
 LOGIN_PAGE = Path(__file__).with_name("login.html").read_text()
+LOGIN_ADVICE = "On the robot, `spinal ctl login` prints a link. Give `ctl` the service's `--folder`, if any."
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 SECURITY_HEADERS = {
     b"x-frame-options": b"DENY",
@@ -49,7 +52,9 @@ def refusal(denied: Denied) -> Response:
 class AuthMiddleware:
     """Passes on only the requests that are authorised and within the limits."""
 
-    def __init__(self, app: ASGIApp, token: str, names: Sequence[str] = ()) -> None:
+    def __init__(self, app: ASGIApp, token: str, names: Sequence[str], login_advice: str | None) -> None:
+        advice = re.sub("`(.*?)`", r"<code>\1</code>", html.escape(login_advice or LOGIN_ADVICE))
+        self._login_page = LOGIN_PAGE.replace("{advice}", advice)
         self._app = app
         self._token = token
         self._cookie_name, self._cookie_value = page_cookie(token)
@@ -72,7 +77,7 @@ class AuthMiddleware:
         except Denied as denied:
             await self._unauthenticated_rate.acquire()  # a client that has to wait cannot flood
             wants_page = denied.code == "token" and scope["path"] in ("/", "/login")
-            response = HTMLResponse(LOGIN_PAGE, 401, CHALLENGE) if wants_page else refusal(denied)
+            response = HTMLResponse(self._login_page, 401, CHALLENGE) if wants_page else refusal(denied)
             return await _respond(response, scope, receive, send)
         if connection:
             connection.is_authenticated = True
@@ -85,7 +90,7 @@ class AuthMiddleware:
             except Denied as denied:
                 return await _respond(refusal(denied), scope, receive, send)
         if scope["path"] == "/login":
-            return await _respond(HTMLResponse(LOGIN_PAGE), scope, receive, send)
+            return await _respond(HTMLResponse(self._login_page), scope, receive, send)
         return await self._app(scope, receive, send)
 
     def _check_origin(self, request: HTTPConnection) -> None:

@@ -4,12 +4,14 @@ A route's name, by default its function's, is its operation id in /openapi.json,
 """
 
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse
 
 from spinal.service import models
-from spinal.service.models import Action, ClientRequest, Health, Reply, Status
+from spinal.service.folder import as_client_name
+from spinal.service.models import UNNAMED, Action, ClientRequest, Health, Reply, Status
 from spinal.service.web import prometheus
 from spinal.service.web.auth import page_cookie
 from spinal.service.web.ipc_client import IpcClient
@@ -19,10 +21,19 @@ OwnLease = Annotated[
     str | None,
     Header(alias="Spinal-Lease", description="The sender's own lease, to keep it. Any other ends."),
 ]
+Sender = Annotated[
+    str, Header(alias="Spinal-Sender", description="Shown to others as `last_stop.by`. Percent-encoded.")
+]
 
 
 def _with_action(action: Action, body: models.RequestBody) -> ClientRequest:
     return ClientRequest(action=action, **vars(body))
+
+
+def _stop_request(action: Action, lease: str | None, sender: str) -> ClientRequest:
+    return ClientRequest(
+        action=action, lease=lease and lease[:64], holder=as_client_name(unquote(sender)) or UNNAMED
+    )
 
 
 def stop_routes(ipc: IpcClient) -> APIRouter:
@@ -30,14 +41,14 @@ def stop_routes(ipc: IpcClient) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["stop"])
 
     @router.post("/estop")
-    async def estop(lease: OwnLease = None) -> Reply:
+    async def estop(lease: OwnLease = None, sender: Sender = "") -> Reply:
         """Damp now, then disable. It latches until a reset. No lease is needed, and no rate applies."""
-        return await ipc.call_and_await_status(ClientRequest(action="estop", lease=lease and lease[:64]))
+        return await ipc.call_and_await_status(_stop_request("estop", lease, sender))
 
     @router.post("/stop")
-    async def stop(lease: OwnLease = None) -> Reply:
+    async def stop(lease: OwnLease = None, sender: Sender = "") -> Reply:
         """Come to rest under control, then disable. No lease is needed, and no rate applies."""
-        return await ipc.call_and_await_status(ClientRequest(action="stop", lease=lease and lease[:64]))
+        return await ipc.call_and_await_status(_stop_request("stop", lease, sender))
 
     return router
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,8 +13,10 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from spinal.runtime.recording.mcap_records import settled_size
-from spinal.service.models import Denied, RecordingInfo
+from spinal.runtime.recording.pruning import has_fault
+from spinal.service.models import Denied, RecordingInfo, Status
 from spinal.service.web import limits
+from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.limits import STALLED_S, RateLimiter
 
 PIECE_BYTES = 1 << 16
@@ -21,21 +24,30 @@ PIECES_HZ = 500  # for all downloads together
 BINARY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
-def _list_recordings(folder: Path) -> list[RecordingInfo]:
+@lru_cache(maxsize=1 << 14)
+def _describe(path: Path, size: int, modified: float) -> RecordingInfo:
+    """Describe a file. It is read only when it has changed, because an open dashboard keeps asking."""
+    return RecordingInfo(name=path.name, bytes=size, modified=modified, faulted=has_fault(path))
+
+
+def _list_recordings(folder: Path, status: Status | None) -> list[RecordingInfo]:
     entries = []
     for path in folder.glob("*.mcap"):
         with suppress(OSError):  # it was pruned meanwhile
             if path.is_file() and not path.is_symlink() and path.name.isprintable():
                 found = path.stat()
-                entries.append(RecordingInfo(name=path.name, bytes=found.st_size, modified=found.st_mtime))
-    return sorted(entries, key=lambda entry: -entry.modified)
+                entry = _describe(path, found.st_size, found.st_mtime)
+                if status and path.name == status.recording:
+                    entry = entry.model_copy(update={"current": True, "faulted": status.recording_faulted})
+                entries.append(entry)
+    return sorted(entries, key=lambda entry: (not entry.current, -entry.modified))
 
 
 def _open_recording(folder: Path, name: str) -> BinaryIO:
     with suppress(OSError, ValueError):
         if name.endswith(".mcap") and "/" not in name and (folder / name).is_file():
             return os.fdopen(os.open(folder / name, os.O_RDONLY | os.O_NOFOLLOW), "rb")
-    raise Denied("missing", f"there is no recording {name[:80]!r}; list them with `spinal ctl recordings`")
+    raise Denied("missing", f"there is no recording {name[:80]!r}; list the recordings again")
 
 
 class _Download(StreamingResponse):
@@ -69,7 +81,7 @@ class _Download(StreamingResponse):
             self._file.close()
 
 
-def recording_routes(folder: Path) -> APIRouter:
+def recording_routes(ipc: IpcClient, folder: Path) -> APIRouter:
     router = APIRouter(prefix="/api/recordings", tags=["recordings"])
     rate = RateLimiter(PIECES_HZ, 2)
     active: set[_Download] = set()
@@ -77,9 +89,12 @@ def recording_routes(folder: Path) -> APIRouter:
 
     @router.get("")
     async def recordings() -> list[RecordingInfo]:
-        """Newest first."""
+        """The current one first, and then from the newest to the oldest."""
+        status = None
+        with suppress(Denied):  # recordings matter most when the supervisor has failed
+            status = await ipc.status()
         async with listing:
-            return await asyncio.to_thread(_list_recordings, folder)
+            return await asyncio.to_thread(_list_recordings, folder, status)
 
     @router.get("/{name:path}", response_class=StreamingResponse, responses={200: BINARY})
     async def recording(name: str) -> StreamingResponse:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request
-from fastapi import Path as InPath
 from starlette.requests import ClientDisconnect
 
-from spinal.service.models import POLICY_NAME, ClientRequest, Denied, Reply
+from spinal.service.models import ClientRequest, Denied, Reply, check_policy_name
 from spinal.service.web import limits
 from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.limits import STALLED_S
@@ -23,19 +22,25 @@ def upload_routes(ipc: IpcClient, folder: Path) -> APIRouter:
 
     @router.put("/{name}", openapi_extra={"requestBody": BINARY})
     async def load(
-        name: Annotated[str, InPath(pattern=POLICY_NAME)],
+        name: str,
         lease: Annotated[str, Header(alias="Spinal-Lease", max_length=64)],
         request: Request,
+        replace: bool = False,
     ) -> Reply:
         """Check a policy file and warm it up, without making it active. A bad one changes nothing.
 
-        Keep renewing the lease meanwhile.
+        Keep renewing the lease meanwhile. A name that another policy has needs `replace`.
         """
+        check_policy_name(name)
         await ipc.call(ClientRequest(action="lease", lease=lease))
         if busy.locked():
             raise Denied("rate", "another policy is being loaded; ask again when it is done")
         path = folder / f"{name}.onnx"
         async with busy:
+            if not replace and name in (await ipc.status()).policies:
+                raise Denied(
+                    "exists", f"{name}: another policy has this name; give a new name, or ask to replace it"
+                )
             try:
                 await _receive_upload(request, path)
                 return await ipc.call_and_await_status(

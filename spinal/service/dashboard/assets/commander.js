@@ -1,9 +1,9 @@
 // Holds the lease and sends the commands. After either has ended, only the operator restarts it.
-import { Refusal } from "./http.js";
+import { Refusal, SENDER } from "./http.js";
+import { controlMessage } from "./messages.js";
 
 const HEARTBEAT_MS = 200, COMMAND_MS = 50;
 export const SPEEDS = ["vx", "vy", "yaw_rate"];
-const HOLDER = matchMedia("(pointer: coarse)").matches ? "a phone's dashboard" : "a dashboard";
 
 /** Maps a stick's share, -1 to 1, to the part of the range that has the same sign, as for a gamepad. */
 function scaleToRange(share, [low, high] = [-1, 1]) {
@@ -28,17 +28,24 @@ export class Commander {
     setInterval(() => this.#heartbeat(), HEARTBEAT_MS);
     setInterval(() => (this.#shares.some(Boolean) || this.#held.size) && this.#command(), COMMAND_MS);
     // A page that nobody sees must not keep others out.
-    addEventListener("visibilitychange", () => document.hidden && this.release());
-    addEventListener("pagehide", () => this.release());
+    addEventListener("visibilitychange", () => document.hidden && this.lose("this page was hidden"));
+    addEventListener("pagehide", () => this.lose("this page was left"));
   }
 
   async take() {
     if (this.lease) return;
-    this.#pendingTake ??= this.connection.request({ action: "lease", holder: HOLDER }).finally(() => (this.#pendingTake = null));
+    this.#pendingTake ??= this.connection.request({ action: "lease", holder: SENDER }).finally(() => (this.#pendingTake = null));
     this.lease = (await this.#pendingTake).lease;
     this.#wakeLock ??= navigator.wakeLock?.request().catch(() => null); // a dark screen has no e-stop
-    if (document.hidden) this.release();
+    controlMessage.show(null);
+    if (document.hidden) this.lose("this page was hidden");
     else this.onChange();
+  }
+
+  /** Ends control that the operator did not give up, and says why until they act again. */
+  lose(reason) {
+    if (this.lease) controlMessage.keep(`You lost control, because ${reason}.`);
+    this.release();
   }
 
   release() {
@@ -52,7 +59,7 @@ export class Commander {
   }
 
   request(action, fields) {
-    return this.connection.request({ action, lease: this.lease, ...fields });
+    return this.connection.request({ action, lease: this.lease, holder: SENDER, ...fields });
   }
 
   steer(shares) {
@@ -102,7 +109,8 @@ export class Commander {
     const { lease } = this;
     const body = lease ? { action: "lease", lease } : { action: "release", lease: this.#previousLease };
     this.connection.request({ ...body, isHeartbeat: true }).catch((error) => {
-      if (lease && lease === this.lease && error instanceof Refusal && error.code === "lease") this.release();
+      if (!lease || lease !== this.lease || !(error instanceof Refusal) || error.code !== "lease") return;
+      this.lose(error.message.match(/because (.*);/)?.[1] ?? "the service ended it");
     });
   }
 }

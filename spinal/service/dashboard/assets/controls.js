@@ -2,7 +2,7 @@
 import { byId, setProperties, setText } from "./dom.js";
 import { onHold } from "./hold_button.js";
 import { request } from "./http.js";
-import { toastFailure, toast } from "./toast.js";
+import { controlMessage } from "./messages.js";
 
 const STOP_MS = 2000;
 
@@ -11,8 +11,8 @@ export class Controls {
     this.commander = commander;
     const on = (id, what, act, listen = (button, run) => button.addEventListener("click", run)) =>
       listen(byId(id), () => {
-        toast(null);
-        act().catch(toastFailure(what));
+        controlMessage.show(null);
+        act().catch(controlMessage.onFailure(what));
       });
     on("take", "Taking control", () => commander.take());
     on("release", "Releasing control", async () => commander.release());

@@ -33,6 +33,8 @@ export function setChildren(element, items, make) {
   element.itemsKey = key;
 }
 
+export const capitalise = (text) => text[0].toUpperCase() + text.slice(1);
+
 export function formatNumber(value, digits) {
   if (!Number.isFinite(value)) return "–";
   return value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");

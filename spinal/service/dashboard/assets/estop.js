@@ -1,6 +1,6 @@
 // The e-stop. It works before anything else has loaded, and whatever the state of the stream.
 import { byId, setData, showText } from "./dom.js";
-import { request } from "./http.js";
+import { SENDER, request } from "./http.js";
 
 const RETRY_MS = 400, ACKNOWLEDGED_MS = 3000;
 const MAX_IN_FLIGHT = 4; // a browser opens six connections, and would queue a seventh request
@@ -31,7 +31,7 @@ function send() {
   // Browsers keep separate connections for requests without cookies, and only this one has none.
   const options = { method: "POST", credentials: "omit", priority: "high", signal: attempt.signal, lease };
   const overHttp = request("estop", options).then((response) => response.json());
-  const overWebSocket = estopHooks.request?.({ action: "estop", lease });
+  const overWebSocket = estopHooks.request?.({ action: "estop", lease, holder: SENDER });
   const round = retryTimer;
   for (const each of [overHttp, overWebSocket]) each?.then(() => round === retryTimer && acknowledged(), () => {});
 }

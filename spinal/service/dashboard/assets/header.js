@@ -1,10 +1,9 @@
 // The top of the page: the state, the stop cause, warnings, and the notice of a lost connection.
-import { byId, fromTemplate, setChildren, setData, showText, setText } from "./dom.js";
+import { byId, capitalise, fromTemplate, setChildren, setData, showText, setText } from "./dom.js";
 
 const MAX_WARNINGS = 3;
 const DETAILS = {
   waiting: "Devices are not ready",
-  starting: "Checking the drives",
   idle: "Drives are disabled",
   arming: "Moving to the default pose",
   ready: "Holding the default pose",
@@ -13,7 +12,6 @@ const DETAILS = {
   stopped: "Disabled until a reset",
 };
 const HOLDING = "The policy failed. The drives are still on, and hold the pose until you stop the robot.";
-const capitalise = (text) => text[0].toUpperCase() + text.slice(1);
 const describeCause = (cause) => capitalise(cause.replace("estop", "e-stop").replaceAll("_", " ").replace(/\b(imu|api)\b/, (word) => word.toUpperCase()));
 
 // Notices take their space from the robot's picture, so that the controls stay where they are.
@@ -28,15 +26,36 @@ function setTitle(text) {
 }
 
 /** Returns the line under the state. What the operator has to do comes before the cause. */
-function detailOf({ state, stop_cause: cause, awaits_support: awaitsSupport, policy }) {
+function detailOf({ state, stop_cause: cause, awaits_support: awaitsSupport, starting_step: step, policy }) {
   if (awaitsSupport) return "Support it, then confirm";
   if (state === "holding") return "Secure the load, then stop";
   if (cause) return `Cause: ${describeCause(cause)}`;
-  return DETAILS[state] ?? `Policy: ${policy ?? "active"}`;
+  return step ?? DETAILS[state] ?? `Policy: ${policy ?? "active"}`;
+}
+
+let stamped = { timeS: null, text: "" };
+
+/** Returns when a stop came, on this device's clock, and who asked for it. */
+function originOf({ time_s: timeS, by }, nowS) {
+  if (timeS === null) return "before the service started";
+  if (timeS !== stamped.timeS) { // only once, or the network's delay would make the seconds flicker
+    const text = new Date(Date.now() - (nowS - timeS) * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" });
+    stamped = { timeS, text };
+  }
+  return by ? `on ${stamped.text}, by ${by}` : `on ${stamped.text}`;
+}
+
+function showStops({ state, time_s: nowS, stop_cause: cause, stop_message: message, last_stop: last }) {
+  const origin = last && originOf(last, nowS), isPresent = last?.cause === cause;
+  const text = state === "holding" ? `${HOLDING} ${message ?? ""}` : message;
+  showText(byId("cause"), text && isPresent && state !== "holding" ? `Stopped ${origin}. ${text}` : text);
+  // The service recovers from some faults by itself, and the operator must still learn of them.
+  const isShown = last && !cause && !["arming", "ready", "running"].includes(state);
+  showText(byId("earlier"), isShown ? `Last stop ${origin}. ${last.message}` : null);
 }
 
 export function showStatus(status) {
-  const { state, stop_cause: cause } = status;
+  const { state } = status;
   setData(document.body, "connection", "live");
   setData(document.body, "state", state);
   setTitle(`${capitalise(state)} · ${status.robot}`);
@@ -45,10 +64,7 @@ export function showStatus(status) {
   setText(byId("state"), capitalise(state));
   setText(byId("detail"), detailOf(status));
   if (!byId("lost").hidden) byId("lost").hidden = true;
-  showText(byId("cause"), state === "holding" ? `${HOLDING} ${status.stop_message ?? ""}` : status.stop_message);
-  // The service recovers from some faults by itself, and the operator must still learn of them.
-  const earlier = ["waiting", "idle"].includes(state) && !cause && status.last_stop;
-  showText(byId("earlier"), earlier && earlier.cause !== "estop" ? `Last stop: ${earlier.message}` : null);
+  showStops(status);
   const lines = [...(status.waiting_for ? [`Waiting for ${status.waiting_for}`] : []), ...status.warnings];
   setChildren(byId("warnings"), lines.slice(0, MAX_WARNINGS), warning);
   setChildren(byId("other-warnings"), lines.slice(MAX_WARNINGS), warning);

@@ -1,5 +1,7 @@
 // Requests to the service, with the token that its login page left in this browser.
 export const token = () => localStorage.getItem("spinal-token") ?? "";
+/** The name by which other clients know this page. */
+export const SENDER = matchMedia("(pointer: coarse)").matches ? "a phone's dashboard" : "a dashboard";
 
 export class Refusal extends Error {
   constructor({ code, message }) {
@@ -9,7 +11,7 @@ export class Refusal extends Error {
 }
 
 export async function request(path, { lease, timeoutMs, ...options } = {}) {
-  const headers = { Authorization: `Bearer ${token()}`, ...(lease && { "Spinal-Lease": lease }) };
+  const headers = { Authorization: `Bearer ${token()}`, "Spinal-Sender": SENDER, ...(lease && { "Spinal-Lease": lease }) };
   const response = await fetch(`api/${path}`, { signal: timeoutMs && AbortSignal.timeout(timeoutMs), ...options, headers });
   if (!response.ok) throw new Refusal(await response.json());
   return response;

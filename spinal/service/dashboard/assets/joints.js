@@ -1,16 +1,19 @@
-// Each joint's torque and temperature.
-import { byId, fromTemplate, formatNumber, setData, setText } from "./dom.js";
+// Each joint's torque and temperature, and the joint that has worked hardest.
+import { byId, fromTemplate, formatNumber, setData, setProperties, setText } from "./dom.js";
 import { throttledRedraw } from "./redraw.js";
 
 const HIGH = 0.8, AT_LIMIT = 0.98; // of the torque limit
 export const torqueShare = (joint) => (joint?.torque_limit_nm ? Math.abs(joint.torque_nm) / joint.torque_limit_nm : NaN);
+const percent = (ratio) => `${Math.round(ratio * 100)}\u202f%`;
 
 export class Joints {
   #rows = [];
+  #hardest = null;
 
   constructor(onSelect) {
     this.onSelect = onSelect;
-    this.redraw = throttledRedraw(byId("joints"), 4, () => this.#paint());
+    this.redraw = throttledRedraw(byId("joint-card"), 4, () => this.#paint());
+    byId("hardest").addEventListener("click", () => this.#select(this.#hardest));
   }
 
   setRobot(robot) {
@@ -34,8 +37,9 @@ export class Joints {
   }
 
   /** A row shows the greatest torque of the last moment, since a single sample only flickers. */
-  show(joints) {
+  show({ joints, hardest_joint: hardest }) {
     const now = performance.now();
+    this.#hardest = this.#rows.find(({ id }) => id === hardest);
     for (const row of this.#rows) {
       row.latest = joints[row.id];
       if (!(torqueShare(row.peak) > torqueShare(row.latest) && now - row.peakAt < 250)) Object.assign(row, { peak: row.latest, peakAt: now });
@@ -44,7 +48,13 @@ export class Joints {
   }
 
   #paint() {
-    for (const { id, latest, peak, bar, torque, temperature } of this.#rows) {
+    const hardest = this.#hardest;
+    setProperties(byId("hardest"), { disabled: !hardest });
+    setText(byId("hardest-name"), hardest?.name.textContent ?? "None yet");
+    setText(byId("hardest-load"), hardest ? `RMS ${percent(hardest.latest.rms_torque_ratio)} of its limit, peak ${percent(hardest.latest.peak_torque_ratio)}` : "");
+    for (const { id, latest, peak, bar, mark, torque, temperature } of this.#rows) {
+      setProperties(mark, { hidden: !latest?.peak_torque_ratio });
+      mark.style.setProperty("--at", Math.min(latest?.peak_torque_ratio ?? 0, 1).toFixed(2));
       const share = torqueShare(peak), degrees = latest?.temperature_c || NaN;
       bar.style.scale = `${Math.min(share || 0, 1).toFixed(2)} 1`;
       const strain = this.robot.grippers.includes(id) ? 0 : share; // a gripper is meant to stall

@@ -7,12 +7,12 @@ import { byId, setProperties } from "./dom.js";
 import { estopHooks } from "./estop.js";
 import { Charts } from "./charts.js";
 import { Joints } from "./joints.js";
+import { controlMessage } from "./messages.js";
 import { Connection } from "./connection.js";
 import { Policies } from "./policies.js";
-import "./recordings.js";
+import { showRecording } from "./recordings.js";
 import { RobotView } from "./robot_view.js";
 import { Sticks } from "./sticks.js";
-import { toast } from "./toast.js";
 import { Tuning } from "./tuning.js";
 
 let robot = null, status = null, receivedAt = 0, isLoggedOut = false;
@@ -30,16 +30,17 @@ const connection = new Connection({
     showStatus(status);
     showControls();
     charts.show(status);
-    joints.show(status.joints);
+    joints.show(status);
+    showRecording(status);
     robotView.show(robot.joints.map((name) => status.joints[name]?.position_rad), status.orientation, status.target_m, status.target_orientation);
   },
-  refused({ code, message }) {
+  refused(refusal) {
     // A command that crosses a stop is refused, which needs no remark.
-    if (code !== "lease" && code !== "state" && commander.hasJustCommanded) toast(message);
+    if (!["lease", "state"].includes(refusal.code) && commander.hasJustCommanded) controlMessage.onFailure("The command")(refusal);
   },
   lost(error) {
     isLoggedOut = error?.code === "token";
-    commander.release();
+    commander.lose("the connection was lost");
     showAge();
   },
 });

@@ -2,9 +2,10 @@
 import { Slider } from "./command_values.js";
 import { byId, setChildren, setProperties, setText, showText } from "./dom.js";
 import { download } from "./http.js";
-import { toastFailure } from "./toast.js";
+import { Message } from "./messages.js";
 
 const SEND_MS = 100, STEP = 0.05, ALL = "";
+const message = new Message("tuning-message");
 
 export class Tuning {
   #status = null;
@@ -21,7 +22,7 @@ export class Tuning {
     byId("untune").addEventListener("click", () => this.#send({ reset: true }));
     byId("save-tuned").addEventListener("click", () => {
       const { policy } = this.#status;
-      download(`tuned?policy=${encodeURIComponent(policy)}`, `${policy}-tuned.onnx`).catch(toastFailure("Saving"));
+      download(`tuned?policy=${encodeURIComponent(policy)}`, `${policy}-tuned.onnx`).catch(message.onFailure("Saving"));
     });
   }
 
@@ -39,7 +40,7 @@ export class Tuning {
 
   #send(fields) {
     // It names the policy, so that a request that crosses a switch cannot tune the next one.
-    this.commander.request("tune", { policy: this.#status.policy, ...fields }).catch(toastFailure("Tuning"));
+    this.commander.request("tune", { policy: this.#status.policy, ...fields }).catch(message.onFailure("Tuning"));
   }
 
   #release() {
