@@ -292,6 +292,7 @@ class RobotDescription(BaseModel):
     fixed_base: bool
     servo_hz: float
     command_timeout_s: float
+    is_on_ros: bool = Field(default=False, description="Whether `ros2_control` drives the robot.")
     urdf: str | None = Field(default=None, description="Null without a model that can be read.")
     base_frames: list[str] = Field(
         default=["base_link"], description="The URDF's root link, then the links with the same frame."

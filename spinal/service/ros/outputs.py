@@ -1,7 +1,7 @@
 """Publishes the robot's joints, IMU, odometry and description."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spinal.common.errors import Refused
 from spinal.common.phase import Phase
@@ -37,10 +37,31 @@ class OutputTopic:
 
     def __init__(self, node: Any, kind: str, topic: str, depth: int = 10, latched: bool = False) -> None:
         self._publisher = node.create_publisher(message_class(kind), topic, quality(depth, latched=latched))
-        self._message = message_class(kind)()
+        self._node, self._message = node, message_class(kind)()
 
     def publish(self, fields: ros_messages.Fields) -> None:
         self._publisher.publish(fill(self._message, fields))
+
+    def close(self) -> None:
+        self._node.destroy_publisher(self._publisher)
+
+
+class RobotTopics(NamedTuple):
+    """The topics that a robot under `ros2_control` publishes by itself."""
+
+    joints: OutputTopic
+    imu: OutputTopic
+    description: OutputTopic
+
+
+def open_robot_topics(node: Any, robot: RobotDescription) -> RobotTopics:
+    """Leave the usual names to a robot that has them, or its link would read this node's copies."""
+    prefix = "~/" if robot.is_on_ros else ""
+    return RobotTopics(
+        OutputTopic(node, "sensor_msgs/msg/JointState", f"{prefix}joint_states"),
+        OutputTopic(node, "sensor_msgs/msg/Imu", f"{prefix}imu"),
+        OutputTopic(node, "std_msgs/msg/String", f"{prefix}robot_description", 1, latched=True),
+    )
 
 
 class StatePublisher:
@@ -48,10 +69,8 @@ class StatePublisher:
 
     def __init__(self, bridge: Bridge, node: Any) -> None:
         self._bridge, self._node = bridge, node
-        self._joints = OutputTopic(node, "sensor_msgs/msg/JointState", "joint_states")
-        self._imu = OutputTopic(node, "sensor_msgs/msg/Imu", "imu")
+        self._topics: RobotTopics | None = None
         self._odom = OutputTopic(node, "nav_msgs/msg/Odometry", "odom")
-        self._description = OutputTopic(node, "std_msgs/msg/String", "robot_description", 1, latched=True)
         self._transform = message_class("geometry_msgs/msg/TransformStamped")()
         self._stamps = TickStamps(lambda: node.get_clock().now().nanoseconds)
         self._tf: OutputTopic | None = None
@@ -83,8 +102,11 @@ class StatePublisher:
             lacking.append(f"no {'transform' if self._odometer else 'odometry'}: {refusal}")
         for text in lacking:
             self._bridge.log(text)
+        for topic in self._topics or ():
+            topic.close()
+        self._topics = open_robot_topics(self._node, robot)
         if robot.urdf:
-            self._description.publish({"data": robot.urdf})
+            self._topics.description.publish({"data": robot.urdf})
         self.lacking, self._bridge.robot = lacking, robot
 
     def _follow(self, client: Client) -> None:
@@ -107,16 +129,17 @@ class StatePublisher:
             self._publish(measured)
 
     def _publish(self, measured: MeasuredState) -> None:
-        bridge, state = self._bridge, measured.state
+        bridge, state, topics = self._bridge, measured.state, self._topics
+        assert topics is not None
         time_ns = self._stamps.of(measured.measured_s, state.time_ns)
         if measured.has_joints:
             names = bridge.described().joints
-            self._joints.publish(
+            topics.joints.publish(
                 ros_messages.joint_state(time_ns, names, state.position, state.velocity, state.torque)
             )
         if measured.has_imu:
             readings = state.orientation, state.angular_velocity_rad_s, state.acceleration_m_s2
-            self._imu.publish(ros_messages.imu(time_ns, bridge.base_frame, *readings))
+            topics.imu.publish(ros_messages.imu(time_ns, bridge.base_frame, *readings))
         if self._odometer and measured.has_joints and measured.has_imu:
             self._publish_odometry(self._odometer, measured, time_ns)
         elif self._odometer:  # an IMU that comes back may have restarted

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, Response
 
 from spinal.common.errors import Refused
+from spinal.drivers.links.ros2 import family as ros2_family
 from spinal.robot.robot_file import Robot, parse_robot
 from spinal.service.models import Denied, RobotDescription
 
@@ -62,6 +63,7 @@ def _without_model(robot: Robot) -> RobotDescription:
         fixed_base=robot.fixed_base,
         servo_hz=robot.servo_hz,
         command_timeout_s=robot.safety.command_timeout_ms / 1000,
+        is_on_ros=robot.link_driver.name == ros2_family.NAME,
     )
 
 

@@ -1,6 +1,7 @@
 """From ROS's messages to Spinal's values, with no node running."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from spinal import Refused
+from spinal.robot.robot_file import parse_robot
 from spinal.service.ros import trajectories
+from spinal.service.ros.outputs import open_robot_topics
 from spinal.service.ros.signals import SignalTopic, parse_topic, read_values
-from tests.support.ros_peer import message, point
+from spinal.service.web.description import _without_model
+from tests.support.ros_peer import RosPeer, message, point
 
 pytestmark = pytest.mark.usefixtures("ros_domain")
 
@@ -103,3 +107,14 @@ def test_a_trajectory_begins_at_its_stamp():
 def test_a_bad_trajectory_is_refused(points, age_s, reason):
     with pytest.raises(Refused, match=reason):
         rows([point(*each) for each in points], age_s=age_s)
+
+
+@pytest.mark.parametrize(("drive", "prefix"), [("ros2/position", "/peer/"), ("damiao/DM4310", "/")])
+def test_the_node_leaves_joint_states_to_a_robot_that_ros_drives(drive, prefix):
+    joint = {"bus": "arm", "drive": drive, "id": 1, "range_rad": [-1, 1], "max_speed_rad_s": 1}
+    content = {"format": 1, "fixed_base": True, "buses": {"arm": {"channel": "arm"}}}
+    robot = parse_robot(content | {"joints": {"a": joint | {"max_torque_nm": 1}}}, Path("robot.yaml"))
+    with RosPeer() as peer:
+        open_robot_topics(peer.node, _without_model(robot))
+        names = {each.topic_name for each in peer.node.publishers} - {"/parameter_events"}
+    assert names == {prefix + name for name in ("joint_states", "imu", "robot_description")}
