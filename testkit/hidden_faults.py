@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scipy.spatial.transform import Rotation
 
+from spinal.common.errors import Refused
 from spinal.robot.model.parts import load_with_masses
 from spinal.sim_harness.plant.miswiring import hide_dynamics
 from spinal.sim_harness.plant.variation import Variation
@@ -64,7 +65,7 @@ def wired_with(robot, fault):
     return robot.model_copy(update={"joints": joints, "imu": imu})
 
 
-def record_with(robot, policy, path, fault, seed, duration_s=DURATION_S, command=None):
+def record_with(robot, policy, path, fault, seed, duration_s=DURATION_S):
     """Record a run with the fault, and with random masses, friction, gains, delay and noise."""
     draw = random.Random(f"conditions {seed}")
     variation = Variation(
@@ -84,7 +85,11 @@ def record_with(robot, policy, path, fault, seed, duration_s=DURATION_S, command
     conditions = {"wiring": wiring, "faults": faults, "variation": variation, "seed": seed}
     brief = robot.safety.model_copy(update={"damping_s": 0.5})  # what follows a stop is not diagnosed
     robot = robot.model_copy(update={"safety": brief})
-    record(robot, policy, whole, duration_s, speeds if command is None else command, **conditions)
+    try:
+        record(robot, policy, whole, duration_s, None if robot.fixed_base else speeds, **conditions)
+    except Refused:  # arming may refuse a wrong reading, and the recording then ends there
+        if not whole.exists():
+            raise
     rewritten(whole, stripped := path.with_suffix(".part.mcap"), hardware=True)
     whole.unlink()
     return stripped.rename(path)

@@ -90,7 +90,7 @@ def test_the_page_shows_the_run_beside_its_simulation_and_the_progress_only_grow
     roll = next(chart.curves for chart in first.charts if chart.title == "Roll")
     errors = [
         np.nanmax(np.abs(roll[f"simulated {each}"] - roll["recorded"]))
-        for each in ("with the fault", "without it")
+        for each in ("with the fault", "without the fault")
     ]
     assert errors[0] < errors[1] / 2
     assert first.confirm in Page(result.page.read_text()).text

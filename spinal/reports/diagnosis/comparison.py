@@ -72,7 +72,11 @@ def compared(
         ticks["time_ns"][-1] / SECOND,
         CHART_STEP_S,
     )
-    runs = {"recorded": ticks, "simulated with the fault": faulty.ticks, "simulated without it": sound.ticks}
+    runs = {
+        "recorded": ticks,
+        "simulated with the fault": faulty.ticks,
+        "simulated without the fault": sound.ticks,
+    }
     curves = {}
     for label, each in runs.items():
         began_s = start_s(each) if has_run else each["time_ns"][0] / SECOND

@@ -66,7 +66,7 @@ def _chart(ticks: Rows, rows: np.typing.NDArray[np.intp], robot: Robot, joint: i
     curves = {
         "measured": measured,
         "with the fault": late,
-        "without it": ticks["commanded_torque"][rows, joint],
+        "without the fault": ticks["commanded_torque"][rows, joint],
     }
     return Chart(
         f"{name}: measured and commanded", entry.units.torque, ticks["time_ns"][rows] / SECOND, curves

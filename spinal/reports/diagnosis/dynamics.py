@@ -58,7 +58,8 @@ class InverseDynamics:
         self.end_stops = np.where(limited, model.jnt_range[self._joints.ids], [-np.inf, np.inf]).T
         self._dofs = np.r_[plant.base_dof + np.arange(BASE_ROWS * self.floating), self._joints.dofs]
         self._moves = np.array(
-            [np.isin(model.dof_bodyid[self._dofs], lineage(model, link)) for link in self._links], float
+            [np.isin(model.dof_bodyid[self._dofs], lineage(model, int(link))) for link in self._links],
+            np.float64,
         )
         self._balls, self._ball_links = self._find_balls()
         self._data = mujoco.MjData(model)
@@ -74,7 +75,7 @@ class InverseDynamics:
         for place, link in enumerate(self._links if self.floating else ()):
             geoms = np.flatnonzero(colliding_geoms(model) & (model.geom_bodyid == link))
             if len(geoms):
-                balls = np.unique(np.vstack([balls_of(model, data, geom) for geom in geoms]), axis=0)
+                balls = np.unique(np.vstack([balls_of(model, data, int(geom)) for geom in geoms]), axis=0)
                 balls[:, :3] = (balls[:, :3] - data.xpos[link]) @ data.xmat[link].reshape(3, 3)
                 if len(balls) > MAX_BALLS_PER_LINK:
                     balls = balls[np.unique((balls[:, :3] @ _OUTWARD.T + balls[:, 3:]).argmax(axis=0))]

@@ -93,7 +93,8 @@ class MotionFitter:
 
     def torque_errors(self, fit: Fit) -> Floats:
         """Return the torque that each joint needs for its motion, minus the torque that it made."""
-        return (fit.errors[:, : len(self.expected_errors)] * self.expected_errors)[:, self.first_joint :]
+        errors = fit.errors[:, : len(self.expected_errors)] * self.expected_errors
+        return np.asarray(errors[:, self.first_joint :])
 
     def fit(
         self,

@@ -86,6 +86,6 @@ def _finding(fitter: MotionFitter, search: FaultSearch, fit: Fit) -> Finding:
         )
         if read - max(truly, 0) > 0.05 * own.per_rad:
             evidence.append(f"{each} read {read:.2f} {own.units.position} past its end stop.")
-    curves = {"with the fault": with_it, "without it": without}
+    curves = {"with the fault": with_it, "without the fault": without}
     chart = Chart(f"{name}: torque that the model cannot explain", entry.units.torque, samples.time_s, curves)
     return Finding(fit.fault, evidence, [chart])

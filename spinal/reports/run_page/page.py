@@ -20,7 +20,7 @@ def render_page(
     return page(
         f"{' and '.join(names)}: {' against '.join(shown.file for shown in timeline)}",
         *(block for pair in zip(timeline, verdicts, strict=True) for block in overview.headline(*pair)),
-        diagnosis and suspects(timeline, diagnosis),
+        suspects(timeline, diagnosis) if diagnosis else None,
         overview.events(timeline),
         overview.policies(timeline),
         animation(timeline),
