@@ -79,7 +79,7 @@ def _simulate(run: RunDigest, ticks: Rows, model: Path, fault: Hypothesis) -> Si
     sim = Simulation(lockstep=True, wiring=wiring, faults=faults)
     with connect(robot, head.policy, sim, record=False, alone=True) as connection:
         reader, batches = connection.tick_reader(), list[Rows]()
-        values = len(head.policy.spec.resolved_command().axes)
+        values = head.policy.spec.resolved_command().size
 
         def follow(seconds: float) -> None:
             if values and len(running) and Phase.READY <= connection.phase <= Phase.RUNNING:
