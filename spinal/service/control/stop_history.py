@@ -24,7 +24,7 @@ class StopHistory:
         self._latched_cause = latch.stop and latch.stop.cause
         self._estop_sender: str | None = None
         self._ended_run = 0
-        self.last = latch.stop and _as_last(latch.stop, None, None)
+        self.last = _as_last(latch.stop, None, None) if latch.stop else None
 
     def begin_connection(self) -> None:
         """Count runs from zero, as a new connection does."""
