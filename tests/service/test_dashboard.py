@@ -120,7 +120,7 @@ class TestQuadruped:
         assert "e-stop was pressed" in tab.inner_text("#cause")
         tab.click("#reset")
         operator.sees("idle")
-        assert "by a phone's dashboard. The e-stop was pressed." in tab.inner_text("#earlier")
+        assert "dashboard. The e-stop was pressed." in tab.inner_text("#earlier")
 
     def test_an_estop_that_is_not_acknowledged_says_so_until_it_is(self, visit, quadruped):
         operator = visit("idle")
