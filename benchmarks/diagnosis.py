@@ -16,7 +16,7 @@ from spinal.reports.analysis.digest import RunDigest
 from spinal.robot.robot_file import load_robot
 from spinal.sim_harness.robots import FOLDER
 from testkit.corpus import CORPUS, policy_path
-from testkit.hidden_faults import KINDS, draw_fault, record_with
+from testkit.diagnosis.hidden_faults import KINDS, draw_fault, record_with
 
 CASES = {"go2": "rl_sar_go2_robot_lab", "g1": "unitree_rl_lab_g1"}
 BUNDLED = {"quadruped": "walk.onnx", "arm": "dqn.onnx"}

@@ -17,7 +17,7 @@ from spinal.reports.diagnosis.hypotheses import Hypothesis, joint_map
 from spinal.reports.diagnosis.suspect import true_mount_rpy_deg
 from spinal.robot.robot_file import load_robot
 from spinal.sim_harness.robots import FOLDER
-from testkit.hidden_faults import HiddenFault, record_with, wired_with
+from testkit.diagnosis.hidden_faults import HiddenFault, record_with, wired_with
 from testkit.recordings import record, rewritten
 from tests.reports.page_reader import Page
 

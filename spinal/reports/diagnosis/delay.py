@@ -7,7 +7,7 @@ from spinal.common.records import Floats
 from spinal.common.ros1 import Rows
 from spinal.reports.diagnosis.hypotheses import Hypothesis
 from spinal.reports.diagnosis.samples import POLICY_PHASES, Excerpt, is_measured
-from spinal.reports.diagnosis.suspect import Chart, Finding
+from spinal.reports.diagnosis.suspect import Chart, FoundFault
 from spinal.robot.robot_file import Robot
 
 LEAST_DELAY_S = 0.022  # policies are commonly trained with up to 20 ms
@@ -17,7 +17,7 @@ MOST_ERROR_LEFT = 0.8  # of the error without a delay
 CHART_S = 0.5
 
 
-def find_delay(excerpt: Excerpt, robot: Robot) -> Finding | None:
+def find_delay(excerpt: Excerpt, robot: Robot) -> FoundFault | None:
     """Return the delay from an observation to its torque on the slowest bus, if it is long."""
     ticks = excerpt.ticks[is_measured(excerpt.ticks, robot)]
     running = np.flatnonzero(np.isin(ticks["phase"], POLICY_PHASES))
@@ -47,7 +47,7 @@ def find_delay(excerpt: Excerpt, robot: Robot) -> Finding | None:
         charts.append(_chart(ticks, running[-round(CHART_S * robot.servo_hz) :], robot, joint, by_bus[bus]))
     if computing_s >= DELAY_STEP_S:
         evidence.append(f"A step of the policy takes {computing_s * 1e3:.0f} ms on this computer.")
-    return Finding(Hypothesis("delay", (), (by_bus[bus] + computing_s, computing_s)), evidence, charts)
+    return FoundFault(Hypothesis("delay", (), (by_bus[bus] + computing_s, computing_s)), evidence, charts)
 
 
 def _asked(ticks: Rows, rows: np.typing.NDArray[np.intp], delay_s: float) -> Floats:

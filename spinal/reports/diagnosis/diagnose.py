@@ -17,7 +17,7 @@ from spinal.reports.diagnosis.motion_faults import MotionFindings, find_in_motio
 from spinal.reports.diagnosis.samples import Excerpt, MotionSamples, sample_motion
 from spinal.reports.diagnosis.search import Progress
 from spinal.reports.diagnosis.standstill import find_at_standstill
-from spinal.reports.diagnosis.suspect import Finding, Suspect, suspect_of
+from spinal.reports.diagnosis.suspect import FoundFault, Suspect, suspect_of
 from spinal.reports.drawing.model_source import ModelSource
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.recording.format import MODEL
@@ -63,7 +63,7 @@ def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Pro
     found = MotionFindings([], 0.0)
     if dynamics and not obstacle:
         found = find_in_motion(samples, robot, dynamics, progress)
-    findings: list[Finding] = list(found.findings)
+    findings: list[FoundFault] = list(found.findings)
     if delay := find_delay(excerpt, robot):
         findings = [*findings, delay] if found.share > SHARE_BEFORE_DELAY else [delay]
     if not findings and (excerpt.ticks["phase"] <= Phase.RISING).sum() >= len(excerpt.ticks) - 1:

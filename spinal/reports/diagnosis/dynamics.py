@@ -22,7 +22,7 @@ BASE_ROWS = 6  # a force, then a moment
 _OUTWARD = Rotation.create_group("O").apply([1.0, 0.2, 0.1])
 
 
-class Equations(NamedTuple):
+class MotionEquations(NamedTuple):
     """Each array has a row for each sample. The equations of a floating base come before the joints'."""
 
     needed: Floats  # equations by links: the force that moving each link takes
@@ -32,7 +32,7 @@ class Equations(NamedTuple):
 
 
 class InverseDynamics:
-    """Computes `Equations` from the model that the simulator would use."""
+    """Computes `MotionEquations` from the model that the simulator would use."""
 
     def __init__(self, robot: Robot, model_path: Path) -> None:
         options = PlantOptions(
@@ -83,7 +83,7 @@ class InverseDynamics:
                 links += [place] * len(balls)
         return np.vstack(found), np.array(links, int)
 
-    def equations(self, motion: MotionSamples) -> Equations:
+    def equations(self, motion: MotionSamples) -> MotionEquations:
         """Return the equations. The base's are in the world's frame, and about the centre of mass."""
         model, data, links, count = self._plant.model, self._data, self._links, len(motion)
         axes, forces, speeds, origins, frames, centres = (
@@ -113,7 +113,7 @@ class InverseDynamics:
         points = origins[rows, bodies] + turned[..., 0] - centres[:, None, self._plant.base]
         points[..., 2] -= balls[..., 3]
         jacobian = axes[:, None, :, 3:] + np.cross(axes[:, None, :, :3], points[:, :, None])
-        return Equations(
+        return MotionEquations(
             needed,
             jacobian * self._moves[self._ball_links[lowest], :, None],
             points[..., 2] - points[:, :1, 2],

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from spinal.common.records import Floats
-from spinal.reports.diagnosis.dynamics import BASE_ROWS, Equations, InverseDynamics
+from spinal.reports.diagnosis.dynamics import BASE_ROWS, InverseDynamics, MotionEquations
 from spinal.reports.diagnosis.hypotheses import Hypothesis, true_motion
 from spinal.reports.diagnosis.samples import MotionSamples
 from spinal.robot.joint_arrays import grippers
@@ -33,7 +33,7 @@ _SIGMAS_PER_MEDIAN = 1.48
 _FREE = 1e-4  # the weight of an equation that anything may balance
 
 
-class Fit(NamedTuple):
+class FaultFit(NamedTuple):
     """How well a fault explains the samples."""
 
     fault: Hypothesis
@@ -82,16 +82,16 @@ class MotionFitter:
         base = dynamics.weight_n * np.repeat([FORCE_ERROR, MOMENT_ERROR * dynamics.size_m], 3)
         self.expected_errors = np.r_[base[: self.first_joint], np.linalg.norm(joints, axis=0)]
 
-    def expect_errors_of(self, fit: Fit) -> None:
+    def expect_errors_of(self, fit: FaultFit) -> None:
         """Expect no equation to hold better than in this fit, so that a noisy one accuses nothing."""
         usual = np.median(np.abs(fit.errors[:, : len(self.expected_errors)]), axis=0) * _SIGMAS_PER_MEDIAN
         self.expected_errors = self.expected_errors * usual.clip(min=1)
 
-    def gain_changes(self, fit: Fit) -> Floats:
+    def gain_changes(self, fit: FaultFit) -> Floats:
         """Return by what share each joint's torque differs from the stated one."""
         return -GAIN_ERROR * fit.deviations[: len(self._gains)]
 
-    def torque_errors(self, fit: Fit) -> Floats:
+    def torque_errors(self, fit: FaultFit) -> Floats:
         """Return the torque that each joint needs for its motion, minus the torque that it made."""
         errors = fit.errors[:, : len(self.expected_errors)] * self.expected_errors
         return np.asarray(errors[:, self.first_joint :])
@@ -103,7 +103,7 @@ class MotionFitter:
         rounds: int,
         deviations: Floats | None = None,
         resize: bool = False,
-    ) -> Fit:
+    ) -> FaultFit:
         """Fit the ground's forces. Each round improves the deviations, and with `resize` the fault's size."""
         system = self._system(samples, fault)
         count = system.regressors.shape[2]
@@ -123,7 +123,7 @@ class MotionFitter:
                 system = self._system(samples, fault)
             forces, errors = _solve_contacts(system, deviations, weights)
         total = penalty(errors).sum() + penalty(system.beyond_stops).sum()
-        return Fit(fault, float(total + deviations @ deviations) / len(samples), errors, deviations)
+        return FaultFit(fault, float(total + deviations @ deviations) / len(samples), errors, deviations)
 
     def outside_forces(self, samples: MotionSamples, deviations: Floats) -> tuple[Floats, Floats]:
         """Return the force on the trunk that fits each sample best, and the errors that then remain."""
@@ -165,7 +165,7 @@ class MotionFitter:
         regressors *= scales[..., None]
         return _System(columns * scales[..., None], target * scales, regressors, beyond_stops)
 
-    def _contact_columns(self, equations: Equations) -> Floats:
+    def _contact_columns(self, equations: MotionEquations) -> Floats:
         """Return what the robot's weight would do along each edge of each point's friction cone."""
         count, points, rows, _ = equations.contact_jacobian.shape
         columns, places = np.zeros((count, rows + points, points, 4)), np.arange(points)
@@ -188,7 +188,7 @@ class MotionFitter:
         return columns, (beyond - 1).clip(min=0)
 
     def _regressors(
-        self, motion: MotionSamples, equations: Equations, torque: Floats, passive: Floats
+        self, motion: MotionSamples, equations: MotionEquations, torque: Floats, passive: Floats
     ) -> Floats:
         """Return what one expected deviation of each mass, gain and friction adds to each equation."""
         dynamics, first = self.dynamics, self.first_joint

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from spinal.reports.diagnosis.dynamics import InverseDynamics
-from spinal.reports.diagnosis.fit import Fit, MotionFitter, penalty
+from spinal.reports.diagnosis.fit import FaultFit, MotionFitter, penalty
 from spinal.reports.diagnosis.hypotheses import Hypothesis, true_motion
 from spinal.reports.diagnosis.push import find_push
 from spinal.reports.diagnosis.samples import MotionSamples
 from spinal.reports.diagnosis.search import FaultSearch, Progress
-from spinal.reports.diagnosis.suspect import Chart, Finding
+from spinal.reports.diagnosis.suspect import Chart, FoundFault
 from spinal.robot.robot_file import Robot
 
 # Smaller faults than these are found on any real robot.
@@ -25,7 +25,7 @@ RIVAL_SHARE = 0.6  # of what the best suspect explains
 class MotionFindings(NamedTuple):
     """The suspects, the likeliest first, and the share of the misfit that the first explains."""
 
-    findings: list[Finding]
+    findings: list[FoundFault]
     share: float
 
 
@@ -60,7 +60,7 @@ def _is_large(fault: Hypothesis, robot: Robot) -> bool:
             return True
 
 
-def _finding(fitter: MotionFitter, search: FaultSearch, fit: Fit) -> Finding:
+def _finding(fitter: MotionFitter, search: FaultSearch, fit: FaultFit) -> FoundFault:
     """Describe the whole fit, and the joint whose torque the fault explains most."""
     robot, samples, plain = fitter.robot, search.samples, search.plain
     gains = (penalty(plain.errors) - penalty(fit.errors)).sum(axis=0)[fitter.first_joint :]
@@ -88,4 +88,4 @@ def _finding(fitter: MotionFitter, search: FaultSearch, fit: Fit) -> Finding:
             evidence.append(f"{each} read {read:.2f} {own.units.position} past its end stop.")
     curves = {"with the fault": with_it, "without the fault": without}
     chart = Chart(f"{name}: torque that the model cannot explain", entry.units.torque, samples.time_s, curves)
-    return Finding(fit.fault, evidence, [chart])
+    return FoundFault(fit.fault, evidence, [chart])

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from spinal.drivers.imu import STANDARD_GRAVITY
-from spinal.reports.diagnosis.fit import Fit, MotionFitter, penalty
+from spinal.reports.diagnosis.fit import FaultFit, MotionFitter, penalty
 from spinal.reports.diagnosis.hypotheses import NO_FAULT, Hypothesis
 from spinal.reports.diagnosis.samples import SAMPLE_S, MotionSamples
-from spinal.reports.diagnosis.suspect import Chart, Finding
+from spinal.reports.diagnosis.suspect import Chart, FoundFault
 
 LEAST_FORCE = 0.2  # of the weight
 LEAST_SPEED_M_S = 0.4  # that the push adds
@@ -16,7 +16,9 @@ LEAST_UPRIGHT = 0.8  # the cosine of the tilt; a robot that leans further may ha
 MOST_ERROR_LEFT = 0.5
 
 
-def find_push(fitter: MotionFitter, samples: MotionSamples, plain: Fit) -> tuple[Finding, float] | None:
+def find_push(
+    fitter: MotionFitter, samples: MotionSamples, plain: FaultFit
+) -> tuple[FoundFault, float] | None:
     """Return the hardest push, and the misfit for each sample that it explains."""
     if not fitter.dynamics.floating:
         return None
@@ -47,5 +49,5 @@ def find_push(fitter: MotionFitter, samples: MotionSamples, plain: Fit) -> tuple
     )
     chart = Chart("Level force that the model cannot explain", "N", samples.time_s, {"measured": level_n})
     force = Rotation.from_euler("z", -np.arctan2(*samples.orientation[0, 1::-1, 0])).apply(force)
-    finding = Finding(Hypothesis("push", (), tuple(force.tolist()), span_s), [evidence], [chart])
+    finding = FoundFault(Hypothesis("push", (), tuple(force.tolist()), span_s), [evidence], [chart])
     return finding, float((before - after)[best].sum()) / len(samples)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from spinal.reports.diagnosis import hypotheses
-from spinal.reports.diagnosis.fit import Fit, MotionFitter
+from spinal.reports.diagnosis.fit import FaultFit, MotionFitter
 from spinal.reports.diagnosis.hypotheses import NO_FAULT, Hypothesis
 from spinal.reports.diagnosis.samples import MotionSamples
 
@@ -33,7 +33,7 @@ class FaultSearch:
         self.plain = fitter.fit(self.samples, NO_FAULT, _FINAL.rounds)
         self._done = self._total = 0
 
-    def run(self) -> list[Fit]:
+    def run(self) -> list[FaultFit]:
         """Return the best fits, the best first."""
         fitter, robot = self._fitter, self._fitter.robot
         has_imu = fitter.dynamics.floating and robot.imu is not None
@@ -63,7 +63,7 @@ class FaultSearch:
             found.setdefault((fault.kind, fault.joints), fault)
         return list(found.values())
 
-    def _rank(self, faults: Iterable[Hypothesis], stage: _Stage) -> list[Fit]:
+    def _rank(self, faults: Iterable[Hypothesis], stage: _Stage) -> list[FaultFit]:
         samples, fits = self.samples.spread(stage.samples), []
         deviations = None if stage.rounds else self.plain.deviations
         for fault in faults:

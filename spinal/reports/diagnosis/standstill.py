@@ -11,7 +11,7 @@ from spinal.common.ros1 import Rows
 from spinal.reports.diagnosis import hypotheses
 from spinal.reports.diagnosis.hypotheses import Hypothesis, joint_map
 from spinal.reports.diagnosis.samples import is_measured
-from spinal.reports.diagnosis.suspect import Finding
+from spinal.reports.diagnosis.suspect import FoundFault
 from spinal.robot.robot_file import Robot
 
 POSE_ERROR_RAD = 0.15  # of a robot that a person has put down
@@ -20,7 +20,7 @@ HANDICAPS = {"sign": 0.0, "swap": 1.0, "zero": 3.0}
 MOST_HANDICAP = 6.0  # behind the best
 
 
-def find_at_standstill(ticks: Rows, robot: Robot, usual_poses: Sequence[Floats]) -> list[Finding]:
+def find_at_standstill(ticks: Rows, robot: Robot, usual_poses: Sequence[Floats]) -> list[FoundFault]:
     """Return the faults that explain an angle out of range, or a base that reads tilted. NaN is any angle."""
     ticks = ticks[is_measured(ticks, robot)]
     if not len(ticks):
@@ -28,7 +28,7 @@ def find_at_standstill(ticks: Rows, robot: Robot, usual_poses: Sequence[Floats])
     return _joints(ticks["position"][-1].astype(float), robot, usual_poses) or _imu(ticks[-1], robot)
 
 
-def _joints(angles: Floats, robot: Robot, usual_poses: Sequence[Floats]) -> list[Finding]:
+def _joints(angles: Floats, robot: Robot, usual_poses: Sequence[Floats]) -> list[FoundFault]:
     names, entries = list(robot.joints), list(robot.joints.values())
     per_rad = np.array([each.per_rad for each in entries])
     low, high = np.array([each.range_rad or (-np.inf, np.inf) for each in entries]).T
@@ -61,12 +61,12 @@ def _joints(angles: Floats, robot: Robot, usual_poses: Sequence[Floats]) -> list
             for each in wrong
         ]
         evidence.append("The robot did not move, so the suspects are ranked by its usual start pose alone.")
-        ranked.append((distance(pose, usual) + HANDICAPS[str(fault.kind)], Finding(fault, evidence, [])))
+        ranked.append((distance(pose, usual) + HANDICAPS[str(fault.kind)], FoundFault(fault, evidence, [])))
     ranked.sort(key=lambda each: each[0])
     return [finding for cost, finding in ranked if cost <= ranked[0][0] + MOST_HANDICAP]
 
 
-def _imu(tick: Rows, robot: Robot) -> list[Finding]:
+def _imu(tick: Rows, robot: Robot) -> list[FoundFault]:
     up = up_in_body(tick["orientation"])
     if robot.fixed_base or robot.imu is None or up[2] > np.cos(robot.safety.max_tilt_rad):
         return []
@@ -75,4 +75,4 @@ def _imu(tick: Rows, robot: Robot) -> list[Finding]:
         f"The base read {np.degrees(np.arccos(up[2].clip(-1, 1))):.0f}° of tilt before the robot moved.",
         "This is a fault only if the robot was upright. Which way the IMU faces cannot be told at rest.",
     ]
-    return [Finding(Hypothesis("imu_mount").sized(turn), evidence, [])]
+    return [FoundFault(Hypothesis("imu_mount").sized(turn), evidence, [])]

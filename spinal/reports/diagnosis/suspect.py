@@ -35,7 +35,7 @@ class Suspect:
     charts: list[Chart] = field(default_factory=list, repr=False, compare=False)
 
 
-class Finding(NamedTuple):
+class FoundFault(NamedTuple):
     """A fault, and what speaks for it."""
 
     fault: Hypothesis
@@ -43,7 +43,7 @@ class Finding(NamedTuple):
     charts: list[Chart]
 
 
-def suspect_of(finding: Finding, robot: Robot, policy_path: str, origin_s: float) -> Suspect:
+def suspect_of(finding: FoundFault, robot: Robot, policy_path: str, origin_s: float) -> Suspect:
     """Put a finding into words. Times count from `origin_s`."""
     fault = finding.fault
     summary, command = _summary(fault, robot, origin_s), _command(fault, robot, policy_path, origin_s)

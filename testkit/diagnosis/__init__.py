@@ -1,0 +1,1 @@
+"""Runs with a hidden fault, on which a diagnosis is judged."""
