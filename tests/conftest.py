@@ -25,7 +25,7 @@ def shared():
 @pytest.fixture(scope="session")
 def ros_domain():
     """A ROS domain on loopback, for this process and its children. Ask for it before anything uses ROS."""
-    from testkit.ros_loopback import loopback_ros
+    from tests.support.ros_loopback import loopback_ros
 
     with loopback_ros() as domain:
         pytest.importorskip("rclpy")
