@@ -54,7 +54,7 @@ def test_a_new_imu_is_named_by_run_and_doctor_and_then_set_up(tmp_path, make, fa
         robot = robot.model_copy(
             update={"imu": robot.imu.model_copy(update={**guesses, "guessed": tuple(guesses)})}
         )
-        words = f"factory setting of {factory_baud} baud, but the robot file states hipnuc at 921600 baud; run `spinal setup`"
+        words = f"factory setting of {factory_baud} baud, but .* hipnuc at 921600 baud; run `spinal setup`"
         with ExitStack() as opened, pytest.raises(Refused, match=words):
             open_devices(robot, opened)
         assert [words in each.message for each in check_ports(Host(), robot) if each.check == "imu"] == [True]

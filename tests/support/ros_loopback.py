@@ -34,9 +34,8 @@ def loopback_ros():
 
 def _reserve_domain(stack):
     for domain in DOMAINS:
-        lock = stack.enter_context(
-            Path(tempfile.gettempdir(), f"spinal-ros-{os.getuid()}-{domain}").open("w")
-        )
+        path = Path(tempfile.gettempdir(), f"spinal-ros-{os.getuid()}-{domain}")
+        lock = stack.enter_context(path.open("w"))
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
