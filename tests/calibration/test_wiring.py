@@ -21,12 +21,13 @@ from spinal.calibration.wiring.safe_limits import SafeLimits
 from spinal.common.errors import Refused
 from spinal.robot.calibration_progress import RoughZero
 from spinal.robot.device_entries import RangesEntry
+from spinal.robot.drive_ratings import with_real_ranges
 from spinal.robot.linkages.linkage_entry import LinkageEntry
 from spinal.robot.pd_stability import is_stable
 from spinal.sim_harness import robots
 from spinal.sim_harness.emulators.motor import wake
 from spinal.sim_harness.lockstep import Lockstep
-from spinal.sim_harness.plant.miswiring import miswire
+from spinal.sim_harness.plant.miswiring import as_assembled, miswire
 from tests.calibration.miswired_turntable import bench_of, robot_of
 
 FOLDER = Path(robots.__file__).parent
@@ -261,3 +262,20 @@ def test_a_quadruped_is_found_unaided_at_100_hz():
     assert_right(bench, findings)
     assert aided(findings) == 0
     assert max(motor.peak_torque_nm for motor in bench.simulator.world.motors) < 10
+
+
+@slow
+@pytest.mark.long
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_legs_that_hang_turned_backwards_give_no_wrong_answer(shared, tmp_path, is_shuffled):
+    model = shared / "corpus/unitree_rl_gym_g1/robot.xml"
+    robot = spinal.write_starter(model, tmp_path / "robot.yaml", "robstride/RS04", buses=2).robot
+    robot = robot.model_copy(
+        update={"joints": {name: with_real_ranges(each) for name, each in robot.joints.items()}}
+    )
+    truth = miswire(robot, 0) if is_shuffled else as_assembled(robot, 0)
+    robot = robot.model_copy(update={"imu": truth.imu})
+    bench = Bench.simulated(robot, Simulation(wiring=truth, rope=1))
+    reference = take_rough_zero(bench, error_rad=0.0)
+    bench.person.pose("", reference.pose_rad | {"left_hip_yaw_joint": 2.75, "right_hip_yaw_joint": -2.75})
+    assert_right(bench, wiring(bench, reference))

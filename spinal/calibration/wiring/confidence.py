@@ -67,5 +67,7 @@ class ConfidenceEstimator:
         margins /= max(1.0, misfit / USUAL_MISFIT)
         if not all(settled):
             margins[:] = 0.0
+        if best_search.is_twisted:
+            margins[best_search.best.motors != np.arange(len(margins))] = 0.0
         margins[misfits[best_search.best.motors] > WORST_MOTOR_MISFIT] = 0.0
         return LayoutConfidence(best_search.best, margins, misfit, yaw)

@@ -14,6 +14,7 @@ from spinal.common.records import Floats, Integers
 Allowed = NDArray[np.bool_]  # over choices: joint, motor and side
 FORBIDDEN = 1e6
 ROUGH_ROUNDS, MAX_SWEEPS = 3, 8
+TWISTED_RAD = 2.0
 PRUNING_COST = 25.0  # a change that is this much worse by the rough costs is not looked at
 
 
@@ -47,12 +48,31 @@ class LayoutSearch:
             sorted(np.flatnonzero(row).tolist(), key=body.depth.__getitem__) for row in body.carries
         ]
         hanging_pose = body.hanging_pose(np.median(likelihood.friction_nm) / 2 * self._geometry.ratios)
-        poses = np.tile(hanging_pose, (len(likelihood.responses.rad_s), 1))
+        self._hanging_pose, poses = hanging_pose, np.tile(hanging_pose, (len(likelihood.responses.rad_s), 1))
         for _ in range(ROUGH_ROUNDS):
             self._update_rough_costs(poses, hanging_pose)
             self.best = assign(self._rough, self._turns)
             poses = self._geometry.outputs(self.best)
+        self.best = min(self.best, self._as_stated(), key=self.cost)
+        self._tried.clear()
         likelihood.locate_imu(self.best)
+
+    def _as_stated(self) -> WiringLayout:
+        """Return the robot file's own addresses with the best signs, which need no guess at the pose."""
+        joints = np.arange(len(self._limbs))
+        layout = self._changed(
+            self.best, joints.tolist(), joints, SIGNS[self._rough[joints, joints].argmin(1)]
+        )
+        for joint in 2 * joints.tolist():
+            layout = min(layout, self._flipped(layout, [joint]), key=self.cost)
+        return layout
+
+    @property
+    def is_twisted(self) -> bool:
+        """Whether a joint is so far from hanging freely that the search may have begun in a wrong place."""
+        body = self._geometry.body
+        away = abs(self._geometry.outputs(self.best).mean(axis=0) - self._hanging_pose) / body.per_rad
+        return bool((away[self._geometry.turn_rad > 0] > TWISTED_RAD).any())
 
     def _update_rough_costs(self, poses: Floats, expected: Floats) -> None:
         self._turns = self._geometry.choices(expected)[0]
