@@ -72,6 +72,13 @@ def identify(bench: Bench, masses: Masses | None = None, seconds: float = CHIRPS
             start_rad = each.targets_rad[0]
             pose = dict(zip(robot.joints, start_rad.tolist(), strict=True))
             bench.person.pose("Bring the limbs to the model's home pose.", pose)
+        elif not bench.sim and (obstruction := excitation.clearance.obstruction(start_rad)):
+            bench.allowed = False  # the person goes up to the robot
+            bench.person.let_go(
+                f"From here, {obstruction}. "
+                "Untwist the limbs, bring them near the model's home pose, and let go."
+            )
+            start_rad = np.clip(start_pose.now_rad(), excitation.low_rad, excitation.high_rad)
         if obstruction := excitation.clearance.obstruction(start_rad):
             raise Interrupted(f"On the way to the home pose, {obstruction}; bring the limbs nearer to it")
         traces.append(bench.move(moving, each.motion(start_rad), at_rest=True).marked(CHIRP))

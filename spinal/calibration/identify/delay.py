@@ -1,8 +1,12 @@
 """Measures the ticks from a command until the drive reports the torque that it asked for."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import toeplitz
+from scipy.optimize import nnls
 
 from spinal.common.records import Floats
 from spinal.common.ros1 import Rows
@@ -10,9 +14,10 @@ from spinal.common.ros1 import Rows
 # One tick for the command to act, and one for the reply to the next, which holds its torque.
 IDEAL_TICKS = 2
 IDEAL_UNASKED_TICKS = 1  # where states come unasked, so that none waits for the next command
-LONGEST_S = 0.06
+LONGEST_S, JITTER_S = 0.06, 0.004
 CLEAR_TIMES = 1.5  # the best lag must match this much better than any that is not beside it
 NEAR_TICKS = 3
+RIDGE = 0.01  # edges say little of a delay that is spread evenly
 LEAST_SIGMAS = 8.0
 
 
@@ -57,25 +62,26 @@ def match_delay(
     if on_host:
         match = 1 / (match + 1e-12)
         match -= match.min()
-    elif with_itself[0] > abs(with_itself[1]):
-        match = _without_side_lobes(match, with_itself / with_itself[0])
+    elif with_itself[0] > 0:
+        width = min(math.ceil(JITTER_S * servo_hz), 2 * NEAR_TICKS) + 1
+        match = _without_side_lobes(match, with_itself / with_itself[0], width)
     return DelayMatch(match / match.max() if match.max() > 0 else np.zeros(len(lags)))
 
 
-def _without_side_lobes(match: Floats, with_itself: Floats) -> Floats:
-    """Fit the two neighbouring lags that explain most, and take out what they alone add at other lags.
+def _without_side_lobes(match: Floats, with_itself: Floats, width: int) -> Floats:
+    """Fit the `width` neighbouring lags that explain most, and take out what they add at other lags.
 
-    Through a USB adapter the delay varies between two ticks. That halves the peak, but not its side lobes.
+    Through a USB adapter the delay varies by a few ticks. That lowers the peak, but not its side lobes.
     """
     lags = np.arange(len(match))
-    pairs = np.stack([match[:-1], match[1:]])
-    weights = np.linalg.solve([[1.0, with_itself[1]], [with_itself[1], 1.0]], pairs)
-    weights = np.where(weights[::-1] < 0, pairs, weights) * (weights > 0)  # no lag has a negative share
-    explained = (weights.clip(0) * pairs).sum(axis=0)
+    root = np.linalg.cholesky(toeplitz(with_itself[:width]) + RIDGE * np.eye(width))
+    windows = sliding_window_view(match, width)
+    weights = np.array([nnls(root.T, np.linalg.solve(root, window))[0] for window in windows])
+    explained = (weights * windows).sum(axis=1)
     first, cleaned = int(explained.argmax()), match.copy()
-    for lag, weight in enumerate(weights[:, first].clip(0), first):
+    for lag, weight in enumerate(weights[first], first):
         cleaned -= weight * with_itself[abs(lags - lag)] * (lags != lag)
-    noise = np.square(np.delete(cleaned, [first, first + 1])).mean()
+    noise = np.square(np.delete(cleaned, range(first, first + width))).mean()
     return cleaned if explained[first] > LEAST_SIGMAS**2 * noise else match  # a fit also sharpens mere noise
 
 
