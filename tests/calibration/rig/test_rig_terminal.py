@@ -44,7 +44,7 @@ def run_in_terminal(robot, policy, stage, answers, *options):
 
 
 def mark_as_passed(path, policy, *stages):
-    """Write these stages as passed, since nobody can turn the joints of `spinal sim` by hand."""
+    """Write these stages as passed, so that a test can begin at a later one."""
     facts = facts_of(spinal.load_robot(path), spinal.load_policy(policy), {}, None)
     attempts = {stage: Attempt(number=0, time="", facts="now") for stage in stages}
     save_progress(

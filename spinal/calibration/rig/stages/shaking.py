@@ -33,12 +33,16 @@ def response(ticks: Rows, starts_s: Floats) -> tuple[Floats, Floats]:
 
     Friction is a quarter of a cycle off, so the torque in phase with the angle leaves it out.
     """
+    from scipy.signal import hilbert  # slow to import
+
     time_s = ((ticks["time_ns"] - ticks["time_ns"][0]) / SECOND)[:, None] - starts_s
     window = np.sin(np.pi * np.clip(time_s / SHAKE_S, 0, 1)) ** 2
     window /= window.sum(0)
-    probe = window * np.exp(-2j * np.pi * SHAKE_HZ * time_s)
-    angle, torque = (
-        (probe * (ticks[name] - (window * ticks[name]).sum(0))).sum(0) for name in ("position", "torque")
+    target, position, torque = (
+        ticks[name] - (window * ticks[name]).sum(0) for name in ("target_position", "position", "torque")
     )
+    # The phase is the target's and not the clock's, since a late policy step shifts the rest of a shake.
+    probe = window * np.exp(-1j * np.angle(hilbert(window * target, axis=0)))
+    angle, torque = (probe * position).sum(0), (probe * torque).sum(0)
     size_rad = np.maximum(np.abs(angle), 1e-6)
     return -(torque * angle.conj()).real / size_rad**2, 2 * size_rad
