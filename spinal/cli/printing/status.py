@@ -94,7 +94,7 @@ def _by_subject(warnings: list[str]) -> dict[str, str]:
 
 def _prompt(connection: Connection, operator: Operator) -> str:
     phase = connection.phase
-    if operator.automatic:
+    if operator.automatic or (phase == Phase.IDLE and operator.sequence.is_stopping):
         return ""
     if connection.read_only:
         return ": reading only; move the joints by hand, and press x to end"
