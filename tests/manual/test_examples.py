@@ -19,7 +19,7 @@ WHOLE_FILES = {
     "docs/validation.md": spinal.Scenario,
 }
 LONG_PAGES = (
-    "calibration dashboard diagnosis identification import/tracking quadruped remote report rig "
+    "calibration dashboard first-day diagnosis identification import/tracking quadruped remote report rig "
     "ros2-control service signals streams switching tracking tuning unitree wiring"
 )
 LONG = [f"docs/{name}.md" for name in LONG_PAGES.split()]
