@@ -6,6 +6,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from importlib.resources import files
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -372,3 +373,12 @@ def test_sliders_change_one_value_of_the_command_and_a_tap_changes_none(browser,
         moved = operator.until(lambda now: now.command[1] != place[1]).command
         assert moved == pytest.approx([place[0], place[1] + 0.01, place[2], 0.4])
         assert operator.problems == []
+
+
+def test_a_command_in_a_message_is_shown_as_code_and_markup_stays_text(browser):  # noqa: F811
+    script = (files("spinal.service.dashboard") / "assets/dom.js").read_text().replace("export ", "")
+    with browser.new_page() as tab:
+        tab.add_script_tag(content=script)
+        tab.evaluate("text => showText(document.body, text)", f"Run `spinal check`. {HOSTILE}")
+        assert tab.text_content("body") == f"Run spinal check. {HOSTILE}"
+        assert tab.locator("body *").all_text_contents() == ["spinal check"]

@@ -12,9 +12,12 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** Shows `text`, or hides the element if there is none. */
+/** Shows a message, or hides the element if there is none. What it has between backticks is shown as code. */
 export function showText(element, text) {
-  setText(element, text ?? "");
+  const parts = (text ?? "").split(/`([^`]+)`/);
+  if (element.textContent !== parts.join("")) {
+    element.replaceChildren(...parts.map((part, at) => (at % 2 ? Object.assign(document.createElement("code"), { textContent: part }) : part)));
+  }
   if (element.hidden !== !text) element.hidden = !text;
 }
 

@@ -73,7 +73,7 @@ export function showStatus(status) {
 
 function warning(text) {
   const { root } = fromTemplate("warning");
-  setText(root, text);
+  showText(root, text);
   return root;
 }
 
