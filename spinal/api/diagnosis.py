@@ -22,6 +22,8 @@ from spinal.robot.joint_arrays import grippers
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.run_sequence import RunSequence
 from spinal.runtime.recording.reader import Recording
+from spinal.runtime.recording.tuning_events import TUNED
+from spinal.runtime.setup.stale_rules import refuse_unfed
 
 BADLY_TRACKED = 0.6  # of the speed errors at which the verdict warns
 STEP_S, LONGER_S = 0.02, 1.5  # a simulation goes on past the recording, as it may fail a little later
@@ -56,11 +58,13 @@ def _with_simulations(
 ) -> RunDiagnosis:
     faults, simulated = [NO_FAULT, *(each.fault for each in found.suspects)], []
     try:
+        _refuse_unrepeatable(run, excerpt.ticks)
         for done, fault in enumerate(faults, 1):
             simulated.append(_simulate(run, excerpt.ticks, model, fault))
             show(SEARCH_PERCENT + (100 - SEARCH_PERCENT) * done // len(faults), 100)
-    except Refused as error:  # such as a policy that needs a program's own terms
-        return replace(found, note=f"The suspects could not be simulated: {error}")
+    except Exception as error:  # the suspects stand without it; a policy may need a program's own terms
+        notes = found.note, f"The suspects could not be simulated: {error}"
+        return replace(found, note=" ".join(filter(None, notes)))
     suspects = [
         comparison.compared(suspect, run.robot, excerpt.ticks, own, simulated[0])
         for suspect, own in zip(found.suspects, simulated[1:], strict=True)
@@ -68,11 +72,22 @@ def _with_simulations(
     return replace(found, suspects=suspects)
 
 
+def _refuse_unrepeatable(run: RunDigest, ticks: Rows) -> None:
+    """Refuse a run that its first policy and its commands alone would not repeat."""
+    head = run.parts[0]
+    refuse_unfed(head.policy, simulated=True)
+    if head.policy.spec.stream:
+        raise Refused("the targets of a stream came from a program")
+    if (ticks["policy"][np.isin(ticks["phase"], POLICY_PHASES)] != head.about["policy"]).any():
+        raise Refused("the run switched to another policy")
+    events = (each for each in run.events if each.get("time_ns", 0) <= ticks["time_ns"][-1])
+    if any(str(each.get("text")).startswith(TUNED) for each in events):
+        raise Refused("the policy was tuned during the run")
+
+
 def _simulate(run: RunDigest, ticks: Rows, model: Path, fault: Hypothesis) -> SimulatedRun:
     """Run the recorded policy with the recorded commands, from the simulator's own start."""
     head, running = run.parts[0], ticks[np.isin(ticks["phase"], POLICY_PHASES)]
-    if (np.unique(running["policy"]) != head.about["policy"]).any():
-        raise Refused("the run switched to another policy")
     robot = run.robot.model_copy(update={"model": str(model.resolve())})
     time_s = (running["time_ns"] - running["time_ns"][:1]) / SECOND
     wiring, faults = comparison.with_fault(robot, fault, comparison.start_s(ticks))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spinal.api.diagnosis import diagnose_run, needs_diagnosis
@@ -65,7 +65,10 @@ def report(
     runs = [RunDigest(path, model_path, gif_span_s) for path in paths]
     timeline, verdicts = Timeline(runs), [judge(run) for run in runs]
     suspected = [] if diagnose is False else [*filter(needs_diagnosis, runs), *(runs if diagnose else [])]
-    diagnosis = diagnose_run(suspected[0], model_path, progress) if suspected else None
+    diagnosis = _diagnose(suspected[0], model_path, progress) if suspected else None
+    if diagnosis and diagnosis.suspects:
+        place = runs.index(suspected[0])
+        verdicts[place] = _doubted(verdicts[place])
     contents = {page_path: render_page(timeline, verdicts, diagnosis).encode()} if page_path else {}
     if gif_path:
         contents[gif_path] = render_gif(timeline, *_gif_span(timeline, runs, gif_span_s))
@@ -77,6 +80,20 @@ def report(
 def write_gif(recording: Path | str, output: Path | str, span_s: tuple[float, float] | None = None) -> None:
     """Write the report's animation alone. It needs no GPU and no display."""
     report(recording, output=None, gif=output, gif_span_s=span_s, diagnose=False)
+
+
+def _diagnose(run: RunDigest, model: Path | None, progress: Progress | None) -> RunDiagnosis:
+    try:
+        return diagnose_run(run, model, progress)
+    except Exception as error:  # a solver can fail on wild readings, and such a run needs its page most
+        return RunDiagnosis(run.path, [], f"The search for the fault failed: {error}")
+
+
+def _doubted(verdict: Verdict) -> Verdict:
+    """Return the verdict on a run that has a suspect. A policy can hide a fault and still walk."""
+    if verdict.status != "pass":
+        return verdict
+    return replace(verdict, status="warn", details=["Its motion shows a fault; see the suspects."])
 
 
 def _check_span(span_s: tuple[float, float] | None, gif: Path | None) -> None:

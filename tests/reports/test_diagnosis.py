@@ -16,6 +16,8 @@ from spinal.reports.diagnosis.diagnose import NOTHING_FITS
 from spinal.reports.diagnosis.hypotheses import Hypothesis, joint_map
 from spinal.reports.diagnosis.suspect import true_mount_rpy_deg
 from spinal.robot.robot_file import load_robot
+from spinal.runtime.loop.states import Phase
+from spinal.runtime.operator.run_sequence import RunSequence
 from spinal.sim_harness.robots import FOLDER
 from testkit.diagnosis.hidden_faults import HiddenFault, record_with, wired_with
 from testkit.recordings import record, rewritten
@@ -111,6 +113,60 @@ def test_the_model_comes_from_the_recording_where_its_file_is_missing(pushed, tm
     mailed = rewritten(pushed, tmp_path / "mailed.mcap", robot_path=str(tmp_path / "elsewhere/robot.yaml"))
     found = spinal.report(mailed, output=None).diagnosis
     assert (named(found)[0], found.note) == (("push", []), None)
+
+
+@pytest.mark.slow
+def test_the_command_that_confirms_a_push_repeats_the_walk_and_outlasts_the_push(pushed):
+    words = shlex.split(diagnosed(pushed).suspects[0].confirm)
+    options = dict(zip(words[5::2], words[6::2], strict=True))
+    assert options["--command"] == "0.5,0,0"
+    assert float(options["--duration"]) == pytest.approx(4.2, abs=0.2)
+
+
+@pytest.mark.slow
+@LONG
+def test_a_run_that_hides_its_fault_is_no_pass(tmp_path):
+    path = record(ROBOT, POLICY, tmp_path / "run.mcap", 2, faults=["push@1,y=60"])
+    assert spinal.report(path, output=None, diagnose=False).verdicts[0].status == "pass"
+    result = spinal.report(path, output=None, diagnose=True)
+    assert (result.verdicts[0].status, result.suspects[0].kind) == ("warn", "push")
+
+
+@pytest.mark.slow
+@LONG
+def test_a_tuned_run_is_not_set_beside_a_simulation_without_its_tuning(tmp_path):
+    sim = spinal.Simulation(lockstep=True, faults=["push@1,y=300"])
+    with spinal.connect(ROBOT, POLICY, sim, record=tmp_path / "run.mcap") as robot:
+        robot.wait_for("idle")
+        robot.tune(kp=1.1)
+        RunSequence(robot, at_rest=True).reach(Phase.RUNNING, robot.wait, 0.1)
+        robot.wait(2)
+    found = spinal.report(tmp_path / "run.mcap", output=None).diagnosis
+    assert named(found)[0] == ("push", [])
+    assert "was tuned" in found.note
+
+
+@pytest.mark.slow
+@LONG
+def test_a_stream_is_diagnosed_and_not_simulated_without_its_targets(tmp_path):
+    robot = load_robot(FOLDER / "manipulator/robot.yaml")
+    sim = spinal.Simulation(lockstep=True, wiring=wired_with(robot, HiddenFault("weak", ("shoulder",), 0.4)))
+    stream = spinal.Stream(start=[0.4, 1.7, 1.6, 0.6, 0.4, 0.5, 0.02])
+    with spinal.connect(robot, stream, sim, record=tmp_path / "run.mcap") as arm:
+        RunSequence(arm).reach(Phase.RUNNING, arm.wait, 0.1)
+        arm.wait(1)
+    found = spinal.report(tmp_path / "run.mcap", output=None, diagnose=True).diagnosis
+    assert named(found)[0] == ("weak", ["shoulder"])
+    assert "stream" in found.note
+
+
+def test_a_solver_that_fails_does_not_cost_the_page(pushed, tmp_path, monkeypatch):
+    def give_up(*arguments, **options):
+        raise RuntimeError("Maximum number of iterations reached.")
+
+    monkeypatch.setattr("spinal.reports.diagnosis.fit.nnls", give_up)
+    result = spinal.report(pushed, output=tmp_path / "page.html")
+    assert "The search for the fault failed: Maximum" in Page(result.page.read_text()).text
 
 
 def test_without_a_model_the_diagnosis_says_what_it_did_not_check(pushed, tmp_path):

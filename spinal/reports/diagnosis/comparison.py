@@ -87,7 +87,7 @@ def compared(
         (name, robot.joints[name].units.position, names.index(name)) for name in suspect.joints or [liveliest]
     ]
     if robot.imu and not robot.fixed_base:
-        shown += [("Roll", "°", len(names)), ("Pitch", "°", len(names) + 1)]
+        shown += [("Roll", "degrees", len(names)), ("Pitch", "degrees", len(names) + 1)]
     charts = [
         Chart(title, unit, time_s, {label: each[column] for label, each in curves.items()})
         for title, unit, column in shown

@@ -69,8 +69,7 @@ def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Pro
     if not findings and (excerpt.ticks["phase"] <= Phase.RISING).sum() >= len(excerpt.ticks) - 1:
         findings = find_at_standstill(excerpt.ticks, robot, _usual_poses(run, dynamics))
         obstacle = None if findings else obstacle
-    policy_path = run.about.policy_path or "policy.onnx"
-    suspects = [suspect_of(each, robot, policy_path, run.origin_s) for each in findings[:MAX_SUSPECTS]]
+    suspects = [suspect_of(each, run, excerpt.ticks) for each in findings[:MAX_SUSPECTS]]
     if obstacle:
         return RunDiagnosis(
             run.path, suspects, f"The motion was not checked against the model, because {obstacle}."

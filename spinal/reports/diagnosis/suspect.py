@@ -8,9 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from spinal.common.libc import SECOND
 from spinal.common.records import Floats
+from spinal.common.ros1 import Rows
+from spinal.reports.analysis.digest import RunDigest
 from spinal.reports.diagnosis.hypotheses import Hypothesis, Kind
 from spinal.robot.robot_file import Robot
+
+AFTER_PUSH_S = 3.0  # that the confirming simulation goes on
 
 
 class Chart(NamedTuple):
@@ -43,10 +48,10 @@ class FoundFault(NamedTuple):
     charts: list[Chart]
 
 
-def suspect_of(finding: FoundFault, robot: Robot, policy_path: str, origin_s: float) -> Suspect:
-    """Put a finding into words. Times count from `origin_s`."""
+def suspect_of(finding: FoundFault, run: RunDigest, ticks: Rows) -> Suspect:
+    """Put a finding in these ticks of a run into words."""
     fault = finding.fault
-    summary, command = _summary(fault, robot, origin_s), _command(fault, robot, policy_path, origin_s)
+    summary, command = _summary(fault, run.robot, run.origin_s), _command(fault, run, ticks)
     assert fault.kind
     return Suspect(
         fault.kind, list(fault.joints), summary, finding.evidence, shlex.join(command), fault, finding.charts
@@ -98,10 +103,10 @@ def _summary(fault: Hypothesis, robot: Robot, origin_s: float) -> str:
             return f"Something pushed the robot with about {math.hypot(*size):.0f} N {when}"
 
 
-def _command(fault: Hypothesis, robot: Robot, policy_path: str, origin_s: float) -> list[str]:
-    path = str(robot.path)
+def _command(fault: Hypothesis, run: RunDigest, ticks: Rows) -> list[str]:
+    robot, path, policy_path = run.robot, str(run.robot.path), run.about.policy_path or "policy.onnx"
     if fault.kind == "push":
-        return ["spinal", "run", path, policy_path, "--lockstep", "--fault", push_option(fault, origin_s)]
+        return ["spinal", "run", path, policy_path, "--lockstep", *_options_of_push(fault, run, ticks)]
     if fault.kind in ("weak", "delay"):
         return ["spinal", "calibrate", "identify", path]
     if robot.link_driver.is_factory_built:  # its maker has done the other steps
@@ -111,3 +116,13 @@ def _command(fault: Hypothesis, robot: Robot, policy_path: str, origin_s: float)
     if fault.kind == "zero":
         return ["spinal", "calibrate", "zero", path, "--joint", *fault.joints]
     return ["spinal", "calibrate", "imu" if fault.kind == "imu_mount" else "wiring", path]
+
+
+def _options_of_push(fault: Hypothesis, run: RunDigest, ticks: Rows) -> list[str]:
+    """Return the options that repeat a push, under the command that the robot had then."""
+    start_s, end_s = fault.span_s
+    options = ["--fault", push_option(fault, run.origin_s)]
+    options += ["--duration", f"{max(0, end_s - run.origin_s) + AFTER_PUSH_S:.1f}"]
+    count = run.spec.resolved_command().size if run.spec else 0
+    values = ticks["command"][np.abs(ticks["time_ns"] / SECOND - start_s).argmin(), :count]
+    return [*options, "--command", ",".join(f"{each:zg}" for each in values)] if values.any() else options

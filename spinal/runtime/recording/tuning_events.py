@@ -6,6 +6,8 @@ from spinal.policies.spec.tuning import in_words
 from spinal.runtime.recording import columns
 from spinal.runtime.recording.format import TickBatch
 
+TUNED = "tuned: "  # begins the text of a change
+
 
 class TuningEvents:
     """Remembers the requests of each policy. A change is told once every joint has had its turn."""
@@ -33,7 +35,7 @@ class TuningEvents:
             if self._complete_at is not None and tick >= self._complete_at:
                 self._complete_at, told, self._told = None, self._told, self._in_words()
                 if self._told != told:
-                    found.append((row, f"tuned: {self._told}" if self._told else "tuning was reset"))
+                    found.append((row, TUNED + self._told if self._told else "tuning was reset"))
         return found
 
     def _in_words(self) -> str:
