@@ -1,6 +1,7 @@
 """A drive family from another package describes its own scan."""
 
 import dataclasses
+from collections import Counter
 
 import pytest
 
@@ -32,7 +33,7 @@ def install(monkeypatch):
 
 class SilentBuses:
     def __init__(self):
-        self.sent = []
+        self.sent, self.damaged = [], Counter()
 
     def send(self, bus, frame):
         self.sent.append(frame)

@@ -145,7 +145,7 @@ def test_old_targets_and_those_after_anothers_stop_move_nothing(service, client)
         assert client.send({"wrist": 0})
         with spinal.Client(folder=service.folder) as other:
             other.stop()
-        with pytest.raises(spinal.Denied, match="needs the lease"):
+        with pytest.raises(spinal.Denied, match=r"control was lost, because .* stopped the robot"):
             client.send({"wrist": 1})
     assert client.wait_for("idle")
 

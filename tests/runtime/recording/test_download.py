@@ -40,7 +40,7 @@ def growing(recorded, tmp_path):
 def test_a_download_is_whole_though_the_file_grows_or_ends_meanwhile(growing, tmp_path, finishes):
     file, batches = growing
     held, app = ticks_in(file.path.read_bytes()), FastAPI()
-    app.include_router(recording_routes(tmp_path))
+    app.include_router(recording_routes(ipc=None, folder=tmp_path))  # only the list asks the supervisor
 
     async def writing_meanwhile(scope, receive, send):
         async def send_and_write(message):
