@@ -12,10 +12,11 @@ import spinal
 from spinal.api.diagnosis import diagnose_run
 from spinal.cli.main import app
 from spinal.reports.analysis.digest import RunDigest
-from spinal.reports.diagnosis.diagnose import NOTHING_FITS
+from spinal.reports.diagnosis.diagnose import MAYBE_SWAPPED, NOTHING_FITS
 from spinal.reports.diagnosis.hypotheses import Hypothesis, joint_map
 from spinal.reports.diagnosis.suspect import true_mount_rpy_deg
 from spinal.robot.robot_file import load_robot
+from spinal.runtime.loop.faults import Cause
 from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.run_sequence import RunSequence
 from spinal.sim_harness.robots import FOLDER
@@ -158,6 +159,11 @@ def test_a_stream_is_diagnosed_and_not_simulated_without_its_targets(tmp_path):
     found = spinal.report(tmp_path / "run.mcap", output=None, diagnose=True).diagnosis
     assert named(found)[0] == ("weak", ["shoulder"])
     assert "stream" in found.note
+
+
+def test_a_range_that_is_too_small_casts_doubt_on_the_drives_address(pushed, tmp_path):
+    path = rewritten(pushed, tmp_path / "run.mcap", edit=lambda ticks: ticks["cause"].fill(Cause.DRIVE_RANGE))
+    assert diagnosed(path).note == MAYBE_SWAPPED
 
 
 def test_a_solver_that_fails_does_not_cost_the_page(pushed, tmp_path, monkeypatch):

@@ -28,6 +28,10 @@ SHARE_BEFORE_DELAY = 0.3  # of the misfit; a fault that explains less may come f
 NOTHING_FITS = (
     "Nothing fits: no single sign, zero, swap, weak motor, IMU mounting, delay or push explains this run."
 )
+MAYBE_SWAPPED = (
+    "A drive's range is too small for its joint. That also happens when drives of different models are "
+    "swapped, so check the joint's bus and ID before you widen the range."
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ def diagnose(run: RunDigest, excerpt: Excerpt, model: Path | None, progress: Pro
         findings = find_at_standstill(excerpt.ticks, robot, _usual_poses(run, dynamics))
         obstacle = None if findings else obstacle
     suspects = [suspect_of(each, run, excerpt.ticks) for each in findings[:MAX_SUSPECTS]]
+    if not suspects and run.stops and run.stops[0][1] == "drive_range":
+        return RunDiagnosis(run.path, [], MAYBE_SWAPPED)
     if obstacle:
         return RunDiagnosis(
             run.path, suspects, f"The motion was not checked against the model, because {obstacle}."
