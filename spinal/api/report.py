@@ -68,7 +68,7 @@ def report(
     diagnosis = _diagnose(suspected[0], model_path, progress) if suspected else None
     if diagnosis and diagnosis.suspects:
         place = runs.index(suspected[0])
-        verdicts[place] = _doubted(verdicts[place])
+        verdicts[place] = _with_suspect(verdicts[place], diagnosis.suspects[0])
     contents = {page_path: render_page(timeline, verdicts, diagnosis).encode()} if page_path else {}
     if gif_path:
         contents[gif_path] = render_gif(timeline, *_gif_span(timeline, runs, gif_span_s))
@@ -89,11 +89,10 @@ def _diagnose(run: RunDigest, model: Path | None, progress: Progress | None) -> 
         return RunDiagnosis(run.path, [], f"The search for the fault failed: {error}")
 
 
-def _doubted(verdict: Verdict) -> Verdict:
-    """Return the verdict on a run that has a suspect. A policy can hide a fault and still walk."""
-    if verdict.status != "pass":
-        return verdict
-    return replace(verdict, status="warn", details=["Its motion shows a fault; see the suspects."])
+def _with_suspect(verdict: Verdict, suspect: Suspect) -> Verdict:
+    """Lead the verdict with the suspect. It is no pass, because a policy can hide a fault and still walk."""
+    details = [f"The likeliest fault: {suspect.summary}.", *verdict.details]
+    return replace(verdict, status="warn" if verdict.status == "pass" else verdict.status, details=details)
 
 
 def _check_span(span_s: tuple[float, float] | None, gif: Path | None) -> None:

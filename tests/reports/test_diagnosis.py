@@ -131,6 +131,7 @@ def test_a_run_that_hides_its_fault_is_no_pass(tmp_path):
     assert spinal.report(path, output=None, diagnose=False).verdicts[0].status == "pass"
     result = spinal.report(path, output=None, diagnose=True)
     assert (result.verdicts[0].status, result.suspects[0].kind) == ("warn", "push")
+    assert result.suspects[0].summary in result.verdicts[0].details[0]
 
 
 @pytest.mark.slow
