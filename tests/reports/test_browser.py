@@ -58,7 +58,8 @@ def test_on_a_phone_every_plot_draws_within_the_screen(visit, stopped, normal, t
 
 
 def test_the_animation_plays_scrubs_and_matches_the_gif_and_plots_zoom_together(visit, go2, tmp_path):
-    result = report(go2, output=tmp_path / "report.html", gif=tmp_path / "go2.gif", gif_span_s=(3, 3.01))
+    files = {"output": tmp_path / "report.html", "gif": tmp_path / "go2.gif"}
+    result = report(go2, **files, gif_span_s=(3, 3.01), diagnose=False)
     tab = visit(result.page, 1200)
     canvas, clock = tab.locator("canvas"), tab.locator("output")
     canvas.evaluate("canvas => Object.assign(canvas.style, {width: '480px', height: '300px'})")
