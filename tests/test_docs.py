@@ -22,10 +22,10 @@ ENTRIES = (robot_file.Robot, device_entries.JointEntry, device_entries.BusEntry,
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("safety", [cause.name.lower() for cause in FAULTS]),
-        ("safety", SafetyEntry.model_fields),
-        ("simulation", KINDS),
-        *(("robot", entry.model_fields) for entry in ENTRIES),
+        ("reference/safety", [cause.name.lower() for cause in FAULTS]),
+        ("reference/safety", SafetyEntry.model_fields),
+        ("guides/simulation", KINDS),
+        *(("reference/robot", entry.model_fields) for entry in ENTRIES),
     ],
 )
 def test_each_name_is_on_its_page(page, names):
@@ -45,14 +45,14 @@ def test_the_generated_references_are_fresh(path):
 
 
 def test_each_public_name_is_in_the_python_reference():
-    listed = re.findall(r"(?m)^(?:\||A) `(\w+)", (ROOT / "docs/python.md").read_text("utf-8"))
+    listed = re.findall(r"(?m)^(?:\||A) `(\w+)", (ROOT / "docs/reference/python.md").read_text("utf-8"))
     assert sorted(listed) == sorted(spinal.__all__)
 
 
 def test_each_environment_variable_that_is_read_is_in_the_reference():
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("spinal/**/*.py"))
     read = set(re.findall(r'(?:environ\.get\(|envvar=)"(\w+)"', source))
-    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    text = (ROOT / "docs/reference/files.md").read_text("utf-8")
     assert read
     assert [name for name in read if f"`{name}`" not in text] == []
 

@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/devices.md from the drivers' own descriptions."""
+"""Rewrites the tables of docs/reference/devices.md from the drivers' own descriptions."""
 
 import math
 import re
@@ -16,7 +16,7 @@ BY_RULE = {
     "position_only": "ros2/position, ros2/trajectory, and any plug-in that takes positions alone",
     "unlisted_motors": "unitree, if the robot file lists only some joints",
 }
-PAGE = Path(__file__).parents[1] / "docs/devices.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/devices.md"
 
 
 def table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:

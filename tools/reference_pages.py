@@ -1,4 +1,4 @@
-"""Rewrites docs/cli.md, and the signatures and members in docs/python.md, from the code.
+"""Rewrites docs/reference/cli.md, and the signatures and members in docs/reference/python.md, from the code.
 
 Run it as `python -m tools.reference_pages`.
 """
@@ -18,7 +18,7 @@ from spinal.cli.main import app
 from spinal.common.files import write_atomically
 from tools.device_tables import table
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 GENERATED = "<!-- From here on, made by: python -m tools.reference_pages -->\n"
 
 

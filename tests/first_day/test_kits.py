@@ -22,7 +22,7 @@ from tests.first_day import kits
 from tests.first_day.kit_owner import KitOwner
 from tests.manual.pages import examples
 
-INITS, STEPS, (SIMULATOR,) = (block.text.splitlines() for block in examples("docs/first-day.md"))
+INITS, STEPS, (SIMULATOR,) = (block.text.splitlines() for block in examples("docs/tutorials/first-day.md"))
 NOSE_FORWARD = {"imu": {"mount_rpy_deg": [0, 0, -90], "guessed": []}}
 
 

@@ -36,40 +36,40 @@ def corpus_files(page):
     match page:
         case "README.md":
             return "isaac_lab_h1", _isaac("logs/run") | {"robot.xml": "robot.xml"}
-        case "docs/policies.md":
+        case "docs/guides/policies.md":
             own = {
                 "robot.xml": "robot.xml",
                 "trace.npz": "trace.npz",
                 "actor.pt": facts("isaac_lab_h1")["policy"],
             }
             return "isaac_lab_h1", _isaac("logs/run") | own
-        case "docs/import/isaac_lab.md":
+        case "docs/guides/import/isaac_lab.md":
             return "isaac_lab_h1", _isaac("logs/rsl_rl/h1_flat/RUN")
-        case "docs/import/mjlab.md":
+        case "docs/guides/import/mjlab.md":
             return "mjlab_anymal_c", {"logs/RUN/RUN.onnx": facts("mjlab_anymal_c")["policy"]}
-        case "docs/import/mujoco_playground.md":
+        case "docs/guides/import/mujoco_playground.md":
             xmls = (CORPUS / "playground_go1").glob("upstream/**/*.xml")
             return "playground_go1", {"go1_policy.onnx": facts("playground_go1")["policy"]} | {
                 path.name: path for path in xmls
             }
-        case "docs/import/rl_sar.md":
+        case "docs/guides/import/rl_sar.md":
             return "rl_sar_go2_robot_lab", {"policy": "upstream/policy"}
-        case "docs/import/unitree_rl_gym.md":
+        case "docs/guides/import/unitree_rl_gym.md":
             return "unitree_rl_gym_g1", {"deploy": "upstream/deploy", "scene.xml": "robot.xml"}
-        case "docs/import/unitree_rl_lab.md":
+        case "docs/guides/import/unitree_rl_lab.md":
             return "unitree_rl_lab_g1", {"policy": "upstream/deploy/robots/g1/config/policy"}
-        case "docs/import/leapp.md":
+        case "docs/guides/import/leapp.md":
             return "leapp_h1", {"exported/Isaac-Velocity-Flat-H1": "bundle"}
-        case "docs/import/tracking.md":
+        case "docs/guides/import/tracking.md":
             config = "upstream/deploy/robots/g1_29dof/config"
             return "unitree_rl_lab_g1_gangnam", {
                 "spinkick.onnx": SPIN_KICK,
                 "policy": CORPUS / "rl_sar_g1_dance_102/upstream/policy",
                 "config": config,
             }
-        case "docs/tracking.md":
+        case "docs/guides/tracking.md":
             return "mjlab_g1_spinkick", {"policy.onnx": SPIN_KICK, "g1.xml": "robot.xml"}
-        case "docs/unitree.md":
+        case "docs/guides/unitree.md":
             return "unitree_rl_gym_g1", {"deploy": "upstream/deploy", "g1.xml": "robot.xml"}
     raise AssertionError(f"{page} imports a policy; give it a case here")
 
@@ -93,12 +93,12 @@ def prepare_corpus(page, folder):
     unstated = facts(case).get("not_in_upstream_files", {})
     joints = unstated.get("sdk_joint_order") or unstated.get("policy_joint_order") or []
     (folder / "joints.txt").write_text(str(joints))
-    if page == "docs/unitree.md":
+    if page == "docs/guides/unitree.md":
         config = "deploy/deploy_mujoco/configs/g1.yaml"
         return f"spinal import {config} --model g1.xml --gait-period 0.8 -o policy.onnx"
-    if page == "docs/tracking.md":
+    if page == "docs/guides/tracking.md":
         return "spinal init g1.xml --drive unitree/g1"
-    if page != "docs/policies.md":
+    if page != "docs/guides/policies.md":
         return ""
     return """spinal init robot.xml --drive damiao
         spinal import logs/run/params/env.yaml --joints "$(cat joints.txt)" -o first.onnx
@@ -137,7 +137,7 @@ def prepare_manipulator(folder):
 
 def variables(page):
     """Return the variables that a page's Python examples take from the reader's own trainer."""
-    if page != "docs/policies.md":
+    if page != "docs/guides/policies.md":
         return {}
     import numpy as np
     import torch

@@ -14,15 +14,15 @@ from tests.manual.pages import PAGES, Block, blocks, examples, quoted
 from tests.manual.reader import Reader
 
 WHOLE_FILES = {
-    "docs/robot.md": spinal.Robot,
-    "docs/spec.md": spinal.PolicySpec,
-    "docs/validation.md": spinal.Scenario,
+    "docs/reference/robot.md": spinal.Robot,
+    "docs/reference/spec.md": spinal.PolicySpec,
+    "docs/guides/validation.md": spinal.Scenario,
 }
 LONG_PAGES = (
-    "calibration dashboard first-day diagnosis identification import/tracking quadruped remote report rig "
+    "calibration dashboard diagnosis identification import/tracking quadruped remote report rig "
     "ros2-control service signals streams switching tracking tuning unitree wiring"
 )
-LONG = [f"docs/{name}.md" for name in LONG_PAGES.split()]
+LONG = ["docs/tutorials/first-day.md", *(f"docs/guides/{name}.md" for name in LONG_PAGES.split())]
 
 
 @pytest.mark.slow
@@ -37,12 +37,12 @@ LONG = [f"docs/{name}.md" for name in LONG_PAGES.split()]
 def test_a_page_can_be_followed_from_top_to_bottom(page, tmp_path, request):
     (folder := tmp_path / "work").mkdir()
     code = "".join(block.text for block in examples(page))
-    if "spinal import" in code or page == "docs/unitree.md":
+    if "spinal import" in code or page == "docs/guides/unitree.md":
         request.getfixturevalue("shared")
         preparation = example_files.prepare_corpus(page, folder)
-    elif page == "docs/streams.md":
+    elif page == "docs/guides/streams.md":
         preparation = example_files.prepare_manipulator(folder)
-    elif page == "docs/ros2-control.md":
+    elif page == "docs/guides/ros2-control.md":
         preparation = example_files.prepare_urdf(folder)
     else:
         preparation = example_files.prepare_quadruped(code, folder)

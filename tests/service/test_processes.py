@@ -193,7 +193,7 @@ def test_it_spares_a_users_files_tells_systemd_of_each_beat_and_runs_the_documen
     web_process = service.find_processes().processes["spinal-api"]
     service.send(signal.SIGTERM, "spinal-api")
     service.send(signal.SIGINT, "spinal-api")
-    page = (Path(__file__).parents[2] / "docs/service.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/service.md").read_text()
     program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.startswith("(0.5, 0.0, 0.0)"), done.stderr

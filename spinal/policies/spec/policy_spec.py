@@ -54,7 +54,7 @@ class StatePair(Schema):
 
 
 class PolicySpec(Schema):
-    """A policy's rate, joints, observation terms and command. `docs/spec.md` describes each key."""
+    """A policy's rate, joints, observation terms and command. `docs/reference/spec.md` describes each key."""
 
     format: Integer = FORMAT
     rate_hz: Annotated[Positive, Field(le=10_000)]

@@ -136,7 +136,7 @@ def test_the_table_shows_a_files_control_characters_as_text(tmp_path):
 
 
 def test_the_example_in_the_manual_exports(request, tmp_path):
-    page = (request.config.rootpath / "docs" / "spec.md").read_text("utf-8")
+    page = (request.config.rootpath / "docs/reference/spec.md").read_text("utf-8")
     (tmp_path / "spec.yaml").write_text(page.split("```yaml")[1].split("```")[0])
     file = spinal.export_policy(linear_model(54), tmp_path / "spec.yaml", tmp_path / "policy.onnx")
     assert spinal.check(file).ok
