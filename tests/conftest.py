@@ -1,15 +1,32 @@
 import itertools
 import os
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
 from testkit.shared_files import SHARED
 
+NO_SHARED = "needs ../shared"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite(
     "tests.support.lockstep_robot", "testkit.processes", "tests.support.live_robot"
 )
+
+
+def pytest_terminal_summary(terminalreporter):
+    """List the tests that were skipped for lack of the shared data: by file, or with `-v` one by one."""
+    skipped = [
+        each.nodeid for each in terminalreporter.stats.get("skipped", []) if NO_SHARED in each.longrepr[2]
+    ]
+    if not skipped:
+        return
+    terminalreporter.section(f"{len(skipped)} tests were skipped, because {SHARED} is missing")
+    if terminalreporter.verbosity > 0:
+        terminalreporter.line("\n".join(sorted(skipped)))
+        return
+    for file, count in sorted(Counter(name.partition("::")[0] for name in skipped).items()):
+        terminalreporter.line(f"{count:5} in {file}")
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +35,7 @@ def shared():
     if not SHARED.is_dir():
         if os.environ.get("SPINAL_REQUIRE_SHARED"):
             pytest.fail(f"{SHARED} is missing")
-        pytest.skip("needs ../shared")
+        pytest.skip(NO_SHARED)
     return SHARED
 
 

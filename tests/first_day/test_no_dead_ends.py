@@ -52,7 +52,7 @@ def test_the_printed_confirm_command_leaves_only_what_calibration_finds(tmp_path
 
 @pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.skipif(not corpus.CORPUS.is_dir(), reason="needs the corpus")
+@pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize("drive", ["robstride", "unitree/g1"])
 def test_every_guess_about_a_g1_is_calibrated_or_confirmed_by_one_command(tmp_path, drive):
     path = tmp_path / "robot.yaml"
