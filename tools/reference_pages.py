@@ -23,57 +23,23 @@ GENERATED = "<!-- From here on, made by: python -m tools.reference_pages -->\n"
 
 
 def cli_page(page: str) -> str:
-    commands, explained = typer.main.get_command(app).commands, set()
-    sections = [text for name, each in commands.items() for text in _sections(name, each, explained)]
-    return page.partition(GENERATED)[0] + GENERATED + "".join(sections)
+    """Refresh cli.md: each command gets a row, from its help."""
+    rows = [_row(command.help) for command in _commands_in(typer.main.get_command(app))]
+    return page.partition(GENERATED)[0] + GENERATED + "\n" + table(["Example", "Purpose"], rows)
 
 
-def _sections(name: str, command: Any, explained: set[tuple[str, str]]) -> Iterator[str]:
-    yield f"\n## {name}\n\n`spinal {name}{_arguments(command)}`: {_summary(command)}\n"
-    rows, repeated = [], []
-    for option in _parameters(command, "option"):
-        if (row := (f"`{_usage(option)}`", _meaning(option))) in explained:
-            repeated.append(f"`{option.opts[0]}`")
+def _commands_in(group: Any) -> Iterator[Any]:
+    for command in group.commands.values():
+        if hasattr(command, "commands"):
+            yield from _commands_in(command)
         else:
-            explained.add(row)
-            rows.append(row)
-    if rows:
-        yield "\n" + table(["Option", "Meaning"], rows)
-    if repeated:
-        yield f"\nAs above: {', '.join(repeated)}.\n"
-    if members := getattr(command, "commands", {}):
-        yield "\n" + table(["Command", "Does"], map(_member, members, members.values()))
+            yield command
 
 
-def _member(name: str, command: Any) -> list[str]:
-    options = "".join(f" [{_usage(option)}]" for option in _parameters(command, "option"))
-    return [f"`{name}{_arguments(command)}{options}`", _summary(command)]
-
-
-def _parameters(command: Any, kind: str) -> list[Any]:
-    return [each for each in command.params if each.param_type_name == kind and each.opts != ["--json"]]
-
-
-def _arguments(command: Any) -> str:
-    arguments = _parameters(command, "argument")
-    words = [each.metavar if each.required else f"[{each.metavar.strip('[]')}]" for each in arguments]
-    if getattr(command, "commands", {}):
-        words.append("COMMAND")
-    return "".join(f" {word}" for word in words)
-
-
-def _summary(command: Any) -> str:
-    return " ".join(command.help.split("\n\n")[0].split())
-
-
-def _usage(option: Any) -> str:
-    names = ", ".join(sorted(option.opts, key=len) + option.secondary_opts)
-    return names if option.is_flag else f"{names} {option.metavar or 'N'}".replace("|", r"\|")
-
-
-def _meaning(option: Any) -> str:
-    default = f"Default: `{option.default}`." if option.default else ""
-    return " ".join(filter(None, [option.help, "Required." if option.required else default]))
+def _row(help_text: str) -> list[str]:
+    description, example = " ".join(help_text.split()).split("Example: ")
+    first_sentence = description.partition(". ")[0]
+    return [f"`{example}`", first_sentence]
 
 
 def python_page(page: str) -> str:
