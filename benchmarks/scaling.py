@@ -1,18 +1,16 @@
 """Times each feature on small and large inputs, through the command line, Python and the service."""
 
-import contextlib
 import os
-import time
 
 import numpy as np
 
 import spinal
+from benchmarks.support.interfaces import command_costs, live_costs, seconds_of, service_costs, serving
 from benchmarks.support.timing import command
 from spinal.api.demo import DEMOS
 from spinal.common.files import yaml_text
 from spinal.runtime.recording.pruning import folder_of
 from testkit.policies.chunk_networks import MANIPULATOR, inference_ms, slow_chunks
-from testkit.processes import Process
 from testkit.sized_robots import make_policy, make_robot
 
 JOINTS = (2, 12, 29, 120)
@@ -24,67 +22,13 @@ NETWORKS = {
     "20_mb": {"hidden": (1536, 1536, 1536)},
 }
 QUADRUPED = DEMOS["quadruped"]
-LIVE_S = 3
-UNITS = ("s", "seconds"), ("mb", "memory_mb")
-
-
-def _seconds(call, *arguments, digits=3, **options):
-    began = time.perf_counter()
-    call(*arguments, **options)
-    return round(time.perf_counter() - began, digits)
-
-
-def _commands(**lines):
-    costs = {name: command(*line)[0] for name, line in lines.items()}
-    return {f"{name}_{unit}": cost[key] for name, cost in costs.items() for unit, key in UNITS}
-
-
-def _live(robot, policy):
-    recording = robot.with_name("live.mcap")
-    result = command(
-        "run", robot, policy, "--sim", "--clock", "wall", "--duration", LIVE_S, "--record", recording
-    )[1]
-    run = spinal.load_recording(recording)
-    running = run.ticks[run.ticks["phase"] == run.about["phases"].index("running")]
-    period_ns = run.robot.period_ns
-    return {
-        "tick_us": round(float(np.median(running["busy_ns"])) / 1000, 1),
-        "missed_ticks": int((np.diff(running["time_ns"] // period_ns) - 1).sum()),
-        "late_steps": result["late_policy_steps"],
-        "stop_cause": result["stop_cause"],
-    }
-
-
-@contextlib.contextmanager
-def _serving(robot, policy):
-    """Yield a client of a simulated robot's service, and how long that took to become idle."""
-    began = time.perf_counter()
-    with Process("serve", robot, policy, "--sim", "--clock", "wall", "--no-network") as service:
-        service.expect("idle")
-        with spinal.Client() as client:
-            yield client, round(time.perf_counter() - began, 2)
-        service.popen.terminate()
-        service.popen.wait()
-
-
-def _served(robot, policy):
-    with _serving(robot, policy) as (client, start_s):
-        status_s = np.median([_seconds(client.status, digits=6) for _ in range(200)])
-        with client.commanding():
-            load_s = _seconds(client.load, policy, "again")
-        return {
-            "serve_start_s": start_s,
-            "serve_status_ms": round(1000 * status_s, 2),
-            "serve_load_s": load_s,
-            **_commands(ctl_status=("ctl", "status"), ctl_estop=("ctl", "estop")),
-        }
 
 
 def _fetch_s(recording):
     listed = folder_of(spinal.load_robot(QUADRUPED.robot))
-    with _serving(QUADRUPED.robot, QUADRUPED.policy()) as (client, _):
+    with serving(QUADRUPED.robot, QUADRUPED.policy()) as (client, _):
         os.link(recording, listed / recording.name)
-        return _seconds(client.fetch, recording.name, recording.with_suffix(".fetched"))
+        return seconds_of(client.fetch, recording.name, recording.with_suffix(".fetched"))
 
 
 def joints(folder):
@@ -94,16 +38,16 @@ def joints(folder):
         robot, policy = make_robot(folder, count, -(-count // 3), {}).path, make_policy(folder, count).path
         spinal.run(robot, policy, lockstep, duration_s=0.1)
         found[count] = {
-            **_commands(
+            **command_costs(
                 init=("init", folder / "model.xml", "--drive", "damiao", "-o", folder / "starter.yaml"),
                 check=("check", policy, "--robot", robot),
                 lockstep=("run", robot, policy, "--lockstep", "--record", recording),
                 replay=("replay", recording),
                 report=("report", recording, "-o", folder / "run.html"),
             ),
-            "python_lockstep_s": _seconds(spinal.run, robot, policy, lockstep),
-            **_live(robot, policy),
-            **_served(robot, policy),
+            "python_lockstep_s": seconds_of(spinal.run, robot, policy, lockstep),
+            **live_costs(robot, policy),
+            **service_costs(robot, policy),
         }
     return found
 
@@ -115,13 +59,15 @@ def networks(folder):
         policy = spinal.Policy(file)
         found[name] = {
             "file_mb": round(len(file.content) / 1e6, 2),
-            **_commands(
+            **command_costs(
                 export=("export", folder / "network.onnx", "--spec", folder / "spec.yaml", "-o", file.path),
                 check=("check", file.path, "--robot", robot),
             ),
-            "python_step_us": round(_seconds(lambda step=policy.step: [step() for _ in range(1000)]) * 1000),
-            **_live(robot, file.path),
-            **_served(robot, file.path),
+            "python_step_us": round(
+                seconds_of(lambda step=policy.step: [step() for _ in range(1000)]) * 1000
+            ),
+            **live_costs(robot, file.path),
+            **service_costs(robot, file.path),
         }
     return found
 
@@ -133,12 +79,12 @@ def recordings(folder, durations_s=(10, 3600)):
         path = folder / f"{seconds}.mcap"
         walk = ("--lockstep", "--command", "0.5,0,0.2", "--duration", seconds, "--record", path)
         found[seconds] = {
-            **_commands(
+            **command_costs(
                 record=("run", *files, *walk),
                 replay=("replay", path),
                 report=("report", path, "-o", folder / "run.html"),
             ),
-            "python_load_s": _seconds(spinal.load_recording, path),
+            "python_load_s": seconds_of(spinal.load_recording, path),
             "serve_fetch_s": _fetch_s(path),
             "file_mb": round(path.stat().st_size / 1e6),
         }

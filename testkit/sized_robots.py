@@ -49,6 +49,28 @@ def make_robot(folder: Path, joints: int, buses: int, safety: dict, drive: str =
     return spinal.load_robot(folder / "robot.yaml")
 
 
+def write_legged_model(path: Path, joints: int):
+    """Write a model whose long base has pairs of legs, each with up to three joints."""
+    names, legs = joint_names(joints), []
+    for leg, first in enumerate(range(0, joints, 3)):
+        links = ""
+        for depth, name in reversed([*enumerate(names[first : first + 3])]):
+            place = "0 0 -0.12" if depth else f"{0.3 * (leg // 2)} {0.15 * (-1) ** leg} 0"
+            axis = "0 1 0" if depth else "1 0 0"
+            links = (
+                f'<body name="{name}_link" pos="{place}">'
+                f'<joint name="{name}" axis="{axis}" range="-60 60" '
+                'armature="0.02" actuatorfrcrange="-20 20"/>'
+                f'<geom type="capsule" fromto="0 0 0 0 0 -0.12" size="0.02" mass="0.4"/>{links}</body>'
+            )
+        legs.append(links)
+    half_m = 0.15 * ((len(legs) - 1) // 2)
+    trunk = f'<geom type="box" pos="{half_m} 0 0" size="{half_m + 0.1} 0.1 0.04" mass="{1 + len(legs)}"/>'
+    base = f'<body name="base" pos="0 0 0.4"><freejoint/>{trunk}{"".join(legs)}</body>'
+    path.write_text(f'<mujoco><worldbody><geom type="plane" size="0 0 1"/>{base}</worldbody></mujoco>')
+    return path
+
+
 def make_network(sizes, state=0):
     """Build an MLP with ELUs. Given a size of `state`, a GRU comes first."""
     rng, nodes, weights, source = np.random.default_rng(0), [], [], "obs"
@@ -82,9 +104,13 @@ def make_network(sizes, state=0):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
-def make_policy(folder: Path, joints: int, hidden=HIDDEN, history=1, state=0, scan=False):
-    """Export a policy, by default the usual locomotion network. Also write its network and its spec."""
-    network = make_network(((9 + 3 * joints + 187 * scan) * history, *hidden, joints), state)
+def make_policy(folder: Path, joints: int, hidden=HIDDEN, history=1, state=0, scan=False, grid=(17, 11)):
+    """Export a policy, by default the usual locomotion network. Also write its network and its spec.
+
+    `grid` is the number of a height scan's points forward and to the left.
+    """
+    points = math.prod(grid) if scan else 0
+    network = make_network(((9 + 3 * joints + points) * history, *hidden, joints), state)
     (folder / "network.onnx").write_bytes(network.SerializeToString())
     spec = {
         "rate_hz": 50,
@@ -97,7 +123,9 @@ def make_policy(folder: Path, joints: int, hidden=HIDDEN, history=1, state=0, sc
         "history": {"length": history, "order": "oldest_first", "layout": "by_term", "fill": "copies"},
     }
     if scan:
-        spec["signals"] = {"height_scan": {"max_age_ms": 200, "scan": {"convention": "isaac_lab"}}}
+        x_m, y_m = np.linspace(-0.8, 0.8, grid[0]).tolist(), np.linspace(-0.5, 0.5, grid[1]).tolist()
+        entry = {"convention": "isaac_lab", "x_m": x_m, "y_m": y_m}
+        spec["signals"] = {"height_scan": {"max_age_ms": 200, "scan": entry}}
         spec["observations"].append({"term": "height_scan", "offset": 0.5, "clip": 1})
     (folder / "spec.yaml").write_text(yaml_text(spec))
     return spinal.export_policy(network, spec, folder / "policy.onnx")

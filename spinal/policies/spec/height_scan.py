@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from spinal.common.records import Floats
 from spinal.common.schema import ANY_CASE, Name, Number, Positive, Schema
 
-MAX_SIDE = 64  # points along one axis
+MAX_SIDE = 128  # points along one axis
 FARTHEST_M = 100.0
 RAY_START_M = 20.0  # above the body, in Isaac Lab
 Axis = Annotated[
