@@ -91,7 +91,7 @@ def test_each_command_and_option_in_the_prose_exists():
             command, words = root, text.removeprefix("spinal ").split()
             while hasattr(command, "commands") and words and re.fullmatch("[a-z]+", words[0]):
                 command = command.commands[words.pop(0)]
-            named = set(re.findall(r"(?<!\S)--[\w-]+", text))
+            named = set(re.findall(r"(?<!\S)--[\w-]+", text.partition(" --ros-args")[0]))
             if named - options(command):
                 unknown.append(f"{page}: {text}")
     assert unknown == []
