@@ -24,6 +24,11 @@ def table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [heads, ["---"] * len(heads), *rows])
 
 
+def sentence(words: str) -> str:
+    """Start a text with a capital letter, and leave the rest as it is."""
+    return words[:1].upper() + words[1:]
+
+
 def drives_at_1_khz(family: Family) -> int:
     """Return how many of a family's drives fit on one bus at 1 kHz."""
     return math.floor(
@@ -51,26 +56,31 @@ def tables() -> dict[str, str]:
 
     return {
         "drives": table(
-            ["Family", "Models", "IDs", "On a bus at 1 kHz", "Verified by"],
+            ["Family", "Models", "IDs", "Drives per bus at 1 kHz", "Verified by"],
             (
                 [
                     f"`{each.name}`",
                     ", ".join(each.models),
                     f"{each.ids[0]} to {each.ids[-1]}",
                     drives_at_1_khz(each),
-                    each.verified,
+                    sentence(each.verified),
                 ]
                 for each in drives
             ),
         ),
         "gaps": table(
             ["Name", "Drives", "Meaning"],
-            ([f"`{gap}`", having(gap) or BY_RULE[gap], words] for gap, words in GAPS.items()),
+            ([f"`{gap}`", having(gap) or BY_RULE[gap], sentence(words)] for gap, words in GAPS.items()),
         ),
         "imus": table(
             ["`driver`", "Set it to send", "`rate_hz`: default, most", "Verified by"],
             (
-                [f"`{each.name}`", each.setting, f"{each.rate_hz:g}, {each.max_rate_hz:g}", each.verified]
+                [
+                    f"`{each.name}`",
+                    each.setting,
+                    f"{each.rate_hz:g}, {each.max_rate_hz:g}",
+                    sentence(each.verified),
+                ]
                 for each in imus
             ),
         ),
@@ -80,7 +90,8 @@ def tables() -> dict[str, str]:
 def with_fresh_tables(page: str) -> str:
     """Return a page with each marked table generated again."""
     fresh = tables()
-    return re.sub(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*", lambda found: found[1] + fresh[found[2]], page)
+    marked = r"(<!-- table: (\w+) -->\n)(?:\n(?:\|.*\n)+)?"
+    return re.sub(marked, lambda found: f"{found[1]}\n{fresh[found[2]]}", page)
 
 
 if __name__ == "__main__":

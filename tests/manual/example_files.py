@@ -70,7 +70,12 @@ def corpus_files(page):
         case "docs/guides/tracking.md":
             return "mjlab_g1_spinkick", {"policy.onnx": SPIN_KICK, "g1.xml": "robot.xml"}
         case "docs/guides/unitree.md":
-            return "unitree_rl_gym_g1", {"deploy": "upstream/deploy", "g1.xml": "robot.xml"}
+            return "unitree_rl_gym_g1", {
+                "deploy": "upstream/deploy",
+                "resources/robots/g1_description/scene.xml": "robot.xml",
+                "resources/robots/g1_description/g1_29dof_rev_1_0.urdf": CORPUS
+                / "unitree_rl_lab_g1/robot.xml",
+            }
     raise AssertionError(f"{page} imports a policy; give it a case here")
 
 
@@ -93,9 +98,6 @@ def prepare_corpus(page, folder):
     unstated = facts(case).get("not_in_upstream_files", {})
     joints = unstated.get("sdk_joint_order") or unstated.get("policy_joint_order") or []
     (folder / "joints.txt").write_text(str(joints))
-    if page == "docs/guides/unitree.md":
-        config = "deploy/deploy_mujoco/configs/g1.yaml"
-        return f"spinal import {config} --model g1.xml --gait-period 0.8 -o policy.onnx"
     if page == "docs/guides/tracking.md":
         return "spinal init g1.xml --drive unitree/g1"
     if page != "docs/guides/policies.md":

@@ -23,6 +23,8 @@ RULES = (
     Rule("sudo ", how="skip"),
     # They need another host, a display or a person's hands.
     Rule("spinal .*--(url|ray|view|gamepad|read-only)", how="parse"),
+    # They need a simulator that runs in a second terminal.
+    Rule(r"spinal .* g1/simulated\.yaml", how="parse"),
     # They need a ROS installation, and a domain that is kept on loopback.
     Rule("ros2 ", how="skip"),
     Rule("spinal ros ", how="parse"),
