@@ -9,7 +9,8 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
@@ -39,6 +40,9 @@ UNREADABLE = (
 )
 
 _PREFIX = struct.Struct("<BQ")  # the opcode, and the length of the rest
+_CHUNK_TIMES = struct.Struct("<9xQQ")  # of its first and last message, after the prefix
+_MESSAGE_HEADER = struct.Struct("<BQH")  # the prefix, and a message's channel
+_MESSAGE_DATA = 31  # where a message's data begins, after its sequence number and two times
 _FOOTER = struct.Struct(f"<BQQQI{len(MCAP0_MAGIC)}s")
 _BLOCK_BYTES, _OVERLAP_BYTES = 1 << 18, 64
 # How a chunk, a metadata record and an attachment of Spinal's begin.
@@ -111,10 +115,13 @@ def settled_size(file: BinaryIO) -> tuple[int, bytes]:
     return offset, ENDING
 
 
-def read_items(file: BinaryIO, size: int, ended: bool = True) -> Iterator[Item]:
+def read_items(
+    file: BinaryIO, size: int, ended: bool = True, is_wanted: Callable[[int, int], bool] | None = None
+) -> Iterator[Item]:
     """Yield each intact record in the first `size` bytes, and the damage between. Chunks come decompressed.
 
-    Unless the file is `ended`, it may stop after any record.
+    Unless the file is `ended`, it may stop after any record. `is_wanted` gets the log times of a chunk's
+    first and last message, and a chunk that it rejects is not read.
     """
     descriptor, offset, wasted = file.fileno(), len(MCAP0_MAGIC), 0
     damaged_from = None if os.pread(descriptor, offset, 0) == MCAP0_MAGIC else 0
@@ -124,8 +131,10 @@ def read_items(file: BinaryIO, size: int, ended: bool = True) -> Iterator[Item]:
             opcode, length = _PREFIX.unpack(os.pread(descriptor, _PREFIX.size, offset))
             if length > min(MAX_RECORD_BYTES, size - offset - _PREFIX.size):
                 raise ValueError("too long")
-            body = os.pread(descriptor, length, offset + _PREFIX.size)
-            item = _parse(opcode, body)
+            item = None
+            if not (is_wanted and _is_skipped(descriptor, offset, opcode, is_wanted)):
+                body = os.pread(descriptor, length, offset + _PREFIX.size)
+                item = _parse(opcode, body)
         except UNREADABLE:
             damaged_from = offset if damaged_from is None else damaged_from
             end = size if damaged_from else min(size, MAX_FOREIGN_BYTES)
@@ -142,6 +151,12 @@ def read_items(file: BinaryIO, size: int, ended: bool = True) -> Iterator[Item]:
         yield Damage(offset if damaged_from is None else damaged_from, None)
 
 
+def _is_skipped(descriptor: int, offset: int, opcode: int, is_wanted: Callable[[int, int], bool]) -> bool:
+    if opcode != Opcode.CHUNK:
+        return False
+    return not is_wanted(*_CHUNK_TIMES.unpack(os.pread(descriptor, _CHUNK_TIMES.size, offset)))
+
+
 def _next_beginning(descriptor: int, start: int, end: int) -> int | None:
     for offset in range(start, end, _BLOCK_BYTES):
         if found := _BEGINNING.search(os.pread(descriptor, _BLOCK_BYTES + _OVERLAP_BYTES, offset)):
@@ -151,12 +166,12 @@ def _next_beginning(descriptor: int, start: int, end: int) -> int | None:
 
 def _parse(opcode: int, body: bytes) -> Item | None:
     """Parse a record. Raises unless it fills its length exactly, and has the right checksum if it has one."""
-    stream = ReadDataStream(BytesIO(body))
-    item: Item | None = None
     if opcode == Opcode.MESSAGE_INDEX and len(body) == 6 + int.from_bytes(body[2:6], "little"):
         return None
     if opcode == Opcode.DATA_END and len(body) == 4:
         return None
+    stream = ReadDataStream(BytesIO(body))
+    item: Item | None = None
     if opcode == Opcode.HEADER:
         records.Header.read(stream)
     elif opcode == Opcode.CHUNK:
@@ -177,6 +192,33 @@ def _decompressed(chunk: records.Chunk) -> records.Chunk:
     if zlib.crc32(chunk.data) != chunk.uncompressed_crc:
         raise ValueError("wrong checksum")
     return chunk
+
+
+class ChunkContent(NamedTuple):
+    """The records in a chunk."""
+
+    schemas: list[records.Schema]
+    channels: list[records.Channel]
+    messages: dict[int, list[memoryview]]  # their data, by channel
+
+
+def split_chunk(chunk: records.Chunk) -> ChunkContent:
+    """Split a decompressed chunk. The library makes an object of each message, which is many times slower."""
+    found, data, offset = ChunkContent([], [], defaultdict(list)), memoryview(chunk.data), 0
+    messages, read_header, message_opcode = found.messages, _MESSAGE_HEADER.unpack_from, Opcode.MESSAGE.value
+    while offset < len(data):
+        opcode, length, channel = read_header(data, offset)
+        body = offset + _PREFIX.size
+        if opcode == message_opcode:
+            messages[channel].append(data[offset + _MESSAGE_DATA : body + length])
+        elif opcode == Opcode.SCHEMA:
+            found.schemas.append(records.Schema.read(ReadDataStream(BytesIO(data[body : body + length]))))
+        elif opcode == Opcode.CHANNEL:
+            found.channels.append(records.Channel.read(ReadDataStream(BytesIO(data[body : body + length]))))
+        offset = body + length
+    if offset != len(data):
+        raise ValueError("a record is longer than its chunk")
+    return found
 
 
 def _metadata(record: records.Metadata) -> Metadata | None:

@@ -2,19 +2,20 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from mcap import records
 from mcap.reader import SeekingReader
-from mcap.stream_reader import breakup_chunk
 
 from spinal.common.errors import Refused
 from spinal.common.files import parse_yaml
+from spinal.common.libc import SECOND
 from spinal.common.ros1 import Columns, Rows, row_layout, unpack_columns
 from spinal.policies.policy_file import PolicyFile, parse_policy
 from spinal.robot.robot_file import Robot, parse_robot
@@ -28,8 +29,11 @@ from spinal.runtime.recording.mcap_records import (
     Metadata,
     read_items,
     settled_size,
+    split_chunk,
 )
 from spinal.runtime.recording.versions import with_classic_buses
+
+TimeSpan = tuple[float, float]  # in nanoseconds on the servo's clock, with both ends
 
 
 @dataclass
@@ -88,22 +92,52 @@ def without_ticks(recording: Recording) -> Refused:
     return Refused(f"{recording.path}: holds no tick; {recording.damage or 'the run ended before it began'}")
 
 
-def load_recording(path: Path | str) -> Recording:
-    """Read all that is intact in a recording."""
+def load_recording(path: Path | str, from_s: float | None = None, to_s: float | None = None) -> Recording:
+    """Read all that is intact in a recording, or only a span of seconds from the policy's start."""
     recording, content, layouts = Recording(Path(path)), dict[str | int, bytearray](), {}
-    for chunk in read_chunks(recording):
+    span_ns = None if from_s is None and to_s is None else _span_ns(recording.path, from_s, to_s)
+    for chunk in read_chunks(recording, span_ns):
         for topic, rows in chunk.rows.items():
             key = chunk.policy if topic == layout.STEPS else topic
-            content.setdefault(key, bytearray()).extend(rows.tobytes())
+            kept = (
+                rows[(span_ns[0] <= rows["time_ns"]) & (rows["time_ns"] <= span_ns[1])] if span_ns else rows
+            )
+            content.setdefault(key, bytearray()).extend(kept.view(np.uint8).data)
             layouts[key] = rows.dtype
+    if span_ns and not content.get(layout.TICKS):
+        raise Refused(f"{path}: has no tick between from_s and to_s; both count from the policy's start")
     if layout.TICKS not in content:
         raise without_ticks(recording)
+    if span_ns:
+        recording.events = [each for each in recording.events if span_ns[0] <= each["time_ns"] <= span_ns[1]]
     arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
     for number, policy in recording.policies.items():
         policy.steps = arrays.get(number, policy.steps)
     recording.ticks, recording.steps = arrays[layout.TICKS], next(iter(recording.policies.values())).steps
     recording.truth = arrays.get(layout.TRUTH)
     return recording
+
+
+def _span_ns(path: Path, from_s: float | None, to_s: float | None) -> TimeSpan:
+    first_s, last_s = -math.inf if from_s is None else from_s, math.inf if to_s is None else to_s
+    if not first_s <= last_s:
+        raise Refused(f"from_s and to_s: should be a start and a later end, not {first_s:g} and {last_s:g}")
+    start_ns = _policy_start_ns(Recording(path))
+    return start_ns + first_s * SECOND, start_ns + last_s * SECOND
+
+
+def _policy_start_ns(recording: Recording) -> int:
+    """Return the time of the first tick in which a policy ran, or else of the first tick."""
+    first_ns = None
+    for chunk in read_chunks(recording):
+        ticks = chunk.rows[layout.TICKS]
+        running_ns = ticks["time_ns"][ticks["phase"] == recording.about["phases"].index("running")]
+        if len(running_ns):
+            return int(running_ns[0])
+        first_ns = int(ticks["time_ns"][0]) if first_ns is None else first_ns
+    if first_ns is None:
+        raise without_ticks(recording)
+    return first_ns
 
 
 @dataclass(frozen=True)
@@ -120,11 +154,14 @@ class RecordingChunk:
         return TickBatch(self.rows[layout.TICKS], self.rows[layout.STEPS], self.wire)
 
 
-def read_chunks(recording: Recording) -> Iterator[RecordingChunk]:
-    """Yield the chunks one at a time. All but the arrays is filled into `recording` on the way."""
+def read_chunks(recording: Recording, span_ns: TimeSpan | None = None) -> Iterator[RecordingChunk]:
+    """Yield the chunks one at a time. All but the arrays is filled into `recording` on the way.
+
+    Chunks that lie outside `span_ns` may be left out.
+    """
     try:
         with recording.path.open("rb") as file:
-            yield from _ChunkReader(recording, file).chunks()
+            yield from _ChunkReader(recording, file).chunks(span_ns)
     except OSError as error:
         raise Refused(f"{recording.path}: cannot be read ({error.strerror}); check the path") from None
 
@@ -141,8 +178,9 @@ class _ChunkReader:
         self._topics: dict[int, str] = {}  # by channel
         self._layouts: dict[str, bytes] = {}  # by topic
 
-    def chunks(self) -> Iterator[RecordingChunk]:
-        for item in read_items(self._file, self._size, self._ended):
+    def chunks(self, span_ns: TimeSpan | None) -> Iterator[RecordingChunk]:
+        is_wanted = partial(self._overlaps, span_ns) if span_ns else None
+        for item in read_items(self._file, self._size, self._ended, is_wanted):
             try:
                 chunk = self._take(item)
             except UNREADABLE:  # its checksum is right, but what it needs is lost
@@ -151,6 +189,13 @@ class _ChunkReader:
             if chunk:
                 yield chunk
         self._refuse_unless_ours()
+
+    def _overlaps(self, span_ns: TimeSpan, *log_times_ns: int) -> bool:
+        about = self._recording.about
+        if about.get("format", 1) == 1:  # it defines a channel only in the chunk that first uses it
+            return True
+        times_ns = [each - about["epoch_ns"] for each in log_times_ns]
+        return bool(span_ns[0] <= max(times_ns) and min(times_ns) <= span_ns[1])
 
     def _take(self, item: Item) -> RecordingChunk | None:
         recording = self._recording
@@ -167,6 +212,8 @@ class _ChunkReader:
             recording.result = item.content
         elif item.name == layout.LATER:
             self._later[item.content["policy"]] = item.content
+        elif item.name == layout.BACKUP:  # the chunk that defined its channels may have been left out
+            self._define_copied_channels(item.content)
         return None
 
     def _note(self, damage: Damage) -> None:
@@ -189,14 +236,17 @@ class _ChunkReader:
                 for robot in copies.get(layout.ROBOT, []):
                     recording.attachments[layout.ROBOT] = robot.encode()
                 self._later |= {about["policy"]: about for about in copies.get(layout.LATER, [])}
-                for number, topic, schema in copies.get(layout.CHANNELS, []):
-                    self._define(number, topic, schema.encode())
+                self._define_copied_channels(copies)
         with contextlib.suppress(Exception):  # the index may be damaged in any way
             self._file.seek(0)
             if summary := SeekingReader(self._file, record_size_limit=MAX_RECORD_BYTES).get_summary():
                 for number in summary.channels.keys() - self._topics.keys():
                     channel = summary.channels[number]
                     self._define(number, channel.topic, summary.schemas[channel.schema_id].data)
+
+    def _define_copied_channels(self, copies: dict[str, Any]) -> None:
+        for number, topic, schema in copies.get(layout.CHANNELS, []):
+            self._define(number, topic, schema.encode())
 
     def _define(self, channel: int, topic: str, schema: bytes) -> None:
         self._topics[channel], self._layouts[topic] = topic, schema
@@ -238,18 +288,16 @@ class _ChunkReader:
         )
         state = unpack_columns(*content(layout.STATE)) if layout.STATE in messages else None
         decoded = RecordingChunk(rows, unpack_columns(*content(layout.WIRE)), number, state)
-        self._recording.events += map(json.loads, messages.get(layout.EVENTS, []))
+        self._recording.events += (json.loads(bytes(each)) for each in messages.get(layout.EVENTS, []))
         self._next_tick = int(ticks["tick"][-1]) + 1
         return decoded
 
-    def _messages(self, chunk: records.Chunk) -> dict[str, list[bytes]]:
+    def _messages(self, chunk: records.Chunk) -> dict[str, list[memoryview]]:
         """Return a chunk's messages by topic. Those of a channel that is lost are left out."""
-        by_channel: dict[int, list[bytes]] = {}
-        for record in breakup_chunk(chunk):
-            if isinstance(record, records.Message):
-                by_channel.setdefault(record.channel_id, []).append(record.data)
-            elif isinstance(record, records.Schema):
-                self._schemas[record.id] = record.data
-            elif isinstance(record, records.Channel):
-                self._define(record.id, record.topic, self._schemas[record.schema_id])
-        return {self._topics[number]: each for number, each in by_channel.items() if number in self._topics}
+        content = split_chunk(chunk)
+        self._schemas |= {schema.id: schema.data for schema in content.schemas}
+        for channel in content.channels:
+            self._define(channel.id, channel.topic, self._schemas[channel.schema_id])
+        return {
+            self._topics[number]: each for number, each in content.messages.items() if number in self._topics
+        }
