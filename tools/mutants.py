@@ -105,7 +105,8 @@ def _replacements(node: ast.AST) -> Iterator[ast.AST]:
         return other
 
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    if (isinstance(node, REMOVABLE) and not is_docstring) or (
+    is_fence = isinstance(node, ast.Expr) and ast.unparse(node) == "fence()"  # no test on one thread can tell
+    if (isinstance(node, REMOVABLE) and not (is_docstring or is_fence)) or (
         isinstance(node, ast.Return) and not node.value
     ):
         yield ast.Pass()

@@ -26,7 +26,7 @@ class Futex(Record):
 @inner
 def wake_all(word: Futex) -> None:
     """Wake the threads that wait. If none does, no system call is made."""
-    libc.fence()
+    libc.full_fence()
     if word.awaited:
         word.awaited = 0
         _syscall(_FUTEX, libc.address_of(word), _WAKE, _EVERYONE)

@@ -1,13 +1,17 @@
-"""Linux system calls for kernels, which make them without Python or the GIL."""
+"""Linux system calls for kernels, which make them without Python or the GIL, and memory fences."""
 
+import ctypes
+import platform
 import select
 import time
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from spinal.common.kernels import inner
 
@@ -20,6 +24,7 @@ NEVER = 1 << 62  # a time later than any other
 _BEHIND_NS = 200 * MICROSECOND
 _MONOTONIC, _REALTIME, _ABSOLUTE = 1, 0, 1
 _READABLE = select.POLLIN
+_REORDERS = platform.machine() != "x86_64"  # x86 only lets a load pass an earlier store
 _int, _long, _words = types.int32, types.intp, types.CPointer(types.int64)
 
 
@@ -63,7 +68,7 @@ def _copy_record(_context: Any, target: Any, source: Any) -> Any:
     return (types.none(target, source), build) if target == source else None
 
 
-def _fence(_context: Any) -> Any:
+def _full_fence(_context: Any) -> Any:
     def build(target: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         builder.fence("seq_cst")
         return target.get_dummy_value()
@@ -74,7 +79,41 @@ def _fence(_context: Any) -> Any:
 two_words = intrinsic(_two_words)  # stack space for a timespec or a pollfd
 address_of = intrinsic(_address_of)  # of a record
 copy_record = intrinsic(_copy_record)
-fence = intrinsic(_fence)  # ARM reorders loads and stores, so publishing shared memory needs a fence
+full_fence = intrinsic(_full_fence)  # unlike `fence`, it also keeps a load behind an earlier store
+
+
+@cache
+def full_fence_for_python() -> Callable[[], None]:
+    """Compile a full fence that keeps the GIL. Neither Python nor the C library offers one."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    module = binding.parse_assembly("define void @full_fence() { fence seq_cst ret void }")
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(jit=True)
+    engine = binding.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    address = engine.get_function_address("full_fence")
+    engine.detach()  # the code must stay for as long as the process does
+    return ctypes.PYFUNCTYPE(None)(address)
+
+
+def fence() -> None:
+    """Order accesses to shared memory, in a kernel or in Python. On x86 this takes no instruction.
+
+    A writer calls it between the data and the word that announces them. A reader calls it between that word
+    and the data. Without both calls, an ARM processor may show the new word with the old data.
+    """
+    if _REORDERS:
+        full_fence_for_python()()
+
+
+def _build_fence(target: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+    builder.fence("acq_rel")
+    return target.get_dummy_value()
+
+
+type_callable(fence)(lambda _context: lambda: types.none)
+lower_builtin(fence)(_build_fence)
+fence()  # compiles now, so that no real-time process has to
 
 
 def now_ns() -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.files import read_bytes
-from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.libc import MILLISECOND, SECOND, fence
 from spinal.common.processes import is_readable
 from spinal.policies.policy_file import PolicyFile, parse_policy
 from spinal.policies.spec.policy_spec import PolicySpec
@@ -116,7 +116,11 @@ class PolicyRegistry:
     def _numbers_in_use(self) -> set[int]:
         """The numbers that the servo has or may yet take, read in the order that a request travels."""
         servo = self._servo
-        return {servo.mailbox.policy, servo.status.requests.policy, servo.status.policy.sizes.number}
+        asked = servo.mailbox.policy
+        fence()
+        taken = servo.status.requests.policy
+        fence()
+        return {asked, taken, servo.status.policy.sizes.number}
 
     @property
     def is_switching(self) -> bool:
@@ -136,6 +140,7 @@ class PolicyRegistry:
             self._servo.mailbox.rests_at_default = False  # the operator vouched for another policy's pose
             self._successors.note_leaving(*self.active)
             self._link_fallbacks()
+            fence()
             self._servo.mailbox.policy = policy.number
 
     def switch_refusal(self, name: str) -> str | None:
@@ -184,7 +189,10 @@ class PolicyRegistry:
         servo, robot = self._servo, self._deployment.robot
         # Requests before the phase: the servo may be turning one into the other.
         arming = servo.mailbox.arm != servo.status.earlier.arm
-        starting = servo.mailbox.start != servo.status.earlier.start or servo.status.start_held
+        starting = servo.mailbox.start != servo.status.earlier.start
+        fence()
+        starting |= servo.status.start_held
+        fence()
         phase = Phase(servo.status.phase)
         if policy.has_ended():
             return "its process has ended; load its file again"
@@ -225,6 +233,7 @@ class PolicyRegistry:
         exchange = self._servo.exchange
         # Read before the phase, so that it is no request of a run that begins meanwhile.
         requested = exchange.requested
+        fence()
         if (
             not self._live
             or Phase.READY < self._servo.status.phase < Phase.LATCHED
@@ -235,6 +244,7 @@ class PolicyRegistry:
             if policy.number == exchange.policy and policy is not spared:
                 self._remove(name)
         if exchange.policy != spared.number:
+            fence()
             self._servo.mailbox.abandoned = requested
 
     def load(self, path: Path, content: bytes | None, name: str) -> None:
@@ -295,6 +305,7 @@ class PolicyRegistry:
                 robot, self._servo, policy.number, policy.spec, path.name, content
             )
             self._loaded = self._loaded | {name: policy}
+            fence()  # its channels and rules, before the servo may switch to it
             self._link_fallbacks()
 
     def _link_fallbacks(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from spinal.common import indirect_calls, rotations
 from spinal.common.errors import Refused, suggest
-from spinal.common.libc import NEVER, SECOND
+from spinal.common.libc import NEVER, SECOND, fence
 from spinal.common.records import as_array, fill, record, shared_zeros, table
 from spinal.common.ros1 import Rows, as_rows
 from spinal.drivers.frames import Frame
@@ -208,6 +208,7 @@ class Simulator:
     def read_base_poses(self) -> Rows | None:
         """Return the base's poses since the last call, or None for a fixed base."""
         end = int(self.world.clock.poses)
+        fence()
         numbers, self._poses_read = np.arange(max(self._poses_read, end - TRAIL_POSES + 1), end), end
         poses = as_array(self.world.trail).take(numbers, mode="wrap")
         return as_rows({name: poses[name] for name in memory.BasePose.__annotations__}) if end else None

@@ -3,7 +3,7 @@
 import math
 
 from spinal.common.kernels import inner
-from spinal.common.libc import MILLISECOND, NEVER, SECOND
+from spinal.common.libc import MILLISECOND, NEVER, SECOND, fence
 from spinal.drivers.drive import StopMethod
 from spinal.runtime.loop import (
     gripper,
@@ -145,6 +145,7 @@ def _enter(servo: Servo, phase: int) -> None:
         compensation.reset(servo)
     if phase == Phase.DISABLING:
         servo.mailbox.command_meaning = NO_MEANING
+    fence()  # whoever sees the phase also sees the fault that caused it
     status.phase = phase
     status.entered_ns = status.moving_ns = status.now_ns
     if phase == Phase.LISTENING:

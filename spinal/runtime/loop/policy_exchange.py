@@ -4,7 +4,7 @@ import math
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
-from spinal.common.libc import NEVER
+from spinal.common.libc import NEVER, fence
 from spinal.runtime.loop import commands, staleness, telemetry, tuning
 from spinal.runtime.loop.faults import Cause, report
 from spinal.runtime.loop.memory.exchange import StepResult
@@ -72,6 +72,7 @@ def write_request(servo: Servo) -> bool:
     exchange.due_ns += missed_ns + period_ns
     if policy.sizes.motion_index >= 0:  # a motion skips no frame, so its end and `no_exit_s` come later too
         status.skill.began_ns += missed_ns
+    fence()  # or the policy could take an abandoned request for its own
     exchange.policy, exchange.run = policy.sizes.number, policy.run
     policy.requested_ns = status.now_ns
     write_state(servo)

@@ -1,6 +1,7 @@
 """Writes each tick's inputs and outputs to the ring buffers. The servo overwrites them and never waits."""
 
 from spinal.common.kernels import inner
+from spinal.common.libc import fence
 from spinal.common.rotations import store
 from spinal.runtime.loop.memory.rings import TickSample
 from spinal.runtime.loop.memory.servo import Servo
@@ -16,12 +17,14 @@ def sample_of(servo: Servo, tick: int) -> TickSample:
 def record_inputs(servo: Servo, packet_count: int) -> None:
     """Record the packets and IMU bytes that this tick received."""
     rings, written = servo.rings, servo.rings.written
-    for index in range(packet_count):
-        rings.received[(written.packets + index) % len(rings.received)] = servo.inbox[index]
-    for index in range(servo.imu_bytes.length):
-        rings.imu_bytes[(written.imu_bytes + index) % len(rings.imu_bytes)] = servo.imu_bytes.content[index]
+    first_packet, first_byte = written.packets, written.imu_bytes
     written.packets += packet_count
     written.imu_bytes += servo.imu_bytes.length
+    fence()  # the counts tell a late reader which entries are being overwritten
+    for index in range(packet_count):
+        rings.received[(first_packet + index) % len(rings.received)] = servo.inbox[index]
+    for index in range(servo.imu_bytes.length):
+        rings.imu_bytes[(first_byte + index) % len(rings.imu_bytes)] = servo.imu_bytes.content[index]
 
 
 @inner

@@ -4,6 +4,7 @@ It has two halves, so that a policy step can run between them and its targets le
 """
 
 from spinal.common.kernels import inner
+from spinal.common.libc import fence
 from spinal.runtime.loop import (
     checks,
     drive_orders,
@@ -49,8 +50,7 @@ def act(servo: Servo, completed: int) -> bool:
     `completed` is the last request whose result the policy has given.
     """
     status = servo.status
-    status.earlier = status.requests
-    status.requests = servo.mailbox
+    _take_requests(servo)
     tuning.follow_request(servo)
     if completed == servo.exchange.requested != status.policy.taken:
         policy_exchange.take_result(servo)
@@ -78,8 +78,20 @@ def _start_tick(servo: Servo, now_ns: int) -> None:
         imu.heard_ns = imu.valid_ns = imu.changed_ns = now_ns - servo.settings.imu_silence_ns
         imu.awaited_ns = servo.settings.imu_silence_ns
     status.previous_ns, status.now_ns = status.now_ns, now_ns
+    fence()  # the time changes first, so that a snapshot can tell that a tick is under way
     status.found.cause, status.found.rests = Cause.NONE, False
     checks.count_missed_ticks(status, servo.settings.period_ns)
+
+
+@inner
+def _take_requests(servo: Servo) -> None:
+    """Copy the mailbox. The e-stop is read first, so that an earlier reset cannot seem to follow it."""
+    status, estop = servo.status, servo.mailbox.estop
+    fence()
+    status.earlier = status.requests
+    status.requests = servo.mailbox
+    status.requests.estop = estop
+    fence()  # before anything that a request refers to, such as a policy's slot
 
 
 @inner
@@ -99,6 +111,7 @@ def _encode(servo: Servo) -> None:
 
 @inner
 def _count(status: ServoStatus) -> None:
-    status.counters.ticks += 1
     if status.phase == Phase.RUNNING:
         status.counters.policy_ticks += 1
+    fence()  # the count tells other processes that the tick is in the rings
+    status.counters.ticks += 1

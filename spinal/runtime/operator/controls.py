@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from spinal.common.errors import Refused
-from spinal.common.libc import MILLISECOND, NEVER, SECOND
+from spinal.common.libc import MILLISECOND, NEVER, SECOND, fence
 from spinal.policies.spec.command import Command, padded
 from spinal.policies.spec.policy_spec import PolicySpec
 from spinal.robot.robot_file import Robot
@@ -72,17 +72,21 @@ class Controls(RobotView):
         """Make a request that other processes, such as `spinal-input`, may make too."""
         request(self._mailbox, name, is_supervisor=os.getpid() == self._supervisor_pid)
 
+    def _count(self, name: str) -> None:
+        """Make a request that only one process makes."""
+        request(self._mailbox, name, is_supervisor=True)
+
     def confirm_at_rest(self, default_pose: bool = False) -> None:
         """Confirm that each joint is near its `rest_rad`, so the next `arm` can tell its motor's turn.
 
         With `default_pose`, those without a `rest_rad` are near the policy's default pose.
         """
         self._mailbox.rests_at_default = default_pose
-        self._mailbox.at_rest += 1
+        self._count("at_rest")
 
     def reset(self) -> None:
         """Go from stopped to idle. This moves nothing."""
-        self._mailbox.reset += 1
+        self._count("reset")
 
     def arm(self) -> None:
         """Enable the drives of an idle robot and ramp to the default pose. Refused if the way is blocked."""
@@ -96,7 +100,7 @@ class Controls(RobotView):
                 raise Refused(message)
             if self._guard.check_arming(pose):
                 raise Refused(describe_arming_refusal(self.robot, self._servo))
-        self._mailbox.arm += 1
+        self._count("arm")
 
     @cached_property
     def _guard(self) -> "WorkspaceGuard":
@@ -106,7 +110,7 @@ class Controls(RobotView):
 
     def start(self) -> None:
         """Run the policy, if the robot is ready."""
-        self._mailbox.start += 1
+        self._count("start")
 
     def command(self, *values: float, hold: bool = False, **named: float) -> None:
         """Set the active policy's command, in order or by name: vx, vy and yaw_rate for a velocity.
@@ -119,7 +123,10 @@ class Controls(RobotView):
         if mailbox.command_meaning != command.meaning:
             self.held.end()
             mailbox.command_until_ns = -NEVER  # or a policy could read values that are not yet its own
-        mailbox.command[:], mailbox.command_meaning = padded(checked), command.meaning
+            fence()
+        mailbox.command[:] = padded(checked)
+        fence()
+        mailbox.command_meaning = command.meaning
         if hold:
             self.held.begin(checked)
         else:

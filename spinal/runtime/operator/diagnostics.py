@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spinal.common.libc import NEVER
+from spinal.common.libc import NEVER, fence
 from spinal.common.records import Floats, Integers, as_array
 from spinal.robot.robot_file import Robot
 from spinal.runtime.loop.linkage import motor_of
@@ -133,7 +133,9 @@ class Diagnostics:
     def is_pending(self, *requests: RequestName) -> bool:
         """Return whether the servo has yet to act on one of these requests."""
         asked, taken = self._servo.mailbox, self._taken
-        return any(getattr(asked, name) != getattr(taken, name) for name in requests)
+        is_pending = any(getattr(asked, name) != getattr(taken, name) for name in requests)
+        fence()  # so that the caller then sees what the servo did about them
+        return is_pending
 
     @property
     def is_step_pending(self) -> bool:

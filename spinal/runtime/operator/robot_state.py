@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spinal.common.libc import fence
 from spinal.common.records import Floats, dtype_of
 from spinal.common.robot_state import RobotState
 from spinal.runtime.loop.memory.rings import JointSample, TickSample
@@ -30,9 +31,11 @@ class StateReader:
         while True:
             tick = self._tick_count.item() - 1
             slot = tick % len(self._ticks)
+            fence()
             # An array over bytes is both a copy and read-only.
             sample = np.frombuffer(self._ticks[slot : slot + 1].tobytes(), self._ticks.dtype)
             joints = np.frombuffer(self._joints[slot].tobytes(), self._joints.dtype)
+            fence()
             # Otherwise this process stalled for so long that the servo has reached the slot again.
             if self._tick_count.item() - tick < len(self._ticks):
                 break
@@ -55,6 +58,7 @@ class StateReader:
         ring = len(self._ticks)
         slots = np.arange(max(after_tick, until_tick - ring // 2, -1) + 1, until_tick + 1) % ring
         ticks, joints = self._ticks[slots], self._joints[slots]
+        fence()
         columns = [
             ticks["time_ns"] - ticks["time_ns"][-1:],
             *(ticks[name] for name in ("orientation", "angular_velocity", "acceleration")),

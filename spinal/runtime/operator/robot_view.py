@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from spinal.common import rotations
-from spinal.common.libc import SECOND
+from spinal.common.libc import SECOND, fence
 from spinal.common.records import Floats
 from spinal.common.robot_state import RobotState
 from spinal.drivers.drive import Drive
@@ -59,7 +59,9 @@ class RobotView:
 
     @property
     def phase(self) -> Phase:
-        return Phase(self._servo.status.phase)
+        phase = self._servo.status.phase
+        fence()
+        return Phase(phase)
 
     @property
     def state(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from spinal.common import futex
-from spinal.common.libc import MILLISECOND, SECOND
+from spinal.common.libc import MILLISECOND, SECOND, fence, full_fence_for_python
 from spinal.runtime.loop.memory.rings import TickSample
 from spinal.runtime.loop.memory.servo import Counters, Servo
 from spinal.runtime.loop.states import may_be_enabled
@@ -28,6 +28,7 @@ class TickWaiter:
         self._times = plain_array(servo.tick_samples, TickSample)["time_ns"]
         self._word = np.asarray(io.control)["next_tick"]["awaited"]
         self._wait = futex.waiter(self._word.ctypes.data, LONGEST_WAIT_NS)
+        self._full_fence = full_fence_for_python()
 
     def __call__(self, due_ns: int) -> bool:
         """Wait for a tick at or after this time. Return False once the servo is gone."""
@@ -38,6 +39,7 @@ class TickWaiter:
                 time.sleep(min(early_ns, LONGEST_WAIT_NS) / SECOND)
             elif not self._has_come(due_ns):
                 self._word[()] = 1
+                self._full_fence()  # either the servo sees the word, or this thread sees the tick
                 if not self._has_come(due_ns):
                     self._wait()
             if self._has_come(due_ns):
@@ -48,7 +50,9 @@ class TickWaiter:
         return False
 
     def _has_come(self, due_ns: int) -> bool:
-        return bool(self._times[(self._count.item() - 1) % len(self._times)] >= due_ns)
+        tick = self._count.item() - 1
+        fence()
+        return bool(self._times[tick % len(self._times)] >= due_ns)
 
     def _has_ended(self) -> bool:
         """Return whether the run is over. The supervisor first stops the robot of a servo that is lost."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spinal.common.libc import NEVER
+from spinal.common.libc import NEVER, fence
 from spinal.common.records import as_array
 from spinal.common.ros1 import Columns, Rows, as_rows
 from spinal.runtime.loop.memory.rings import EventRings
@@ -58,6 +58,7 @@ class RingReader:
         first, end = self._next, int(self._counters.ticks) - (not settled)
         if end <= first:
             return None
+        fence()
         if end - first > len(self._samples) * 7 // 8:
             # Start again well clear of the entry that the servo writes next.
             first = end - len(self._samples) // 2
@@ -68,6 +69,7 @@ class RingReader:
         if until_switch and len(switches := np.flatnonzero(np.diff(samples["policy"]["number"]))):
             samples, end = samples[: switches[0] + 1], first + int(switches[0]) + 1
         batch = self._copy(first, samples, np.concatenate([before, samples["written"]]))
+        fence()
         rings, now = self._rings, self._rings.written
         overwritten = (
             self._counters.ticks - first >= len(self._samples)

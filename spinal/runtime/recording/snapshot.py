@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spinal.common.libc import fence
 from spinal.common.records import as_array
 from spinal.common.ros1 import Columns
 from spinal.drivers.links.link import largest_payload
@@ -56,8 +57,13 @@ class SnapshotTaker:
             saved.wanted = snapshot is None
         return snapshot
 
+    def _copy(self) -> list[bytes]:
+        contents = [each.tobytes() for each in self._bytes]
+        fence()
+        return contents
+
     def _try(self) -> ReplaySnapshot | None:
-        contents, again = ([each.tobytes() for each in self._bytes] for _ in range(2))
+        contents, again = self._copy(), self._copy()
         if contents != again:
             return None
         arrays: Arrays = {
@@ -81,6 +87,7 @@ class SnapshotTaker:
                     return None
         ring, rows = _recent_rows(self._servo, tick)
         arrays["recent"] = ring[rows]
+        fence()
         if self._servo.status.counters.ticks - tick > len(ring) // 2:  # this process stalled meanwhile
             return None
         servo = stored_names.packed(_servo_fields(self._servo, arrays, self._policies[number].signal_layout))

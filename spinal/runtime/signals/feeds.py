@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spinal.common.errors import Refused, suggest
-from spinal.common.libc import NEVER, SECOND
+from spinal.common.libc import NEVER, SECOND, fence
 from spinal.common.records import Floats, get_text, put_text, shared_zeros
 from spinal.policies.pipeline.io import ABSURD, PolicyIO
 from spinal.policies.spec.height_scan import HeightScan
@@ -58,7 +58,7 @@ class Feeds:
         size = _STAMP.size + 8 * min(len(servo.io.signals), MAX_OBSERVATION) + _CHECKSUM.size
         memory = shared_zeros((CHANNELS, BUFFERS, size), np.uint8, populated=False)
         self._buffers = [[buffer.data for buffer in channel] for channel in memory]
-        self._newest, self._silenced, self._taken_over = (_words(CHANNELS) for _ in range(3))
+        self._newest, self._newest_ns, self._silenced, self._taken_over = (_words(CHANNELS) for _ in range(4))
         # Shared, so that a process that was forked earlier learns of the signals of a later policy.
         self._declarations = shared_zeros((CHANNELS, DECLARATION_BYTES), np.uint8, populated=False)
         self._edits = _words(1)  # odd while the declarations change
@@ -72,7 +72,9 @@ class Feeds:
     def signals(self) -> Mapping[str, FedSignal]:
         """The declared signals by name. It is a new object after each change."""
         if (edits := self._edits[0]) != self._edits_seen and edits % 2 == 0:
+            fence()
             texts = [get_text(row) for row in self._declarations]
+            fence()
             if self._edits[0] == edits:
                 self._signals, self._edits_seen = _parsed(texts), edits
         return self._signals
@@ -91,7 +93,8 @@ class Feeds:
         for rule, key in enumerate(keys):
             if key not in self._channels:
                 self._channels[key] = channel = min(set(range(CHANNELS)).difference(self._channels.values()))
-                self._stamps[channel], self._silenced[channel], self._taken_over[channel] = -NEVER, 0, 0
+                self._stamps[channel] = self._newest_ns[channel] = -NEVER
+                self._silenced[channel] = self._taken_over[channel] = 0
             rules.channels[rule] = self._channels[key]
         if keys:
             self._specs[number] = spec
@@ -113,8 +116,10 @@ class Feeds:
         self._channels = {key: channel for key, channel in self._channels.items() if key in sources}
         declared = {channel: [*key, sources[key], ages_ms[key[0]]] for key, channel in self._channels.items()}
         self._edits[0] += 1
+        fence()
         for channel, row in enumerate(self._declarations):
             put_text(row, json.dumps(declared[channel]) if channel in declared else "")
+        fence()
         self._edits[0] += 1
 
     def find(self, name: str) -> FedSignal:
@@ -148,12 +153,14 @@ class Feeds:
         content = _STAMP.pack(measured_ns) + values
         content += _CHECKSUM.pack(zlib.crc32(content))
         size = len(content)
-        # No call from here on, so Python lets no other thread in. A value that was overtaken is dropped.
-        if measured_ns >= self._stamps[channel] and not self._silenced[channel]:
+        # No call until the fence, so Python lets no other thread in. A value that was overtaken is dropped.
+        if measured_ns >= self._newest_ns[channel] and not self._silenced[channel]:
             spare = (self._newest[channel] + 1) % BUFFERS
             self._buffers[channel][spare][:size] = content
-            self._newest[channel] = spare
-            self._stamps[channel] = measured_ns
+            self._newest[channel], self._newest_ns[channel] = spare, measured_ns
+            fence()  # the servo asks for a step as soon as it sees the time
+            if measured_ns > self._stamps[channel]:
+                self._stamps[channel] = measured_ns
 
     def read(self, channel: int, values: memoryview, not_before_ns: int) -> bool:
         """Copy the newest whole value into these bytes. False if none was measured since that time."""

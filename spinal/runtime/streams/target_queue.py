@@ -103,7 +103,9 @@ def put(
         return SendOutcome.NO_STREAM.value
     times_armed = status.counters.times_armed
     # The request before the phase: the servo may be turning one into the other.
-    is_starting = mailbox.start != status.earlier.start or status.start_held
+    is_starting = mailbox.start != status.earlier.start
+    libc.fence()
+    is_starting |= status.start_held
     libc.fence()
     phase = status.phase
     if not (Phase.SOFTENING <= phase <= Phase.RUNNING or (phase == Phase.READY and is_starting)):

@@ -2,7 +2,7 @@
 
 from spinal.common import rotations
 from spinal.common.kernels import inner
-from spinal.common.libc import NEVER, SECOND
+from spinal.common.libc import NEVER, SECOND, fence
 from spinal.drivers.drive import torque_of
 from spinal.robot.linkages import ankle
 from spinal.sim_harness.emulators import imu
@@ -162,7 +162,9 @@ def _update_measures(world: World) -> None:
         rotations.store(sample.position, pose[:3])
         rotations.store(sample.orientation, pose[3:7])
         rotations.store(sample.linear_velocity, measures.linear_velocity)
-        sample.time_ns, clock.poses = clock.now_ns, clock.poses + 1
+        sample.time_ns = clock.now_ns
+        fence()
+        clock.poses += 1
     if support.watching:
         tilt_rad = rotations.tilt_rad(pose[3:7])
         if support.has_reference:
