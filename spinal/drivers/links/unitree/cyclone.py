@@ -10,8 +10,8 @@ from pathlib import Path
 from spinal.common.errors import Refused
 
 MISSING = (
-    "Cyclone DDS is not installed; run `pip install 'spinal[unitree]'`. On an ARM computer, install "
-    "the system's libddsc 0.10 or later, or set CYCLONEDDS_HOME to the folder where you built it"
+    "Cyclone DDS is not installed; in Spinal's clone, run `pip install '.[unitree]'`. On an ARM computer, "
+    "install the system's libddsc 0.10 or later, or set CYCLONEDDS_HOME to the folder where you built it"
 )
 
 
