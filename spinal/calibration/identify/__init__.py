@@ -1,4 +1,9 @@
-"""`calibrate identify`: each joint's delay, friction, damping, rotor inertia and torque gain, from chirps."""
+"""`calibrate identify`: each joint's delay, friction, damping, rotor inertia and torque gain, from chirps.
+
+Small steps in the targets show the delay. `target_limits` would smooth them away, so they bound only the
+planned path, unless the robot has a workspace. One least-squares fit finds the links' masses and the joints'
+values. It cannot find their common scale, because a heavier robot with stronger drives reports the same.
+"""
 
 from dataclasses import asdict
 from typing import Any
