@@ -12,6 +12,7 @@ from spinal.policies.spec.height_scan import HeightScan, ScanSampler
 from spinal.policies.spec.policy_spec import PolicySpec
 
 MAX_FILL_CELLS = 50
+_CELLS_AT_ONCE = 2048  # few, because most holes are small
 _DIRECTIONS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
 
@@ -47,15 +48,15 @@ def sample_height_scan(
     places = sampler.places(x_m, y_m, float(_finite("heading_rad", heading_rad)))
     cells = np.floor((places - centre) / resolution_m + np.array(heights.shape) / 2)
     ground = _heights_at(heights, cells)
-    for index in np.flatnonzero(~np.isfinite(ground)):
-        near = _heights_at(heights, cells[index] + _steps_within(reach))
-        if not len(known := near[np.isfinite(near)]):
+    if len(unknown := np.flatnonzero(~np.isfinite(ground))):
+        ground[unknown] = _first_known(heights, cells[unknown], _steps_within(reach))
+        if len(far := places[np.isnan(ground)]):
             raise Refused(
-                f"heights_m: has no known cell within {fill_m:g} m of x {places[index, 0]:.2f}, "
-                f"y {places[index, 1]:.2f}; check centre_m, map more of the ground, or raise fill_m"
+                f"heights_m: has no known cell within {fill_m:g} m of x {far[0, 0]:.2f}, "
+                f"y {far[0, 1]:.2f}; check centre_m, map more of the ground, or raise fill_m"
             )
-        is_hole = ((cells[index] >= 0) & (cells[index] < heights.shape)).all()
-        ground[index] = min(known[0], _lowest_rim(heights, cells[index], reach)) if is_hole else known[0]
+        holes = unknown[((cells[unknown] >= 0) & (cells[unknown] < heights.shape)).all(axis=1)]
+        ground[holes] = np.fmin(ground[holes], _lowest_rim(heights, cells[holes], reach))
     return sampler.values(z_m, ground).reshape(sampler.scan.shape)
 
 
@@ -85,20 +86,34 @@ def _finite(name: str, values: ArrayLike, shape: tuple[int, ...] = ()) -> Floats
 
 
 def _heights_at(heights: Floats, cells: Floats) -> Floats:
-    """Return the height of each cell, or NaN for one that is off the map."""
-    inside = np.clip(cells, 0, np.array(heights.shape) - 1)
-    return np.where((inside == cells).all(axis=1), heights[tuple(inside.astype(int).T)], np.nan)
+    """Return the height of each cell, or NaN for one that is off the map. The last axis has x and y."""
+    x, y = cells[..., 0], cells[..., 1]
+    inside_x, inside_y = x.clip(0, heights.shape[0] - 1), y.clip(0, heights.shape[1] - 1)
+    found = heights[inside_x.astype(int), inside_y.astype(int)]
+    return np.where((inside_x == x) & (inside_y == y), found, np.nan)
 
 
-def _lowest_rim(heights: Floats, cell: Floats, reach: float) -> float:
+def _first_known(heights: Floats, cells: Floats, steps: Floats) -> Floats:
+    """Return the first known height that these steps reach from each cell, or NaN."""
+    found, unknown = np.full(len(cells), np.nan), np.arange(len(cells))
+    while len(unknown) and len(steps):
+        count = max(1, _CELLS_AT_ONCE // len(unknown))
+        near = _heights_at(heights, cells[unknown, None] + steps[:count])
+        first = near[np.arange(len(near)), np.isfinite(near).argmax(axis=1)]
+        is_known = np.isfinite(first)
+        found[unknown[is_known]] = first[is_known]
+        unknown, steps = unknown[~is_known], steps[count:]
+    return found
+
+
+def _lowest_rim(heights: Floats, cells: Floats, reach: float) -> Floats:
     """Return the lowest of the first known cells in eight directions, as far as a hole can be wide.
 
     A sensor cannot see the ground just behind a drop. The nearest cell would put the edge too far away.
     """
-    steps = _DIRECTIONS[:, None] * np.arange(1, int(2 * reach) + 2)[:, None]
-    lines = _heights_at(heights, cell + steps.reshape(-1, 2)).reshape(len(_DIRECTIONS), -1)
-    rim = lines[np.arange(len(lines)), np.isfinite(lines).argmax(axis=1)]
-    return float(rim[np.isfinite(rim)].min(initial=math.inf))
+    distances = np.arange(1, int(2 * reach) + 2)[:, None]
+    rims = [_first_known(heights, cells, direction * distances) for direction in _DIRECTIONS]
+    return np.asarray(np.fmin.reduce(rims))
 
 
 @lru_cache(maxsize=4)
