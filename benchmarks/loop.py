@@ -10,11 +10,12 @@ from benchmarks.support import peers
 from benchmarks.support.responder import Responder
 from benchmarks.support.timing import interleaved, loaded_cores, now_ns, paced, sleep_until
 from spinal.common.kernels import bind
+from spinal.common.records import as_array
 from spinal.runtime.operator.controls import Controls
 from spinal.runtime.operator.operator import Operator
 from spinal.runtime.policy_host.deployment import Deployment
+from spinal.runtime.policy_host.rehearsal import Rehearsal
 from spinal.runtime.processes import servo_io, supervisor
-from spinal.runtime.processes.policy_process import LEAD_NS
 from spinal.runtime.recording.recorder import Recorder, RecordingExtras
 from spinal.runtime.recording.ring_reader import RingReader
 from spinal.runtime.setup.devices import Devices
@@ -94,15 +95,16 @@ def scan_step(folder):
 
 def beside_bare(runner, network, between=lambda: None, **others):
     """Time a runner's steps, and a bare call of its network."""
-    bare = peers.bare_onnxruntime(network)
+    runner.refuse_if_slow()  # which times a step
+    bare, rehearsal = peers.bare_onnxruntime(network), Rehearsal(runner)
 
     def ours():
         durations, due = [], now_ns()
         for _ in range(25):
             between()
             due += STEP_NS
-            sleep_until(due - LEAD_NS)
-            runner.rehearse()
+            sleep_until(due - rehearsal.lead_ns)
+            rehearsal.run(due)
             while (start := now_ns()) < due:
                 pass
             assert runner.step(1)
@@ -129,9 +131,8 @@ def _running(robot, policy):
 
         def answer():
             sleep_until((now_ns() - ANSWER_AFTER_NS) // TICK_NS * TICK_NS + TICK_NS + ANSWER_AFTER_NS)
-            targets_ns = int(controls._servo.status.policy.targets_ns)
             responder.reply()
-            return targets_ns, responder.last_sent_ns
+            return responder.sent_ns
 
         bring_up(controls, answer)
         yield controls, answer
@@ -146,12 +147,18 @@ def whole_path(folder):
     robot, policy = make_robot(folder, 12, 4, PATIENT), make_policy(folder, 12)
 
     def ours():
-        with _running(robot, policy) as (_, answer):
-            delays = {}
-            while len(delays) < 103:
-                targets_ns, sent_ns = answer()
-                delays.setdefault(targets_ns, sent_ns - (time.time_ns() - now_ns()) - targets_ns)
-            return list(delays.values())[3:]
+        with _running(robot, policy) as (controls, answer):
+            rings, frames_ns = controls._servo.rings, []
+            wall_ahead_ns = max(time.time_ns() - now_ns() for _ in range(100))
+            while rings.written.steps < 103:
+                frames_ns += answer()
+            steps = as_array(rings.steps)[3:103].copy()
+            assert rings.written.steps <= len(rings.steps) + 3, "the ring has overwritten a step"
+            frames_ns += answer() + answer()
+        # The responder may be late and read several ticks at once. Only the tick that took the result counts.
+        frames_ns = np.sort(frames_ns) - wall_ahead_ns
+        last_frames_ns = frames_ns[np.searchsorted(frames_ns, steps["time_ns"]) + len(robot.joints) - 1]
+        return (last_frames_ns - steps["requested_ns"]).tolist()
 
     def theirs():
         with ExitStack() as stack:

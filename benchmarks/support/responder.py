@@ -37,16 +37,16 @@ class Responder:
         stack.callback(os.close, self._imu_out)
         self._packets, self._registers = [_imu_packet(0.01), _imu_packet(0.02)], dict(REGISTERS)
         self._enabled, self._turn = set(), 0
-        self.last_sent_ns = 0  # of the newest frame, by the kernel's stamp on the wall clock
+        self.sent_ns = []  # of the frames that it last replied to, by the kernel's stamp on the wall clock
 
     def reply(self):
-        self._turn += 1
+        self._turn, self.sent_ns = self._turn + 1, []
         for drive_socket in self._drive_sockets:
             with contextlib.suppress(BlockingIOError):
                 while True:
                     raw, stamps, *_ = drive_socket.recvmsg(FRAME.size, 64, socket.MSG_DONTWAIT)
                     seconds, nanoseconds = struct.unpack("qq", stamps[0][2])
-                    self.last_sent_ns = max(self.last_sent_ns, seconds * 10**9 + nanoseconds)
+                    self.sent_ns.append(seconds * 10**9 + nanoseconds)
                     drive_socket.send(self._reply_to(drive_socket, *FRAME.unpack(raw)), socket.MSG_DONTWAIT)
         self._send_imu()
 

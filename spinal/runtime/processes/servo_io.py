@@ -17,7 +17,8 @@ from spinal.runtime.loop import policy_exchange, tick
 from spinal.runtime.loop.memory.profiles import SLOTS
 from spinal.runtime.loop.memory.servo import Servo
 from spinal.runtime.loop.telemetry import sample_of
-from spinal.runtime.processes import outside_clock, waiting_clock
+from spinal.runtime.processes import outside_clock, policy_wait, waiting_clock
+from spinal.runtime.processes.policy_wait import PolicyWait
 from spinal.runtime.streams import target_queue
 
 SPIN_NS = 60 * MICROSECOND  # a wake-up comes about this late
@@ -30,7 +31,7 @@ class LoopControl(Record):
     imu_descriptor: int  # -1 without a serial IMU
     request_eventfds: Annotated[Integers, np.int64, SLOTS]
     result_eventfd: int
-    policy_wait_ns: int
+    policy_wait: PolicyWait
     deadline_ns: int
     heartbeat_ns: int  # when the last tick was done; the watchdog reads it
     exit_requested: bool
@@ -71,8 +72,7 @@ def run_ticks(servo: Servo, io: ServoIO, count: int) -> None:
         else:
             now_ns = _await_deadline(io)
         _run_tick(servo, io, now_ns)
-        # Missed ticks are skipped, and a late one is not followed at once: the link needs its time.
-        control.deadline_ns = max((now_ns // period_ns + 1) * period_ns, now_ns + period_ns // 2)
+        control.deadline_ns = policy_wait.next_tick_ns(control.policy_wait, now_ns, period_ns)
 
 
 @inner
@@ -80,7 +80,7 @@ def _run_tick(servo: Servo, io: ServoIO, now_ns: int) -> None:
     began_ns = libc.monotonic_ns() if io.clock.is_used else now_ns
     packet_count = _receive(servo, io, now_ns)
     if tick.sense(servo, now_ns, packet_count):
-        _request_step(servo, io.control, began_ns)
+        _request_step(servo, io, began_ns)
     if servo.exchange.completed != servo.exchange.requested:
         _collect_result(servo, io)
     target_queue.fetch(servo)
@@ -117,9 +117,10 @@ def _receive(servo: Servo, io: ServoIO, now_ns: int) -> int:
 
 
 @inner
-def _request_step(servo: Servo, control: LoopControl, began_ns: int) -> None:
-    """Wake the policy, and wait for its result as long as the links can spare."""
-    exchange, deadline_ns = servo.exchange, began_ns + control.policy_wait_ns
+def _request_step(servo: Servo, io: ServoIO, began_ns: int) -> None:
+    """Wake the policy, and wait for its result as long as `policy_wait` allows."""
+    exchange, control, period_ns = servo.exchange, io.control, servo.settings.period_ns
+    deadline_ns = policy_wait.deadline_ns(control.policy_wait, began_ns, period_ns)
     # Spinning saves a wake-up, but only if the policy is already running on another core.
     waiting_on_cpu = policy_exchange.awaited_result(servo).waiting_on_cpu
     spin = waiting_on_cpu >= 0 and waiting_on_cpu != libc.current_cpu()
@@ -129,6 +130,8 @@ def _request_step(servo: Servo, control: LoopControl, began_ns: int) -> None:
     while libc.monotonic_ns() < deadline_ns and not policy_exchange.is_completed(servo):
         if not spin:
             libc.wait_eventfd(control.result_eventfd, deadline_ns)
+    if not io.clock.is_used:  # no other clock's tick can be put off, so those earn no overtime
+        policy_wait.settle(control.policy_wait, began_ns, libc.monotonic_ns(), period_ns)
 
 
 @inner

@@ -1,11 +1,15 @@
 """`spinal-servo`, the process that runs the tick and is the only writer of the links."""
 
 import gc
+import mmap
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
 
 from spinal.common.errors import Refused
 from spinal.common.kernels import bind
@@ -67,8 +71,18 @@ def serve(servo: Servo, io: ServoIO, supervisor_pid: int) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, obey_signal)
     keep_in_memory()
+    _map_pages((servo.tick_samples, servo.joint_samples, servo.rings))
     become_realtime(Priority.SERVO)
     tick_until_released(servo, io, supervisor_pid)
+
+
+def _map_pages(arrays: Iterable[Any]) -> None:
+    """Read each page once. A fork does not map shared memory, so ticks would fault as they fill the rings."""
+    for each in arrays:
+        if isinstance(each, tuple):
+            _map_pages(each)
+        else:
+            np.frombuffer(each, np.uint8)[:: mmap.PAGESIZE].sum()
 
 
 def tick_until_released(servo: Servo, io: ServoIO, parent_pid: int) -> None:

@@ -9,11 +9,12 @@ from spinal.common.libc import MILLISECOND
 from spinal.common.processes import Priority, become_realtime
 from spinal.runtime.loop.memory.servo import Servo
 from spinal.runtime.loop.states import may_be_enabled
+from spinal.runtime.policy_host.rehearsal import LONGEST_LEAD_NS
 from spinal.runtime.processes.servo_io import ServoIO, run_ticks
 from spinal.runtime.processes.servo_process import BATCH_NS, tick_until_released
 from spinal.runtime.processes.waiting_clock import HANG_TIMEOUT_NS, counted_ns
 
-POLL_NS = 4 * MILLISECOND
+POLL_NS, SHORTEST_POLL_NS = 4 * MILLISECOND, MILLISECOND // 2
 GRACE_NS = 2 * MILLISECOND
 TAKEOVER_NS = 200 * MILLISECOND  # of damping before this thread first needs the GIL
 _SIGKILL = int(signal.SIGKILL)
@@ -30,7 +31,7 @@ def _watch(servo: Servo, io: ServoIO, pid: int, pidfd: int) -> None:
         return
     libc.kill(pid, _SIGKILL)  # it never runs again, even if it was only frozen
     servo.mailbox.servo_lost = True
-    control.policy_wait_ns, control.deadline_ns = 0, 0
+    control.policy_wait.spare_ns, control.deadline_ns = 0, 0
     run_ticks(servo, io, TAKEOVER_NS // servo.settings.period_ns + 1)
 
 
@@ -48,11 +49,26 @@ def _watch_heartbeat(servo: Servo, io: ServoIO, pidfd: int) -> bool:
         heartbeat_ns = control.heartbeat_ns
         overdue = now_ns - heartbeat_ns >= allowed_ns
         # After a stall of the whole host both wake at once, so an overdue servo gets a moment more.
-        until_ns = now_ns + GRACE_NS if overdue else min(now_ns + POLL_NS, heartbeat_ns + allowed_ns)
+        poll_ns = next_poll_ns(now_ns, settings.period_ns, servo.exchange.due_ns)
+        until_ns = now_ns + GRACE_NS if overdue else min(poll_ns, heartbeat_ns + allowed_ns)
         ended = libc.wait_readable(pidfd, until_ns)
         on_time = libc.monotonic_ns() - now_ns < 2 * GRACE_NS
         if ended or (overdue and on_time and control.heartbeat_ns == heartbeat_ns):
             return ended
+
+
+@inner
+def next_poll_ns(now_ns: int, period_ns: int, step_due_ns: int) -> int:
+    """Return when to wake next, within `POLL_NS`: between two ticks, and not during the policy's rehearsal.
+
+    This thread has the highest priority. Waking, it pushes the servo or the policy onto the other's core,
+    where the caches are cold, and then the policy's result misses its tick.
+    """
+    latest_ns = now_ns + POLL_NS
+    poll_ns = latest_ns - (latest_ns - period_ns // 2) % period_ns
+    if step_due_ns - LONGEST_LEAD_NS <= poll_ns < step_due_ns:
+        poll_ns -= period_ns
+    return poll_ns if poll_ns - now_ns >= SHORTEST_POLL_NS else latest_ns
 
 
 @inner

@@ -62,7 +62,8 @@ def running(
         for eventfd in eventfds:
             stack.callback(os.close, eventfd)
         control.request_eventfds[: len(servo.profiles)], control.result_eventfd = eventfds[:-1], eventfds[-1]
-        control.policy_wait_ns = policy_wait_ns(deployment.robot) if clock is None or clock.is_outside else 0
+        if clock is None or clock.is_outside:
+            control.policy_wait.spare_ns = policy_wait_ns(deployment.robot)
         controls.pidfds, controls.await_tick = {}, TickWaiter(servo, io, read_clock)
         for number, runner in deployment.runners.items():
             policy = Child(

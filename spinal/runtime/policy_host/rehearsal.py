@@ -1,0 +1,38 @@
+"""Warms the processor's caches just before a policy's step.
+
+After 20 ms of sleep the caches are cold, and a step takes ten times as long. So the policy wakes early and
+runs the step's code without keeping a result. How early depends on the network and the computer.
+"""
+
+from collections.abc import Callable
+
+from spinal.common.libc import MICROSECOND, SECOND, now_ns
+from spinal.runtime.policy_host.policy_runner import PolicyRunner
+
+FIRST_LEAD_NS, LONGEST_LEAD_NS = 400 * MICROSECOND, 800 * MICROSECOND
+LEADS_IN_PERIOD = 4  # at least, since the policy keeps its core busy during the lead
+# With these two, the lead settles where one rehearsal in twenty has no time for its second pass.
+LONGER_NS, SHORTER_NS = 38 * MICROSECOND, 2 * MICROSECOND
+SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a second pass of up to two steps' time
+
+
+class Rehearsal:
+    """One policy's rehearsal, and how long before a request it begins."""
+
+    def __init__(self, runner: PolicyRunner, clock: Callable[[], int] = now_ns) -> None:
+        # A slow network gains little, and its rehearsal would only delay the result.
+        is_quick = runner.step_ns < FIRST_LEAD_NS
+        self.run_once = runner.rehearse if is_quick else lambda: None
+        self._spare_ns = SPARE_NS + (2 * runner.step_ns if is_quick else 0)
+        self._clock, period_ns = clock, round(SECOND / runner.file.spec.rate_hz)
+        self._longest_ns = min(LONGEST_LEAD_NS, period_ns // LEADS_IN_PERIOD)
+        self.lead_ns = min(FIRST_LEAD_NS, self._longest_ns)
+
+    def run(self, request_ns: int) -> None:
+        """Rehearse for the request that comes at this time, and adjust the lead of the next one."""
+        self.run_once()
+        if self._clock() + self._spare_ns < request_ns:
+            self.run_once()  # a step after two passes is a quarter shorter than after one
+            self.lead_ns -= SHORTER_NS
+        else:
+            self.lead_ns = min(self.lead_ns + LONGER_NS, self._longest_ns)
