@@ -6,7 +6,7 @@ GAZEBO ?= $(HOME)/.cache/spinal-gazebo
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,--map-root-user)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-long lint coverage mutate socketcan gazebo bench soak
+.PHONY: demo test test-slow test-long lint docs coverage mutate socketcan gazebo bench soak
 
 demo: .venv/runs
 	$(BIN)/spinal demo $(ARGS)
@@ -27,6 +27,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into build/site, and fails on a broken link or anchor.
+docs: $(READY)
+	$(BIN)/zensical build --clean --strict
 
 # Fails unless the tick's own tests take every one of its branches.
 coverage: $(READY)

@@ -78,6 +78,11 @@ def test_each_page_is_within_two_links_of_the_readme():
     assert {page.resolve() for page in PAGES[1:]} - first.union(*map(linked, first)) == set()
 
 
+def test_each_page_is_in_the_menu_of_the_site():
+    listed = re.findall(r'"([^"]+\.md)"', (ROOT / "zensical.toml").read_text("utf-8"))
+    assert sorted(ROOT / "docs" / name for name in listed) == sorted(PAGES[1:])
+
+
 def test_each_link_leads_to_a_page_and_heading():
     broken = []
     for page in PAGES:
