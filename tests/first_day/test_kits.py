@@ -5,6 +5,7 @@ Only one edit is made to the robot file: longer timeouts, because a shared test 
 
 import fcntl
 import math
+import re
 import shlex
 from contextlib import ExitStack
 
@@ -20,9 +21,11 @@ from testkit.processes import PATIENT, Process
 from testkit.turntable import merged
 from tests.first_day import kits
 from tests.first_day.kit_owner import KitOwner
-from tests.manual.pages import examples
+from tests.manual.pages import PAGES, examples
 
-INITS, STEPS, (SIMULATOR,) = (block.text.splitlines() for block in examples("docs/tutorials/first-day.md"))
+PAGE = "docs/tutorials/first-day.md"
+INITS = dict(re.findall(r"(?m)^\| (\w+) \| `(spinal init .*)`", PAGES[PAGE]))
+STEPS, (SIMULATOR,) = (block.text.splitlines() for block in examples(PAGE)[-2:])
 NOSE_FORWARD = {"imu": {"mount_rpy_deg": [0, 0, -90], "guessed": []}}
 
 
@@ -34,8 +37,7 @@ def unpack(kit, folder, stack):
     """Write the robot file, and start the kit. Return its owner, and the robot as it truly is."""
     getattr(kits, kit)(folder)
     owner = KitOwner(folder, folder / "kit")
-    (init,) = (line for line in INITS if line.endswith(f"# {kit}"))
-    assert owner.follow(*arguments(init))[0] == 0
+    assert owner.follow(*arguments(INITS[kit.title()]))[0] == 0
     path = folder / "robot.yaml"
     path.write_text(path.read_text().replace("\njoints:", f"\n{yaml_text({'safety': PATIENT})}joints:"))
     built = merged(read_yaml(path), NOSE_FORWARD if kit == "biped" else {})

@@ -34,8 +34,6 @@ def _isaac(run):
 def corpus_files(page):
     """Return the corpus case for a page, and the page's name for each of its files."""
     match page:
-        case "README.md":
-            return "isaac_lab_h1", _isaac("logs/run") | {"robot.xml": "robot.xml"}
         case "docs/guides/policies.md":
             own = {
                 "robot.xml": "robot.xml",

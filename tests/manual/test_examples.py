@@ -37,7 +37,9 @@ LONG = ["docs/tutorials/first-day.md", *(f"docs/guides/{name}.md" for name in LO
 def test_a_page_can_be_followed_from_top_to_bottom(page, tmp_path, request):
     (folder := tmp_path / "work").mkdir()
     code = "".join(block.text for block in examples(page))
-    if "spinal import" in code:
+    if page.startswith("docs/tutorials/"):
+        preparation = ""  # their reader starts in an empty folder
+    elif "spinal import" in code:
         request.getfixturevalue("shared")
         preparation = example_files.prepare_corpus(page, folder)
     elif page == "docs/guides/streams.md":
