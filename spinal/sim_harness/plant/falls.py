@@ -57,6 +57,7 @@ class FallDetector:
         self._trunk = (links == plant.base) & ~is_sole
         self._upper_legs = np.isin(links, legs) & ~is_sole
         self._has_trunk = bool((solid & (links == plant.base)).any())
+        self._above_soles = set(np.flatnonzero(self._trunk | self._upper_legs).tolist())
 
     def _meeting_the_ground(self) -> np.ndarray:
         """Return which of the robot's shapes can touch the ground. Often only the feet can."""
@@ -89,6 +90,8 @@ class FallDetector:
     def _is_down(self) -> bool:
         data = self._plant.data
         contacts = data.contact
+        if self._has_trunk and self._above_soles.isdisjoint(contacts.geom.ravel().tolist()):
+            return False  # the usual case, found at a fraction of the cost
         pairs, upward = contacts.geom, contacts.frame[:, 2:3] * [-1, 1]  # a normal points to the second shape
         carried = self._own[pairs] & self._ground[pairs[:, ::-1]] & (upward > GROUND_NORMAL)
         carried &= (contacts.efc_address >= 0)[:, None]
