@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from spinal.common.errors import Refused, suggest
@@ -32,6 +33,8 @@ class TargetSender:
         self._places, self._shape = {name: place for place, name in enumerate(joints)}, (len(joints),)
         self._clock, self._lock = clock, threading.RLock()  # a signal handler may send too
         self._put = bind(target_queue.put, servo, then=(_ABSENT, _ABSENT, _ABSENT, 0, 0, 0))
+        with_any_strides = np.zeros(4)[::2]
+        self._put_positions = bind(target_queue.put_positions, servo, then=(with_any_strides, 0))
         self._clear = bind(target_queue.clear, servo.stream.queue)
 
     def send(
@@ -41,13 +44,14 @@ class TargetSender:
         sent_ns = self._clock()
         if age_s:
             sent_ns -= _checked_ns("age_s", age_s, 0.0, OLDEST_S)
-        is_plain = (
-            type(position) is np.ndarray and position.dtype is _DOUBLE and position.shape == self._shape
-        )
-        if is_plain and velocity is None and torque is None and dt_s is None:  # the usual call, kept short
-            arguments = np.ascontiguousarray(position), _ABSENT, _ABSENT, 0, 0
-        else:
-            arguments = self._arguments((position, velocity, torque), dt_s)
+        # The usual call comes after a sleep, when each call into numpy costs microseconds.
+        is_plain = type(position) is ndarray and position.dtype is _DOUBLE and position.ndim == 1
+        if is_plain and velocity is None and torque is None and dt_s is None:
+            with self._lock:
+                outcome = self._put_positions(position, sent_ns)
+            if outcome < _NOT_FINITE:  # otherwise the checks below say what is wrong
+                return outcome
+        arguments = self._arguments((position, velocity, torque), dt_s)
         with self._lock:
             outcome = self._put(*arguments, sent_ns)
         if outcome == _NOT_FINITE:

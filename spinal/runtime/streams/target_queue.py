@@ -25,6 +25,7 @@ class SendOutcome(IntEnum):
     NOT_RUNNING = 1
     NO_STREAM = 2
     NOT_FINITE = 3
+    WRONG_SIZE = 4
 
 
 @inner
@@ -129,6 +130,14 @@ def put(
             sent.rows, sent.side = rows, (sent.side + 1) % 2
     _count_change(queue)
     return SendOutcome.SENT.value
+
+
+@kernel
+def put_positions(servo: Servo, position: Floats, sent_ns: int) -> int:
+    """Send one position for each joint, as `put` does. Python calls this sooner, with fewer arguments."""
+    if len(position) != len(servo.stream.queue.sent):
+        return SendOutcome.WRONG_SIZE.value
+    return put(servo, position, position[:0], position[:0], 0, 0, sent_ns)
 
 
 @kernel
