@@ -4,7 +4,9 @@ numba passes a tuple by value: it unpacks every array on each call from Python, 
 call between functions. Through a handle, kernels read the same fields, at the cost of one load.
 """
 
+import hashlib
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numba
@@ -36,13 +38,20 @@ class HandleType(types.Type):  # type: ignore[misc]
         self.members = members
         attributes = vars(tuple_class).items()
         self.methods = {name: each for name, each in attributes if callable(each) and each in _METHODS}
-        # numba names compiled code after its types, so that of different members' methods must not collide.
-        nested = ",".join(each.name for each in members.values() if isinstance(each, HandleType))
-        super().__init__(f"{tuple_class.__name__}({nested})")
+        # numba names compiled code after its types, so two different types must not share a name.
+        origin = tuple_class.__module__, tuple_class.__qualname__
+        digest = hashlib.sha256(
+            repr((origin, [(name, each.name) for name, each in members.items()])).encode()
+        )
+        super().__init__(f"{tuple_class.__name__}_{digest.hexdigest()[:16]}")
+        self._key = self.name, tuple(members.items()), tuple(self.methods.values())
 
     @property
     def key(self) -> object:
-        return self.name, tuple(self.members.items()), tuple(self.methods.values())
+        return self._key
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # numba hashes types all the time, and the key is large
 
 
 class Handle:
@@ -126,16 +135,22 @@ def _load_member(context: Any, builder: Any, kind: HandleType, words: Any, name:
     member = kind.members[name]
     if not isinstance(member, types.Array):
         return builder.inttoptr(load(0), context.get_value_type(member))
-    array = context.make_array(member)(context, builder)
+    model = context.data_model_manager[member]
     shape = [load(1 + axis) for axis in range(member.ndim)]
     strides = [_WORD(context.get_abi_sizeof(context.get_data_type(member.dtype)))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    start = builder.inttoptr(load(0), array.data.type)
-    context.populate_array(
-        array, data=start, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-    )
-    return array._getvalue()
+    fields = {
+        "nitems": reduce(builder.mul, shape),
+        "itemsize": strides[-1],
+        "data": builder.inttoptr(load(0), context.get_data_type(member.dtype).as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    array = model.get_value_type()(None)
+    for field, value in fields.items():
+        array = model.set(builder, array, value, field)
+    return array
 
 
 register_model(HandleType)(_model)

@@ -13,12 +13,14 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic, overload
 
+from spinal.common.compiler import parts
+from spinal.common.compiler.keys import key_of
+from spinal.common.compiler.linking import Part
 from spinal.common.errors import Refused
-from spinal.common.kernels import OPTIONS, kernel
+from spinal.common.kernels import OPTIONS
 from spinal.common.records import dtype_of
 
 _FUNCTIONS: dict[int, Callable[..., int]] = {}
-_COMPILED: list[Any] = []  # keeps their code in memory
 
 
 @cache
@@ -30,13 +32,11 @@ def address_of(function: Callable[..., int], *kinds: type) -> int:
     address = id(function)
     if not numba.config.DISABLE_JIT:
         passed = tuple(types.int64 if kind is int else numba.from_dtype(dtype_of(kind)) for kind in kinds)
-        dispatcher: Any = kernel(function)
+        part = Part(function, passed, types.int64)
         try:
-            dispatcher.compile(types.int64(*passed))
+            address = parts.address_of(key_of(*part, "part"), part)
         except (NumbaError, KeyError) as error:  # KeyError: a field that a record lacks
             raise Refused(f"{function.__module__}.{function.__name__}: does not compile: {error}") from None
-        _COMPILED.append(compiled := dispatcher.overloads[passed])
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     _FUNCTIONS[address] = function
     return address
 

@@ -1,56 +1,44 @@
 """Decorators that compile per-tick code with numba."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.extending import register_jitable
 
+from spinal.common.compiler.calls import declare_inner, declare_part
+from spinal.common.compiler.dispatcher import dispatcher_of
+from spinal.common.compiler.lowering import OPTIONS
+from spinal.common.compiler.progress import compilations
 from spinal.common.handles import Handle, declare_method
-from spinal.common.kernel_cache import KernelCache
+
+__all__ = ["OPTIONS", "bind", "compilations", "inner", "kernel", "method", "separate"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
-
-# Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _Compilations(event.Listener):  # type: ignore[misc]
-    """Counts the kernels that start to compile, and logs a message at the first, to explain the wait."""
-
-    count = 0
-
-    def on_start(self, started: Any) -> None:
-        if not started.data["dispatcher"].py_func.__module__.startswith("spinal."):
-            return
-        self.count += 1
-        if self.count == 1:
-            logging.getLogger("spinal").warning("Compiling for this machine, once. That can take a minute.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-compilations = _Compilations()
-event.register("numba:compile", compilations)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    dispatcher._cache = KernelCache(function, OPTIONS)
-    return cast(Function, dispatcher)
+    return cast(Function, dispatcher_of(function))
 
 
 def inner(function: Function) -> Function:
     """Let kernels call a function. Called from Python, it stays plain Python."""
-    return cast(Function, register_jitable(**OPTIONS)(function))
+    declare_inner(function)
+    return function
+
+
+def separate(function: Function) -> Function:
+    """Like `inner`, for a function with much code behind it, which is compiled and cached on its own.
+
+    Kernels share that code, and the cores share the work of compiling. It is never inlined, and it returns
+    a bool, an int, a float or None, as annotated.
+    """
+    declare_part(function)
+    return function
 
 
 def method(function: Function) -> Function:

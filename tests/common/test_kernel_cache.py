@@ -126,7 +126,7 @@ def test_a_folder_that_cannot_be_written_costs_only_time_and_is_named_once(plug_
     plug_in.cache.write_text("a file is in the way, which stops even root")
     with caplog.at_level(logging.WARNING, "spinal"):
         assert [plug_in.run(), plug_in.run()] == [(23, False), (23, False)]
-    (warning,) = caplog.messages
+    (warning,) = [each for each in caplog.messages if not each.startswith("Compil")]
     assert str(plug_in.cache) in warning
     assert "XDG_CACHE_HOME" in warning
 

@@ -5,7 +5,7 @@ MuJoCo could do the same, but its calls from Python would outlast the servo's wa
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import SECOND
 from spinal.common.rotations import Triple, inverse, product, rotate, store
 from spinal.common.vectors import cross, dot, plus, scaled
@@ -46,7 +46,7 @@ def update_base(memory: EstimatorMemory, start: int, end: int, specific_force: T
     )
 
 
-@inner
+@separate
 def update_legs(memory: EstimatorMemory, start: int, end: int) -> None:
     """Update each link's motion, and the torque that the ground must have put on its joint."""
     links, span_s = memory.links, seconds_between(memory, start, end)

@@ -2,7 +2,7 @@
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.rotations import rotate, store
 from spinal.common.vectors import cross, dot, plus, scaled
 from spinal.drivers.imu import STANDARD_GRAVITY
@@ -16,7 +16,7 @@ LEVEL_SHAPES, LEVEL_FEET = 0.004, 0.015
 TORQUE_ERROR = 0.007  # of weight times height
 
 
-@inner
+@separate
 def update_contacts(memory: EstimatorMemory) -> None:
     """Update each foot's point of contact, velocity and load, and decide whether it touches the ground."""
     lowest_m, nearness = math.inf, 0.0

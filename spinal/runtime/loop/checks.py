@@ -2,7 +2,7 @@
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND
 from spinal.drivers.drive import Drive
 from spinal.runtime.loop import gripper, joint_stalls, preflight, staleness, transmission
@@ -25,7 +25,7 @@ STOP_BELOW_TRIP_C, WARN_BELOW_TRIP_C = 5.0, 15.0
 SPEED_MISMATCHES = 4
 
 
-@inner
+@separate
 def detect(servo: Servo) -> None:
     """Report what is wrong to `status.found`, causes before their consequences."""
     status, settings = servo.status, servo.settings

@@ -1,6 +1,6 @@
 """What each drive is told in each phase, according to its declared actuation and stop method."""
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import SECOND
 from spinal.drivers.drive import Actuation, Drive, Order, StopMethod
 from spinal.runtime.loop import linkage, position_control, preflight, targets, torque
@@ -12,7 +12,7 @@ from spinal.runtime.loop.states import Phase, follows_policy, is_stiff
 from spinal.runtime.loop.stream import following
 
 
-@inner
+@separate
 def set_orders(servo: Servo) -> None:
     """Set each drive's order and setpoint for this tick."""
     status, phase = servo.status, servo.status.phase

@@ -3,7 +3,7 @@
 import math
 
 from spinal.common import rotations
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.records import Floats
 from spinal.drivers.imu import parse
 from spinal.runtime.loop.memory.imu import Imu
@@ -16,7 +16,7 @@ MAX_RATE_RAD_S = 70.0
 MAX_ACCELERATION = 2000.0
 
 
-@inner
+@separate
 def read_imu(servo: Servo) -> None:
     """Take this tick's newest sample, if there is one and it is possible."""
     imu = servo.imu

@@ -2,7 +2,7 @@
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND, NEVER, SECOND, fence
 from spinal.drivers.drive import StopMethod
 from spinal.runtime.loop import (
@@ -35,7 +35,7 @@ FRESH_ARM_NS = 700 * MILLISECOND
 SIGNAL_WAIT_NS = 2 * SECOND  # of a start. A later one could surprise a person who has gone to the robot
 
 
-@inner
+@separate
 def advance(servo: Servo) -> None:
     """Latch this tick's fault, and move to the phase that it and the requests call for."""
     status, found = servo.status, servo.status.found

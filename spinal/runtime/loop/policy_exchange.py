@@ -3,7 +3,7 @@
 import math
 
 from spinal.common import rotations
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import NEVER, fence
 from spinal.runtime.loop import commands, staleness, telemetry, tuning
 from spinal.runtime.loop.faults import Cause, report
@@ -54,7 +54,7 @@ def _takes_steps(servo: Servo) -> bool:
     return follows_policy(servo.status.phase) or servo.stream.status.plans_rest
 
 
-@inner
+@separate
 def write_request(servo: Servo) -> bool:
     """Fill the policy's inputs if a step is due and the last is over. The caller counts the request."""
     status, exchange = servo.status, servo.exchange

@@ -2,7 +2,7 @@
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND
 from spinal.drivers.drive import NO_TURN_RAD, Drive, Objection, Order
 from spinal.runtime.loop import transmission
@@ -68,7 +68,7 @@ def is_overdue(servo: Servo) -> bool:
     return servo.status.now_ns - servo.status.entered_ns > servo.settings.setup_timeout_ns
 
 
-@inner
+@separate
 def inspect(servo: Servo) -> bool:
     """Report drives that object or lag. Return whether all are set up, and about to be enabled."""
     phase = servo.status.phase

@@ -2,7 +2,7 @@
 
 import math
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.drive import Drive, Heard
 from spinal.drivers.links.link import LinkState, Packet, PacketKind
@@ -22,7 +22,7 @@ WINDOW_RAD, STEADY_RAD_S, SPEED_RATIO = 0.2, 2.0, 1.15
 SHORTEST_WINDOW_NS, LONGEST_WINDOW_NS = 40 * MILLISECOND, 500 * MILLISECOND
 
 
-@inner
+@separate
 def read_packets(servo: Servo, count: int) -> None:
     """Decode the first `count` packets of the inbox, in order."""
     status, imu = servo.status, servo.imu

@@ -1,6 +1,6 @@
 """The servo's side of a switch between policies. The request stands until it can be met."""
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND
 from spinal.runtime.loop import commands, policy_exchange, staleness, targets, tuning
 from spinal.runtime.loop.memory.joints import Joint
@@ -19,7 +19,7 @@ def is_pending(status: ServoStatus) -> bool:
     return status.requests.policy != status.policy.sizes.number
 
 
-@inner
+@separate
 def switch_if_requested(servo: Servo) -> None:
     """Switch to the requested policy if that is possible now. It runs early, so each tick has one policy."""
     status, exchange = servo.status, servo.exchange

@@ -3,7 +3,7 @@
 It has two halves, so that a policy step can run between them and its targets leave in the same tick.
 """
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import fence
 from spinal.runtime.loop import (
     checks,
@@ -25,7 +25,7 @@ from spinal.runtime.loop.states import Phase, is_armed
 from spinal.runtime.loop.stream import following, waypoints
 
 
-@inner
+@separate
 def sense(servo: Servo, now_ns: int, packet_count: int) -> bool:
     """Read the inbox and the IMU's bytes. Return whether the policy's inputs now hold a request."""
     _start_tick(servo, now_ns)
@@ -43,7 +43,7 @@ def sense(servo: Servo, now_ns: int, packet_count: int) -> bool:
     )
 
 
-@inner
+@separate
 def act(servo: Servo, completed: int) -> bool:
     """Check, decide and fill the outbox. Return whether to send it.
 

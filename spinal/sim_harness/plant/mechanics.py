@@ -1,7 +1,7 @@
 """Passes the drives' commands to MuJoCo before each physics step, and reads the sensors after it."""
 
 from spinal.common import rotations
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import NEVER, SECOND, fence
 from spinal.drivers.drive import torque_of
 from spinal.robot.linkages import ankle
@@ -19,7 +19,7 @@ CHATTER_RAD_S, CHATTER_STEPS = 20.0, 4  # changes of speed this large, each agai
 DELAY_SLOPE = 8  # a delay builds up and drains over eight times its length, as a queue would
 
 
-@inner
+@separate
 def actuate(world: World) -> bool:
     """Set up the next physics step. Return False while the robot is still held in its start pose."""
     clock, physics = world.clock, world.physics
@@ -69,7 +69,7 @@ def _faulty_torque(motor: Motor) -> float:
     return -_intended_torque(motor) if motor.reversed else _intended_torque(motor)
 
 
-@inner
+@separate
 def measure(world: World) -> None:
     """Update the encoders, temperatures, IMU and the run's measures after a physics step."""
     world.support.diverged |= _has_diverged(world)

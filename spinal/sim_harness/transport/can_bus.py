@@ -1,7 +1,7 @@
 """Emulated CAN buses: frames queue, win arbitration by ID, and take their bit time."""
 
 from spinal.common import indirect_calls
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MICROSECOND, NEVER
 from spinal.drivers.frames import BUS_OFF, ERROR, EXTENDED, RESTARTED, Frame, wire_time_ns
 from spinal.drivers.links.can.frame_format import BUS_ERROR, FORM_ERROR, PROTOCOL, WHILE_SENDING
@@ -65,7 +65,7 @@ def post(world: World, frame: Frame, number: int, sent_ns: int, origin: int) -> 
     bus.commands.tail += 1
 
 
-@inner
+@separate
 def carry(world: World, until_ns: int) -> None:
     """Append the frames that end by `until_ns` to `world.passed`, and let the drives answer them."""
     for number, bus in enumerate(world.buses):

@@ -4,7 +4,7 @@ The load is in the targets only from `add_to_targets` until the tick is recorded
 work on targets without it, and cannot count it twice.
 """
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.drive import torque_of
 from spinal.runtime.loop import targets
@@ -17,7 +17,7 @@ SWITCH_NS = 300 * MILLISECOND  # a target must move by the sag meanwhile, within
 ROUNDING_STEPS = 4.0  # of a frame's torque. More than that is not rounding, but the torque bound
 
 
-@inner
+@separate
 def add_to_targets(servo: Servo) -> None:
     """Put the compensation into the targets of a stiff robot."""
     if len(servo.gravity.links) == 0:

@@ -1,6 +1,6 @@
 """Sets the joints' targets from a stream: as it begins, while it runs, when it ceases and as it stops."""
 
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import SECOND
 from spinal.drivers.drive import assign
 from spinal.runtime.loop import gripper, targets
@@ -82,7 +82,7 @@ def write_look_ahead(servo: Servo) -> None:
             servo.io.joint_position[joint.policy_index] = wanted
 
 
-@inner
+@separate
 def follow(servo: Servo) -> None:
     """Set every joint's target for this tick."""
     status, period_s = servo.status, servo.settings.period_ns / SECOND

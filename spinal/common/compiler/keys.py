@@ -1,15 +1,9 @@
-"""Keeps compiled kernels on disk, each in one file that is named by a hash of all that went into it.
-
-numba's own cache notices edits to a kernel's file only, and fails on a damaged or read-only folder.
-"""
+"""Names compiled code by a hash of all that went into it. numba notices edits to a kernel's own file only."""
 
 import hashlib
 import inspect
-import logging
-import os
-import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import EnumMeta
 from functools import cache
@@ -20,73 +14,27 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
+from numba.core.registry import cpu_target
 
 from spinal.common import handles
-from spinal.common.errors import Refused
-from spinal.common.files import write_atomically
 
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
-# The cache key holds the versions of these, in place of their code.
+# The key holds the versions of these, in place of their code.
 _LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+# These generate code, but no kernel names them.
+_GENERATORS = handles.__file__, *sorted(Path(__file__).parent.glob("*.py"))
 
 
-class KernelCache(NullCache):  # type: ignore[misc]
-    """Replaces a numba dispatcher's cache. A missing or damaged file only costs a compilation."""
-
-    def __init__(self, function: Callable[..., Any], options: Mapping[str, object]) -> None:
-        self._function, self._options = function, options
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        try:
-            content = self._path(signature, context).read_bytes()
-        except OSError:
-            return None
-        checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(pickled).digest() != checksum:
-            return None
-        try:
-            parts = pickle.loads(pickled)
-        except ImportError:  # the same code was compiled under a module name that is gone
-            return None
-        return CompileResult._rebuild(context, *parts)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
-            return
-        path, pickled = self._path(signature, compiled.target_context), dumps(compiled._reduce())
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, hashlib.sha256(pickled).digest() + pickled)
-        except (OSError, Refused):
-            _warn_once(path.parent)
-
-    def _path(self, signature: Any, context: Any) -> Path:
-        arguments, result = numba.core.sigutils.normalize_signature(signature)
-        compiler = _VERSIONS, self._options, numba.config.BOUNDSCHECK, context.codegen().magic_tuple()
-        key = hashlib.sha256(repr((compiler, [*map(_describe_type, arguments)], result)).encode())
-        for part in (_source_of(handles.__name__), *_describe(self._function, set())):
-            key.update(part)
-        return cache_folder() / f"{self._function.__name__}-{key.hexdigest()[:32]}"
-
-
-def cache_folder() -> Path:
-    # Unlike `Path.home`, `expanduser` does not raise for a user without a home.
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(numba.config.CACHE_DIR or Path(home, "spinal"))
+def key_of(function: Callable[..., Any], arguments: Sequence[Any], result: Any, kind: str) -> str:
+    """Return the name of a function's code for these numba types. `kind` tells apart its forms."""
+    machine = cpu_target.target_context.codegen().magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT
+    key = hashlib.sha256(repr((_VERSIONS, machine, [*map(_describe_type, arguments)], result, kind)).encode())
+    for piece in (*map(_hash_of_file, _GENERATORS), *_describe(function, set())):
+        key.update(piece)
+    return f"{function.__name__}-{key.hexdigest()[:32]}"
 
 
 @cache
-def _warn_once(folder: Path) -> None:
-    logging.getLogger("spinal").warning(
-        f"{folder}: cannot be written, so every run compiles again; set XDG_CACHE_HOME to a writable folder"
-    )
-
-
 def _describe_type(kind: Any) -> object:
     if isinstance(kind, handles.HandleType):
         members = [(name, _describe_type(member)) for name, member in kind.members.items()]
@@ -143,11 +91,13 @@ def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
 
 
-@cache
 def _source_of(module: str) -> bytes:
     """Return a hash of the module's file, if it has one."""
+    return _hash_of_file(getattr(sys.modules.get(module), "__file__", None) or "")
+
+
+@cache
+def _hash_of_file(path: Path | str) -> bytes:
     with suppress(OSError):
-        return hashlib.sha256(
-            Path(getattr(sys.modules.get(module), "__file__", None) or "").read_bytes()
-        ).digest()
+        return hashlib.sha256(Path(path).read_bytes()).digest()
     return b""

@@ -1,0 +1,1 @@
+"""How kernels are compiled, linked and cached. `spinal.common.kernels` is its interface."""
