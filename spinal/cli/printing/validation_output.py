@@ -30,16 +30,17 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
     bar = Progress(
         *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
     )
-    logged: int | None = None
+    logged: int | None = None  # the count in the last line
 
     def show(done: int, total: int) -> None:
         nonlocal logged
-        step = LOGGED_STEPS * done // total
-        if logged is None and done:
-            console.print(f"Resuming after {done} episodes.")
-        elif logged is not None and step > logged and not console.is_terminal:
+        if logged is None:
+            logged = done
+            if done:
+                console.print(f"Resuming after {done} episodes.")
+        elif LOGGED_STEPS * done // total > LOGGED_STEPS * logged // total and not console.is_terminal:
+            logged = done
             console.print(f"{done} of {total} episodes")
-        logged = max(step, logged or 0)
         bar.update(task, completed=done, total=total, refresh=True)
 
     task = bar.add_task("", total=None)

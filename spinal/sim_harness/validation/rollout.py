@@ -163,7 +163,7 @@ class Rollout:
             return True
         if self._run_measures.max_tilt_rad > max_tilt_rad:
             against = " against the reference" if self.samples.motion_sums else ""
-            self._fail("tilt", f"tilted past {max_tilt_rad:g} rad{against}")
+            self._fail("tilt", f"tilted past {max_tilt_rad:.3g} rad{against}")
         elif self._run_measures.fell:
             self._fail("fell", "the robot went down")
         return self.samples.failure is not None
