@@ -238,6 +238,7 @@ def targets(found):
     yield "served_tick", ratio("damiao_motor_tick", "tick", "p50_us"), 6, None
     yield "served_tick_p99", ratio("damiao_motor_tick", "tick", "p99_us"), 4, None
     yield "served_whole_path", ratio("hand_written_path", "whole_path", "p50_us"), 2, None
+    yield "served_whole_path_p99", ratio("hand_written_path", "whole_path", "p99_us"), 2, None
     pacers = ("efferent_period_error", "rate_limiter_period_error")
     yield "served_period_error_p99", min(ratio(peer, "period_error", "p99_us") for peer in pacers), 2, None
     yield "served_rate_error_percent", found["loaded_period_error"]["rate_error_percent"], None, 0.05
