@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ def pack_columns(columns: Columns) -> bytes:
     return b"".join(column.size.to_bytes(4, "little") + column.tobytes() for column in columns.values())
 
 
+@lru_cache
 def row_layout(schema: bytes) -> np.dtype[Any]:
     """Return the numpy dtype that a definition from `row_schema` describes."""
     fields = _FIELD.findall(schema.decode())
@@ -52,8 +53,13 @@ def row_layout(schema: bytes) -> np.dtype[Any]:
 
 def unpack_columns(schema: bytes, content: bytes) -> Columns:
     columns, offset = {}, 0
-    for kind, _, name in _FIELD.findall(schema.decode()):
+    for name, kind in _column_types(schema):
         count = int.from_bytes(content[offset : offset + 4], "little")
         columns[name] = np.frombuffer(content, kind, count, offset + 4)
         offset += 4 + columns[name].nbytes
     return columns
+
+
+@lru_cache
+def _column_types(schema: bytes) -> list[tuple[str, np.dtype[Any]]]:
+    return [(name, np.dtype(kind)) for kind, _, name in _FIELD.findall(schema.decode())]

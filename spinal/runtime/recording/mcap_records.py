@@ -9,11 +9,11 @@ import os
 import re
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import zstandard
 from mcap import records
 from mcap.data_stream import ReadDataStream, RecordBuilder
@@ -22,6 +22,7 @@ from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC
 
+from spinal.common.records import Bytes
 from spinal.policies.policy_file import MAX_NETWORK_BYTES
 from spinal.runtime.recording import format as layout
 
@@ -43,6 +44,7 @@ _PREFIX = struct.Struct("<BQ")  # the opcode, and the length of the rest
 _CHUNK_TIMES = struct.Struct("<9xQQ")  # of its first and last message, after the prefix
 _MESSAGE_HEADER = struct.Struct("<BQH")  # the prefix, and a message's channel
 _MESSAGE_DATA = 31  # where a message's data begins, after its sequence number and two times
+_MESSAGES_AT_ONCE = 1024
 _FOOTER = struct.Struct(f"<BQQQI{len(MCAP0_MAGIC)}s")
 _BLOCK_BYTES, _OVERLAP_BYTES = 1 << 18, 64
 # How a chunk, a metadata record and an attachment of Spinal's begin.
@@ -199,26 +201,36 @@ class ChunkContent(NamedTuple):
 
     schemas: list[records.Schema]
     channels: list[records.Channel]
-    messages: dict[int, list[memoryview]]  # their data, by channel
+    messages: dict[int, list[Bytes]]  # by channel, in arrays that have a row for each message's data
 
 
 def split_chunk(chunk: records.Chunk) -> ChunkContent:
     """Split a decompressed chunk. The library makes an object of each message, which is many times slower."""
-    found, data, offset = ChunkContent([], [], defaultdict(list)), memoryview(chunk.data), 0
-    messages, read_header, message_opcode = found.messages, _MESSAGE_HEADER.unpack_from, Opcode.MESSAGE.value
+    found, data, offset = ChunkContent([], [], {}), chunk.data, 0
     while offset < len(data):
-        opcode, length, channel = read_header(data, offset)
-        body = offset + _PREFIX.size
-        if opcode == message_opcode:
-            messages[channel].append(data[offset + _MESSAGE_DATA : body + length])
-        elif opcode == Opcode.SCHEMA:
-            found.schemas.append(records.Schema.read(ReadDataStream(BytesIO(data[body : body + length]))))
-        elif opcode == Opcode.CHANNEL:
-            found.channels.append(records.Channel.read(ReadDataStream(BytesIO(data[body : body + length]))))
-        offset = body + length
-    if offset != len(data):
-        raise ValueError("a record is longer than its chunk")
+        opcode, length, channel = _MESSAGE_HEADER.unpack_from(data, offset)
+        size, count = _PREFIX.size + length, 1
+        if opcode == Opcode.MESSAGE:
+            count = _count_alike(data, offset, size)
+            rows = np.frombuffer(data, np.uint8, count * size, offset).reshape(count, size)
+            found.messages.setdefault(channel, []).append(rows[:, _MESSAGE_DATA:])
+        elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+            stream = ReadDataStream(BytesIO(data[offset + _PREFIX.size : offset + size]))
+            if opcode == Opcode.SCHEMA:
+                found.schemas.append(records.Schema.read(stream))
+            else:
+                found.channels.append(records.Channel.read(stream))
+        offset += count * size
     return found
+
+
+def _count_alike(data: bytes, offset: int, size: int) -> int:
+    """Count the messages in a row that have the size and the channel of the one at `offset`."""
+    room = min((len(data) - offset) // size, _MESSAGES_AT_ONCE)
+    if not room or size < _MESSAGE_DATA:
+        raise ValueError("a message has an impossible length")
+    headers = np.ndarray(room, f"S{_MESSAGE_HEADER.size}", data, offset, size)
+    return int((headers != headers[0]).argmax()) or room
 
 
 def _metadata(record: records.Metadata) -> Metadata | None:

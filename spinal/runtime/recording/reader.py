@@ -16,6 +16,7 @@ from mcap.reader import SeekingReader
 from spinal.common.errors import Refused
 from spinal.common.files import parse_yaml
 from spinal.common.libc import SECOND
+from spinal.common.records import Bytes
 from spinal.common.ros1 import Columns, Rows, row_layout, unpack_columns
 from spinal.policies.policy_file import PolicyFile, parse_policy
 from spinal.robot.robot_file import Robot, parse_robot
@@ -272,11 +273,11 @@ class _ChunkReader:
         messages = self._messages(chunk)
 
         def content(topic: str) -> tuple[bytes, bytes]:
-            return self._layouts[topic], b"".join(messages.get(topic, []))
+            return self._layouts[topic], b"".join(each.tobytes() for each in messages.get(topic, []))
 
         def rows_of(topic: str) -> Rows:
-            schema, packed = content(topic)
-            return np.frombuffer(packed, row_layout(schema))
+            packed = np.concatenate(messages[topic]) if topic in messages else b""
+            return np.frombuffer(packed, row_layout(self._layouts[topic]))
 
         rows = {topic: rows_of(topic) for topic in (layout.TICKS, layout.TRUTH) if topic in self._layouts}
         ticks, first = rows[layout.TICKS], self._policy(self._recording.about["policy"])
@@ -288,11 +289,13 @@ class _ChunkReader:
         )
         state = unpack_columns(*content(layout.STATE)) if layout.STATE in messages else None
         decoded = RecordingChunk(rows, unpack_columns(*content(layout.WIRE)), number, state)
-        self._recording.events += (json.loads(bytes(each)) for each in messages.get(layout.EVENTS, []))
+        self._recording.events += (
+            json.loads(row.tobytes()) for rows in messages.get(layout.EVENTS, []) for row in rows
+        )
         self._next_tick = int(ticks["tick"][-1]) + 1
         return decoded
 
-    def _messages(self, chunk: records.Chunk) -> dict[str, list[memoryview]]:
+    def _messages(self, chunk: records.Chunk) -> dict[str, list[Bytes]]:
         """Return a chunk's messages by topic. Those of a channel that is lost are left out."""
         content = split_chunk(chunk)
         self._schemas |= {schema.id: schema.data for schema in content.schemas}
