@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     busy,
+    compiling,
     diagnosis,
     estimator,
     families,
@@ -82,6 +83,7 @@ BENCHMARKS = {
     "sweeps": scaling.sweeps,
     "false_stops_walking": false_stops.walking,
     "false_stops_standing": false_stops.standing,
+    "compiling": compiling.compiling,
     "soak": walking.soak,
     "busy_demo": busy.demos,
 }
@@ -140,6 +142,8 @@ def targets(name, found):
         yield "demos_that_did_not_end_normally", len(found["other_endings"]), None, 0
     elif name.startswith("false_stops"):
         yield name, sum(ending is not None for row in found.values() for ending in row.values()), None, 0
+    elif name == "compiling":
+        yield from compiling.targets(found)
     elif name == "streams":
         yield from streams.targets(found)
     elif name == "chunks":

@@ -9,6 +9,8 @@ from .api.convert import convert as convert
 from .api.doctor import Diagnosis as Diagnosis
 from .api.doctor import doctor as doctor
 from .api.elevation_map import sample_height_scan as sample_height_scan
+from .api.precompile import Compilation as Compilation
+from .api.precompile import compile as compile
 from .api.replay import replay as replay
 from .api.report import Report as Report
 from .api.report import report as report

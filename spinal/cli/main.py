@@ -7,6 +7,7 @@ import typer
 
 from spinal.cli import (
     calibrate_command,
+    compile_command,
     confirm_command,
     convert_command,
     demo_command,
@@ -41,6 +42,7 @@ app.command()(robot_commands.init)
 app.command()(policy_commands.export)
 app.command("import")(policy_commands.import_)
 app.command()(policy_commands.check)
+app.command("compile")(compile_command.compile_)
 app.command()(run_command.run)
 app.command()(serve_command.serve)
 app.add_typer(ctl_app, name="ctl")

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from spinal.service.addresses import Served
 
 PATH_OPTIONS = ("robot", "policies", "tls_cert", "tls_key", "folder", "frames")
+COMPILE_OPTIONS = ("robot", "policies", "stream", "term", "sim_truth")  # that `spinal compile` takes too
 
 
 def serve(
@@ -130,7 +131,8 @@ def _write_unit(
     from spinal.service.unit_devices import unit_devices
 
     devices = unit_devices(robot, context.params["gamepad"])
-    steps = write_unit(unit, _arguments(context), user, devices)
+    compiling = [*_arguments(context, COMPILE_OPTIONS), *([] if context.params["sim"] else ["--no-sim"])]
+    steps = write_unit(unit, _arguments(context), user, devices, compiling)
     if as_json:
         print_json(
             {"ok": True, "unit": str(unit), "steps": steps, "groups": devices.groups, "notes": devices.notes}
@@ -141,12 +143,14 @@ def _write_unit(
         print(f"Wrote {unit}. To start it now and at each boot:", *steps, sep="\n  ")
 
 
-def _arguments(context: typer.Context) -> list[str]:
-    """Rebuild this command line with absolute paths, for any working directory."""
+def _arguments(context: typer.Context, only: tuple[str, ...] = ()) -> list[str]:
+    """Rebuild this command line, or `only` a part of it, with absolute paths for any working directory."""
     words = []
     for option in context.command.params:
         value = context.params[option.name or ""]
         if option.name in ("unit", "user", "as_json") or value == option.default or value is None:
+            continue
+        if only and option.name not in only:
             continue
         prefix = f"{option.opts[0]}=" if option.param_type_name == "option" else ""
         for each in value if isinstance(value, list | tuple) else [value]:

@@ -26,13 +26,14 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 User={user}
-{groups}ExecStart={command}
+{groups}{before}ExecStart={command}
 Restart=always
 RestartSec=2
 # Fed only while the servo ticks. Every process gets the signal, and SIGABRT would end the servo as it damps.
 WatchdogSec=10
 WatchdogSignal=SIGTERM
-TimeoutStartSec=600
+# After an upgrade, a small ARM board compiles for minutes.
+TimeoutStartSec=1800
 TimeoutStopSec=30
 LimitRTPRIO=49
 LimitNICE=-10
@@ -43,6 +44,10 @@ NoNewPrivileges=yes
 {environment}
 [Install]
 WantedBy=multi-user.target
+"""
+COMPILE_FIRST = """\
+# If this fails, the service still starts, and compiles or reports the problem itself.
+ExecStartPre=-{command}
 """
 LINK_UNIT = """\
 [Unit]
@@ -63,10 +68,15 @@ SYSTEM_UNITS = Path("/etc/systemd/system")
 
 
 def write_unit(
-    path: Path, arguments: Sequence[str], user: str | None = None, devices: UnitDevices | None = None
+    path: Path,
+    arguments: Sequence[str],
+    user: str | None = None,
+    devices: UnitDevices | None = None,
+    compile_arguments: Sequence[str] = (),
 ) -> list[str]:
     """Write a unit that runs `spinal serve` with these arguments, and one beside it for each CAN interface.
 
+    `compile_arguments` make it run `spinal compile` first.
     Return the commands that install and enable them.
     """
     devices = devices or UnitDevices()
@@ -80,8 +90,6 @@ def write_unit(
     if uid == 0 or not re.fullmatch(r"[A-Za-z_][\w.-]{0,30}", user, re.ASCII):
         raise Refused(f"--user {user}: should be the name of an account other than root")
     state = os.environ.get("XDG_STATE_HOME") if user == own else None  # or `spinal ctl` would look elsewhere
-    words = [sys.executable, "-m", "spinal", "serve", *arguments]
-    command = " ".join(_quoted(word.replace("$", "$$")) for word in words)
     dds_home = os.environ.get("CYCLONEDDS_HOME")
     variables = {"XDG_STATE_HOME": state, "CYCLONEDDS_HOME": dds_home and Path(dds_home).absolute()}
     environment = "".join(
@@ -92,7 +100,10 @@ def write_unit(
         link_units="".join(f" {each.name}" for each in links),
         user=user,
         groups="".join(f"SupplementaryGroups={group}\n" for group in devices.groups),
-        command=command,
+        before=COMPILE_FIRST.format(command=_command("compile", compile_arguments))
+        if compile_arguments
+        else "",
+        command=_command("serve", arguments),
         environment=environment,
     )
     units = links | {path: unit}
@@ -102,6 +113,11 @@ def write_unit(
     if path.resolve().parent != SYSTEM_UNITS:
         steps.append(shlex.join(["sudo", "cp", "--", *map(str, units), str(SYSTEM_UNITS)]))
     return [*steps, shlex.join(["sudo", "systemctl", "enable", "--now", *(file.name for file in units)])]
+
+
+def _command(name: str, arguments: Sequence[str]) -> str:
+    words = [sys.executable, "-m", "spinal", name, *arguments]
+    return " ".join(_quoted(word.replace("$", "$$")) for word in words)
 
 
 def _link_unit(config: LinkConfig) -> str:

@@ -152,13 +152,16 @@ def test_an_inner_function_can_print(module, capsys):
 
 def test_progress_is_one_line_on_a_terminal_and_is_cleared(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setenv("TERM", "xterm")
     with (counter := progress.Compilations()).running():
         counter.expect(2)
         counter.finish_one()
     out, err = capsys.readouterr()
     assert not out
-    assert err.endswith("Compiled 1 of the 2 pieces found so far\r\x1b[K")
+    assert [each.strip(" ") for each in err.split("\r")[-3:]] == [
+        "Compiled 1 of the 2 pieces found so far",
+        "",
+        "",
+    ]
 
 
 def test_progress_is_a_plain_line_every_few_seconds_elsewhere(monkeypatch, caplog):

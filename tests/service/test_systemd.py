@@ -43,15 +43,29 @@ def test_the_unit_repeats_the_command_with_any_path_as_text(tmp_path, swaying, m
     lines = unit.read_text().splitlines()
     assert [line for line in lines if line.startswith("User=")] == ["User=operator"]
     assert {"Type=notify", "WatchdogSec=10", "LimitRTPRIO=49", "LimitMEMLOCK=infinity"} <= set(lines)
-    command = next(line for line in lines if line.startswith("ExecStart="))
-    assert not re.search("[%$]", command.replace("%%", "").replace("$$", ""))
-    words = re.findall(r'"([^"]*)"', command.replace("%%", "%").replace("$$", "$"))
-    words = [codecs.escape_decode(word)[0].decode() for word in words]
+    assert words_of(lines, "ExecStartPre=-")[3:] == ["compile", str(robot), str(swaying)]
+    words = words_of(lines, "ExecStart=")
     assert words[3:] == ["serve", str(robot), str(swaying), "--sim", "--port=9000", "--name=a", "--name=b"]
     if not shutil.which("systemd-analyze"):
         pytest.skip("needs systemd-analyze")
     verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert (verdict.returncode, verdict.stdout + verdict.stderr) == (0, "")
+
+
+def words_of(lines, key):
+    (command,) = (line for line in lines if line.startswith(key))
+    assert not re.search("[%$]", command.replace("%%", "").replace("$$", ""))
+    words = re.findall(r'"([^"]*)"', command.replace("%%", "%").replace("$$", "$"))
+    return [codecs.escape_decode(word)[0].decode() for word in words]
+
+
+def test_a_unit_for_hardware_first_compiles_its_policies_without_the_simulator(tmp_path, swaying):
+    robot, unit = write_robot(tmp_path / "robot.yaml"), tmp_path / "spinal.service"
+    options = ["--stream", "--port", "9000", "--unit", str(unit), "--user", "operator"]
+    assert CliRunner().invoke(app, ["serve", str(robot), str(swaying), *options]).exception is None
+    words = words_of(unit.read_text().splitlines(), "ExecStartPre=-")[3:]
+    assert words == ["compile", str(robot), str(swaying), "--stream", "--no-sim"]
+    assert CliRunner().invoke(app, words).exit_code == 0
 
 
 @pytest.mark.parametrize("user", ["root", "0", "a\nUser=root", "%u"])

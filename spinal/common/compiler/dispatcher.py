@@ -11,19 +11,21 @@ from numba.core.sigutils import normalize_signature
 from spinal.common.compiler import parts, store
 from spinal.common.compiler.keys import key_of
 from spinal.common.compiler.linking import LazyLibrary, environments_of
-from spinal.common.compiler.lowering import OPTIONS, Pipeline
+from spinal.common.compiler.lowering import OPTIONS, FunctionCompiler
 from spinal.common.compiler.progress import compilations
 
 
 def dispatcher_of(function: Callable[..., Any]) -> Any:
     options = {**OPTIONS, "nopython": True, "nogil": True}
-    dispatcher = CPUDispatcher(function, targetoptions=options, pipeline_class=_KernelPipeline)
+    dispatcher = CPUDispatcher(function, targetoptions=options, pipeline_class=_KernelCompiler)
     dispatcher._cache = _KernelCache(function)
     return dispatcher
 
 
 class _KernelLibrary(LazyLibrary):
     """The code of a kernel, which numba finalises."""
+
+    _final_module: Any
 
     def finalize(self) -> None:
         self.parts = self.all_parts()
@@ -39,7 +41,7 @@ def _is_public(symbol: Any) -> bool:
     return not symbol.is_declaration and symbol.linkage.name in ("external", "common")
 
 
-class _KernelPipeline(Pipeline):
+class _KernelCompiler(FunctionCompiler):
     """Compiles a kernel into a `_KernelLibrary`, and reports the wait."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
@@ -72,4 +74,5 @@ class _KernelCache(NullCache):  # type: ignore[misc]
             store.write(self._key(signature), ([*compiled.library.parts], compiled._reduce()))
 
     def _key(self, signature: Any) -> str:
-        return key_of(self._function, *normalize_signature(signature), "kernel")
+        arguments, result = normalize_signature(signature)
+        return key_of(self._function, arguments, result, "kernel")

@@ -24,7 +24,9 @@ def lower(function: Callable[..., Any], arguments: Sequence[Any], result: Any, l
     """Add a function's code to `library`, and return numba's `CompileResult`. `result` may be None."""
     contexts = cpu_target.typing_context, cpu_target.target_context
     flags = _flags().copy()
-    return compiler.compile_extra(*contexts, function, tuple(arguments), result, flags, {}, library, Pipeline)
+    return compiler.compile_extra(
+        *contexts, function, tuple(arguments), result, flags, {}, library, FunctionCompiler
+    )
 
 
 @cache
@@ -35,7 +37,7 @@ def _flags() -> Any:
     return flags
 
 
-class Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+class FunctionCompiler(compiler.CompilerBase):  # type: ignore[misc]
     """Compiles one function."""
 
     def define_pipelines(self) -> list[Any]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 NOTICE = "Compiling code that this computer has not run before. It is kept for later runs."
 LINE_EVERY_S = 5.0  # where stderr is not a terminal
-_CLEAR_LINE = "\r\x1b[K"
+_LINE_WIDTH = 50
 # Compiling makes millions of objects. Looking for garbage among them at Python's own rate takes seconds.
 _GC_THRESHOLDS = 200_000, 1_000_000, 1_000_000
 
@@ -61,8 +61,8 @@ class Compilations:
         if os.getpid() != self._pid:  # a forked process would write over its parent's counts
             return True
         with suppress(AttributeError, OSError, ValueError):  # stderr may be gone
-            if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-                print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+            if sys.stderr.isatty():
+                print(f"{line:{_LINE_WIDTH}}\r", end="", file=sys.stderr, flush=True)
                 return True
         return False
 

@@ -153,6 +153,10 @@ class Deployment:
             runner.save_state(int(self.servo.exchange.requested))
         return succeeded
 
+    def compile_step(self) -> None:
+        """Compile now what the first call of `step` would."""
+        _ = self._copy_result
+
     @cached_property
     def _copy_result(self) -> Callable[[bool], None]:
         return bind(_copy_result, self.servo, then=(False,))

@@ -14,7 +14,7 @@ from spinal.common import libc
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
 from spinal.common.processes import Priority, become_realtime, keep_in_memory
-from spinal.common.records import make_read_only, put_text, record
+from spinal.common.records import make_read_only, paged_table, put_text, record
 from spinal.runtime.loop.memory.exchange import PolicyExchange, StepResult
 from spinal.runtime.policy_host.policy_runner import PolicyRunner, result_rows
 from spinal.runtime.policy_host.rehearsal import Rehearsal
@@ -86,7 +86,8 @@ def bind_kernels(
 
 def _publish_to_nobody(exchange: PolicyExchange) -> Callable[[bool], None]:
     """Return `publish_result` on memory of its own, so that its code can be rehearsed."""
-    result, control = record(StepResult), record(LoopControl)
+    # Paged like the real result, because a record of another size would get other code.
+    result, control = paged_table(StepResult, 1)[0], record(LoopControl)
     control.result_eventfd = -1
     return bind(publish_result, exchange, result, control, then=(False,))
 

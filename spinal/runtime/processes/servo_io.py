@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from spinal.common import futex, libc
-from spinal.common.kernels import inner, kernel
+from spinal.common.kernels import inner, kernel, separate
 from spinal.common.libc import MICROSECOND
 from spinal.common.records import Integers, Record, fill, record
 from spinal.drivers.imu import CHUNK_BYTES
@@ -75,7 +75,7 @@ def run_ticks(servo: Servo, io: ServoIO, count: int) -> None:
         control.deadline_ns = policy_wait.next_tick_ns(control.policy_wait, now_ns, period_ns)
 
 
-@inner
+@separate
 def _run_tick(servo: Servo, io: ServoIO, now_ns: int) -> None:
     began_ns = libc.monotonic_ns() if io.clock.is_used else now_ns
     packet_count = _receive(servo, io, now_ns)

@@ -17,7 +17,7 @@ from spinal.runtime.loop.states import Phase
 from spinal.runtime.operator.controls import Controls
 from spinal.runtime.policy_host.deployment import Deployment
 from spinal.runtime.policy_host.loader import Loader
-from spinal.runtime.processes import policy_process, servo_process, servo_watchdog
+from spinal.runtime.processes import ahead_of_time, policy_process, servo_process, servo_watchdog
 from spinal.runtime.processes.servo_io import ServoIO, connect
 from spinal.runtime.processes.tick_waiter import TickWaiter
 from spinal.runtime.processes.waiting_clock import eventfds_of
@@ -31,9 +31,7 @@ def prepare(deployment: Deployment) -> None:
     for runner in deployment.runners.values():
         if not runner.step_ns:
             runner.refuse_if_slow()
-    io = connect(deployment.robot, deployment.servo, [])
-    servo_watchdog.compile_kernels(deployment.servo, io)
-    policy_process.bind_kernels(deployment.runners[0], io.control)
+    ahead_of_time.compile_live(deployment)
 
 
 class LiveControls(Controls):

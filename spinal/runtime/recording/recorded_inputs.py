@@ -108,6 +108,21 @@ def play(servo: Servo, wire: Columns, step: Callable[[], bool], pause: Callable[
             exchange.completed = exchange.requested
 
 
+def compile_kernel(servo: Servo) -> None:
+    """Compile now what the first call of `play` would."""
+    bind(_play, servo, _blank_inputs(servo, 0, 0, 0, 0))
+
+
+def _blank_inputs(servo: Servo, ticks: int, packets: int, imu_bytes: int, waypoints: int) -> PlaybackInputs:
+    return PlaybackInputs(
+        record(PlaybackCursor),
+        table(TickInputs, ticks),
+        packets_like(servo.inbox, packets),
+        np.zeros(imu_bytes, np.uint8),
+        table(Waypoint, waypoints),
+    )
+
+
 def _put(field: Rows, values: Rows) -> None:
     """Fill a field from its column. The command had fewer values in an earlier release."""
     if field.ndim == 1:
@@ -119,13 +134,9 @@ def _put(field: Rows, values: Rows) -> None:
 
 def _inputs_of(servo: Servo, wire: Columns) -> PlaybackInputs:
     """Decode a batch's inputs. Raises ValueError unless every index that the kernel will use is in bounds."""
-    inputs = PlaybackInputs(
-        record(PlaybackCursor),
-        table(TickInputs, len(wire["tick"])),
-        packets_like(servo.inbox, len(wire["received_bus"])),
-        wire["imu_bytes"].copy(),
-        table(Waypoint, len(wire.get("waypoint_joint", ()))),
-    )
+    counts = wire["tick"], wire["received_bus"], wire["imu_bytes"], wire.get("waypoint_joint", ())
+    inputs = _blank_inputs(servo, *map(len, counts))
+    inputs.imu_bytes[:] = wire["imu_bytes"]
     ticks, packets, waypoints = as_array(inputs.ticks), as_array(inputs.packets), as_array(inputs.waypoints)
     # A request that the recording lacks was never made, so it stays as a new servo has it.
     ticks["requests"] = np.asarray(servo.mailbox)

@@ -8,7 +8,7 @@ import math
 from enum import IntEnum
 
 from spinal.common import libc
-from spinal.common.kernels import inner, kernel
+from spinal.common.kernels import inner, kernel, separate
 from spinal.common.records import Floats
 from spinal.runtime.loop.memory.servo import Servo
 from spinal.runtime.loop.memory.stream import TargetQueue
@@ -38,7 +38,7 @@ def _first_row(queue: TargetQueue, joint: int, side: int) -> int:
     return (2 * joint + side % 2) * _capacity(queue)
 
 
-@inner
+@separate
 def fetch(servo: Servo) -> None:
     """Between the halves of a tick, fill its inbox with each joint's next waypoint, where that is new."""
     stream, queue = servo.stream, servo.stream.queue

@@ -21,7 +21,7 @@ from spinal.service.control.switch_watch import SwitchWatch
 from spinal.service.models import Loop, SignalInfo, Status
 
 SLOW_S = 0.2  # warnings cost more than all the rest, and change slowly
-COMPILING = "Compiling for this computer, once. That can take minutes"
+COMPILING = "Compiling code for this computer. That can take minutes"
 
 
 class StatusSampler:

@@ -113,6 +113,11 @@ class SimulatorServer:
         """Compile the kernel, which is slow the first time."""
         return bind(_serve_step, self.simulator.world, self._io)
 
+    def compile_kernels(self) -> None:
+        """Compile for the wall clock and for a waiting one."""
+        self.prepare()
+        bind(_await_turn, self.simulator.world, self._io)
+
     def serve(self, carry_on: Callable[[], bool], before_step: Callable[[], None] | None = None) -> None:
         """Run the simulation until `carry_on`, which is called every few steps, returns False."""
         with ExitStack() as stack:
