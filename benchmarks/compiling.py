@@ -38,7 +38,7 @@ def waits(checkout, folder, steps=tuple(STEPS)):
     """Return each step's wait and their sum. All steps share a cache, which starts empty."""
     shutil.copytree(checkout / QUADRUPED, folder)
     text = (folder / "robot.yaml").read_text()
-    (folder / "other.yaml").write_text(text.replace("damiao/DM8006", "mit/AK80-9"))
+    (folder / "other.yaml").write_text(text.replace("damiao/DM8006", "mit/AK70-10"))
     environment = os.environ | {
         "PYTHONPATH": str(checkout),
         "XDG_CACHE_HOME": str(folder / "cache"),
