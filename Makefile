@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 GAZEBO ?= $(HOME)/.cache/spinal-gazebo
+AARCH64 ?= $(HOME)/.cache/spinal-aarch64
 # Not for root itself, which would lose its real-time priorities.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,--map-root-user)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-long lint docs coverage mutate socketcan gazebo bench soak
+.PHONY: demo test test-slow test-long lint docs coverage mutate socketcan aarch64 gazebo bench soak
 
 demo: .venv/runs
 	$(BIN)/spinal demo $(ARGS)
@@ -45,6 +46,19 @@ socketcan: $(READY)
 	XDG_CACHE_HOME=$(HOME)/.cache NUMBA_CPU_NAME=generic $(BIN)/python -m tests.compile_kernels
 	VCAN_GUEST_CACHE=$(HOME)/.cache/vcan-guest VCAN_GUEST_CORES=2 VCAN_GUEST_TIMEOUT=900 ../shared/tools/vcan-guest \
 		env NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/faults/test_socketcan.py $(ARGS)
+
+# Under qemu-user: the demo, then the tests of sockets, codecs and safety logic. It cannot show memory order.
+aarch64: $(AARCH64)/bin/python
+	$< -m spinal demo --lockstep --duration 2 --record $(AARCH64)/demo.mcap </dev/null
+	$< -m pytest -q -p tests.support.under_qemu -m "not slow" $(ARGS) \
+		tests/common/test_fences.py tests/common/test_processes.py tests/drivers/links/test_transports.py \
+		tests/drivers/links/unitree/test_vectors.py tests/drivers/links/unitree/test_over_dds.py \
+		tests/drivers/links/adapters/test_line_protocols.py tests/stored/test_format2_unitree.py \
+		tests/drivers/test_vectors.py tests/drivers/test_damiao.py tests/drivers/test_hipnuc.py \
+		tests/runtime/loop tests/drivers/test_any_family.py tests/drivers/test_any_imu.py
+
+$(AARCH64)/bin/python: pyproject.toml tools/aarch64_python.sh
+	tools/aarch64_python.sh $(AARCH64) $(PYTHON)
 
 # Gazebo discovers by multicast, so the tests get a network that has only loopback.
 gazebo: $(READY) $(GAZEBO)/bin/gz
