@@ -39,6 +39,8 @@ FORMAT = 2
 MAX_JOINTS = 256
 MAX_TERMS = 256
 _FIXED_SIZES = {"orientation_matrix": 9, "orientation_quaternion": 4, "step_count": 1}
+# Validated once, since the service resolves the command for each request.
+_POSITION_COMMAND, _VELOCITY_COMMAND = CommandEntry(kind="position"), CommandEntry(kind="velocity")
 
 
 def _bare(key: str) -> Callable[[Any], Any]:
@@ -118,7 +120,7 @@ class PolicySpec(Schema):
 
     def resolved_command(self) -> Command:
         """Return the command that the spec states, or else the one that its terms imply."""
-        entry = self.command or CommandEntry(kind="position" if self._aims_tip() else "velocity")
+        entry = self.command or (_POSITION_COMMAND if self._aims_tip() else _VELOCITY_COMMAND)
         return resolve_command(entry, self.command_ranges, self.tip)
 
     def _aims_tip(self) -> bool:
