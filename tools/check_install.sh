@@ -21,7 +21,7 @@ if [ "$source" = wheel ]; then
   "${user[@]}" venv/bin/pip wheel --no-deps ./clone
   url=file://$(realpath spinal-*.whl)
 else
-  url=git+file://$work/clone
+  url=git+file://localhost$work/clone  # an older pip refuses a URL without a host
 fi
 "${user[@]}" venv/bin/pip install "spinal @ $url"
 chmod -R a-w venv
