@@ -156,7 +156,9 @@ def read_items(
 def _is_skipped(descriptor: int, offset: int, opcode: int, is_wanted: Callable[[int, int], bool]) -> bool:
     if opcode != Opcode.CHUNK:
         return False
-    return not is_wanted(*_CHUNK_TIMES.unpack(os.pread(descriptor, _CHUNK_TIMES.size, offset)))
+    # No checksum covers the times, so they are trusted only if the bytes around them are as expected.
+    beginning = os.pread(descriptor, _OVERLAP_BYTES, offset)
+    return bool(_BEGINNING.match(beginning)) and not is_wanted(*_CHUNK_TIMES.unpack_from(beginning))
 
 
 def _next_beginning(descriptor: int, start: int, end: int) -> int | None:

@@ -106,7 +106,8 @@ def load_recording(path: Path | str, from_s: float | None = None, to_s: float | 
             content.setdefault(key, bytearray()).extend(kept.view(np.uint8).data)
             layouts[key] = rows.dtype
     if span_ns and not content.get(layout.TICKS):
-        raise Refused(f"{path}: has no tick between from_s and to_s; both count from the policy's start")
+        reason = recording.damage or "both count from the policy's start"
+        raise Refused(f"{path}: has no tick between from_s and to_s; {reason}")
     if layout.TICKS not in content:
         raise without_ticks(recording)
     if span_ns:
@@ -284,6 +285,9 @@ class _ChunkReader:
         if ticks["tick"][0] < self._next_tick:
             raise ValueError("out of order")
         number = int(ticks["policy"][0])
+        if first.steps.dtype.names is None and layout.STEPS in self._layouts:
+            # A span may hold only later policies, and the first one's steps still have their columns.
+            first.steps = np.empty(0, row_layout(self._layouts[layout.STEPS]))
         rows[layout.STEPS] = rows_of(
             layout.STEPS if self._policy(number) is first else f"{layout.STEPS}/{number}"
         )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mcap.reader import make_reader
 
 import spinal
 from spinal.runtime.recording.reader import Recording, read_chunks
@@ -46,6 +47,28 @@ def test_chunks_outside_a_span_are_not_read():
     last_ns = int(whole.ticks["time_ns"][-1])
     assert len([*read_chunks(Recording(whole.path), (last_ns, last_ns))]) == 1
     assert len([*read_chunks(Recording(whole.path))]) > 1
+
+
+def test_a_span_of_a_later_policy_still_has_the_columns_of_the_first_ones_steps():
+    whole = spinal.load_recording(STORED / FILES[1])
+    part = spinal.load_recording(
+        whole.path, from_s=(whole.ticks["time_ns"][-1] - start_ns(whole)) / 1e9 - 0.01
+    )
+    assert whole.about["policy"] not in part.ticks["policy"]
+    assert (len(part.steps), part.steps.dtype) == (0, whole.steps.dtype)
+
+
+def test_damage_that_begins_at_a_chunks_times_is_reported(tmp_path):
+    whole, path = spinal.load_recording(STORED / FILES[1]), tmp_path / "damaged.mcap"
+    content = bytearray(whole.path.read_bytes())
+    with whole.path.open("rb") as file:
+        last = make_reader(file).get_summary().chunk_indexes[-1]
+    times_at = last.chunk_start_offset + 9
+    content[times_at : times_at + 100] = bytes(100)
+    path.write_bytes(content)
+    assert spinal.load_recording(path, from_s=0).damage == spinal.load_recording(path).damage is not None
+    with pytest.raises(spinal.Refused, match=r"has no tick between .* damaged"):
+        spinal.load_recording(path, from_s=(whole.ticks["time_ns"][-1] - start_ns(whole)) / 1e9 - 0.001)
 
 
 @pytest.mark.parametrize(
