@@ -64,12 +64,14 @@ def test_overtime_at_most_doubles_the_wait_and_ends_by_the_middle_of_the_period(
 
 
 @pytest.mark.parametrize("spare_us", [150, 190, 400, 730])
-def test_every_reply_is_back_by_the_next_tick_and_no_tick_is_skipped(spare_us):
+@pytest.mark.parametrize("ticks_per_step", [1, 2])
+def test_every_reply_is_back_by_the_next_tick_and_no_tick_is_skipped(spare_us, ticks_per_step):
     ticks, choices = Ticks(spare_us * MICROSECOND), random.Random(0)
     busy_ns, first_ns = PERIOD_NS - spare_us * MICROSECOND, ticks.now_ns
-    for _ in range(2000):
-        for result_us in (choices.choice([20, 100, choices.randrange(900)]), None):
-            assert ticks.run(result_us) + busy_ns <= ticks.now_ns
+    for number in range(3999):
+        result_us = None if number % ticks_per_step else choices.choice([20, 100, choices.randrange(900)])
+        assert ticks.run(result_us) + busy_ns <= ticks.now_ns
+    ticks.run()
     assert ticks.now_ns == first_ns + 4000 * PERIOD_NS
 
 
