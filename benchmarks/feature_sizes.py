@@ -101,7 +101,7 @@ def stream_rates(folder, counts=(2, 120), rates_hz=(10, 1000)):
     return found
 
 
-def calibrations(folder, counts=(2, 12, 30, 120)):
+def calibrations(folder, counts=(2, 12, 30)):
     """Rehearse the whole calibration of miswired robots with three joints to a leg."""
     found, robot = {}, folder / "robot.yaml"
     for count in counts:

@@ -22,8 +22,8 @@ from spinal.calibration.wiring.confidence import (
 from spinal.calibration.wiring.inertia import InertiaModel
 from spinal.calibration.wiring.interview import STUCK, Interview
 from spinal.calibration.wiring.layouts import LayoutGeometry
-from spinal.calibration.wiring.motions import Wiggles, explore, explore_duration_s
-from spinal.calibration.wiring.responses import responses_of
+from spinal.calibration.wiring.motions import explore, explore_duration_s
+from spinal.calibration.wiring.responses import PoseResponse, pose_response, responses_of
 from spinal.calibration.wiring.safe_limits import SafeLimits
 from spinal.calibration.wiring.search import Allowed, assign, penalties
 from spinal.common.errors import Refused
@@ -131,12 +131,12 @@ class _WiringProcedure:
 
     def _wiggle(self) -> tuple[ConfidenceEstimator, LayoutConfidence] | tuple[None, None]:
         """Wiggle in rounds until every joint is sure. Return Nones if the model does not fit."""
-        poses: list[Wiggles] = []
+        poses: list[PoseResponse] = []
         directions = np.ones(len(self._addresses))
         yaws = list(YAWS_DEG)
         for number in range(MAX_ROUNDS):
             self._bench.person.tell(f"Wiggling each motor in two poses, round {number + 1}.")
-            poses += explore(self._bench, self._limits, directions)
+            poses += map(pose_response, explore(self._bench, self._limits, directions))
             responses, lag_s = responses_of(poses)
             self._require_free(~responses.has_moved)
             estimator = ConfidenceEstimator(
@@ -156,9 +156,8 @@ class _WiringProcedure:
             overloaded = (
                 estimator.searches[0].likelihood.inertia_ratios(confidence.layout) > MAX_INERTIA_RATIO
             )
-            self._require_free(
-                overloaded & (responses.swing_rad < MIN_FOLLOWED_SHARE * self._limits.wiggle_rad(poses[0].hz))
-            )
+            asked_rad = self._limits.wiggle_rad(responses.rad_s[0] / math.tau)
+            self._require_free(overloaded & (responses.swing_rad < MIN_FOLLOWED_SHARE * asked_rad))
             if (confidence.margins >= SURE_MARGIN).all():
                 break
             directions = _separating_directions(confidence, number)

@@ -12,6 +12,7 @@ from spinal.common.records import Floats
 from spinal.common.ros1 import Rows
 
 Phasors = NDArray[np.complex128]
+PoseResponse = tuple[float, Floats, Phasors, Phasors, Floats]  # one row of `WiggleResponses`
 BETWEEN_HARMONICS = 1.5  # of the wiggle's frequency: only noise is there
 CLEAR_OF_NOISE = 10.0
 LAGS_S = np.arange(-0.015, 0.12, 0.0005)  # of the IMU behind the encoders
@@ -95,7 +96,8 @@ def _amplitudes(ticks: Rows, rad_s: float) -> tuple[Phasors, Phasors]:
     return np.concatenate(parts), amplitude(probe, "torque")
 
 
-def _in_pose(wiggles: Wiggles) -> tuple[float, Floats, Phasors, Phasors, Floats]:
+def pose_response(wiggles: Wiggles) -> PoseResponse:
+    """Reduce one pose's ticks, whose size grows with the square of the number of motors."""
     rad_s = math.tau * wiggles.hz
     count = len(wiggles.ticks)
 
@@ -115,9 +117,9 @@ def _in_pose(wiggles: Wiggles) -> tuple[float, Floats, Phasors, Phasors, Floats]
     )
 
 
-def responses_of(poses: list[Wiggles]) -> tuple[WiggleResponses, float]:
+def responses_of(poses: list[PoseResponse]) -> tuple[WiggleResponses, float]:
     """Return the responses without the IMU's lag, and that lag. Inertia reacts in step with a motor."""
-    found = WiggleResponses(*map(np.array, zip(*map(_in_pose, poses), strict=True)))
+    found = WiggleResponses(*map(np.array, zip(*poses, strict=True)))
     squares = ((found.per_motor()[:, 3:] * abs(found.own)[:, None]) ** 2).sum(axis=(1, 2))
     lag_s = float(LAGS_S[np.argmax((np.exp(2j * np.outer(LAGS_S, found.rad_s)) @ squares).real)])
     found.accelerations[:, :6, :-1] *= np.exp(1j * found.rad_s * lag_s)[:, None, None]
