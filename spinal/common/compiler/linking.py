@@ -12,6 +12,9 @@ from numba.core import codegen
 from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 
+# LLVM would optimise a larger function again in each caller, to save a call that costs little beside it.
+MOST_BLOCKS_INLINED = 12
+
 
 class Part(NamedTuple):
     """A function that is compiled and cached on its own, with its numba types."""
@@ -37,6 +40,9 @@ class LazyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, builder)
+        for each in module.functions:
+            if sum(1 for _ in each.blocks) > MOST_BLOCKS_INLINED:
+                each.add_function_attribute("noinline")
         self._final_module.link_in(module)
 
     def add_linking_library(self, library: Any) -> None:

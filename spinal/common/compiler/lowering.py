@@ -72,7 +72,9 @@ def _passes_for(state: Any) -> Iterator[Any]:
     yield typed_passes.InlineOverloads
     if any(isinstance(each, types.StringLiteral) for each in state.typemap.values()):
         yield typed_passes.NopythonRewrites  # for a record's field that is named by a variable
-    yield from (typed_passes.NoPythonSupportedFeatureValidation, typed_passes.IRLegalization)
+    yield typed_passes.NoPythonSupportedFeatureValidation
+    if state.func_id.is_generator:
+        yield typed_passes.IRLegalization  # otherwise it only marks where to free variables
     yield from (_Lowering, typed_passes.NoPythonBackend)
 
 

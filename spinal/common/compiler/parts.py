@@ -3,6 +3,7 @@
 Code calls a part by its key, so a part that several kernels call, such as the tick, is compiled once.
 """
 
+import gc
 import os
 import pickle
 from collections.abc import Iterator, Mapping
@@ -84,6 +85,7 @@ def _compile(key: str, part: Part) -> Iterator[Any]:
 
 def _work(line: Connection) -> None:
     """Compile the parts that arrive. The parent repeats one that fails, and so gets its error."""
+    gc.disable()  # a worker is too short-lived for its garbage to matter
     with suppress(Exception):
         while True:
             for message in _compile(*pickle.loads(line.recv_bytes())):

@@ -31,8 +31,6 @@ class StatementLowering(lowering.Lower):  # type: ignore[misc]
         self.post_block(block)
 
     def _lower_statement(self, statement: Any) -> None:
-        if isinstance(statement, ir.Del):
-            return  # without reference counts, there is nothing to free
         if isinstance(statement, ir.Assign):
             name = statement.target.name
             self.storevar(self.lower_assign(self.typeof(name), statement), name)
@@ -51,6 +49,13 @@ class StatementLowering(lowering.Lower):  # type: ignore[misc]
             self.lower_inst(statement)
 
     def lower_expr(self, result: Any, expression: Any) -> Any:
+        if expression.op == "getattr" and isinstance(
+            kind := self.typeof(expression.value.name), types.Record
+        ):
+            record, name = self.loadvar(expression.value.name), expression.attr
+            if name in kind.fields:
+                value = arrayobj.record_getattr(self.context, self.builder, kind, record, name)
+                return self.context.cast(self.builder, value, kind.typeof(name), result)
         if expression.op not in ("getitem", "static_getitem") or not self._is_element(
             expression.value, expression
         ):

@@ -5,7 +5,7 @@ the run during a pause, time goes on by the wall clock, and the usual checks sto
 """
 
 from spinal.common import libc
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.runtime.loop.memory.servo import Servo
@@ -15,7 +15,7 @@ PAUSE_NS = SECOND // 2  # a stop that must not wait does so for this long, as th
 LEASE_WAIT_NS = 12 * MILLISECOND  # for the watchdog to see that time has jumped
 
 
-@inner
+@separate
 def await_tick(clock: WaitingClock, servo: Servo, is_exiting: bool) -> int:
     """Wait until the simulation has reached the next tick, and return its time. Missed ticks are skipped."""
     period_ns = servo.settings.period_ns

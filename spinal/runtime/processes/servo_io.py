@@ -91,7 +91,7 @@ def _run_tick(servo: Servo, io: ServoIO, now_ns: int) -> None:
     futex.wake_all(io.control.next_tick)
 
 
-@inner
+@separate
 def _await_deadline(io: ServoIO) -> int:
     """Sleep until the next tick, and return its time. Meanwhile, send what a full queue held back."""
     wake_ns = io.control.deadline_ns - SPIN_NS

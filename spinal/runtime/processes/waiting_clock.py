@@ -6,7 +6,7 @@ away for `HANG_TIMEOUT_NS` has hung: time then goes on without it, and the usual
 """
 
 from spinal.common import libc
-from spinal.common.kernels import inner
+from spinal.common.kernels import inner, separate
 from spinal.common.libc import MILLISECOND, SECOND
 from spinal.drivers.links.shared_clock import WaitingClock
 from spinal.runtime.loop import policy_exchange
@@ -38,7 +38,7 @@ def wait_once(clock: WaitingClock, eventfd: int) -> int:
     return counted_ns(libc.monotonic_ns() - began_ns)
 
 
-@inner
+@separate
 def await_tick(clock: WaitingClock, period_ns: int) -> int:
     """Let the devices run until the next tick, and return its time."""
     is_first = clock.heartbeats == 0
