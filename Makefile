@@ -55,7 +55,8 @@ aarch64: $(AARCH64)/bin/python
 		tests/drivers/links/unitree/test_vectors.py tests/drivers/links/unitree/test_over_dds.py \
 		tests/drivers/links/adapters/test_line_protocols.py tests/stored/test_format2_unitree.py \
 		tests/drivers/test_vectors.py tests/drivers/test_damiao.py tests/drivers/test_hipnuc.py \
-		tests/runtime/loop tests/drivers/test_any_family.py tests/drivers/test_any_imu.py
+		tests/runtime/loop/test_properties.py tests/runtime/loop/test_torque.py tests/runtime/loop/test_checks.py \
+		tests/faults/test_drives.py tests/drivers/test_any_imu.py
 
 $(AARCH64)/bin/python: pyproject.toml tools/aarch64_python.sh
 	tools/aarch64_python.sh $(AARCH64) $(PYTHON)
