@@ -10,6 +10,7 @@ RANGES = {"DM8009": (12.5, 45.0, 54.0), "DM4310": (12.5, 30.0, 10.0), "DM6006": 
 SPECIAL = {
     b"\xff" * 7 + bytes([0xFB + n]): kind for n, kind in enumerate(["clear", "enable", "disable", "zero"])
 }
+POLL = 0xCC
 OVER_CURRENT, TIMED_OUT = 0xA, 0xD
 INERTIA, FRICTION = 0.05, 0.3
 
@@ -91,7 +92,7 @@ class FakeDrive:
     def obey(self, sent, payload, now_ns):
         """Return the reply's payload, and the motor's angle and speed if it is feedback."""
         if sent.kind == "register":
-            return self._register(payload), None
+            return self.feedback() if payload[2] == POLL else (self._register(payload), None)
         if self.enabled and 0 < self.registers[TIMEOUT] * 50_000 < now_ns - self.addressed_ns:
             self.trip(TIMED_OUT)
         self.addressed_ns = now_ns
