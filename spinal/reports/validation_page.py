@@ -237,7 +237,7 @@ def _nominal(plan: EpisodePlan, nominal: Sequence[EpisodeOutcome]) -> Iterator[B
         load = max(trace.rated_torque[joint] for trace in traces)
         saturated = max(trace.saturation[joint] for trace in traces)
         rows.append((joint, _marked(load <= limit, f"{load:.0%}"), f"{saturated:.2%}"))
-    header = ("Joint", "RMS torque over the rating", "Time at the torque limit")
+    header = ("Joint", "RMS torque as a share of the rating", "Time at the torque limit")
     yield html.folded("Torque by joint", html.table(header, rows))
 
 

@@ -10,7 +10,7 @@ from spinal.reports.html import Block, note, section
 from spinal.reports.html.blocks import with_data
 from spinal.reports.run_page.frames import AnimationFrames, animation_frames, why_no_animation
 from spinal.reports.run_page.timeline import Timeline, TimelineRun
-from spinal.runtime.loop.states import Phase
+from spinal.runtime.loop.states import Phase, state_of
 
 _PLAYER = """<div class="player" data-player="{}"><div class="stage"></div><div class="controls">
 <button type="button">Play</button><input type="range" step="0.001" aria-label="Time"><output></output>
@@ -29,7 +29,7 @@ def animation(timeline: Timeline) -> Block:
         notes += [shown.named(words) for words in _remarks(shown)]
         if shown.run.stops and not begin_s:
             begin_s = shown.run.stops[0][0] - shown.run.origin_s
-    phases = [phase.name.lower() for phase in Phase]
+    phases = [state_of(phase) for phase in Phase]
     content = {
         "playbacks": playbacks,
         "style": STYLE,
@@ -51,7 +51,7 @@ def _remarks(shown: TimelineRun) -> list[str]:
             "The green ghost is the reference motion. It is drawn at the robot's place on the floor."
         )
     if objects := run.result.get("objects_m"):
-        found.append(f"The recording does not hold how {', '.join(objects)} moved, so that is not drawn.")
+        found.append(f"These objects are not recorded, so they are not drawn: {', '.join(objects)}.")
     if (rate_hz := 1e9 / SAMPLE_NS / run.motion.poses.group) < 20:
         found.append(
             f"This run is long, so it has {rate_hz:.2g} frames a second. Around each stop it has 50."
