@@ -115,8 +115,6 @@ def calibrate(
         if not may_write and step not in skipped:
             echo("Nothing was written. Add --yes to accept the results.")
         elif step in STEP_GROUPS and all(state in SETTLED for state in runner.step_states().values()):
-            left = (
-                _way_on(bench.robot) if bench.is_real else ["That was a rehearsal: hardware needs them all."]
-            )
+            left = _way_on(bench.robot) if bench.is_real else ["That was a rehearsal. Repeat it on hardware."]
             echo("\n".join(["Every step is done.", *left]))
     return Calibration(runner.outcomes, runner.step_states(), not bench.is_real)

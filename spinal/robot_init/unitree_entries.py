@@ -119,7 +119,7 @@ def _limits(name: str, stated: StatedLimits, motors: list[MotorSlot], notes: Rep
     if "max_torque_nm" not in stated.guessed:
         torque_nm = min(stated.torque_nm, max(motor.torque_nm for motor in motors))
         if torque_nm < stated.torque_nm:
-            notes.add("the model's torque limit is above the vendor's, which these have in its place", name)
+            notes.add("the model's torque limit is above the vendor's, so these use the vendor's", name)
     if not motors[0].is_wheel and stated.range_rad is None:
         raise Refused(f"joint '{name}' has no range in the model, and is no wheel of this robot; give it one")
     span = {"continuous": True} if motors[0].is_wheel else {"range_rad": stated.range_rad}

@@ -155,6 +155,19 @@ def test_an_encoder_that_freezes_stops_the_step_within_250_ms_of_half_the_torque
     assert strong_ticks[-1] - strong_ticks[0] < 0.25
 
 
+def test_a_motion_whose_readings_were_lost_is_not_used(monkeypatch):
+    bench = bench_of(robot := robot_of())
+    limits = SafeLimits(robot, InertiaModel(robot, dict.fromkeys(robot.joints, 0.0)))
+    advance = Lockstep.advance
+
+    def with_a_stall(lockstep, seconds):
+        advance(lockstep, 4 if 10 < lockstep.time_s < 12 else seconds)
+
+    monkeypatch.setattr(Lockstep, "advance", with_a_stall)
+    with pytest.raises(Interrupted, match=r"lost 3\.\d s of this motion's readings"):
+        explore(bench, limits, np.ones(4))
+
+
 @slow
 def test_motors_that_lean_on_hard_stops_are_not_taken_for_frozen():
     bench = bench_of(robot := robot_of())

@@ -125,6 +125,8 @@ class Bench:
             operator = StopOnlyOperator(connection, (0, 0, 0), False, at_rest, default_pose=True)
             stack.enter_context(operator.listening_to(None if self.sim else self.person))
             connection.wait_for("idle")
+            batches.append(reader.read())
+            dropped_while_idle = reader.dropped
             while _advance(operator.sequence):
                 if player.progress.finished:
                     operator.sequence.stop()
@@ -139,6 +141,11 @@ class Bench:
         if stopped or not player.progress.finished:
             raise Interrupted(
                 connection.stop_message or operator.cut_off or "The motion was stopped before its end"
+            )
+        if lost := reader.dropped - dropped_while_idle:
+            raise Interrupted(
+                f"The busy computer lost {lost / robot.servo_hz:.1f} s of this motion's readings. "
+                "Close other programs, and run this step again"
             )
         self.allowed = True
         return _motion_log([batch for batch in batches if batch])

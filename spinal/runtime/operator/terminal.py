@@ -64,7 +64,7 @@ class Terminal:
         """Why a velocity ended, and what the operator can do about it."""
         if self.answers:
             return "the terminal was silent; check the link"
-        return "hold Enter, as this terminal gives no sign of life"
+        return "hold Enter to keep moving in this terminal"
 
     def read(self, wait_s: float) -> list[str]:
         """Return the keys, the e-stop first. Of those that waited in a hung connection, only stops count."""
