@@ -91,6 +91,8 @@ def _diagnose(run: RunDigest, model: Path | None, progress: Progress | None) -> 
 
 def _with_suspect(verdict: Verdict, suspect: Suspect) -> Verdict:
     """Lead the verdict with the suspect. It is no pass, because a policy can hide a fault and still walk."""
+    if verdict.stop_cause:  # the stop's own cause is certain, and the suspect may be unrelated to it
+        return verdict
     details = [f"The likeliest fault: {suspect.summary}.", *verdict.details]
     return replace(verdict, status="warn" if verdict.status == "pass" else verdict.status, details=details)
 

@@ -18,6 +18,7 @@ ROBOT, POLICY = QUADRUPED / "robot.yaml", QUADRUPED / "walk.onnx"
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_nothing_is_compiled_afterwards(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     first = processes.spinal("compile", ROBOT, POLICY, "--stream", "--json")

@@ -106,7 +106,8 @@ def test_a_second_ctrl_c_is_an_estop(live_robot):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_calling_program_stops_under_control(live_robot, number):
     program = f"""
-import os, spinal, time
+import os, signal, spinal, time
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # `nohup` would leave it ignored, which Spinal respects
 sim = spinal.Simulation(clock="wall", frames={str(live_robot.frames)!r})
 with spinal.connect({str(live_robot.robot)!r}, {str(live_robot.policy)!r}, sim) as robot:
     robot.wait_for("idle"), robot.arm(), robot.wait_for("ready"), robot.start(), robot.wait_for("running")
