@@ -57,9 +57,14 @@ def service_costs(robot, policy):
         status_s = np.median([seconds_of(client.status, digits=6) for _ in range(200)])
         with client.commanding():
             load_s = seconds_of(client.load, policy, "again")
+        costs = command_costs(ctl_status=("ctl", "status"), ctl_estop=("ctl", "estop"))
+        assert client.wait_while("idle", "damping").state == "stopped"
+        with client.commanding():
+            client.reset()  # or the next service would start stopped
+            assert client.wait_for("idle")
         return {
             "serve_start_s": start_s,
             "serve_status_ms": round(1000 * status_s, 2),
             "serve_load_s": load_s,
-            **command_costs(ctl_status=("ctl", "status"), ctl_estop=("ctl", "estop")),
+            **costs,
         }

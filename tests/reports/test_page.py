@@ -27,6 +27,10 @@ def test_the_stop_and_its_cause_come_first_and_names_stay_text(stopped, tmp_path
     assert "img" not in page.tags
 
 
+def test_a_base_that_kept_still_is_not_said_to_have_been_pushed(stopped):
+    assert spinal.report(stopped, output=None).suspects == []
+
+
 def test_plots_keep_the_peaks_and_every_tick_before_the_stop(stopped, tmp_path):
     _, page = read_report(tmp_path, stopped)
     recording = spinal.load_recording(stopped)

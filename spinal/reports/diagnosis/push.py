@@ -11,6 +11,7 @@ from spinal.reports.diagnosis.suspect import Chart, FoundFault
 
 LEAST_FORCE = 0.2  # of the weight
 LEAST_SPEED_M_S = 0.4  # that the push adds
+LEAST_ACCELERATION = 0.05 * STANDARD_GRAVITY  # level; a base that kept still was not pushed
 LONGEST_S = 1.2
 LEAST_UPRIGHT = 0.8  # the cosine of the tilt; a robot that leans further may have hit something
 MOST_ERROR_LEFT = 0.5
@@ -28,6 +29,7 @@ def find_push(
     level_n = np.linalg.norm(forces[:, :2], axis=1)
     is_pushed = (level_n > LEAST_FORCE * weight_n) & ~samples.is_held
     edges = np.flatnonzero(np.diff(is_pushed, prepend=False, append=False)).reshape(-1, 2)
+    level_m_s2 = np.linalg.norm((samples.orientation @ samples.felt[..., None])[:, :2, 0], axis=1)
     best, most_m_s, usual = None, LEAST_SPEED_M_S, np.median(before)
     for start, end in edges:
         span = slice(start, end)
@@ -35,7 +37,8 @@ def find_push(
         is_explained = (after[span] - usual).sum() < MOST_ERROR_LEFT * (before[span] - usual).sum()
         is_short = end - start <= min(LONGEST_S / SAMPLE_S, len(samples) / 2)
         is_upright = samples.orientation[start, 2, 2] > LEAST_UPRIGHT
-        if speed_m_s > most_m_s and is_explained and is_short and is_upright:
+        has_moved = level_m_s2[span].max() > LEAST_ACCELERATION
+        if speed_m_s > most_m_s and is_explained and is_short and is_upright and has_moved:
             best, most_m_s = span, float(speed_m_s)
     if best is None:
         return None
