@@ -192,8 +192,8 @@ def _estops(client, address, headers, simulated, reconnects):
         assert all(bus_log.kinds(name)[:2] == ["stiff", "damp"] for name in robot.joints)
         delays.append(1000 * bus_log.stop_delay(since))
         time.sleep(max(0, armed + 0.8 - time.monotonic()))  # or the next arm is taken for a held button
-        armed = time.monotonic()
         bring_up(client)
+        armed = time.monotonic()
     p50, p99, worst = np.percentile(delays, [50, 99, 100]).round(2).tolist()
     return {"p50_ms": p50, "p99_ms": p99, "worst_ms": worst, "trials": len(delays)}
 
