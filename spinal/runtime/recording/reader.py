@@ -100,9 +100,7 @@ def load_recording(path: Path | str, from_s: float | None = None, to_s: float | 
     for chunk in read_chunks(recording, span_ns):
         for topic, rows in chunk.rows.items():
             key = chunk.policy if topic == layout.STEPS else topic
-            kept = (
-                rows[(span_ns[0] <= rows["time_ns"]) & (rows["time_ns"] <= span_ns[1])] if span_ns else rows
-            )
+            kept = rows[_is_within(span_ns, rows["time_ns"])] if span_ns else rows
             content.setdefault(key, bytearray()).extend(kept.view(np.uint8).data)
             layouts[key] = rows.dtype
     if span_ns and not content.get(layout.TICKS):
@@ -111,13 +109,18 @@ def load_recording(path: Path | str, from_s: float | None = None, to_s: float | 
     if layout.TICKS not in content:
         raise without_ticks(recording)
     if span_ns:
-        recording.events = [each for each in recording.events if span_ns[0] <= each["time_ns"] <= span_ns[1]]
+        recording.events = [each for each in recording.events if _is_within(span_ns, each["time_ns"])]
     arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
     for number, policy in recording.policies.items():
         policy.steps = arrays.get(number, policy.steps)
     recording.ticks, recording.steps = arrays[layout.TICKS], next(iter(recording.policies.values())).steps
     recording.truth = arrays.get(layout.TRUTH)
     return recording
+
+
+def _is_within(span_ns: TimeSpan, time_ns: Any) -> Any:
+    """Return whether a time, or each of an array of times, lies in the span."""
+    return (span_ns[0] <= time_ns) & (time_ns <= span_ns[1])
 
 
 def _span_ns(path: Path, from_s: float | None, to_s: float | None) -> TimeSpan:
