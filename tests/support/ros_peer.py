@@ -90,7 +90,12 @@ class RosPeer:
     @contextmanager
     def publishing(self, topic, name, wait=True, **quality):
         """Yield a function that publishes `message`'s fields, by default once the topic has a subscriber."""
-        publisher = self.node.create_publisher(kind_of(name), topic, _profile(depth=10, **quality))
+        from rclpy.event_handler import PublisherEventCallbacks
+
+        # An event handler that the executor waits on keeps a destroyed publisher, and its topic's type.
+        no_events = PublisherEventCallbacks(use_default_callbacks=False)
+        profile = _profile(depth=10, **quality)
+        publisher = self.node.create_publisher(kind_of(name), topic, profile, event_callbacks=no_events)
         try:
             eventually(lambda: not wait or publisher.get_subscription_count())
             yield lambda **fields: publisher.publish(message(name, **fields))

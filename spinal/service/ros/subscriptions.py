@@ -63,10 +63,12 @@ class InputTopic:
         message_type = message_class(kind)
         if self._subscription:
             node.destroy_subscription(self._subscription)
-        self._form, self._subscription = form, None
+        # While the executor holds the old one, ROS refuses another type. The next call then tries again.
+        self._form = self._subscription = None
         self._subscription = node.create_subscription(
             message_type, self.topic, take, quality(self.depth, reliable)
         )
+        self._form = form
 
 
 class EstopTopic:

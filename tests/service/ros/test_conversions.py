@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from spinal.robot.robot_file import parse_robot
 from spinal.service.ros import trajectories
 from spinal.service.ros.outputs import open_robot_topics
 from spinal.service.ros.signals import SignalTopic, parse_topic, read_values
+from spinal.service.ros.subscriptions import InputTopic
 from spinal.service.web.description import _without_model
 from tests.support.ros_peer import RosPeer, message, point
 
@@ -118,3 +120,15 @@ def test_the_node_leaves_joint_states_to_a_robot_that_ros_drives(drive, prefix):
         open_robot_topics(peer.node, _without_model(robot))
         names = {each.topic_name for each in peer.node.publishers} - {"/parameter_events"}
     assert names == {prefix + name for name in ("joint_states", "imu", "robot_description")}
+
+
+def test_a_subscription_that_ros_refused_is_tried_again():
+    topic = InputTopic("cmd_vel", "retried", ["geometry_msgs/msg/Twist"], print)
+    with RosPeer() as peer:
+        with (
+            peer.publishing("retried", "geometry_msgs/TwistStamped", wait=False),
+            pytest.raises(Exception, match="incompatible type"),
+        ):
+            topic.match_publishers(peer.node, SimpleNamespace(report=print))
+        topic.match_publishers(peer.node, None)
+        assert [each.topic_name for each in peer.node.subscriptions] == ["/retried"]
