@@ -6,23 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from spinal.common.libc import SECOND
-from spinal.common.records import Floats, as_array, record, table
+from spinal.common.records import Floats
 from spinal.common.ros1 import Columns, Rows
 from spinal.drivers.imu import STANDARD_GRAVITY
 from spinal.reports.drawing.posable_robot import PosableRobot
 from spinal.robot.robot_file import Robot
-from spinal.runtime.estimator.estimator import bind_update
 from spinal.runtime.estimator.legs import copy_legs, is_wheel
-from spinal.runtime.loop.memory.exchange import PolicyExchange
-from spinal.runtime.loop.memory.rings import JointSample, TickSample
+from spinal.runtime.estimator.outside_loop import StandaloneEstimator, level_steps_m
 from spinal.sim_harness.plant.falls import FALLEN_TILT_RAD
 
 SAMPLE_NS = SECOND // 50
-GAP_NS = 10 * SAMPLE_NS  # between samples that are further apart, ticks were not recorded
 FALLEN_COSINE = np.cos(FALLEN_TILT_RAD)
-RING_S = 3  # a second of new ticks, and all that the estimator may look back on
 LONGEST_TICK_PERIODS = 5  # a gap in the recording is closed up to this, as nothing is known of it
-ABSURD_SPEED_M_S = 50.0
 
 
 class ReportedFoot(NamedTuple):
@@ -54,44 +49,23 @@ class RecordedLegs:
         for foot in feet:
             name = drawing.model.body(foot.link).name or drawing.model.joint(foot.joints[-1]).name
             self.feet.append(ReportedFoot(name, foot.link, is_wheel(kinematics, robot, foot)))
-        self._robot, self._legs = robot, copy_legs(kinematics, robot, feet)
-        self._batch_ticks = math.ceil(robot.servo_hz)
-        ring = RING_S * self._batch_ticks
-        tick_samples, joint_samples = table(TickSample, ring), table(JointSample, ring * len(robot.joints))
-        self._ticks, self._joints = as_array(tick_samples), as_array(joint_samples).reshape(ring, -1)
-        self._exchange, self._velocity, self._contacts = (
-            record(PolicyExchange),
-            np.zeros(3),
-            np.zeros(len(feet)),
-        )
-        self._update = bind_update(
-            self._legs,
-            self._exchange,
-            tick_samples,
-            joint_samples,
-            self._velocity,
-            self._contacts,
-            float(robot.servo_hz),
-        )
-        self._exchange.run = 1
-        self._count = self._recorded_ns = self._clock_ns = 0
+        self._robot, self._batch_ticks = robot, math.ceil(robot.servo_hz)
+        legs = copy_legs(kinematics, robot, feet)
+        self._estimator = StandaloneEstimator(legs, len(robot.joints), robot.servo_hz)
+        self._recorded_ns = self._clock_ns = 0
 
     def estimate(self, ticks: Rows, angles: Floats, sampled: Rows) -> Columns:
         """Take the next ticks, and return the estimates at those that are `sampled`. It needs feet."""
         rows = np.flatnonzero(sampled)
         velocity, (contacts, heights_m) = np.zeros((len(rows), 3)), np.zeros((2, len(rows), len(self.feet)))
-        foot_heights_m, first_tick = as_array(self._legs.feet)["point"][:, 2], self._count
+        estimator, first_tick = self._estimator, self._estimator.stored
         for start in range(0, len(ticks), self._batch_ticks):
             end = start + self._batch_ticks
-            self._fill_rings(ticks[start:end], angles[start:end])
+            self._store(ticks[start:end], angles[start:end])
             for sample in range(*rows.searchsorted([start, end])):
-                self._exchange.tick = first_tick + rows[sample]
-                self._update()
-                if math.hypot(*self._velocity) < ABSURD_SPEED_M_S:  # and is not NaN
-                    velocity[sample], contacts[sample] = self._velocity, self._contacts
-                    heights_m[sample] = foot_heights_m
-                else:  # after absurd readings, the filter must start afresh
-                    self._exchange.run += 1
+                if estimator.estimate(first_tick + rows[sample]):
+                    velocity[sample], contacts[sample] = estimator.velocity, estimator.contacts
+                    heights_m[sample] = estimator.foot_heights_m
         clearance_m = heights_m - heights_m.min(axis=1, keepdims=True)
         return {"base_velocity": velocity, "touching": contacts > 0, "clearance_m": clearance_m}
 
@@ -104,28 +78,22 @@ class RecordedLegs:
         if self.feet:
             upright = base[:, 2, 2] > FALLEN_COSINE
             velocity[upright] = np.einsum("nij,nj->ni", base[:, :2], samples["base_velocity"])[upright]
-        spans_s = np.diff(samples["time_ns"]).clip(max=GAP_NS) / SECOND
-        steps = (velocity[1:] + velocity[:-1]) / 2 * spans_s[:, None]
-        path = np.vstack([self._place, steps]).cumsum(axis=0)
+        path = np.vstack([self._place, level_steps_m(samples["time_ns"], velocity)]).cumsum(axis=0)
         self._place = path[-1]
         return path
 
-    def _fill_rings(self, ticks: Rows, angles: Floats) -> None:
-        rows = (self._count + np.arange(len(ticks))) % len(self._ticks)
+    def _store(self, ticks: Rows, angles: Floats) -> None:
         spans_ns = np.diff(ticks["time_ns"], prepend=self._recorded_ns)
         clock_ns = self._clock_ns + spans_ns.clip(1, LONGEST_TICK_PERIODS * self._robot.period_ns).cumsum()
-        self._count += len(ticks)
         self._recorded_ns, self._clock_ns = ticks["time_ns"][-1], clock_ns[-1]
-        self._ticks["time_ns"][rows] = clock_ns
         # Where the IMU gave nothing, the base counts as level and at rest.
-        has_sample = ticks["acceleration"].any(axis=1, keepdims=True)
+        has_sample, imu = ticks["acceleration"].any(axis=1, keepdims=True), {}
         for name, level in (
             ("orientation", (1, 0, 0, 0)),
             ("angular_velocity", (0, 0, 0)),
             ("acceleration", (0, 0, STANDARD_GRAVITY)),
         ):
             usable = has_sample & np.isfinite(ticks[name]).all(axis=1, keepdims=True)
-            self._ticks[name][rows] = np.where(usable, ticks[name], level)
-        self._joints["position"][rows] = angles
-        for name in ("velocity", "torque"):
-            self._joints[name][rows] = np.nan_to_num(ticks[name])
+            imu[name] = np.where(usable, ticks[name], level)
+        rates = {name: np.nan_to_num(ticks[name]) for name in ("velocity", "torque")}
+        self._estimator.store(clock_ns, imu, {"position": angles} | rates)

@@ -11,11 +11,12 @@ from spinal.common.records import Floats
 from spinal.common.ros1 import Rows, as_rows
 from spinal.reports.analysis.commands import RecordedCommands
 from spinal.reports.analysis.downsample import Downsampler, PeakDownsampler, Window
-from spinal.reports.analysis.legs import FALLEN_COSINE, GAP_NS, SAMPLE_NS, RecordedLegs
+from spinal.reports.analysis.legs import FALLEN_COSINE, SAMPLE_NS, RecordedLegs
 from spinal.reports.analysis.reference import RecordedReference
 from spinal.reports.analysis.statistics import RunningStatistics
 from spinal.reports.drawing.posable_robot import PosableRobot
 from spinal.robot.robot_file import Robot
+from spinal.runtime.estimator.outside_loop import GAP_NS
 from spinal.runtime.loop.states import Phase
 
 SMOOTHING_SAMPLES = 20

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spinal.common.errors import Refused
-from spinal.common.libc import SECOND
-from spinal.common.records import Floats, as_array, record, table
+from spinal.common.records import Floats, as_array, table
 from spinal.common.robot_state import (
     READING_ACCELERATION,
     READING_ANGULAR_VELOCITY,
@@ -17,13 +16,10 @@ from spinal.common.robot_state import (
     READING_TIME_NS,
 )
 from spinal.common.rotations import about_vertical, heading_rad, product, rotate
-from spinal.runtime.estimator.estimator import bind_update
 from spinal.runtime.estimator.memory import FootState, LegLink, Legs, RobotSize, SoleShape
-from spinal.runtime.loop.memory.exchange import PolicyExchange
-from spinal.runtime.loop.memory.rings import JointSample, TickSample
+from spinal.runtime.estimator.outside_loop import StandaloneEstimator, level_steps_m
 
 STEP_S = 0.01
-RING_S = 2.0
 LEAD_IN_S = 0.15  # of readings that the estimator needs before its first step
 LARGEST = 1e300  # JSON has no infinity, which is the range of a joint without stops
 _TABLES = {"size": RobotSize, "links": LegLink, "feet": FootState, "sole_shapes": SoleShape}
@@ -81,27 +77,18 @@ class Odometer:
     """Follows the base through every tick's readings. Its pose never jumps, even after a gap."""
 
     def __init__(self, legs: Legs, joints: int, servo_hz: float) -> None:
-        ring = round(RING_S * servo_hz)
-        ticks, samples = table(TickSample, ring), table(JointSample, ring * joints)
-        self._ticks, self._joints = as_array(ticks), as_array(samples).reshape(ring, joints)
-        self._exchange, self._velocity = record(PolicyExchange), np.zeros(3)
-        self._update = bind_update(
-            legs, self._exchange, ticks, samples, self._velocity, np.zeros(0), servo_hz
-        )
-        self._foot_heights_m = as_array(legs.feet)["point"][:, 2]
+        self._estimator, self._joints = StandaloneEstimator(legs, joints, servo_hz), joints
         self._step, self._lead_in = max(1, round(STEP_S * servo_hz)), math.ceil(LEAD_IN_S * servo_hz)
-        self._stored = 0  # ticks, which are numbered here without gaps
         self._usable_from = self._lead_in
-        self._exchange.run = 1
-        self._summed_ns: int | None = None
+        self._last_sample: list[tuple[int, tuple[float, float]]] = []  # its time and level velocity
         self._turn_rad: float | None = None  # from the IMU's heading to the odometry's
-        self._heading_rad = self._x_m = self._y_m = self._travelled_m = 0.0
-        self._level_velocity = 0.0, 0.0
+        self._heading_rad = self._travelled_m = 0.0
+        self._place_m = np.zeros(2)
 
     def interrupt(self, keeps_heading: bool) -> None:
         """Note that readings were missed. Unless `keeps_heading`, the IMU may have a new zero."""
-        self._usable_from, self._summed_ns = self._stored + self._lead_in, None
-        self._exchange.run += 1
+        self._usable_from, self._last_sample = self._estimator.stored + self._lead_in, []
+        self._estimator.restart()
         if not keeps_heading:
             self._turn_rad = None
 
@@ -110,43 +97,35 @@ class Odometer:
 
         Unless `may_move`, as with disabled drives, the position stays.
         """
-        first = self._stored
+        estimator, first = self._estimator, self._estimator.stored
         self._store(readings, time_ns)
-        ends = range(self._stored - 1, max(first, self._usable_from) - 1, -self._step)
+        ends = range(estimator.stored - 1, max(first, self._usable_from) - 1, -self._step)
         if not ends:
             return None
         if self._turn_rad is None:
             self._turn_rad = self._heading_rad - heading_rad(readings[-1, READING_ORIENTATION])
-        turn = about_vertical(self._turn_rad)
+        turn, samples = about_vertical(self._turn_rad), self._last_sample
         for tick in reversed(ends):
-            self._exchange.tick = tick
-            self._update()
-            if not (may_move and np.isfinite(self._velocity).all()):
-                self._velocity[:] = 0.0
+            velocity = estimator.velocity if estimator.estimate(tick) and may_move else np.zeros(3)
             row = readings[tick - first].tolist()
             orientation = product(turn, row[READING_ORIENTATION])
-            self._sum(rotate(orientation, self._velocity)[:2], time_ns + round(row[READING_TIME_NS]))
-        self._heading_rad = heading_rad(orientation)
-        position = self._x_m, self._y_m, -float(self._foot_heights_m.min())
-        return OdometryEstimate(position, orientation, tuple(self._velocity.tolist()), self._travelled_m)
+            samples.append((time_ns + round(row[READING_TIME_NS]), rotate(orientation, velocity)[:2]))
+        steps_m = level_steps_m(*map(np.array, zip(*samples, strict=True)))
+        self._place_m += steps_m.sum(axis=0)
+        self._travelled_m += float(np.hypot(*steps_m.T).sum())
+        self._last_sample, self._heading_rad = samples[-1:], heading_rad(orientation)
+        x_m, y_m = self._place_m.tolist()
+        position = x_m, y_m, -float(estimator.foot_heights_m.min())
+        return OdometryEstimate(position, orientation, tuple(velocity.tolist()), self._travelled_m)
 
     def _store(self, readings: Floats, time_ns: int) -> None:
-        slots = np.arange(self._stored, self._stored + len(readings)) % len(self._ticks)
-        self._stored += len(readings)
-        self._ticks["time_ns"][slots] = time_ns + readings[:, READING_TIME_NS].astype(np.int64)
-        self._ticks["orientation"][slots] = readings[:, READING_ORIENTATION]
-        self._ticks["angular_velocity"][slots] = readings[:, READING_ANGULAR_VELOCITY]
-        self._ticks["acceleration"][slots] = readings[:, READING_ACCELERATION]
-        joints = readings[:, READING_JOINTS:].reshape(len(readings), 3, self._joints.shape[1])
-        for index, name in enumerate(("position", "velocity", "torque")):
-            self._joints[name][slots] = joints[:, index]
-
-    def _sum(self, velocity: tuple[float, float], time_ns: int) -> None:
-        span_s = 0.0 if self._summed_ns is None else (time_ns - self._summed_ns) / SECOND
-        x_m, y_m = (
-            span_s * (now + before) / 2 for now, before in zip(velocity, self._level_velocity, strict=True)
+        joints = readings[:, READING_JOINTS:].reshape(len(readings), 3, self._joints)
+        self._estimator.store(
+            time_ns + readings[:, READING_TIME_NS].astype(np.int64),
+            {
+                "orientation": readings[:, READING_ORIENTATION],
+                "angular_velocity": readings[:, READING_ANGULAR_VELOCITY],
+                "acceleration": readings[:, READING_ACCELERATION],
+            },
+            {"position": joints[:, 0], "velocity": joints[:, 1], "torque": joints[:, 2]},
         )
-        self._x_m += x_m
-        self._y_m += y_m
-        self._travelled_m += math.hypot(x_m, y_m)
-        self._level_velocity, self._summed_ns = velocity, time_ns
