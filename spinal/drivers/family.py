@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from spinal.common.schema import Schema
 from spinal.drivers.can_fd import FdProfile
@@ -78,6 +78,14 @@ class Model:
         return self.turn_rad <= NO_TURN_RAD
 
 
+class VendorGains(NamedTuple):
+    """The gains that a robot's maker uses for one joint, named as in the robot file."""
+
+    stand_kp: float
+    stand_kd: float
+    damping_kd: float
+
+
 class NoOptions(Schema):
     """The options of a family that has none."""
 
@@ -114,6 +122,8 @@ class Family:
     fd: FdProfile = field(default_factory=FdProfile)
     # For a drive with no ranges of its own: its model, given the joint's limit, `per_rad` and options.
     fit: Callable[[Model, float, float, Any], Model] | None = None
+    # For a factory-built robot: a joint's default gains, given the model's name and the drive's ID.
+    vendor_gains: Callable[[str, int], VendorGains | None] = lambda *_: None
 
     @property
     def has_fd(self) -> bool:

@@ -30,7 +30,7 @@ from spinal.common.schema import (
     explain,
 )
 from spinal.drivers.drive import Actuation, StopMethod
-from spinal.drivers.family import Family, Model
+from spinal.drivers.family import Family, Model, VendorGains
 from spinal.drivers.imu import ImuFamily
 from spinal.drivers.registry import IMUS, find_model
 
@@ -325,10 +325,25 @@ class JointEntry(Guessable, JointSchema):
         return self.family.default_reply_id(self.id) if self.reply_id is None else self.reply_id
 
     @property
+    def vendor_gains(self) -> VendorGains | None:
+        family, model = find_model(self.drive)
+        return family.vendor_gains(model, self.id)
+
+    @property
     def stand_gains(self) -> tuple[float, float]:
         """The kp and kd for ramps and for standing."""
-        firm_kp = STAND_KP_PER_NM * self.max_torque_nm / self.per_rad
+        vendor = self.vendor_gains
+        firm_kp = vendor.stand_kp if vendor else STAND_KP_PER_NM * self.max_torque_nm / self.per_rad
         default_kp = 0.0 if self.continuous else firm_kp
         kp = default_kp if self.stand_kp is None else self.stand_kp
-        kd = min(STAND_KD_PER_KP * (kp or firm_kp), self.ranges.kd * self.ratio**2 or math.inf)
+        firm_kd = vendor.stand_kd if vendor else STAND_KD_PER_KP * (kp or firm_kp)
+        kd = min(firm_kd, self.ranges.kd * self.ratio**2 or math.inf)
         return kp, kd if self.stand_kd is None else self.stand_kd
+
+    def fault_damping_kd(self, stand_kd: float) -> float:
+        """Return the kd after a fault. `stand_kd` is given because a wheel stands with its policy's."""
+        if self.damping_kd:
+            return self.damping_kd
+        if vendor := self.vendor_gains:
+            return vendor.damping_kd
+        return max(stand_kd, self.max_torque_nm / self.max_speed_rad_s)

@@ -5,12 +5,12 @@ from typing import Any
 
 from spinal.common.errors import Refused, suggest
 from spinal.drivers.links.unitree.family import NAME
+from spinal.drivers.links.unitree.gains import vendor_gains
 from spinal.drivers.links.unitree.robots import ROBOTS, MotorSlot, UnitreeRobot
 from spinal.robot.model.loading import LoadedModel
 from spinal.robot.model.parts import base_body, lineage
 from spinal.robot.model.repair_notes import RepairNotes
 from spinal.robot_init.joint_limits import StatedLimits
-from spinal.robot_init.unitree_gains import vendor_gains
 from spinal.sim_harness.plant.plant import Plant
 
 BUS, SERVO_HZ, USUAL_INTERFACE = "robot", 500, "eth0"
@@ -74,7 +74,8 @@ def unitree_entries(
         joints[name] = {"bus": BUS, "drive": f"{NAME}/{product}", "id": slot}
         joints[name] |= _limits(name, limits[name], [motors[slot] for motors in variants], notes)
         joints[name]["inertia_kg_m2"] = max(1e-9, float(f"{plant.inertia_at(name):.3g}"))
-        joints[name] |= vendor_gains(product, slot)
+        if gains := vendor_gains(product, slot):
+            joints[name] |= gains._asdict()
         if plant.floating and not _is_leg(robot.motors[slot]):  # many policies drive only the legs
             low_rad, high_rad = joints[name]["range_rad"]
             joints[name]["hold_rad"] = min(max(0.0, low_rad), high_rad)

@@ -6,8 +6,8 @@ import spinal
 from spinal.calibration.rig.outcome import KINDS, Metric
 from spinal.calibration.session.bench_setup import open_bench, simulation
 from spinal.calibration.steps.watch import watch
+from spinal.drivers.links.unitree.gains import vendor_gains
 from spinal.drivers.links.unitree.robots import ROBOTS
-from spinal.robot_init.unitree_gains import vendor_gains
 from spinal.runtime.setup.compatibility import guesses, review
 from spinal.runtime.setup.gravity import review_gravity
 from testkit.corpus import CORPUS, policy_path
@@ -44,6 +44,13 @@ def test_init_writes_the_vendors_gains(tmp_path):
     assert (*knee.stand_gains, knee.damping_kd) == (150, 4, 3)
 
 
+def test_a_file_without_gains_gets_the_vendors(tmp_path):
+    knee = starter(tmp_path, G1).robot.joints["left_knee_joint"]
+    bare = knee.model_copy(update=dict.fromkeys(["stand_kp", "stand_kd", "damping_kd"]))
+    assert (*bare.stand_gains, bare.fault_damping_kd(4)) == (150, 4, 3)
+    assert bare.model_copy(update={"stand_kp": 200}).stand_gains == (200, 4)
+
+
 @pytest.mark.parametrize("product", ROBOTS)
 def test_each_motor_but_a_wheel_has_gains_that_the_vendor_uses(product):
     for slot, motor in ROBOTS[product].motors.items():
@@ -51,8 +58,8 @@ def test_each_motor_but_a_wheel_has_gains_that_the_vendor_uses(product):
         if motor.is_wheel:
             assert not gains
         else:
-            assert 20 <= gains["stand_kp"] <= 300
-            assert max(gains["stand_kd"], gains["damping_kd"]) <= 8
+            assert 20 <= gains.stand_kp <= 300
+            assert max(gains.stand_kd, gains.damping_kd) <= 8
 
 
 def test_the_rig_advises_no_step_that_is_skipped():

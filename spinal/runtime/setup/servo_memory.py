@@ -352,7 +352,7 @@ def _fill_joint(joint: Joint, entry: JointEntry, trained: ResolvedJoint | None, 
         grips=entry.grips,
         host_pd=(entry.pd or robot.pd) == "host",
         stated_rest_rad=math.nan if entry.rest_rad is None else entry.rest_rad,
-        damping_kd=entry.damping_kd or max(kd, entry.max_torque_nm / entry.max_speed_rad_s),
+        damping_kd=entry.fault_damping_kd(kd),
         trained_kp=trained.kp if trained else kp,
         trained_kd=trained.kd if trained else kd,
     )

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from spinal.drivers.family import Model, by_bits, family_on_link, set_float_scales
 from spinal.drivers.imu import ImuFamily
+from spinal.drivers.links.unitree.gains import vendor_gains
 from spinal.drivers.links.unitree.messages import GO, HG
 from spinal.drivers.links.unitree.robots import ROBOTS
 
@@ -103,6 +104,7 @@ FAMILY = family_on_link(
     reads_ranges=True,  # no table of ranges can be wrong
     objections={int(mismatch): words for mismatch, words in _OBJECTIONS.items()},
     verified="the vendor's SDK, by its bytes and CRCs",
+    vendor_gains=vendor_gains,
 )
 IMU = ImuFamily(
     NAME, None, sample_bytes=0, rate_hz=500.0, max_rate_hz=1000.0, setting="rt/lowstate", link=NAME

@@ -3,9 +3,9 @@
 The usual defaults grow with a motor's torque, and are several times stiffer than these on the large joints.
 """
 
+from spinal.drivers.family import VendorGains
 from spinal.drivers.links.unitree.robots import ROBOTS
 
-KEYS = ("stand_kp", "stand_kd", "damping_kd")
 # By a part of the joint's name. The first that fits counts.
 _GAINS: dict[str, dict[str, tuple[float, float, float]]] = {
     "go2": {"hip": (60, 5, 3), "thigh": (80, 4, 3), "calf": (80, 4, 3)},
@@ -14,11 +14,8 @@ _GAINS: dict[str, dict[str, tuple[float, float, float]]] = {
         "hip": (100, 2, 3),
         "knee": (150, 4, 3),
         "ankle": (40, 2, 3),
-        "waist": (
-            300,
-            5,
-            3,
-        ),  # the vendor's highest of each, since a swaying torso upsets a policy of the legs
+        # The vendor's highest of each, since a swaying torso upsets a policy of the legs.
+        "waist": (300, 5, 3),
         "shoulder_yaw": (50, 2, 3),
         "shoulder": (100, 2, 3),
         "elbow": (50, 2, 3),
@@ -44,10 +41,9 @@ _GAINS: dict[str, dict[str, tuple[float, float, float]]] = {
 }
 
 
-def vendor_gains(product: str, slot: int) -> dict[str, float]:
-    """Return a joint's gains by their keys. A wheel gets none, since it stands with its policy's."""
-    motor = ROBOTS[product].motors[slot]
-    if motor.is_wheel:
-        return {}
-    gains = next(gains for part, gains in _GAINS[product].items() if part in motor.joint)
-    return dict(zip(KEYS, gains, strict=True))
+def vendor_gains(product: str, slot: int) -> VendorGains | None:
+    """Return a joint's gains. A wheel gets none, since it stands with its policy's."""
+    motor = ROBOTS[product].motors.get(slot)
+    if motor is None or motor.is_wheel:
+        return None
+    return VendorGains(*next(gains for part, gains in _GAINS[product].items() if part in motor.joint))
