@@ -189,5 +189,8 @@ def check(
             print(f"Largest difference from the trace's targets: {result.max_target_error_rad:.2g} rad.")
         if write_spec:
             print(f"Wrote {write_spec}.")
-        print("OK." if result.ok else f"Failed: {len(result.problems)} problem(s).")
+        if not result.ok:
+            print(f"Failed: {len(result.problems)} problem(s).")
+        else:
+            print(f"OK. The policy fits {robot}." if robot else "OK.")
     raise typer.Exit(0 if result.ok else FAILED)

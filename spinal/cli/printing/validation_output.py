@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 
 from spinal.cli.output import print_json
 from spinal.sim_harness.validation import result_text
-from spinal.sim_harness.validation.episodes import DELAY
+from spinal.sim_harness.validation.episodes import DELAY, NOMINAL, RANDOM
 from spinal.sim_harness.validation.hand_overs import HandOverValidation
 from spinal.sim_harness.validation.measured_dynamics import BY_FILE_KEY
 from spinal.sim_harness.validation.outcome import KINDS, EpisodeOutcome, Measure
@@ -20,6 +20,7 @@ from spinal.sim_harness.validation.scenario import VARIABLES
 from spinal.sim_harness.validation.verdict import ADVICE, Validation
 
 LOGGED_STEPS = 10  # lines of progress where there is no terminal
+SHOWN_FAILURES = 5
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
                 console.print(f"Resuming after {done} episodes.")
         elif LOGGED_STEPS * done // total > LOGGED_STEPS * logged // total and not console.is_terminal:
             logged = done
-            console.print(f"{done} of {total} episodes")
+            console.print(f"{done} of the {total} episodes planned so far")
         bar.update(task, completed=done, total=total, refresh=True)
 
     task = bar.add_task("", total=None)
@@ -75,10 +76,22 @@ def _measure_lines(measures: Iterable[Measure]) -> Iterator[str]:
             yield f"{kind.score:11} {mark:4}  {kind.label}: {figures}"
 
 
+def _failure_lines(validation: Validation) -> Iterator[str]:
+    """Show the first failures. Those of a sweep are expected, unless the validation failed."""
+    failures = validation.failures
+    unexpected = [each for each in failures if each.episode.startswith((NOMINAL, RANDOM))]
+    shown = (unexpected if validation.passed else failures)[:SHOWN_FAILURES]
+    for each in shown:
+        yield f"{result_text.failure(each)}\n  {each.reproduce}"
+    if others := len(failures) - len(shown):
+        reason = "" if unexpected else " in the sweeps, which look for the policy's limits"
+        yield f"{others} {'more ' if shown else ''}episode(s) failed{reason}. The report lists them."
+    if failures:
+        yield ""
+
+
 def print_validation(validation: Validation) -> None:
-    lines = [f"{result_text.failure(each)}\n  {each.reproduce}" for each in validation.failures]
-    if lines:
-        lines.append("")
+    lines = list(_failure_lines(validation))
     lines += [f"Note: {note}" for note in validation.notes]
     lines += _measure_lines(each for score in validation.scores.values() for each in score.measures)
     lines.append(f"{'randomised':17} {result_text.rate(validation.randomised)}")

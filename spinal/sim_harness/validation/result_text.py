@@ -44,7 +44,7 @@ def breaks(variable: str, sweep: Sweep) -> str:
     unit = f" {VARIABLES[variable].unit}".rstrip()
     if variable in LIMITED and sweep.greatest:
         beyond = "or more" if sweep.breaks_above is None else f"and breaks at {sweep.breaks_above:g}"
-        return f"takes {sweep.greatest:g}{unit} {beyond}"
+        return f"holds at {sweep.greatest:g}{unit} {beyond}"
     if not any(point.survived == point.episodes for point in sweep.points):
         return "breaks at every value"
     ends = [f"{end:g}" for end in (sweep.breaks_below, sweep.breaks_above) if end is not None]

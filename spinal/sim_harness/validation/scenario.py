@@ -30,10 +30,10 @@ class Variable(NamedTuple):
 VARIABLES = {
     "ground_friction": Variable("ground friction", "", needs_floor=True),
     "mass_scale": Variable("mass", "times the model's"),
-    "motor_gain": Variable("motor gain", "times"),
+    "motor_gain": Variable("motor gain", "times the command"),
     "joint_friction_nm": Variable("joint friction", "N·m"),
     "start_offset_rad": Variable("start pose offset", "rad"),
-    "sensor_noise": Variable("sensor noise", "times"),
+    "sensor_noise": Variable("sensor noise", "times the standard level"),
     "push_m_s": Variable("push", "m/s", needs_floor=True),
     "slope_deg": Variable("slope", "degrees", needs_floor=True),
     "step_m": Variable("step", "m", needs_floor=True),

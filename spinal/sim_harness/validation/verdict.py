@@ -219,7 +219,7 @@ def _problems(plan: EpisodePlan, validation: Validation, nominal: Sequence[Episo
     for name in TERRAIN:
         most, size = validation.greatest.get(name, math.inf), getattr(plan.scenario.nominal, name)
         if most < abs(size):
-            yield f"the robot does not get across the terrain: {name} is {size:g}, and it takes {most:g}"
+            yield f"the robot does not get across the terrain: {name} is {size:g}, and it manages {most:g}"
     if validation.delay_margin_ms < limits.delay_margin_ms:
         yield f"the delay margin is {validation.delay_margin_ms:g} ms, below {limits.delay_margin_ms:g} ms"
     if (measured_ms := validation.measured_delay_ms or 0.0) > validation.delay_margin_ms:

@@ -142,5 +142,5 @@ def test_validation_fails_unless_the_robot_gets_across_the_nominal_terrain(plan,
             return EpisodeOutcome(name, "stuck" if is_stuck else None, "", 1.0, max_tilt_rad=0.0, error=None)
 
     validation = conclude(made, Outcomes(), load_robot(tmp_path / "robot.yaml"), str)
-    problem = "the robot does not get across the terrain: rough_m is 0.06, and it takes 0.045"
+    problem = "the robot does not get across the terrain: rough_m is 0.06, and it manages 0.045"
     assert validation.problems == ([problem] if highest_m < 0.06 else [])
