@@ -75,6 +75,8 @@ def confirm(
     lines = _shown(document.robot, content, places) + notes
     lines += [f"{change}, which is its drive's continuous rating" for change in lowered]
     lines += [f"acknowledge {gap}: {', '.join(names)}: {GAPS[gap]}" for gap, names in gaps.items()]
+    if lines and GAPS_GROUP in map(str.lower, words) and not gaps:
+        lines.append("gaps: there are none to accept")
     for line in lines or ["Nothing of that is left to confirm."]:
         echo(line)
     _apply(document, places)

@@ -288,13 +288,20 @@ def describe(changes: list[Change]) -> list[str]:
     for change in changes:
         text = str(Change(change.place[-1:], change.old, change.new))
         if change.place[-1] == "zeroed_with":
-            text = "records what the zero is taken with"
+            text = "stores its sign and drive with the zero"
+        elif change.place[-1] == "measured" and change.new:
+            values = (
+                f"{key} {value:g}" for key, value in change.new.items() if isinstance(value, float | int)
+            )
+            text = f"measured: {', '.join(values)}"
         elif change.place[-1] == "guessed":
             gone, new = (
                 sorted(set(a) - set(b)) for a, b in ((change.old, change.new), (change.new, change.old))
             )
             text = "; ".join(
-                f"{how} {', '.join(names)}" for how, names in (("confirms", gone), ("guesses", new)) if names
+                f"{how}: {', '.join(names)}"
+                for how, names in (("no longer a guess", gone), ("not yet known on hardware", new))
+                if names
             )
         entries.setdefault(".".join(change.place[:-1]) or "robot", []).append(text)
     return ["Changes:", *(f"  {where}  {'; '.join(texts)}" for where, texts in entries.items())]

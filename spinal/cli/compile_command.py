@@ -40,7 +40,7 @@ def compile_(
         for note in result.notes:
             print(f"Note: {note}")
         if result.ok and result.compiled:
-            print(f"Compiled {result.compiled} pieces in {result.seconds:.0f} s, kept in {result.folder}.")
+            print(f"Compiled {result.compiled} piece(s) in {result.seconds:.0f} s, kept in {result.folder}.")
         elif result.ok:
             print(f"Everything was compiled already, in {result.folder}.")
     raise typer.Exit(0 if result.ok else FAILED)

@@ -110,8 +110,8 @@ def _delay(plan: EpisodePlan, validation: Validation) -> Iterator[Block]:
     breaks = result_text.breaks(DELAY, validation.sweeps[DELAY])
     yield html.text(f"Margin: {result_text.margin(validation)}. The policy {breaks}.")
     yield html.note(
-        "The delay holds back every command frame, on top of the time that frames and the tick take. "
-        "So it also delays the torque bound, and any PD that runs on the host."
+        "This delay is added to every command on its way to the drives. "
+        "So it also delays the torque limit, and any PD control that runs on the computer."
     )
     marks = []
     if (delay_ms := validation.measured_delay_ms) is not None:
@@ -217,7 +217,7 @@ def _randomised(plan: EpisodePlan, outcomes: Outcomes, validation: Validation) -
             y_label = "largest tilt (rad)" if plan.floating else "distance (m)"
             title = VARIABLES[variable].label.capitalize()
             plots.append(html.plot(title, series, _label(variable), y_label, height_px=220))
-    yield html.note("A point for each episode. Failures that gather at one end point to that variable.")
+    yield html.note("Each dot is an episode. If failures gather at one end of a plot, suspect its variable.")
     yield html.grid(*plots)
 
 

@@ -39,7 +39,7 @@ IMU_BAUDS = {"witmotion": 115_200}  # most of its models cannot go as high as th
 LIGHT_STEP_RAD_S = 100.0  # that full torque adds in a millisecond, on a joint too light to simulate
 LEANING_RAD = 0.5
 SETTLE_GUESSES = "settle each field in a `guessed` list with `spinal calibrate` or `spinal confirm`"
-SETTLE_UNITREE = "run `spinal check`: it names what the robot cannot guarantee, for `acknowledge`"
+SETTLE_UNITREE = "run `spinal confirm` on its gaps: what the robot cannot guarantee"
 SETTLE_ON_LINK = {
     UNITREE: SETTLE_UNITREE,
     ROS2: "and before Gazebo, run `spinal confirm` on its guesses and gaps",

@@ -47,6 +47,12 @@ def find_slots(loaded: LoadedModel, names: list[str], product: str, notes: Repai
             f"{loaded.path}: has no waist joint, which turns the IMU of a real {robot.title}, so a policy "
             "would get a wrong orientation; use the model of the whole robot, also for a policy of the legs"
         )
+    has_variant = any(slots.keys() == motors.keys() for motors in robot.variants.values())
+    if (lacking := len(robot.motors) - len(slots)) and not has_variant:
+        notes.add(
+            f"the model lacks up to {lacking} joints of a {robot.title}, which Spinal then cannot hold; "
+            "use the model of the whole robot, also for a policy of the legs"
+        )
     return {slots[slot]: slot for slot in sorted(slots)}
 
 

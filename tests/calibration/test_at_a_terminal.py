@@ -58,7 +58,7 @@ def test_only_a_fresh_yes_moves_the_robot_and_space_stops_it(tmp_path, terminal)
                 os.write(keyboard, b"\n" + ahead)
             return run.expect("[y/N]", 30)
 
-        run = start("Put the joints", "That is read", ahead=b"y\n")
+        run = start("Put the joints", "The pose is measured", ahead=b"y\n")
         time.sleep(1)
         assert "wrist moves" not in run.stderr_text
         assert ENABLE not in frames.read_text()

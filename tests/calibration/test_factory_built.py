@@ -39,6 +39,10 @@ def test_init_finds_the_slots_in_any_order_guesses_nothing_and_holds_all_but_the
     assert any("a hand" in note and "thumb" in note for note in written.notes)
 
 
+def test_init_notes_a_model_of_the_legs_alone(tmp_path):
+    assert any("lacks up to 17 joints" in note for note in starter(tmp_path, G1[:12]).notes)
+
+
 def test_init_writes_the_vendors_gains(tmp_path):
     knee = starter(tmp_path, G1).robot.joints["left_knee_joint"]
     assert (*knee.stand_gains, knee.damping_kd) == (150, 4, 3)

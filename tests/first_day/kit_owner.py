@@ -18,7 +18,8 @@ QUIET_S = 300.0  # the longest that a command may show nothing new
 GLANCE_S, POWER_OFF_S, DRIVE_S = 0.05, 2.0, 4.0
 UP = "\x1b[A"
 PROMPT = re.compile(
-    r"until told\. |Then press Enter\. |\[y/N\] |cannot tell: |Press n\.|[Tt]hen press y|press a to arm"
+    r"next instruction\. |Then press Enter\. |"
+    r"\[y/N\] |cannot tell: |Press n\.|[Tt]hen press y|press a to arm"
     r"|press g to start|^running$|Watch the robot|Now it should"
     r"|^(Plug in|Unplug|Connect all|Switch the motors off) .*\n",
     re.MULTILINE,

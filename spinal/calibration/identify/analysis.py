@@ -51,7 +51,7 @@ STILL = "the joint had no room to move, or did not move"
 MISFIT = "the model does not explain the joint's torque; look for a cable, a touch, play or a wrong zero"
 WRONG_MODEL = "the model does not explain the robot's motion"
 NO_SCALE = "it depends on the links' masses, which are not known well enough"
-TOO_SMALL = "it is too small beside the torque that the links need"
+TOO_SMALL = "its effect is too small to measure beside the links' weight and inertia"
 
 
 @dataclass(frozen=True)

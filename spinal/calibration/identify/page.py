@@ -37,7 +37,7 @@ def identification_page(analysis: Analysis, simulated: bool) -> str:
 
 
 def _cell(each: ParameterEstimate) -> str | Marked:
-    if each.value is None or not each.plus_minus:
+    if each.value is None or not each.plus_minus or (each.withheld and each.value < 0):
         return Marked("not measured", "warn")
     places = max(0, 1 - int(np.floor(np.log10(each.plus_minus))))
     text = f"{each.value:.{places}f} ± {each.plus_minus:.{places}f}"
@@ -46,7 +46,7 @@ def _cell(each: ParameterEstimate) -> str | Marked:
 
 def _values(analysis: Analysis) -> Iterator[Block]:
     yield html.note(
-        "With 95 % intervals. A value in brackets is not surely within 15 %, and is left out of the file."
+        "With 95 % intervals. A value in brackets is too uncertain to be written to the robot file."
     )
     for slides, quantities in ((False, QUANTITIES), (True, SLIDING_QUANTITIES)):
         if names := [name for name, entry in analysis.robot.joints.items() if entry.slides == slides]:

@@ -30,7 +30,7 @@ def notes(analysis: Analysis) -> Iterator[str]:
         listed = ", ".join(names[:LISTED_JOINTS])
         if len(names) > LISTED_JOINTS:
             listed += f" and {len(names) - LISTED_JOINTS} more"
-        yield f"Left out for {listed}: {labels}. The reason is that {why}."
+        yield f"Not measured for {listed}: {labels}, because {why}."
     masses = analysis.masses
     lacks_scale = any(why == NO_SCALE for why, _ in groups)
     if analysis.fit and not analysis.problems:
@@ -40,6 +40,6 @@ def notes(analysis: Analysis) -> Iterator[str]:
             f"model's, and that {weighed or 'some links are heavier and others lighter'}."
         )
         if analysis.body.floating and not weighed:
-            yield "Weigh the robot and give --mass-kg: an error that all links share shows in no other way."
+            yield "For more exact values, weigh the robot, and repeat this step with --mass-kg."
         elif lacks_scale:
             yield "For more, weigh the links, put their masses in the model, and give --mass-tolerance."

@@ -63,7 +63,7 @@ class TerminalPerson:
         orientation: Sequence[float] | None = None,
         error_rad: float = 0.0,
     ) -> None:
-        self._ask(f"{instruction}\nPress Enter, and keep it still until told.")
+        self._ask(f"{instruction}\nPress Enter, and keep the robot still until the next instruction.")
 
     def let_go(self, instruction: str) -> None:
         self._ask(f"{instruction}\nThen press Enter.")

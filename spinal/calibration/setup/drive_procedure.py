@@ -325,7 +325,7 @@ class DriveProcedure:
         entry = self.robot.joints[self._named]
         adapter = self.match.known.get(entry.bus)
         choices = [adapter] if adapter else self.free_adapters()
-        where = choices[0].channel if len(choices) == 1 else "an adapter that no other bus uses"
+        where = choices[0].channel if len(choices) == 1 else "any free adapter"
         about = f"{entry.drive}; {entry.bus}, on {where}"
         return f"Plug in the motor of {self._named} ({about}). {len(joints)} to go."
 

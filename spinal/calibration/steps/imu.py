@@ -56,7 +56,7 @@ def imu(bench: Bench) -> StepFindings:
         level = hold(LEVEL, (0, 0, 0), None)
         poses = [level, hold(NOSE_DOWN, (0, 1, 0), level), hold(LEFT_DOWN, (-1, 0, 0), level)]
         findings = mounting(*poses)
-    bench.person.let_go("That is read. Put the robot back, upright.")
+    bench.person.let_go("The IMU is measured. Put the robot back, upright.")
     rates = np.array([pose.rate_rad_s for pose in poses])
     if (spread := np.ptp(rates, axis=0).max()) > SAME_BIAS_RAD_S or abs(rates).max() > LARGEST_BIAS_RAD_S:
         findings.problems.append(

@@ -47,7 +47,7 @@ def take_rough_zero(
         bench.person.pose(instruction, pose, error_rad=error_rad)
         angles, moved = read_motors(bench)
         if not moved:
-            bench.person.let_go("That is read. Take away any jig, and let the limbs down gently.")
+            bench.person.let_go("The pose is measured. Take away any jig, and let the limbs down gently.")
             addresses = map(address, robot.joints.values())
             return RoughZero(pose_rad=pose, motors_rad=dict(zip(addresses, angles.tolist(), strict=True)))
         instruction = f"These drives moved: {', '.join(moved)}. Hold the same pose still."

@@ -13,7 +13,8 @@ from spinal.runtime.linkages.linkage_layout import linkage_geometries
 
 JIG_RAD = 0.004  # how far a simulated person's jig misses a pose
 AGREE_RAD = 0.01
-ROUGH = "Bus, ID and sign are not known yet, so these zeros stay guesses. Run `wiring`, then `zero` again."
+ROUGH = "The wiring is not known yet, so these zeros stay guesses. Run `wiring`, then `zero` again."
+ONLY_ROUGH = "The wiring is not known yet, so this pose gives only rough zeros. Posing by eye is enough."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def zero_from_pose(bench: Bench, options: ZeroOptions, is_wired: bool) -> StepFi
     if not is_wired and options.joints:
         return StepFindings(problems=["--joint needs to know which drive is which joint; run `wiring` first"])
     if not is_wired:
+        bench.person.tell(ONLY_ROUGH)
         first = take_rough_zero(bench, options.pose, f"by eye or {how}", JIG_RAD)
         zeros: dict[Place, float] = {
             ("joints", name, "zero_rad"): rad for name, rad in zeros_from(robot, first).items()

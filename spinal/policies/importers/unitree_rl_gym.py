@@ -15,6 +15,7 @@ from spinal.policies.spec.observation_terms import Index, Numbers
 ROOT_PLACEHOLDER = "{LEGGED_GYM_ROOT_DIR}"
 _PER_JOINT = {"default_rad": "default_angles", "kp": "kps", "kd": "kds", "scale": "action_scale"}
 _SCALES = ("ang_vel_scale", "cmd_scale", "dof_pos_scale", "dof_vel_scale")
+_JOINTS = "joint names, and its xml_path leads to no model (--model can name the model of the training)"
 _PERIOD = "the gait period in seconds (0.8 in Unitree's own scripts)"
 
 
@@ -96,14 +97,15 @@ def _read_torque_limits(draft: SpecDraft, options: ImportOptions, configs: list[
 def _read_mujoco(draft: SpecDraft, config: ConfigReader, options: ImportOptions, count: int) -> list[str]:
     """Add the joints of a `deploy_mujoco` config, and return their names."""
     model = options.model or _scene(config)
-    joints = {} if model else {"joints": "joint names, in the order of the model's joints (--model does too)"}
+    joints = {} if model else {"joints": _JOINTS}
     options.require(config.path, **joints, gait_period=_PERIOD)
     names, source = options.get("joints"), "--joints"
     if model and not names:
         names, source = RobotModel(model).joints, f"{model.name}: order of joints"
     if len(names) != count:
         raise Refused(
-            f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; pass {count} --joints"
+            f"{config.where('num_actions')}: is {count}, but {source} has {len(names)}; "
+            f"name the policy's {count} joints in --joints, or give --model the model of the training"
         )
     draft.add_joints(names, "offset", source)
     return list(names)

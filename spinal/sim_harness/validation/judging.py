@@ -44,6 +44,7 @@ def judge(rollout: Rollout, plan: EpisodePlan) -> EpisodeOutcome:
         time_s=round(samples.time_s[-1], 3) if samples.time_s else 0.0,
         max_tilt_rad=rollout.simulator.outcome().max_tilt_rad,
         error=max((each.value for each in steady if each.value is not None), default=None),
+        tracks=all(each.value is None or each.passed for each in steady),
     )
     # An arm cannot fall, so only a miss shows that it no longer does its work.
     ends = worst_of_each(each for each in measures if each.name in ("reach_error", "reach_angle"))

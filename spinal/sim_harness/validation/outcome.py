@@ -92,8 +92,8 @@ class EpisodeOutcome:
     message: str
     time_s: float  # of the policy
     max_tilt_rad: float
-    error: (
-        float | None
-    )  # the worst steady one: of the speed in m/s, of an arm's tip in m, or of a motion's joints in rad
+    # The worst steady one: of the speed in m/s, of an arm's tip in m, or of a motion's joints in rad.
+    error: float | None
     measures: tuple[Measure, ...] = ()
     trace: EpisodeCurves | None = None
+    tracks: bool = True  # no steady error is above its threshold

@@ -48,9 +48,13 @@ def breaks(variable: str, sweep: Sweep) -> str:
     if not any(point.survived == point.episodes for point in sweep.points):
         return "breaks at every value"
     ends = [f"{end:g}" for end in (sweep.breaks_below, sweep.breaks_above) if end is not None]
+    astray = [
+        f"{each.value:g}" for each in sweep.points if each.survived == each.episodes and not each.tracks
+    ]
+    tracking = f"; tracks badly at {', '.join(astray)}" if astray else ""
     if ends:
-        return f"breaks at {' and at '.join(ends)}{unit}"
-    return f"holds from {sweep.points[0].value:g} to {sweep.points[-1].value:g}{unit}"
+        return f"breaks at {' and at '.join(ends)}{unit}{tracking}"
+    return f"holds from {sweep.points[0].value:g} to {sweep.points[-1].value:g}{unit}{tracking}"
 
 
 def finding(measure: Measure) -> str:

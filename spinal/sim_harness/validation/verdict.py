@@ -52,6 +52,7 @@ class SweepPoint:
     episodes: int
     max_tilt_rad: float
     error: float | None
+    tracks: bool  # no episode's steady error is above its threshold
 
 
 @dataclass(frozen=True)
@@ -179,9 +180,8 @@ def _sweep(plan: EpisodePlan, outcomes: Outcomes, variable: str, values: Sequenc
         runs = [outcomes[name] for name in plan.names(variable, value)]
         error = max((run.error for run in runs if run.error is not None), default=None)
         tilt_rad = max(run.max_tilt_rad for run in runs)
-        points.append(
-            SweepPoint(float(value), sum(not run.failure for run in runs), len(runs), tilt_rad, error)
-        )
+        survived, tracks = sum(not run.failure for run in runs), all(run.tracks for run in runs)
+        points.append(SweepPoint(float(value), survived, len(runs), tilt_rad, error, tracks))
     broken, centre = [each.value for each in points if each.survived < each.episodes], _centre(plan, variable)
     return Sweep(
         tuple(points),

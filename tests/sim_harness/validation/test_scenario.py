@@ -5,9 +5,10 @@ import pytest
 from spinal import Refused, load_policy, load_robot
 from spinal.sim_harness.validation.episodes import EpisodePlan
 from spinal.sim_harness.validation.outcome import EpisodeOutcome
+from spinal.sim_harness.validation.result_text import breaks
 from spinal.sim_harness.validation.scenario import Scenario, load_scenario, scenario_text
 from spinal.sim_harness.validation.task import STAND, UNKNOWN_RANGES, task_of
-from spinal.sim_harness.validation.verdict import conclude, rate_of
+from spinal.sim_harness.validation.verdict import Sweep, SweepPoint, conclude, rate_of
 from testkit.turntable import write_robot
 
 
@@ -144,3 +145,8 @@ def test_validation_fails_unless_the_robot_gets_across_the_nominal_terrain(plan,
     validation = conclude(made, Outcomes(), load_robot(tmp_path / "robot.yaml"), str)
     problem = "the robot does not get across the terrain: rough_m is 0.06, and it manages 0.045"
     assert validation.problems == ([problem] if highest_m < 0.06 else [])
+
+
+def test_a_sweep_tells_where_the_robot_stays_up_but_tracks_badly():
+    points = [SweepPoint(value, up, 1, 0.1, None, value == 1) for value, up in ((0.1, 0), (0.2, 1), (1, 1))]
+    assert breaks("ground_friction", Sweep(tuple(points), 0.1, None)) == "breaks at 0.1; tracks badly at 0.2"

@@ -18,6 +18,7 @@ from spinal.robot.joint_arrays import per_rad, size_in_words
 
 STEPS = 5
 LARGEST_RAD, SPEED_RAD_S, STEP_S = 0.2, 0.8, 0.4
+SMALLEST_RAD = 0.01  # that is worth naming
 # The policy reacts to each robot's own pose, so the two may go different ways.
 TOLERANCES = SCRIPTED | {"tracking": SCRIPTED["tracking"]._replace(more=0.1)}
 
@@ -53,7 +54,9 @@ def single_steps(session: RigSession) -> None:
                 goal[:] += move
                 most = np.abs(move / scale).argmax()
                 name = session.names[most]
-                run.tell(f"{name} moves most, by {session.robot.joints[name].units.distance(move[most])}.")
+                distance = session.robot.joints[name].units.distance(move[most])
+                is_small = abs(move[most]) < SMALLEST_RAD * scale[most]
+                run.tell("No joint moves noticeably." if is_small else f"{name} moves most, by {distance}.")
                 yield from run.lasting(STEP_S)
 
         return program, {TERM: ScriptPlayer(replace(motion, script=script))}
