@@ -54,7 +54,7 @@ def single_steps(session: RigSession) -> None:
                 goal[:] += move
                 most = np.abs(move / scale).argmax()
                 name = session.names[most]
-                distance = session.robot.joints[name].units.distance(move[most])
+                distance = session.robot.joints[name].units.distance(abs(move[most]))
                 is_small = abs(move[most]) < SMALLEST_RAD * scale[most]
                 run.tell("No joint moves noticeably." if is_small else f"{name} moves most, by {distance}.")
                 yield from run.lasting(STEP_S)
