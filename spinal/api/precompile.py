@@ -60,7 +60,7 @@ def compile(
                 notes.append(f"nothing more was compiled for a simulation of {policy.path.name}: {refusal}")
     folder = store.cache_folder()
     if not (is_kept := len(store.unsaved) == unsaved):
-        notes.append(f"{folder}: cannot be written; set XDG_CACHE_HOME to a writable folder")
+        notes.append(f"{folder}: cannot be written; {store.unwritable_advice()}")
     return Compilation(is_kept, compilations.done - done, time.monotonic() - began_s, str(folder), notes)
 
 

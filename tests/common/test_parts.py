@@ -3,12 +3,14 @@
 import importlib
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
 
 import numba
 import numpy as np
+import psutil
 import pytest
 from numba.core.errors import TypingError
 
@@ -44,6 +46,29 @@ def first(value):
 def second(value):
     return left(value) - right(value)
 
+@inner
+def through_inner(value):
+    return leaf(value)
+
+@inner
+def positive_or_none(value):
+    return value if value > 0 else None
+
+@kernel
+def passing_on(value):
+    return through_inner(value)
+
+@kernel
+def catching(value):
+    try:
+        return through_inner(value)
+    except Exception:
+        return -7
+
+@kernel
+def is_none(value):
+    return positive_or_none(value) is None
+
 @kernel
 def third(value):
     return left(value) + broken(value)
@@ -76,6 +101,16 @@ def test_an_exception_in_a_part_reaches_python(module):
         module.first(-1)
 
 
+def test_an_exception_passes_through_inner_functions_and_can_be_caught(module):
+    with pytest.raises(ValueError, match="negative"):
+        module.passing_on(-1)
+    assert [module.catching(1), module.catching(-1)] == [2, -7]
+
+
+def test_an_inner_function_may_return_none(module):
+    assert [module.is_none(1), module.is_none(-1)] == [False, True]
+
+
 def test_a_part_that_does_not_compile_gives_its_own_error(module):
     with pytest.raises(TypingError, match="no_such_field"):
         module.third(1)
@@ -89,6 +124,19 @@ def test_other_processes_do_the_work(module, monkeypatch):
 def test_the_part_of_a_lost_worker_is_still_compiled(module, monkeypatch):
     monkeypatch.setattr(parts, "_work", lambda line: line.recv_bytes())
     assert module.first(2) == 2.5
+
+
+@pytest.mark.parametrize("sent", [b"", b"\0\0\1\0half"], ids=["silent", "within a message"])
+def test_a_worker_that_hangs_is_ended_and_its_part_is_still_compiled(module, monkeypatch, sent):
+    def hang(line):
+        os.write(line.fileno(), sent)
+        signal.pause()
+
+    monkeypatch.setattr(parts, "_work", hang)
+    monkeypatch.setattr(parts, "HUNG_S", 0.05)
+    earlier = psutil.Process().children()
+    assert module.first(2) == 2.5
+    assert set(psutil.Process().children()) <= set(earlier)
 
 
 def test_parts_work_without_a_cache(module, tmp_path):
@@ -141,6 +189,18 @@ def test_compiled_code_indexes_and_converts_as_python_does(compiler, dtype, step
         assert found.tolist() == expected.tolist()
 
 
+def test_an_array_in_a_record_has_its_place_and_shape():
+    rows = np.zeros(1, np.dtype([("flag", bool), ("grid", np.float32, (2, 3))], align=True))
+
+    @kernel
+    def mark(row):
+        row.grid[1, 2] = 5
+        return row.grid.shape, row.grid.size, row.grid.itemsize, row.grid.strides
+
+    assert mark(rows[0]) == ((2, 3), 6, 4, (12, 4))
+    assert rows["grid"].tolist() == [[[0, 0, 0], [0, 0, 5]]]
+
+
 def test_an_inner_function_can_print(module, capsys):
     @inner
     def show(value):
@@ -172,6 +232,12 @@ def test_progress_is_a_plain_line_every_few_seconds_elsewhere(monkeypatch, caplo
             counter.expect(2)
             counter.finish_one()
     assert caplog.messages == [progress.NOTICE, "Compiled 2 of the 6 pieces found so far"]
+
+
+@pytest.mark.parametrize(("chosen", "variable"), [("", "XDG_CACHE_HOME"), ("/code", "NUMBA_CACHE_DIR")])
+def test_the_advice_names_the_variable_that_chooses_the_folder(monkeypatch, chosen, variable):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", chosen)
+    assert store.unwritable_advice() == f"set {variable} to a writable folder"
 
 
 def test_pruning_deletes_only_own_files_that_were_not_used_for_longest(tmp_path, monkeypatch):

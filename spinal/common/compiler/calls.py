@@ -6,7 +6,9 @@ from typing import Any, get_type_hints
 
 from numba import types
 from numba.core import cgutils
+from numba.core.callconv import RETCODE_OK
 from numba.core.errors import NumbaError
+from numba.core.imputils import fix_returning_optional
 from numba.core.typing.templates import AbstractTemplate, Signature, fold_arguments, infer_global
 from numba.extending import lower_builtin
 
@@ -50,7 +52,9 @@ def declare_inner(function: Callable[..., Any]) -> None:
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         callee = lowered[signature.args]
         context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, signature, values)
+        return _call(
+            context, builder, context.declare_function(builder.module, callee.fndesc), signature, values
+        )
 
     _declare(function, result_for, call)
 
@@ -67,12 +71,28 @@ def declare_part(function: Callable[..., Any]) -> None:
         context.active_code_library.parts[key] = part
         kind = convention.get_function_type(result, signature.args)
         callee = cgutils.get_or_insert_function(builder.module, kind, key)
+        return _call(context, builder, callee, signature, values)
+
+    _declare(function, lambda _: result, call)
+
+
+def _call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -> Any:
+    """Generate a call, which passes on the callee's exception.
+
+    numba's way takes five times the code. Only a caller that may catch, or a result that may be None, needs it.
+    """
+    convention, result = context.call_conv, signature.return_type
+    if getattr(builder, "may_catch", True) or isinstance(result, types.Optional):
         status, value = convention.call_function(builder, callee, result, signature.args, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
-        return value
-
-    _declare(function, lambda _: result, call)
+        return fix_returning_optional(context, builder, signature, status, value)
+    returned = cgutils.alloca_once(builder, convention.get_return_type(result).pointee)
+    passed = context.get_arg_packer(signature.args).as_arguments(builder, values)
+    code = builder.call(callee, [returned, convention._get_excinfo_argument(builder.function), *passed])
+    with cgutils.if_unlikely(builder, builder.icmp_signed("!=", code, RETCODE_OK)):
+        builder.ret(code)
+    return context.get_returned_value(builder, result, builder.load(returned))
 
 
 def _declare(

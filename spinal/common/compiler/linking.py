@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
-from numba.core import codegen
+from numba.core import codegen, config
 from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 
@@ -33,7 +33,7 @@ class LazyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def add_llvm_module(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        builder = self._codegen._pass_builder()
+        builder = self._pass_builder()
         passes = llvm.create_new_module_pass_manager()
         # numba copies a record as one value, which LLVM would otherwise take apart byte by byte.
         passes.add_mem_copy_opt_pass()
@@ -78,10 +78,17 @@ class LazyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         for each in module.global_variables:
             if each.linkage == llvm.Linkage.common and each.name not in exported:
                 each.linkage = "linkonce_odr"  # an environment, which is dropped unless the code prints
-        builder = self._codegen._pass_builder()
+        builder = self._pass_builder()
         builder.getModulePassManager().run(module, builder)
         module.verify()
         return module
+
+    def _pass_builder(self) -> Any:
+        """Return LLVM's optimiser, set to keep loops small. They are short, and run from cold caches."""
+        options = llvm.create_pipeline_tuning_options(int(config.OPT))
+        options.loop_unrolling = options.loop_interleaving = False
+        options.loop_vectorization = options.slp_vectorization = False
+        return llvm.create_pass_builder(self._codegen._tm, options)
 
 
 def environments_of(module: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from numba import types
 from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager
+from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 
 from spinal.common.compiler.statements import StatementLowering
@@ -58,8 +59,10 @@ class _Passes(PassManager):  # type: ignore[misc]
 def _passes_for(state: Any) -> Iterator[Any]:
     """Yield the passes of numba's nopython pipeline that this function needs, each after the last has run."""
     code = state.func_id.code
-    yield from (untyped_passes.TranslateByteCode, untyped_passes.FixupArgs, untyped_passes.IRProcessing)
+    yield from (untyped_passes.TranslateByteCode, untyped_passes.FixupArgs)
     has_closures = any(isinstance(each, CodeType) for each in code.co_consts)
+    if has_closures or state.func_id.is_generator:
+        yield untyped_passes.IRProcessing  # otherwise `GenericRewrites` does the same in time
     if has_closures:
         yield untyped_passes.InlineClosureLikes
     yield from (untyped_passes.RewriteSemanticConstants, untyped_passes.DeadBranchPrune)
@@ -68,7 +71,8 @@ def _passes_for(state: Any) -> Iterator[Any]:
         yield untyped_passes.MakeFunctionToJitFunction
     yield from (untyped_passes.FindLiterallyCalls, untyped_passes.LiteralUnroll)
     yield from (untyped_passes.ReconstructSSA, untyped_passes.LiteralPropagationSubPipelinePass)
-    yield from (typed_passes.NopythonTypeInference, typed_passes.PreLowerStripPhis)
+    yield typed_passes.NopythonTypeInference
+    yield typed_passes.PreLowerStripPhis if state.func_id.is_generator else _StripPhis
     yield typed_passes.InlineOverloads
     if any(isinstance(each, types.StringLiteral) for each in state.typemap.values()):
         yield typed_passes.NopythonRewrites  # for a record's field that is named by a variable
@@ -94,6 +98,14 @@ def _remembering_context() -> Any:
 
     context.resolve_function_type = resolve_function_type
     return context
+
+
+class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
+    """numba's pass, without working out the variables' lifetimes again. Only a generator needs them."""
+
+    def run_pass(self, state: Any) -> None:
+        state.func_ir = self._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
 
 
 class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]

@@ -4,11 +4,14 @@ Code calls a part by its key, so a part that several kernels call, such as the t
 """
 
 import gc
+import logging
 import os
 import pickle
+import socket
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
@@ -24,6 +27,7 @@ from spinal.common.errors import Refused
 from spinal.common.processes import Child
 
 MOST_WORKERS = 8
+HUNG_S = 60.0  # without a word from any worker; a part takes a few seconds
 
 _ADDRESSES: dict[str, int] = {}  # of the parts in this process, by key
 _LOADED: list["MachineCode"] = []  # keeps their environments in memory
@@ -92,6 +96,17 @@ def _work(line: Connection) -> None:
                 line.send_bytes(dumps(message))
 
 
+def _open_line() -> tuple[Connection, Connection]:
+    """Return both ends of a worker's line. The first gives up on a message that stalls halfway."""
+    near, far = socket.socketpair()
+    near.setblocking(True)  # whatever default timeout the program has set
+    far.setblocking(True)
+    timeval = struct.pack("ll", *divmod(round(HUNG_S * 1e6), 10**6))
+    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+        near.setsockopt(socket.SOL_SOCKET, option, timeval)
+    return Connection(near.detach()), Connection(far.detach())
+
+
 class _Build:
     """Compiles some parts, and all that they turn out to call. Its workers end with `stack`."""
 
@@ -100,6 +115,7 @@ class _Build:
         self._parts: dict[str, Part] = {}
         self._waiting: list[str] = []
         self._done: dict[str, MachineCode] = {}
+        self._workers: dict[Connection, Child] = {}
         self._idle: list[Connection] = []
         self._busy: dict[Any, str] = {}  # each worker's line, and the key of its part
         cores = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
@@ -113,11 +129,17 @@ class _Build:
                 self._busy[line] = key = self._waiting.pop(0)
                 with suppress(OSError):  # its loss shows when the line is read
                     line.send_bytes(dumps((key, self._parts[key])))
-            if self._busy:
-                for ready in wait(self._busy):
-                    self._receive(ready)
-            else:
+            if not self._busy:
                 self._compile_here(self._waiting.pop(0))
+            elif ready := wait(self._busy, HUNG_S):
+                for each in ready:
+                    self._receive(each)
+            else:
+                logging.getLogger("spinal").warning(
+                    f"spinal-compile: no answer for {HUNG_S:g} s, so this process does its work"
+                )
+                for each in list(self._busy):
+                    self._take_over(each)
         return self._done
 
     def _add(self, parts: Mapping[str, Part]) -> None:
@@ -130,11 +152,12 @@ class _Build:
         if not self._idle and self._may_start:
             self._may_start -= 1
             with suppress(OSError, Refused):  # without memory for a worker, fewer do the work
-                near, far = Pipe()
+                near, far = _open_line()
                 self._stack.callback(near.close)
                 with far:
                     worker = Child("spinal-compile", lambda: _work(far), [far.fileno()])
                 self._stack.callback(worker.end, grace_s=0)
+                self._workers[near] = worker
                 self._idle.append(near)
         return self._idle.pop() if self._idle else None
 
@@ -142,12 +165,17 @@ class _Build:
         try:
             message = pickle.loads(line.recv_bytes())
         except (EOFError, OSError):
-            self._compile_here(self._busy.pop(line))
+            self._take_over(line)
             return
         self._take(self._busy[line], message)
         if isinstance(message, MachineCode):
             del self._busy[line]
             self._idle.append(line)
+
+    def _take_over(self, line: Connection) -> None:
+        """End a worker that is lost or hangs, and compile its part."""
+        self._workers[line].end(grace_s=0)
+        self._compile_here(self._busy.pop(line))
 
     def _compile_here(self, key: str) -> None:
         for message in _compile(key, self._parts[key]):

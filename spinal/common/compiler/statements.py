@@ -5,11 +5,11 @@ statement, and the copies of an array's description that LLVM would have to remo
 """
 
 from functools import cache
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from numba import types
-from numba.core import base, ir, lowering
+from numba.core import base, cgutils, ir, lowering
 from numba.core.errors import NumbaError
 from numba.np import arrayobj
 
@@ -18,6 +18,10 @@ base._has_loc = cache(base._has_loc)  # numba inspects an operation's signature 
 
 class StatementLowering(lowering.Lower):  # type: ignore[misc]
     """Generates one function."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.builder.may_catch = _may_catch(self.func_ir.func_id.code)  # for `calls`
 
     def lower_block(self, block: Any) -> None:
         self.pre_block(block)
@@ -53,6 +57,8 @@ class StatementLowering(lowering.Lower):  # type: ignore[misc]
             kind := self.typeof(expression.value.name), types.Record
         ):
             record, name = self.loadvar(expression.value.name), expression.attr
+            if name in kind.fields and isinstance(result, types.NestedArray):
+                return self._array_field(record, kind.offset(name), result)
             if name in kind.fields:
                 value = arrayobj.record_getattr(self.context, self.builder, kind, record, name)
                 return self.context.cast(self.builder, value, kind.typeof(name), result)
@@ -65,6 +71,20 @@ class StatementLowering(lowering.Lower):  # type: ignore[misc]
             self.context, self.builder, kind, self._element(expression.value, expression)
         )
         return self.context.cast(self.builder, value, kind.dtype, result)
+
+    def _array_field(self, record: Any, offset: int, kind: Any) -> Any:
+        """Return an array that lies in a record. All but its address is constant."""
+        model, element = self.context.data_model_manager[kind], self.context.get_data_type(kind.dtype)
+        known = {
+            "nitems": kind.nitems,
+            "itemsize": kind.size,
+            "shape": kind.shape,
+            "strides": kind.strides,
+        }
+        array = model.get_value_type()([known.get(name) for name in model._fields])
+        return model.set(
+            self.builder, array, cgutils.get_record_member(self.builder, record, offset, element), "data"
+        )
 
     def _is_element(self, array: Any, access: Any) -> bool:
         """Return whether this indexes a one-dimensional array by an integer."""
@@ -103,6 +123,12 @@ class StatementLowering(lowering.Lower):  # type: ignore[misc]
         if signature.recvr:
             values = [self.loadvar(call.func.name), *values]
         return self.context.get_function(function, signature)(self.builder, values, self.loc)
+
+
+def _may_catch(code: CodeType) -> bool:
+    """Return whether a function has a `try`. Those that it defines count too, as numba inlines them."""
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return bool(code.co_exceptiontable) or any(map(_may_catch, nested))
 
 
 def _index_of(access: Any) -> Any:

@@ -34,6 +34,11 @@ def cache_folder() -> Path:
     return Path(numba.config.CACHE_DIR or Path(home, "spinal"))
 
 
+def unwritable_advice() -> str:
+    """Say how to move the cache, by the variable that chooses its folder."""
+    return f"set {'NUMBA_CACHE_DIR' if numba.config.CACHE_DIR else 'XDG_CACHE_HOME'} to a writable folder"
+
+
 def read(key: str) -> Any:
     """Return what was written under this key, or None."""
     path = cache_folder() / key
@@ -92,5 +97,5 @@ def _prune_once(folder: Path) -> None:
 @cache
 def _warn_once(folder: Path) -> None:
     logging.getLogger("spinal").warning(
-        f"{folder}: cannot be written, so every run compiles again; set XDG_CACHE_HOME to a writable folder"
+        f"{folder}: cannot be written, so every run compiles again; {unwritable_advice()}"
     )
