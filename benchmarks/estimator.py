@@ -6,7 +6,6 @@ from pathlib import Path
 import spinal
 from benchmarks.support.timing import now_ns, percentiles, sleep_until
 from spinal.common.files import read_yaml, yaml_text
-from spinal.runtime.policy_host.rehearsal import FIRST_LEAD_NS
 from spinal.sim_harness.plant.variation import Variation
 from testkit.corpus import CORPUS, facts, policy_path
 from testkit.estimator_comparison import EstimatorComparison, started
@@ -96,7 +95,7 @@ def cost(folder):
             [estimator] = deployment.active.before_step
 
             def timed(io, estimator=estimator, deployment=deployment, durations=durations):
-                sleep_until((due := now_ns() + 20_000_000) - FIRST_LEAD_NS)
+                sleep_until((due := now_ns() + 20_000_000) - 400_000)
                 deployment.active.policy.rehearse()
                 while (start := now_ns()) < due:
                     pass

@@ -79,7 +79,7 @@ def declare_part(function: Callable[..., Any]) -> None:
 def _call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -> Any:
     """Generate a call, which passes on the callee's exception.
 
-    numba's way takes five times the code. Only a caller that may catch, or a result that may be None, needs it.
+    numba's way takes far more code. Only a caller that may catch, or a result that may be None, needs it.
     """
     convention, result = context.call_conv, signature.return_type
     if getattr(builder, "may_catch", True) or isinstance(result, types.Optional):

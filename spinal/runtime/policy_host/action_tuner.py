@@ -30,9 +30,13 @@ class ActionTuner:
         self._changes = np.frombuffer(servo.exchange.base, np.int64, 1, offset).data  # type: ignore[attr-defined]
         self._applied = 0
 
+    def has_changes(self) -> bool:
+        """Return whether the requested step has values that were not taken yet."""
+        return bool(self._changes[0] != self._applied)
+
     def update(self) -> None:
         """Take the values of the requested step, if they have changed."""
-        if self._changes[0] == self._applied:
+        if not self.has_changes():
             return
         self._applied, values, untuned = self._changes[0], self._values[self._places], self._untuned
         for outputs in (self._first, self._outputs):

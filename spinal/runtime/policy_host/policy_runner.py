@@ -88,7 +88,7 @@ class PolicyRunner:
             self.policy.pipeline.skip_waist_correction()
         self.before_step: list[InputWriter] = []
         self.chunks = ChunkHost(self.servo, file, self.policy.chunks) if self.policy.chunks else None
-        self._take_tuning = ActionTuner(robot, servo, self.policy.pipeline).update
+        self._tuner = ActionTuner(robot, servo, self.policy.pipeline)
         self.step_ns = 0  # until it is measured
         self._guard: WorkspaceGuard | None = None
         self._run = 0
@@ -124,6 +124,7 @@ class PolicyRunner:
 
     def rehearse(self) -> None:
         """Warm the processor's caches for the next step. It changes nothing."""
+        self._tuner.has_changes()
         self.policy.rehearse()
         for write in self.before_step:
             if isinstance(write, FedInputs):
@@ -178,7 +179,7 @@ class PolicyRunner:
     def step(self, run: int) -> bool:
         """Run one step on the servo's inputs. If it fails, return False with the reason in `header`."""
         try:
-            self._take_tuning()
+            self._tuner.update()
             if run != self._run:
                 self._run = run
                 self.policy.reset()

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from spinal.common.libc import MICROSECOND, SECOND, now_ns
 from spinal.runtime.policy_host.policy_runner import PolicyRunner
 
-FIRST_LEAD_NS, LONGEST_LEAD_NS = 400 * MICROSECOND, 800 * MICROSECOND
+QUICK_STEP_NS = 400 * MICROSECOND
+LONGEST_LEAD_NS = 800 * MICROSECOND
 LEADS_IN_PERIOD = 4  # at least, since the policy keeps its core busy during the lead
-# With these two, the lead settles where one rehearsal in twenty has no time for its second pass.
-LONGER_NS, SHORTER_NS = 38 * MICROSECOND, 2 * MICROSECOND
-SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a second pass of up to two steps' time
+# With these two, the lead settles where one rehearsal in 200 has no time for its second pass. The step after
+# such a rehearsal takes twice as long, so they must be rarer than one in 100 to leave the 99th percentile.
+LONGER_NS, SHORTER_NS = 100 * MICROSECOND, MICROSECOND // 2
+SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a last pass of up to two steps' time
 
 
 class Rehearsal:
@@ -21,18 +23,20 @@ class Rehearsal:
 
     def __init__(self, runner: PolicyRunner, clock: Callable[[], int] = now_ns) -> None:
         # A slow network gains little, and its rehearsal would only delay the result.
-        is_quick = runner.step_ns < FIRST_LEAD_NS
+        self._is_quick = is_quick = runner.step_ns < QUICK_STEP_NS
         self.run_once = runner.rehearse if is_quick else lambda: None
         self._spare_ns = SPARE_NS + (2 * runner.step_ns if is_quick else 0)
         self._clock, period_ns = clock, round(SECOND / runner.file.spec.rate_hz)
         self._longest_ns = min(LONGEST_LEAD_NS, period_ns // LEADS_IN_PERIOD)
-        self.lead_ns = min(FIRST_LEAD_NS, self._longest_ns)
+        self.lead_ns = self._longest_ns
 
     def run(self, request_ns: int) -> None:
         """Rehearse for the request that comes at this time, and adjust the lead of the next one."""
         self.run_once()
-        if self._clock() + self._spare_ns < request_ns:
-            self.run_once()  # a step after two passes is a quarter shorter than after one
+        last_pass_ns = request_ns - self._spare_ns
+        if self._clock() < last_pass_ns:
             self.lead_ns -= SHORTER_NS
         else:
             self.lead_ns = min(self.lead_ns + LONGER_NS, self._longest_ns)
+        while self._is_quick and self._clock() < last_pass_ns:  # the caches cool during any pause
+            self.run_once()

@@ -31,9 +31,10 @@ class TimedRunner:
 @pytest.mark.parametrize(("cold_us", "warm_us"), [(30, 5), (240, 20), (550, 60)])
 def test_the_lead_settles_where_two_passes_end_shortly_before_the_request(cold_us, warm_us):
     runner = TimedRunner(cold_us, warm_us)
-    steps = [runner.step() for _ in range(1000)][500:]
-    assert sum(passes == 2 for passes, _ in steps) >= 0.94 * len(steps)
-    assert all(-250 * MICROSECOND < ended_ns < 0 for _, ended_ns in steps)
+    steps = [runner.step() for _ in range(3000)]
+    assert sum(passes >= 2 for passes, _ in steps) > 0.99 * len(steps)
+    assert all(-200 * MICROSECOND < ended_ns < 0 for _, ended_ns in steps)
+    assert runner.rehearsal.lead_ns < (cold_us + 2 * warm_us + 150) * MICROSECOND
 
 
 @pytest.mark.parametrize(("rate_hz", "longest_ns"), [(50, LONGEST_LEAD_NS), (1000, SECOND // 4000)])
