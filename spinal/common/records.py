@@ -42,9 +42,37 @@ class Table(Protocol[Row]):
     def __setitem__(self, index: int, row: Row) -> None: ...
 
 
+class _FieldsByName(np.record):
+    """A row whose fields are attributes. `np.record` takes seven times as long to find one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _NUMPY_NAMES:
+            return object.__getattribute__(self, name)
+        try:
+            value = _get_field(self, name)
+        except ValueError:
+            raise AttributeError(f"the record has no field '{name}'") from None
+        return value.view(_by_name(value.dtype)) if type(value) is np.void else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            self[name] = value
+        except ValueError:
+            super().__setattr__(name, value)  # fails too, with the error that fits the name or the value
+
+
+_NUMPY_NAMES = frozenset(dir(_FieldsByName))
+_get_field: Any = np.void.__getitem__
+
+
+@cache
+def _by_name(struct: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype((_FieldsByName, struct))
+
+
 def dtype_of(kind: type) -> np.dtype[Any]:
     """Return the numpy dtype of a `Record` class."""
-    return np.dtype((np.record, _struct_of(kind)))
+    return _by_name(_struct_of(kind))
 
 
 @cache
@@ -52,7 +80,7 @@ def _struct_of(kind: type) -> np.dtype[Any]:
     """Return a record class as a plain struct, because a nested `np.record` would lose its alignment."""
     fields: list[tuple[Any, ...]] = []
     for name, hint in get_type_hints(kind, include_extras=True).items():
-        if hasattr(np.record, name):
+        if name in _NUMPY_NAMES:
             raise TypeError(f"{kind.__name__}.{name} would be hidden by numpy's attribute of that name")
         if get_origin(hint) is Annotated:
             _, dtype, *shape = get_args(hint)
@@ -115,7 +143,7 @@ def paged_table(kind: type[Row], count: int) -> Table[Row]:
     names: list[Any] = list(struct.names or ())
     fields = {"names": names, "formats": [struct[name] for name in names], "itemsize": mmap.PAGESIZE}
     struct = np.dtype(cast(Any, fields), align=True)
-    return cast(Table[Row], shared_zeros(count, np.dtype((np.record, struct))))
+    return cast(Table[Row], shared_zeros(count, _by_name(struct)))
 
 
 def table(kind: type[Row], count: int) -> Table[Row]:
@@ -131,6 +159,11 @@ def record(kind: type[Row]) -> Row:
 def as_array(rows: Table[Any]) -> NDArray[Any]:
     """Return a table as a numpy array of the same memory, for slicing and for whole columns."""
     return cast(NDArray[Any], rows)
+
+
+def field_view(row: Record, name: str) -> Any:
+    """Return a view of one number in a record, whose value is `view[()]`. That is ten times as quick."""
+    return np.asarray(row)[name].data
 
 
 def fill(row: Record, **values: object) -> None:

@@ -1,13 +1,14 @@
 """Runtime and simulator in one process, on virtual time: deterministic, and faster than real time."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import mujoco
 
 from spinal.common.errors import Refused
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import SECOND
-from spinal.common.records import Record, record
+from spinal.common.records import Record, field_view, record
 from spinal.robot.robot_file import Robot
 from spinal.runtime.loop import tick
 from spinal.runtime.loop.memory.servo import Servo
@@ -22,7 +23,7 @@ from spinal.sim_harness.robot_holder import RobotHolder
 from spinal.sim_harness.simulator import FLUSH_STEPS, Simulator, bus_numbers
 from spinal.sim_harness.transport.lockstep_link import LockstepLink
 
-STEP_REQUESTED, MOVING, NEEDS_HOLDER = 1, 2, 4  # flags that `_advance` returns
+STEP_REQUESTED, MOVING, NEEDS_HOLDER, TRACKS_MOTION = 1, 2, 4, 8  # flags that `_advance` returns
 
 
 class LockstepClock(Record):
@@ -35,9 +36,19 @@ class LockstepClock(Record):
     max_tilt_rad: float
 
 
+class LockstepMemory(NamedTuple):
+    """All that `_advance` uses. It is one argument, because passing each from Python costs time."""
+
+    servo: Servo
+    world: World
+    timing: LockstepClock
+    link: LockstepLink
+
+
 @kernel
-def _advance(servo: Servo, world: World, timing: LockstepClock, link: LockstepLink) -> int:
+def _advance(memory: LockstepMemory) -> int:
     """Run all that happens between two physics steps, or up to a request for a policy step."""
+    servo, world, timing, link = memory.servo, memory.world, memory.timing, memory.link
     clock, exchange, phase = world.clock, servo.exchange, servo.status.phase
     if not timing.mid_tick:
         mechanics.measure(world)
@@ -68,6 +79,8 @@ def _advance(servo: Servo, world: World, timing: LockstepClock, link: LockstepLi
     timing.policy, timing.max_tilt_rad = policy, max_tilt_rad
     if has_changed or world.support.diverged:
         outcome |= NEEDS_HOLDER
+    if servo.status.tracking.run or world.support.has_reference:
+        outcome |= TRACKS_MOTION
     return outcome
 
 
@@ -100,9 +113,12 @@ class Lockstep:
             deployment.robot, deployment.active.file.spec, servo, lambda: int(world.clock.now_ns)
         )
         self._holder = RobotHolder(self.controls, world.support)
+        self._policy_run = field_view(servo.exchange, "run")
+        self._step_failed = field_view(servo.exchange, "failed")
         timing, period_ns = record(LockstepClock), servo.settings.period_ns
         timing.next_tick_ns = -(-world.clock.now_ns // period_ns) * period_ns
-        self._advance = bind(_advance, servo, world, timing, _emulated_link(deployment.robot, simulator))
+        link = _emulated_link(deployment.robot, simulator)
+        self._advance = bind(_advance, LockstepMemory(servo, world, timing, link))
 
     @property
     def time_s(self) -> float:
@@ -110,8 +126,7 @@ class Lockstep:
 
     def advance(self, seconds: float) -> None:
         """Run the servo, the policy and the physics for this long."""
-        simulator, exchange = self.simulator, self.deployment.servo.exchange
-        step_policy = self.deployment.step
+        simulator, step_policy = self.simulator, self.deployment.step
         model, data, faults = simulator.plant.model, simulator.plant.data, simulator.faults
         advance, feed_signals = self._advance, simulator.feed_signals
         for step in range(max(1, round(seconds * SECOND / simulator.step_ns))):
@@ -120,9 +135,10 @@ class Lockstep:
             if feed_signals:
                 feed_signals()
             if (outcome := advance()) == STEP_REQUESTED:
-                exchange.failed = not step_policy(exchange.run)
+                self._step_failed[()] = not step_policy(self._policy_run[()])
                 outcome = advance()
-                self._holder.follow_reference()
+                if outcome & TRACKS_MOTION:
+                    self._holder.follow_reference()
             if outcome & MOVING:
                 mujoco.mj_step(model, data)
             if step % FLUSH_STEPS == 0:

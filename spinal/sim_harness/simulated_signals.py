@@ -8,7 +8,7 @@ import numpy as np
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.libc import MILLISECOND
-from spinal.common.records import Floats
+from spinal.common.records import Floats, field_view
 from spinal.policies.policy_file import PolicyFile
 from spinal.policies.spec.height_scan import HeightScan
 from spinal.policies.spec.outside_signals import SimulatedSource
@@ -107,14 +107,17 @@ class SimulatedSignals:
 
     def __init__(self, simulator: Simulator, feeds: Feeds) -> None:
         self._simulator, self._feeds, self._due_ns = simulator, feeds, 0
-        self._clock, self._period_ns = simulator.world.clock, simulator.wiring.period_ns
+        self._now_ns, self._period_ns = (
+            field_view(simulator.world.clock, "now_ns"),
+            simulator.wiring.period_ns,
+        )
         self._declared: Mapping[str, FedSignal] = {}
         self._sensors: dict[str, PartSensor | Scanner] = {}
         self._scans_due_ns: dict[str, int] = {}
         self._scanned_step_ns = 0
 
     def __call__(self) -> None:
-        if (now_ns := int(self._clock.now_ns)) < self._due_ns:
+        if (now_ns := self._now_ns[()]) < self._due_ns:
             return
         self._due_ns = (now_ns // self._period_ns + 1) * self._period_ns
         if (declared := self._feeds.signals) is not self._declared:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spinal.common.records import as_array
+from spinal.common.records import as_array, field_view
 from spinal.policies.pipeline.memory import ControlMode
 from spinal.policies.pipeline.pipeline import Pipeline
 from spinal.robot.robot_file import Robot
@@ -25,20 +25,18 @@ class ActionTuner:
         is_absolute = np.array([joint.mode == "absolute" and joint.scale != 0 for joint in driven], bool)
         is_absolute &= ~untuned["is_binary"]
         self._resting = np.divide(-self._offset, untuned["scale"], np.zeros(len(driven)), where=is_absolute)
-        # A memoryview, because it is read at every step and numpy's fields are slow.
-        offset = np.asarray(servo.exchange).dtype.fields["tuning_changes"][1]  # type: ignore[index]
-        self._changes = np.frombuffer(servo.exchange.base, np.int64, 1, offset).data  # type: ignore[attr-defined]
+        self._changes = field_view(servo.exchange, "tuning_changes")
         self._applied = 0
 
     def has_changes(self) -> bool:
         """Return whether the requested step has values that were not taken yet."""
-        return bool(self._changes[0] != self._applied)
+        return bool(self._changes[()] != self._applied)
 
     def update(self) -> None:
         """Take the values of the requested step, if they have changed."""
         if not self.has_changes():
             return
-        self._applied, values, untuned = self._changes[0], self._values[self._places], self._untuned
+        self._applied, values, untuned = self._changes[()], self._values[self._places], self._untuned
         for outputs in (self._first, self._outputs):
             outputs["scale"] = values["scale"] * untuned["scale"]
             outputs["bias"] = untuned["bias"] + (values["scale"] - 1) * self._offset

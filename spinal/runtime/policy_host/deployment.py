@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spinal.common.errors import Refused
 from spinal.common.kernels import bind, kernel
-from spinal.common.records import Blocks, collecting
+from spinal.common.records import Blocks, collecting, field_view
 from spinal.policies.pipeline.user_terms import TermFunction
 from spinal.policies.policy_file import PolicyFile
 from spinal.policies.spec.policy_spec import PolicySpec
@@ -73,6 +73,7 @@ class Deployment:
         checked = [self._check(policy) for policy in policies]
         self.servo = assemble(robot, policies[0].spec, self.capacity)
         self.feeds = Feeds(self.servo)
+        self._requested_policy = field_view(self.servo.exchange, "policy")
         for number, policy in enumerate(checked):
             self._install(self._load(policy, number))
 
@@ -146,7 +147,7 @@ class Deployment:
 
     def step(self, run: int) -> bool:
         """Run the requested step in this process, and give the servo its result. False if it failed."""
-        runner = self.runners[self.servo.exchange.policy % self.capacity.slots]
+        runner = self.runners[self._requested_policy[()] % self.capacity.slots]
         succeeded = runner.step(run)
         self._copy_result(not succeeded)
         if runner.saved.wanted:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from spinal.common.errors import Refused, suggest
 from spinal.common.libc import NEVER, SECOND, fence
-from spinal.common.records import Floats, get_text, put_text, shared_zeros
+from spinal.common.records import Floats, field_view, get_text, put_text, shared_zeros
 from spinal.policies.pipeline.io import ABSURD, PolicyIO
 from spinal.policies.spec.height_scan import HeightScan
 from spinal.policies.spec.observation_terms import MAX_OBSERVATION
@@ -55,6 +55,7 @@ class Feeds:
 
     def __init__(self, servo: Servo) -> None:
         self._servo, self._stamps = servo, servo.mailbox.signal_ns.data
+        self._step_due_ns = field_view(servo.exchange, "due_ns")
         size = _STAMP.size + 8 * min(len(servo.io.signals), MAX_OBSERVATION) + _CHECKSUM.size
         memory = shared_zeros((CHANNELS, BUFFERS, size), np.uint8, populated=False)
         self._buffers = [[buffer.data for buffer in channel] for channel in memory]
@@ -82,7 +83,7 @@ class Feeds:
     @property
     def next_step_ns(self) -> int:
         """When the active policy's next step is due. It is in the past while none runs."""
-        return int(self._servo.exchange.due_ns)
+        return int(self._step_due_ns[()])
 
     def attach(self, number: int, spec: PolicySpec) -> None:
         """Give an installed policy its channels. `refuse_conflicts` must have passed it."""
@@ -182,7 +183,7 @@ class FedInputs:
         self._channels, self._max_ages_ns = rules.channels.data, rules.max_age_ns.data
         self._is_scan = rules.is_scan.data  # the robot halts on the last scan, however old
         # Views that need no numpy, whose calls are slow after a sleep has left the caches cold.
-        self._feeds, self._requested_ns = feeds, np.asarray(servo.status)["policy"]["requested_ns"].data
+        self._feeds, self._requested_ns = feeds, field_view(servo.status.policy, "requested_ns")
         self._inputs = [
             (name, rule, getattr(servo.io, name).data.cast("B")) for name, rule in rules_by_name.items()
         ]

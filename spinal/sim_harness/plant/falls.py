@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from spinal.common.libc import MILLISECOND, NEVER
+from spinal.common.records import field_view
 from spinal.robot.model import soles
 from spinal.robot.model.feet import find_feet
 from spinal.robot.model.kinematics import Kinematics
@@ -31,6 +32,8 @@ class FallDetector:
     ) -> None:
         self._plant, self._world, model = plant, world, plant.model
         self._next_ns, self._down_since_ns = 0, NEVER
+        self._now_ns = field_view(world.clock, "now_ns")
+        self._max_tilt_rad = field_view(world.measures, "max_tilt_rad")
         self._ground = (model.body_weldid[model.geom_bodyid] == 0) | (
             model.body_mocapid[model.geom_bodyid] >= 0
         )
@@ -72,20 +75,19 @@ class FallDetector:
 
     def update(self) -> None:
         """Check for a fall. Call it every few physics steps."""
-        plant = self._plant
-        support, measures = self._world.support, self._world.measures
-        if measures.max_tilt_rad > FALLEN_TILT_RAD:
-            measures.fell = True
-        now_ns = int(self._world.clock.now_ns)
-        if not plant.floating or now_ns < self._next_ns:
+        if self._max_tilt_rad[()] > FALLEN_TILT_RAD:
+            self._world.measures.fell = True
+        now_ns = self._now_ns[()]
+        if now_ns < self._next_ns or not self._plant.floating:
             return
-        self._next_ns = now_ns + CHECK_NS
+        self._next_ns, support = now_ns + CHECK_NS, self._world.support
         # A robot sags while its gains come up, so contact counts only once it has had time to stand.
         if support.watching and now_ns > support.standing_ns and self._is_down():
             self._down_since_ns = min(self._down_since_ns, now_ns)
         else:
             self._down_since_ns = NEVER
-        measures.fell |= now_ns - self._down_since_ns >= DOWN_NS
+        if now_ns - self._down_since_ns >= DOWN_NS:
+            self._world.measures.fell = True
 
     def _is_down(self) -> bool:
         data = self._plant.data

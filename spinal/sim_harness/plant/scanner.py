@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from spinal.common.kernels import kernel
+from spinal.common.kernels import bind, kernel
 from spinal.common.records import Floats
 from spinal.policies.spec.height_scan import RAY_START_M, HeightScan, ScanSampler
 from spinal.robot.model.parts import colliding_geoms
@@ -59,12 +59,12 @@ class Scanner:
         self._position, self._rotation = part.xpos, part.xmat.reshape(3, 3)
         self._above_m = 0.0 if scan.convention == "mjlab" else RAY_START_M
         addresses = self._model._address, self._data._address, _DOWN.ctypes.data, _FIRST_GROUP.ctypes.data
-        self._arguments, self._start = (_mj_ray(), *addresses), np.zeros(3)
-        self.read()  # compiles now, and not while the robot runs
+        self._start = np.zeros(3)
+        self._cast = bind(_cast, _mj_ray(), *addresses, self._start, then=(np.zeros((1, 2)), np.zeros(1)))
 
     def read(self) -> Floats:
         sampler, (x_m, y_m, z_m) = self._sampler, self._position.tolist()
         places = sampler.places(x_m, y_m, sampler.heading_rad(self._rotation))
         ground, self._start[2] = np.empty(len(places)), z_m + self._above_m
-        _cast(*self._arguments, self._start, places, ground)
+        self._cast(places, ground)
         return sampler.values(z_m, ground)
