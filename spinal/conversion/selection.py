@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from spinal.reports.analysis.digest import RecordingMetadata
 from spinal.reports.analysis.motion import has_replied
 from spinal.reports.analysis.recording_blocks import RecordedBlock, find_parts, read_blocks
 from spinal.runtime.loop.states import Phase
-from spinal.runtime.recording.reader import Recording, without_ticks
+from spinal.runtime.recording.reader import Recording, find_start, without_ticks
 
 
 class SelectedBlock(NamedTuple):
@@ -46,18 +47,14 @@ class RecordedRun:
         self.paths = find_parts(path)
         parts = [Recording(each) for each in self.paths]
         self.head = parts[0]
-        first_ns = started_ns = None
-        for block in read_blocks(parts):
-            times_ns = block.ticks["time_ns"]
-            first_ns = int(times_ns[0]) if first_ns is None else first_ns
-            if started_ns is None:
-                started_ns = next(map(int, times_ns[block.ticks["phase"] == Phase.RUNNING]), None)
-            if started_ns is not None and self.head.about.get("room", {}).get("slots") == 1:
-                break
-        if first_ns is None:
+        blocks = read_blocks(parts)
+        if (block := next(blocks, None)) is None:
             raise without_ticks(self.head)
-        self.origin_ns = first_ns if started_ns is None else started_ns
-        self.first_ns = first_ns
+        ticks = chain([block.ticks], (later.ticks for later in blocks))
+        self.first_ns, self.origin_ns = find_start(self.head, ticks)
+        if self.head.about.get("room", {}).get("slots") != 1:
+            for _ in blocks:  # all blocks share `specs` and `policies`, which grow as later ones are read
+                pass
         self.about = validated(RecordingMetadata, self.head.about, f"{self.head.path}: is damaged")
         self.robot = self.head.robot
         self.specs: dict[int, PolicySpec | None] = block.specs

@@ -9,8 +9,11 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
+from itertools import islice, pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -30,6 +33,7 @@ MAX_RECORD_BYTES = MAX_NETWORK_BYTES + 1024
 MAX_FOREIGN_BYTES = 1 << 22  # searched in a file that does not begin as MCAP does
 MAX_RESULT_BYTES = 1 << 22
 MAX_REREADS = 8  # of the whole file, spent on records that turn out to be damaged
+THREADS, STRETCHES_AHEAD, STRETCH_RECORDS = 2, 4, 20  # of `read_items_in_parallel`
 UNREADABLE = (
     McapError,
     zstandard.ZstdError,
@@ -45,6 +49,7 @@ _CHUNK_TIMES = struct.Struct("<9xQQ")  # of its first and last message, after th
 _MESSAGE_HEADER = struct.Struct("<BQH")  # the prefix, and a message's channel
 _MESSAGE_DATA = 31  # where a message's data begins, after its sequence number and two times
 _MESSAGES_AT_ONCE = 1024
+_KEPT_HEAP_BYTES = 1 << 24
 _FOOTER = struct.Struct(f"<BQQQI{len(MCAP0_MAGIC)}s")
 _BLOCK_BYTES, _OVERLAP_BYTES = 1 << 18, 64
 # How a chunk, a metadata record and an attachment of Spinal's begin.
@@ -106,27 +111,62 @@ def settled_size(file: BinaryIO) -> tuple[int, bytes]:
     Each write replaces the ending of a recording, so its last bytes must not be copied.
     """
     descriptor, growing = file.fileno(), is_being_written(file)
-    size, offset = os.fstat(descriptor).st_size, len(MCAP0_MAGIC)
-    if not growing or os.pread(descriptor, offset, 0) != MCAP0_MAGIC:
+    size = os.fstat(descriptor).st_size
+    if not growing or os.pread(descriptor, len(MCAP0_MAGIC), 0) != MCAP0_MAGIC:
         return size, b""
+    return max(_record_boundaries(descriptor, size - len(ENDING))), ENDING
+
+
+def _record_boundaries(descriptor: int, size: int) -> Iterator[int]:
+    """Yield where the first record begins and where each ends, by lengths that nothing has checked."""
+    yield (offset := len(MCAP0_MAGIC))
     while len(prefix := os.pread(descriptor, _PREFIX.size, offset)) == _PREFIX.size:
         opcode, length = _PREFIX.unpack(prefix)
-        if opcode == Opcode.DATA_END or offset + _PREFIX.size + length > size - len(ENDING):
-            break
         offset += _PREFIX.size + length
-    return offset, ENDING
+        if opcode == Opcode.DATA_END or offset > size:
+            return
+        yield offset
+
+
+def read_items_in_parallel(file: BinaryIO, size: int, ended: bool) -> Generator[Item]:
+    """Yield what `read_items` does. Up to the first damage, threads decompress stretches of the file."""
+
+    def read_stretch(start: int, end: int) -> list[Item] | None:
+        items: list[Item] = []
+        for item in read_items(file, end, ended=False, start=start):
+            if isinstance(item, Damage):
+                return None
+            items.append(item)
+        return items
+
+    # Once glibc has freed a block this large, it keeps smaller ones, and their pages need no new faults.
+    bytes(_KEPT_HEAP_BYTES)
+    offset, boundaries = len(MCAP0_MAGIC), _record_boundaries(file.fileno(), size)
+    stretches = pairwise(islice(boundaries, 0, None, STRETCH_RECORDS))
+    with ThreadPoolExecutor(THREADS) as pool:
+        tasks = ((pool.submit(read_stretch, start, end), end) for start, end in stretches)
+        ahead = deque(islice(tasks, STRETCHES_AHEAD))
+        while ahead and (items := ahead[0][0].result()) is not None:
+            _, offset = ahead.popleft()
+            ahead.extend(islice(tasks, 1))
+            yield from items
+    yield from read_items(file, size, ended, start=offset)
 
 
 def read_items(
-    file: BinaryIO, size: int, ended: bool = True, is_wanted: Callable[[int, int], bool] | None = None
-) -> Iterator[Item]:
-    """Yield each intact record in the first `size` bytes, and the damage between. Chunks come decompressed.
+    file: BinaryIO,
+    size: int,
+    ended: bool = True,
+    is_wanted: Callable[[int, int], bool] | None = None,
+    start: int = len(MCAP0_MAGIC),
+) -> Generator[Item]:
+    """Yield each intact record from `start` to `size`, and the damage between. Chunks come decompressed.
 
     Unless the file is `ended`, it may stop after any record. `is_wanted` gets the log times of a chunk's
     first and last message, and a chunk that it rejects is not read.
     """
-    descriptor, offset, wasted = file.fileno(), len(MCAP0_MAGIC), 0
-    damaged_from = None if os.pread(descriptor, offset, 0) == MCAP0_MAGIC else 0
+    descriptor, offset, wasted = file.fileno(), start, 0
+    damaged_from = None if os.pread(descriptor, len(MCAP0_MAGIC), 0) == MCAP0_MAGIC else 0
     while offset < size and wasted <= MAX_REREADS * size:
         body = b""
         try:

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator
+import mmap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from mcap import records
@@ -20,6 +22,7 @@ from spinal.common.records import Bytes
 from spinal.common.ros1 import Columns, Rows, row_layout, unpack_columns
 from spinal.policies.policy_file import PolicyFile, parse_policy
 from spinal.robot.robot_file import Robot, parse_robot
+from spinal.runtime.loop.states import Phase
 from spinal.runtime.recording import format as layout
 from spinal.runtime.recording.format import TickBatch
 from spinal.runtime.recording.mcap_records import (
@@ -29,11 +32,13 @@ from spinal.runtime.recording.mcap_records import (
     Item,
     Metadata,
     read_items,
+    read_items_in_parallel,
     settled_size,
     split_chunk,
 )
-from spinal.runtime.recording.versions import with_classic_buses
+from spinal.runtime.recording.versions import renumbered, with_classic_buses
 
+GROWTH = 1.25  # of an array that is full
 TimeSpan = tuple[float, float]  # in nanoseconds on the servo's clock, with both ends
 
 
@@ -93,24 +98,42 @@ def without_ticks(recording: Recording) -> Refused:
     return Refused(f"{recording.path}: holds no tick; {recording.damage or 'the run ended before it began'}")
 
 
+class _GrowingRows:
+    """Collects rows. Unlike a `bytearray`, it lets other threads run while it fills new pages."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
+        self._size, self._layout = 0, np.dtype(np.void)
+
+    def extend(self, rows: Rows) -> None:
+        start, self._size, self._layout = self._size, self._size + rows.nbytes, rows.dtype
+        if self._size > len(self._memory):
+            self._memory.resize(int(GROWTH * self._size))
+        np.frombuffer(self._memory, np.uint8)[start : self._size] = rows.view(np.uint8)
+
+    def finish(self) -> Rows:
+        if not self._size:
+            return np.empty(0, self._layout)
+        self._memory.resize(self._size)
+        return np.frombuffer(self._memory, self._layout)
+
+
 def load_recording(path: Path | str, from_s: float | None = None, to_s: float | None = None) -> Recording:
     """Read all that is intact in a recording, or only a span of seconds from the policy's start."""
-    recording, content, layouts = Recording(Path(path)), dict[str | int, bytearray](), {}
+    recording, content = Recording(Path(path)), defaultdict[str | int, _GrowingRows](_GrowingRows)
     span_ns = None if from_s is None and to_s is None else _span_ns(recording.path, from_s, to_s)
-    for chunk in read_chunks(recording, span_ns):
+    for chunk in read_chunks(recording, span_ns, in_parallel=span_ns is None):
         for topic, rows in chunk.rows.items():
             key = chunk.policy if topic == layout.STEPS else topic
-            kept = rows[_is_within(span_ns, rows["time_ns"])] if span_ns else rows
-            content.setdefault(key, bytearray()).extend(kept.view(np.uint8).data)
-            layouts[key] = rows.dtype
-    if span_ns and not content.get(layout.TICKS):
+            content[key].extend(rows[_is_within(span_ns, rows["time_ns"])] if span_ns else rows)
+    arrays = {key: rows.finish() for key, rows in content.items()}
+    if span_ns and not len(arrays.get(layout.TICKS, ())):
         reason = recording.damage or "both count from the policy's start"
         raise Refused(f"{path}: has no tick between from_s and to_s; {reason}")
-    if layout.TICKS not in content:
+    if layout.TICKS not in arrays:
         raise without_ticks(recording)
     if span_ns:
         recording.events = [each for each in recording.events if _is_within(span_ns, each["time_ns"])]
-    arrays = {topic: np.frombuffer(content[topic], layouts[topic]) for topic in content}
     for number, policy in recording.policies.items():
         policy.steps = arrays.get(number, policy.steps)
     recording.ticks, recording.steps = arrays[layout.TICKS], next(iter(recording.policies.values())).steps
@@ -127,22 +150,29 @@ def _span_ns(path: Path, from_s: float | None, to_s: float | None) -> TimeSpan:
     first_s, last_s = -math.inf if from_s is None else from_s, math.inf if to_s is None else to_s
     if not first_s <= last_s:
         raise Refused(f"from_s and to_s: should be a start and a later end, not {first_s:g} and {last_s:g}")
-    start_ns = _policy_start_ns(Recording(path))
+    recording = Recording(path)
+    chunks = (chunk.rows[layout.TICKS] for chunk in read_chunks(recording))
+    start_ns = find_start(recording, (renumbered(ticks, recording.about) for ticks in chunks)).policy_ns
     return start_ns + first_s * SECOND, start_ns + last_s * SECOND
 
 
-def _policy_start_ns(recording: Recording) -> int:
-    """Return the time of the first tick in which a policy ran, or else of the first tick."""
+class RunStart(NamedTuple):
+    """When a recorded run began, on the servo's clock."""
+
+    first_tick_ns: int
+    policy_ns: int  # the first tick in which a policy ran, or else the first tick
+
+
+def find_start(recording: Recording, blocks: Iterable[Rows]) -> RunStart:
+    """Take blocks of the recording's ticks, with this release's phase numbers, until a policy runs."""
     first_ns = None
-    for chunk in read_chunks(recording):
-        ticks = chunk.rows[layout.TICKS]
-        running_ns = ticks["time_ns"][ticks["phase"] == recording.about["phases"].index("running")]
-        if len(running_ns):
-            return int(running_ns[0])
+    for ticks in blocks:
         first_ns = int(ticks["time_ns"][0]) if first_ns is None else first_ns
+        if len(running_ns := ticks["time_ns"][ticks["phase"] == Phase.RUNNING]):
+            return RunStart(first_ns, int(running_ns[0]))
     if first_ns is None:
         raise without_ticks(recording)
-    return first_ns
+    return RunStart(first_ns, first_ns)
 
 
 @dataclass(frozen=True)
@@ -159,14 +189,16 @@ class RecordingChunk:
         return TickBatch(self.rows[layout.TICKS], self.rows[layout.STEPS], self.wire)
 
 
-def read_chunks(recording: Recording, span_ns: TimeSpan | None = None) -> Iterator[RecordingChunk]:
+def read_chunks(
+    recording: Recording, span_ns: TimeSpan | None = None, in_parallel: bool = False
+) -> Iterator[RecordingChunk]:
     """Yield the chunks one at a time. All but the arrays is filled into `recording` on the way.
 
-    Chunks that lie outside `span_ns` may be left out.
+    Chunks that lie outside `span_ns` may be left out. `in_parallel` uses threads, so do not fork meanwhile.
     """
     try:
         with recording.path.open("rb") as file:
-            yield from _ChunkReader(recording, file).chunks(span_ns)
+            yield from _ChunkReader(recording, file).chunks(span_ns, in_parallel)
     except OSError as error:
         raise Refused(f"{recording.path}: cannot be read ({error.strerror}); check the path") from None
 
@@ -183,16 +215,21 @@ class _ChunkReader:
         self._topics: dict[int, str] = {}  # by channel
         self._layouts: dict[str, bytes] = {}  # by topic
 
-    def chunks(self, span_ns: TimeSpan | None) -> Iterator[RecordingChunk]:
-        is_wanted = partial(self._overlaps, span_ns) if span_ns else None
-        for item in read_items(self._file, self._size, self._ended, is_wanted):
-            try:
-                chunk = self._take(item)
-            except UNREADABLE:  # its checksum is right, but what it needs is lost
-                self._recording.damage = self._recording.damage or "a part of the file is damaged"
-                continue
-            if chunk:
-                yield chunk
+    def chunks(self, span_ns: TimeSpan | None, in_parallel: bool) -> Iterator[RecordingChunk]:
+        if in_parallel:
+            items = read_items_in_parallel(self._file, self._size, self._ended)
+        else:
+            is_wanted = partial(self._overlaps, span_ns) if span_ns else None
+            items = read_items(self._file, self._size, self._ended, is_wanted)
+        with contextlib.closing(items):  # ends the threads before the file closes
+            for item in items:
+                try:
+                    chunk = self._take(item)
+                except UNREADABLE:  # its checksum is right, but what it needs is lost
+                    self._recording.damage = self._recording.damage or "a part of the file is damaged"
+                    continue
+                if chunk:
+                    yield chunk
         self._refuse_unless_ours()
 
     def _overlaps(self, span_ns: TimeSpan, *log_times_ns: int) -> bool:
@@ -277,7 +314,8 @@ class _ChunkReader:
         messages = self._messages(chunk)
 
         def content(topic: str) -> tuple[bytes, bytes]:
-            return self._layouts[topic], b"".join(each.tobytes() for each in messages.get(topic, []))
+            parts = [each.ravel().data for each in messages.get(topic, [])]
+            return self._layouts[topic], parts[0] if len(parts) == 1 else b"".join(parts)
 
         def rows_of(topic: str) -> Rows:
             packed = np.concatenate(messages[topic]) if topic in messages else b""

@@ -1,6 +1,7 @@
 """Damage loses only what it touches, and nothing that is read is wrong."""
 
 import random
+import threading
 import time
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 from mcap.writer import MCAP0_MAGIC
 
 import spinal
-from spinal.runtime.recording.mcap_records import ENDING
+from spinal.runtime.recording import mcap_records
+from spinal.runtime.recording.mcap_records import ENDING, read_items, read_items_in_parallel
 from spinal.runtime.recording.reader import Recording, read_chunks
 from testkit.processes import BRISK
 from testkit.recordings import record
@@ -55,6 +57,20 @@ def test_damage_anywhere_loses_only_the_chunks_that_it_touches(recorded, tmp_pat
     places += [chance.randrange(50), chance.randrange(2000), chance.randrange(spans[0][0])]
     places += [edge + chance.randrange(9) for edge in (spans[0][0], *chance.choice(spans[:-1]))]
     assert_loses_only_what_it_touches(recorded, content, harm, places, chance, tmp_path / "hurt.mcap")
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("stretch", [1, 7])
+def test_threads_read_the_same_records_and_damage_as_one_pass(recorded, tmp_path, monkeypatch, harm, stretch):
+    monkeypatch.setattr(mcap_records, "STRETCH_RECORDS", stretch)
+    content, spans, chance = recorded.read_bytes(), chunk_spans(recorded), random.Random(harm)
+    threads, path = threading.active_count(), tmp_path / "hurt.mcap"
+    for start in (0, 9, spans[1][0], spans[2][0] + 2, spans[2][1], spans[-1][1] - 99, len(content) - 9):
+        path.write_bytes(content[:start] + HARMS[harm](content[start:][:9], chance) + content[start + 9 :])
+        with path.open("rb") as file:
+            for size, ended in ((path.stat().st_size, True), (spans[3][1], False), (spans[3][1] - 1, True)):
+                assert [*read_items_in_parallel(file, size, ended)] == [*read_items(file, size, ended)]
+    assert threading.active_count() <= threads
 
 
 def test_each_chunk_of_format_1_loses_only_itself(tmp_path):
