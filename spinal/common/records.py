@@ -42,7 +42,7 @@ class Table(Protocol[Row]):
     def __setitem__(self, index: int, row: Row) -> None: ...
 
 
-class _FieldsByName(np.record):
+class _FieldsByName(np.record):  # type: ignore[misc]
     """A row whose fields are attributes. `np.record` takes seven times as long to find one."""
 
     def __getattribute__(self, name: str) -> Any:

@@ -51,7 +51,7 @@ def row_layout(schema: bytes) -> np.dtype[Any]:
     return np.dtype([(name, kind, (int(size[1:-1]),) if size else ()) for kind, size, name in fields])
 
 
-def unpack_columns(schema: bytes, content: bytes) -> Columns:
+def unpack_columns(schema: bytes, content: bytes | memoryview) -> Columns:
     columns, offset = {}, 0
     for name, kind in _column_types(schema):
         count = int.from_bytes(content[offset : offset + 4], "little")

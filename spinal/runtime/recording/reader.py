@@ -313,7 +313,7 @@ class _ChunkReader:
     def _decode(self, chunk: records.Chunk) -> RecordingChunk:
         messages = self._messages(chunk)
 
-        def content(topic: str) -> tuple[bytes, bytes]:
+        def content(topic: str) -> tuple[bytes, bytes | memoryview]:
             parts = [each.ravel().data for each in messages.get(topic, [])]
             return self._layouts[topic], parts[0] if len(parts) == 1 else b"".join(parts)
 
