@@ -176,6 +176,18 @@ def test_the_reply_to_an_interrupted_load_never_passes_for_the_next(folder, sway
             connection.load(swaying, "second")
 
 
+def test_a_loaded_policy_that_steps_in_every_tick_is_recorded_whole(folder, tmp_path):
+    robot = write_robot(tmp_path / "robot.yaml", safety=BRISK, imu={"rate_hz": 1000, "baud": 2_000_000})
+    options = {"loadable": True, "record": tmp_path / "run.mcap"}
+    with spinal.connect(robot, folder / "swaying.onnx", LOCKSTEP, **options) as connection:
+        connection.load(swaying_policy(tmp_path / "quick.onnx", rate_hz=connection.robot.servo_hz))
+        connection.switch("quick")
+        walk(connection)
+        connection.wait(1.5)
+        assert connection.state == "running"
+    assert connection.recorder.dropped_ticks == 0
+
+
 def test_a_guarded_arm_switches_only_while_it_is_disabled():
     policies = [robots.FOLDER / "arm" / name for name in ("dqn.onnx", "q-table.onnx")]
     with spinal.connect(robots.FOLDER / "arm/robot.yaml", policies, LOCKSTEP) as connection:

@@ -46,6 +46,9 @@ from spinal.runtime.streams.stream_layout import allocate_stream, fill_stream
 
 RING_S = 2.0
 SPARE_STEPS = 4
+# Steps for each tick, when a step's row has room for any loaded policy and takes 25 kB. If one steps in every
+# tick, the recorder may lag by only this share of `RING_S`.
+LOADED_STEP_SHARE = 1 / 3
 IMU_RING_BYTES = 1 << 19
 FOR_LOADS = Capacity(
     SLOTS,
@@ -74,10 +77,10 @@ def capacity_for(robot: Robot, specs: Sequence[PolicySpec], loadable: bool = Fal
         )
         for each in specs
     ]
-    if loadable or len(specs) > 1:  # each switch adds a step
-        needs.append(needs[0]._replace(rate_hz=robot.servo_hz))
     if loadable:
-        needs.append(FOR_LOADS._replace(joints=len(robot.joints)))
+        needs.append(FOR_LOADS._replace(joints=len(robot.joints), rate_hz=robot.servo_hz * LOADED_STEP_SHARE))
+    elif len(specs) > 1:  # each switch adds a step
+        needs.append(needs[0]._replace(rate_hz=robot.servo_hz))
     return Capacity._make(map(max, zip(*needs, strict=True)))
 
 
