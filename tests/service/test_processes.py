@@ -191,6 +191,7 @@ def test_it_spares_a_users_files_tells_systemd_of_each_beat_and_runs_the_documen
         notices += systemd.recv(4096).decode()
     # systemd and a terminal signal every process, and the API has to outlast the robot's stop.
     web_process = service.find_processes().processes["spinal-api"]
+    assert os.getsid(web_process.pid) == web_process.ppid()  # or its niceness would count for little
     service.send(signal.SIGTERM, "spinal-api")
     service.send(signal.SIGINT, "spinal-api")
     page = (Path(__file__).parents[2] / "docs/guides/service.md").read_text()

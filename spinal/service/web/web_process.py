@@ -10,6 +10,7 @@ import select
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from starlette.types import ASGIApp
 
@@ -35,6 +36,16 @@ class Heartbeat(Record):
 
     beat_ns: int  # 0 until the first web process answers
     losses: int  # web processes that died or hung
+
+
+def _start_favoured_session() -> None:
+    """Start a session with the niceness `NICE`, where that is allowed.
+
+    Most kernels share the processor among sessions first, so a process's niceness counts only within its own.
+    """
+    os.setsid()
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(NICE))
 
 
 class WebProcessKeeper:
@@ -70,6 +81,7 @@ class WebProcessKeeper:
         """Start a web process, and replace it whenever it is lost, until the supervisor hangs up."""
         ipc = IpcClient(self._channels)
         app = make_app(ipc)
+        _start_favoured_session()
         heartbeat = self.heartbeat
         hangup = select.poll()
         hangup.register(self._channels.stops, select.POLLHUP)
