@@ -86,6 +86,7 @@ class ListeningSockets:
     served: Served
     local: socket.socket  # HTTP on a Unix socket
     stop: socket.socket  # datagrams with stops, which bypass the web process
+    targets: socket.socket  # so do the targets of a `Client` on this computer
     network: socket.socket | None
     tls: ssl.SSLContext | None
 
@@ -98,7 +99,9 @@ def open_listening_sockets(listen: Listen, stack: ExitStack) -> ListeningSockets
     network = None if listen.port is None else _listen_on_network(listen.host, listen.port, stack)
     local = _bind_unix_socket(folder, names.API_SOCKET, stack)
     stop = _bind_unix_socket(folder, names.STOP_SOCKET, stack)
+    targets = _bind_unix_socket(folder, names.TARGETS_SOCKET, stack)
     local.listen(BACKLOG)
+    targets.listen(BACKLOG)
     url = None
     (folder / names.URL).unlink(missing_ok=True)
     if network:
@@ -109,7 +112,7 @@ def open_listening_sockets(listen: Listen, stack: ExitStack) -> ListeningSockets
         write_atomically(folder / names.URL, url.encode())
         stack.callback((folder / names.URL).unlink, missing_ok=True)
     served = Served(folder, url, _read_or_make_token(folder / names.TOKEN))
-    return ListeningSockets(served, local, stop, network, tls)
+    return ListeningSockets(served, local, stop, targets, network, tls)
 
 
 def _lock_folder(folder: Path, stack: ExitStack) -> None:

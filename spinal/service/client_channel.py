@@ -1,4 +1,4 @@
-"""A client's WebSocket for requests with arrays."""
+"""A client's connection for requests with arrays."""
 
 import math
 import threading
@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import numpy as np
 from websockets.exceptions import ConnectionClosed
@@ -15,8 +16,12 @@ from spinal.service import data_codec
 from spinal.service.client_clock import ServiceClock
 from spinal.service.client_transport import TIMEOUT_S, ClientTransport
 from spinal.service.data_models import DataReply
+from spinal.service.direct_socket import DirectSocket
 from spinal.service.folder import Unreachable
 from spinal.service.models import Denied
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 QUICK_S = 0.005  # a round trip that every call may wait for
 MAX_UNANSWERED = 256
@@ -25,17 +30,21 @@ RESYNC_S = 2.0  # after which the estimate of the service's clock has fallen 2 m
 
 
 class DataChannel:
-    """One connection to `/api/data`. Any thread may call it.
+    """One connection to `/api/data`, or with `is_direct` to the supervisor. Any thread may call it.
 
     A call waits for its reply. On a slow network, a call like one that was accepted does not wait, so that
     the round trip does not limit the rate. A refusal of such a call is raised by the next.
     """
 
-    def __init__(self, transport: ClientTransport) -> None:
+    def __init__(self, transport: ClientTransport, is_direct: bool) -> None:
         self._transport = transport
         self._clock = ServiceClock()
         self._stack = ExitStack()
-        self._socket = self._stack.enter_context(transport.open_websocket("/api/data"))
+        self._socket: DirectSocket | ClientConnection
+        if is_direct:
+            self._socket = self._stack.enter_context(transport.open_targets_socket())
+        else:
+            self._socket = self._stack.enter_context(transport.open_websocket("/api/data"))
         self._lock = threading.RLock()  # keeps `_pending` in the order of the messages
         self._pending: deque[tuple[Future[DataReply], float]] = deque()
         self._accepted_forms: set[Hashable] = set()
@@ -126,7 +135,7 @@ class DataChannel:
                 self._round_trip_s = min(self._round_trip_s, self._replied_s - sent_s)
                 future.set_result(reply)
                 self._pending.popleft()
-        except ConnectionClosed as error:
+        except (ConnectionClosed, OSError) as error:
             self.is_open = False
             lost = Denied("unavailable", str(self._transport.unreachable(error)))
             for future, _ in self._pending.copy():

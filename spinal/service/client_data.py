@@ -38,7 +38,8 @@ class DataClient:
         with self._lock:
             channel = self._channels.get(action)
             if channel is None or not channel.is_open:
-                channel = self._channels[action] = DataChannel(self._transport)
+                is_direct = action == "send" and not self._transport.is_remote
+                channel = self._channels[action] = DataChannel(self._transport, is_direct)
             return channel
 
     def send(self, lease: str, targets: Mapping[str, object], dt_s: float | None, age_s: float) -> bool:

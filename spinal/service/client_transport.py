@@ -1,9 +1,10 @@
 """A client's HTTP and WebSocket connections to the service, on the Unix socket or the network."""
 
 import re
+import socket
 import ssl
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from spinal.service.models import Denied, Problem
 
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
+
+    from spinal.service.direct_socket import DirectSocket
 
 TIMEOUT_S = 10.0
 
@@ -66,7 +69,7 @@ class ClientTransport:
         with ExitStack() as stack:
             try:
                 with self.as_unreachable(WebSocketException):
-                    socket = stack.enter_context(
+                    websocket = stack.enter_context(
                         connect(uri, ssl=self._tls, **options)
                         if self._url
                         else unix_connect(self._socket, uri, **options)
@@ -74,15 +77,29 @@ class ClientTransport:
             except local.Unreachable:
                 self.request("GET", "/api/status")  # its refusals say more than those of a handshake
                 raise
-            yield socket
+            yield websocket
+
+    @contextmanager
+    def open_targets_socket(self) -> Iterator["DirectSocket"]:
+        """Connect past the web process, which is quicker. Only on the robot's computer."""
+        from spinal.service.direct_socket import DirectSocket  # `spinal ctl` needs no numpy
+
+        channel = socket.socket(socket.AF_UNIX)
+        with closing(DirectSocket(channel)) as direct:
+            with self.as_unreachable(), short_path(self._folder, local.TARGETS_SOCKET) as path:
+                channel.connect(path)
+            yield direct
 
     def newest_statuses(self, hz: float) -> Generator[str | bytes, None, None]:
         """Open the WebSocket, and yield the newest status each time, as JSON."""
         from websockets.exceptions import WebSocketException
 
-        with self.open_websocket(f"/api/stream?hz={hz}") as socket, self.as_unreachable(WebSocketException):
+        with (
+            self.open_websocket(f"/api/stream?hz={hz}") as websocket,
+            self.as_unreachable(WebSocketException),
+        ):
             while True:
-                yield last_waiting(socket, TIMEOUT_S + 1 / hz)[0]
+                yield last_waiting(websocket, TIMEOUT_S + 1 / hz)[0]
 
     def request(self, method: str, path: str, stream: bool = False, **options: Any) -> httpx.Response:
         """Send a request and return its response, which is always a success."""
@@ -108,12 +125,12 @@ class ClientTransport:
             raise self.unreachable(error) from None
 
 
-def last_waiting(socket: "ClientConnection", timeout_s: float) -> tuple[str | bytes, int]:
+def last_waiting(websocket: "ClientConnection", timeout_s: float) -> tuple[str | bytes, int]:
     """Wait for a message. Return the last one that has come, and how many there were."""
-    message, count = socket.recv(timeout_s), 1
+    message, count = websocket.recv(timeout_s), 1
     with suppress(TimeoutError):
         while True:
-            message = socket.recv(0)
+            message = websocket.recv(0)
             count += 1
     return message, count
 

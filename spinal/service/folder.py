@@ -9,7 +9,7 @@ from pathlib import Path
 from spinal.common.errors import Refused
 from spinal.common.processes import short_path
 
-API_SOCKET, STOP_SOCKET, TOKEN = "api.sock", "stop.sock", "token"
+API_SOCKET, STOP_SOCKET, TARGETS_SOCKET, TOKEN = "api.sock", "stop.sock", "targets.sock", "token"
 URL, UPLOADS = "spinal-url", "spinal-uploads"  # a start deletes them, and --folder may hold a user's files
 TOKEN_PATTERN = r"[A-Za-z0-9_-]{32,256}"
 STOP_TIMEOUT_S = 2.0

@@ -17,7 +17,7 @@ class IpcSockets(NamedTuple):
 
     stops: socket.socket
     requests: socket.socket
-    statuses: socket.socket
+    statuses: socket.socket  # the web process sends a byte to ask for one
     data: socket.socket  # carries a socket for each client of targets, signals or states
 
 

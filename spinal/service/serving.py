@@ -103,7 +103,8 @@ def serve(
         arbiter = CommandArbiter(policy_store, latch=latch)
         pads = stack.enter_context(reading_gamepads()) if gamepad else None
         stop_reader = StopReader(arbiter, [supervisor_ends.stops, listening.stop], pads, stack)
-        ipc_server = IpcServer(arbiter, StatusSampler(arbiter, robot.name, sim is not None), supervisor_ends)
+        sampler = StatusSampler(arbiter, robot.name, sim is not None)
+        ipc_server = IpcServer(arbiter, sampler, supervisor_ends, listening.targets)
         monitor = HealthMonitor(arbiter, keeper, ipc_server, lambda: announce(listening.served))
         supervisor = Supervisor(arbiter, connecting, (lambda: None) if sim else probe)
         stack.enter_context(handling_stop_signals(supervisor.handle_signal))

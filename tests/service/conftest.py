@@ -72,7 +72,9 @@ def _serving(folder, policy, fixed_base=False, **listen):
         stack.callback(supervisor_ends.stops.shutdown, socket.SHUT_RDWR)
         stops = StopReader(arbiter, [supervisor_ends.stops, listening.stop], None, stack)
         stack.enter_context(
-            IpcServer(arbiter, StatusSampler(arbiter, robot.name, True), supervisor_ends).running(stops)
+            IpcServer(
+                arbiter, StatusSampler(arbiter, robot.name, True), supervisor_ends, listening.targets
+            ).running(stops)
         )
         anonymous = stack.enter_context(httpx.Client(base_url=served.url, verify=False, trust_env=False))
         yield SimpleNamespace(

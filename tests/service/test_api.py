@@ -110,7 +110,10 @@ def test_the_cookie_opens_the_page_and_never_the_api(service):
 
 
 def test_the_folder_is_its_owners_and_serves_one_service(service, tmp_path):
-    for path in (service.folder, *(service.folder / name for name in ("api.sock", "stop.sock", "token"))):
+    for path in (
+        service.folder,
+        *(service.folder / name for name in ("api.sock", "stop.sock", "targets.sock", "token")),
+    ):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
     tmp_path.chmod(0o755)
     for listen, words in [

@@ -17,7 +17,7 @@ from spinal.service import client_data
 from spinal.service.control import lease
 from spinal.service.data_models import MAX_DATA_BYTES
 from spinal.service.web import limits
-from spinal.service.web.data_routes import cost_of
+from spinal.service.web.limits import cost_of
 from testkit.turntable import linear_policy, write_robot
 
 WRIST = 0  # in the robot file's order
@@ -132,6 +132,28 @@ def test_an_arm_holds_when_its_sender_is_gone_and_not_when_another_client_is(
             sender.close()
         assert client.wait_for("holding", timeout_s=1.5)
     assert client.status().stop_cause == "sender_lost"
+
+
+def test_an_arm_holds_when_a_local_sender_disconnects(client):
+    with client.commanding():
+        bring_up(client)
+        assert client.send({"wrist": 0})
+        client._data.close()
+        assert client.wait_for("holding")
+    assert client.status().stop_cause == "sender_lost"
+
+
+def test_the_socket_for_local_targets_closes_past_its_limits(service, client, monkeypatch):
+    with client._transport.open_targets_socket() as channel:
+        channel._channel.sendall((2 * MAX_DATA_BYTES).to_bytes(4, "little"))
+        with pytest.raises(ConnectionError):
+            channel.recv()
+    monkeypatch.setattr(limits, "MAX_DATA_CONNECTIONS", 0)
+    with client.commanding():
+        with client._transport.open_targets_socket() as channel, pytest.raises(ConnectionError):
+            channel.recv()
+        monkeypatch.undo()
+        assert not client.send([0, 0, 0, 0])
 
 
 def test_old_targets_and_those_after_anothers_stop_move_nothing(service, client):

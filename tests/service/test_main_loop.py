@@ -121,7 +121,8 @@ def test_a_gamepad_can_estop(service):
     with ExitStack() as stack:
         near, far = map(stack.enter_context, socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         service.arbiter.attach(connection := stack.enter_context(service.connect()))
-        server = IpcServer(service.arbiter, service.sampler, make_ipc_sockets(stack)[0])
+        targets = stack.enter_context(socket.create_server("", family=socket.AF_UNIX))
+        server = IpcServer(service.arbiter, service.sampler, make_ipc_sockets(stack)[0], targets)
         with server.running(StopReader(service.arbiter, [], PadReportReceiver(near), stack)):
             for buttons in (0, Button.EAST):
                 _send(

@@ -3,7 +3,8 @@
 import base64
 import socket
 import threading
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 
 from spinal.api.connection import Connection
 from spinal.common.errors import Refused
@@ -14,7 +15,7 @@ from spinal.common.robot_state import READING_JOINTS, RobotState
 from spinal.service import data_codec
 from spinal.service.control.command_arbiter import FRESH_S, CommandArbiter
 from spinal.service.control.lease import LEASE_S
-from spinal.service.data_codec import LENGTH_BYTES, DataMessage, stated_length, with_length
+from spinal.service.data_codec import DataMessage
 from spinal.service.data_models import (
     MAX_READINGS_BYTES,
     AbortRequest,
@@ -24,9 +25,12 @@ from spinal.service.data_models import (
     StateRequest,
     TickReadings,
 )
+from spinal.service.direct_socket import DirectSocket
 from spinal.service.models import Denied
+from spinal.service.web import limits
+from spinal.service.web.limits import RateLimiter, cost_of
 
-POLL_S = 0.05
+POLL_S, ACCEPT_POLL_S = 0.05, 0.1
 OLDEST_SIGNAL_S = 3600.0
 
 
@@ -34,20 +38,44 @@ def serve_data(
     arbiter: CommandArbiter, channel: socket.socket, priority: Priority, done: threading.Event
 ) -> None:
     """Start a thread for each socket that the web process hands over, and watch the stream's sender."""
-
-    def serve(session: DataSession) -> None:
-        become_realtime(priority)
-        session.serve(done)
-
     while not done.is_set():
         arbiter.sender_watch.check()
         if is_readable(channel.fileno(), POLL_S):
             message, descriptors, *_ = socket.recv_fds(channel, 1, 1, socket.MSG_CMSG_CLOEXEC)
             for descriptor in descriptors:
-                session = DataSession(arbiter, socket.socket(fileno=descriptor))
-                threading.Thread(target=serve, args=(session,), daemon=True).start()
+                _start(DataSession(arbiter, socket.socket(fileno=descriptor)), priority, done)
             if not message:  # the web process and its keeper have ended
                 done.wait()
+
+
+def serve_local_targets(
+    arbiter: CommandArbiter, listener: socket.socket, priority: Priority, done: threading.Event
+) -> None:
+    """Start a thread for each client that connects past the web process, with the same limits as there."""
+    rate = RateLimiter(limits.TARGETS_HZ, limits.DATA_BURST)
+    threads: list[threading.Thread] = []
+    while not done.is_set():
+        if is_readable(listener.fileno(), ACCEPT_POLL_S):
+            try:
+                channel, _ = listener.accept()
+            except OSError:  # as when no descriptor is left
+                done.wait(ACCEPT_POLL_S)
+                continue
+            threads = [thread for thread in threads if thread.is_alive()]
+            if len(threads) < limits.MAX_DATA_CONNECTIONS:
+                threads.append(_start(DataSession(arbiter, channel, rate), priority, done))
+            else:
+                channel.close()
+
+
+def _start(session: "DataSession", priority: Priority, done: threading.Event) -> threading.Thread:
+    def serve() -> None:
+        become_realtime(priority)
+        session.serve(done)
+
+    thread = threading.Thread(target=serve, daemon=True)
+    thread.start()
+    return thread
 
 
 def _readings_until(connection: Connection, state: RobotState, after_tick: int) -> TickReadings:
@@ -67,29 +95,27 @@ def _readings_until(connection: Connection, state: RobotState, after_tick: int) 
 class DataSession:
     """Answers one client's messages. Nothing else waits for it, so it may wait for that client."""
 
-    def __init__(self, arbiter: CommandArbiter, channel: socket.socket) -> None:
+    def __init__(
+        self, arbiter: CommandArbiter, channel: socket.socket, rate: RateLimiter | None = None
+    ) -> None:
+        """Without a `rate`, the web process limits it."""
         self._arbiter = arbiter
         self._channel = channel
+        self._rate = rate
 
     def serve(self, done: threading.Event) -> None:
         """Answer until the client is gone. If it was the stream's sender, the stream has then lost it."""
         channel, watch = self._channel, self._arbiter.sender_watch
         try:
-            with channel, suppress(OSError, EOFError):
+            with closing(DirectSocket(channel)) as messages, suppress(OSError):
                 while not done.is_set():
                     if is_readable(channel.fileno(), POLL_S):
-                        message = self._read(stated_length(self._read(LENGTH_BYTES)))
-                        channel.sendall(with_length(self.answer(message).model_dump_json().encode()))
+                        message = messages.recv()
+                        if self._rate and (wait_s := self._rate.reserve(cost_of(message))):
+                            time.sleep(wait_s)
+                        messages.send(self.answer(message).model_dump_json().encode())
         finally:
             watch.lose(self)
-
-    def _read(self, size: int) -> bytes:
-        content = self._channel.recv(size, socket.MSG_WAITALL)
-        while len(content) < size:  # a signal ends the wait early
-            if not (more := self._channel.recv(size - len(content), socket.MSG_WAITALL)):
-                raise EOFError
-            content += more
-        return content
 
     def answer(self, content: bytes) -> DataReply:
         """Carry out a message, and return its reply, which holds any refusal."""

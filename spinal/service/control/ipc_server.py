@@ -1,22 +1,24 @@
 """The supervisor's threads for the service. They never parse HTTP, and never wait for a client."""
 
 import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import cast
 
 from spinal.common.processes import Priority, become_realtime, is_readable
 from spinal.service.control.command_arbiter import CommandArbiter
-from spinal.service.control.data_server import serve_data
+from spinal.service.control.data_server import serve_data, serve_local_targets
 from spinal.service.control.status_sampler import StatusSampler
 from spinal.service.control.stop_reader import StopReader
 from spinal.service.ipc import STATUS_HZ, IpcSockets, receive_request, try_send
 from spinal.service.models import ClientRequest
 
 POLL_S = 0.1
+UNASKED_STATUS_S = 0.15  # the joints' loads need a sample at least each second
 # Below all of the control loop, but real-time: a thread that an ordinary process preempted could be holding
 # the GIL, and the e-stop would wait for it.
 CONTROL_PRIORITY = cast(Priority, Priority.TRANSPORT - 10)
@@ -38,10 +40,13 @@ def control_priority() -> Iterator[None]:
 class IpcServer:
     """Runs the threads that take stops, take other requests, take data, and publish the status."""
 
-    def __init__(self, arbiter: CommandArbiter, sampler: StatusSampler, channels: IpcSockets) -> None:
+    def __init__(
+        self, arbiter: CommandArbiter, sampler: StatusSampler, channels: IpcSockets, targets: socket.socket
+    ) -> None:
         self._arbiter = arbiter
         self._sampler = sampler
         self._channels = channels
+        self._targets = targets
         self._done = threading.Event()
         self.failed = False
 
@@ -53,6 +58,10 @@ class IpcServer:
             (self._publish, CONTROL_PRIORITY),
             (
                 lambda: serve_data(self._arbiter, self._channels.data, DATA_PRIORITY, self._done),
+                DATA_PRIORITY,
+            ),
+            (
+                lambda: serve_local_targets(self._arbiter, self._targets, DATA_PRIORITY, self._done),
                 DATA_PRIORITY,
             ),
         ]
@@ -89,5 +98,10 @@ class IpcServer:
         try_send(self._channels.requests, self._arbiter.handle(request).model_dump_json().encode())
 
     def _publish(self) -> None:
+        """Send a status when the web process asks, at most at `STATUS_HZ`, and otherwise now and then."""
+        channel = self._channels.statuses
         while not self._done.wait(1 / STATUS_HZ - time.monotonic() % (1 / STATUS_HZ)):
-            try_send(self._channels.statuses, self._sampler.take().model_dump_json().encode())
+            if is_readable(channel.fileno(), UNASKED_STATUS_S):
+                with suppress(OSError):
+                    channel.recv(1)
+            try_send(channel, self._sampler.take().model_dump_json().encode())

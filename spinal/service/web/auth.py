@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spinal.service.models import HTTP_STATUS, STOPS, Denied
 from spinal.service.web import limits
 from spinal.service.web.limits import RateLimiter
+from spinal.service.web.turns import TurnQueue
 
 SUBPROTOCOL, TOKEN_SUBPROTOCOL = "spinal", "token."
 STOP_PATHS = tuple(f"/api/{action}" for action in STOPS)
@@ -52,11 +53,14 @@ def refusal(denied: Denied) -> Response:
 class AuthMiddleware:
     """Passes on only the requests that are authorised and within the limits."""
 
-    def __init__(self, app: ASGIApp, token: str, names: Sequence[str], login_advice: str | None) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str, names: Sequence[str], login_advice: str | None, turns: TurnQueue
+    ) -> None:
         advice = re.sub("`(.*?)`", r"<code>\1</code>", html.escape(login_advice or LOGIN_ADVICE))
         self._login_page = LOGIN_PAGE.replace("{advice}", advice)
         self._app = app
         self._token = token
+        self._turns = turns
         self._cookie_name, self._cookie_value = page_cookie(token)
         own = socket.gethostname().lower()
         self._names = {"localhost", own, f"{own}.local", *(name.lower() for name in names)}
@@ -83,6 +87,7 @@ class AuthMiddleware:
             connection.is_authenticated = True
         if scope["path"] not in STOP_PATHS or scope.get("method") != "POST":
             await self._request_rate.acquire()
+            await self._turns.wait()
             try:
                 _check_size(request)
                 if connection and not connection.rate_limiter.try_acquire():

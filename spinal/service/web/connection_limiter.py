@@ -177,7 +177,7 @@ class LimitedConnection(asyncio.Protocol):
             self._transport.resume_reading()
         if not self._unread or self._is_paused:
             return
-        if self._limiter.commander is not self:
+        if not self.is_commander:
             self._limiter.enqueue(self)
         elif self._next_feed is None:
             self._next_feed = asyncio.get_running_loop().call_soon(self._feed_commander)
@@ -185,6 +185,10 @@ class LimitedConnection(asyncio.Protocol):
     def _feed_commander(self) -> None:
         self._next_feed = None
         self.feed(0.0)
+
+    @property
+    def is_commander(self) -> bool:
+        return self._limiter.commander is self
 
     def prioritise(self) -> None:
         """Let the lease's holder skip the queue. With an equal share, its commands would fall behind."""

@@ -13,10 +13,10 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
 from spinal.service.data_codec import LENGTH_BYTES, encode, stated_length, with_length
-from spinal.service.data_models import MAX_JSON_BYTES, MAX_WINDOW, DataReply
+from spinal.service.data_models import MAX_WINDOW, DataReply
 from spinal.service.web import limits
 from spinal.service.web.ipc_client import IpcClient
-from spinal.service.web.limits import RateLimiter
+from spinal.service.web.limits import RateLimiter, cost_of
 from spinal.service.web.websocket import TRY_LATER, accept
 
 NEXT_STATE = encode({"action": "state", "wait": True}, {})
@@ -61,12 +61,6 @@ class _Relay:
         if self._has_lease:
             self._client.state.connection.prioritise()
         return reply
-
-
-def cost_of(message: bytes) -> float:
-    """Return as how many small messages this one counts."""
-    json_bytes = min(stated_length(message), len(message), MAX_JSON_BYTES)
-    return max(1.0, json_bytes / limits.JSON_BYTES_A_MESSAGE + len(message) / limits.BYTES_A_MESSAGE)
 
 
 def data_routes(ipc: IpcClient) -> APIRouter:

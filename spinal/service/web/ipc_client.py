@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from spinal.service.ipc import MAX_MESSAGE_BYTES, IpcSockets, try_send
+from spinal.service.ipc import MAX_MESSAGE_BYTES, STATUS_HZ, IpcSockets, try_send
 from spinal.service.models import STOPS, ClientRequest, Denied, Reply, Status
 
 REPLY_TIMEOUT_S = 5.0
 SILENT_S = 2.0
+STALE_STATUS_S = 2 / STATUS_HZ
+STATUS_WAIT_S = 0.05  # for a new status, after which the last one serves
 FULL_SOCKET_WAIT_S = 0.1  # how long an e-stop waits if its socket is full of stops
 SILENT_MESSAGE = "the supervisor does not answer; if the robot moves, use its e-stop switch"
 
@@ -28,6 +30,7 @@ class IpcClient:
         self._status_text = ""
         self._status_received_s = -SILENT_S
         self._new_status = asyncio.Event()
+        self._has_asked = False
         self.closed = asyncio.Event()
         self.subscribers: set[Callable[[str], None]] = set()
 
@@ -63,16 +66,34 @@ class IpcClient:
             self._new_status.clear()
             for subscriber in self.subscribers:
                 subscriber(self._status_text)
+            self._has_asked = False
+            if self.subscribers:
+                self._ask_for_status()
+
+    def _ask_for_status(self) -> None:
+        if not self._has_asked:
+            self._has_asked = try_send(self._channels.statuses, b".")
+
+    def subscribe(self, subscriber: Callable[[str], None]) -> None:
+        """Call `subscriber` with each status, at `STATUS_HZ`, until it is taken out of `subscribers`."""
+        self.subscribers.add(subscriber)
+        self._ask_for_status()
 
     async def status_text(self) -> str:
         """Return the newest status as JSON. If that is old, wait for the next."""
-        if time.monotonic() - self._status_received_s > SILENT_S:
+        self._ask_for_status()  # so that frequent readers never wait, and then all go on in one pass
+        age_s = time.monotonic() - self._status_received_s
+        if age_s > SILENT_S:
             await self._next_status()
+        elif age_s > STALE_STATUS_S:
+            with suppress(Denied):
+                await self._next_status(STATUS_WAIT_S)
         return self._status_text
 
-    async def _next_status(self) -> None:
+    async def _next_status(self, timeout_s: float = SILENT_S) -> None:
+        self._ask_for_status()
         try:
-            async with asyncio.timeout(SILENT_S):
+            async with asyncio.timeout(timeout_s):
                 await self._new_status.wait()
         except TimeoutError:
             raise Denied("unavailable", SILENT_MESSAGE) from None

@@ -4,6 +4,8 @@ import asyncio
 import time
 
 from spinal.runtime.policy_host.loader import MAX_FILE_BYTES
+from spinal.service.data_codec import stated_length
+from spinal.service.data_models import MAX_JSON_BYTES
 
 MAX_BODY_BYTES = 4096
 MAX_UPLOAD_BYTES = MAX_FILE_BYTES
@@ -23,6 +25,15 @@ DATA_HZ, DATA_BURST = 3000, 100  # signals and states of all clients together
 LARGE_HZ = 1500  # for those of them that count as several messages
 JSON_BYTES_A_MESSAGE, BYTES_A_MESSAGE = 1 << 10, 1 << 14  # a larger message counts as several
 LONGEST_WAIT_S = 1.0
+TURNS_SHARE, TURNS_BURST_S = 0.4, 0.002  # of a core, for HTTP requests and refused messages together
+LONGEST_TURN_S = 0.01  # a longer one counts as this, so that its pause cannot outlast a command
+MAX_WAITING_TURNS = 2 * MAX_CONNECTIONS
+
+
+def cost_of(message: bytes) -> float:
+    """Return as how many small messages this one counts."""
+    json_bytes = min(stated_length(message), len(message), MAX_JSON_BYTES)
+    return max(1.0, json_bytes / JSON_BYTES_A_MESSAGE + len(message) / BYTES_A_MESSAGE)
 
 
 class RateLimiter:
@@ -45,10 +56,14 @@ class RateLimiter:
             self._full_at_s += self._period_s
         return granted
 
-    async def acquire(self, tokens: float = 1.0) -> None:
-        """Take tokens, and wait until the first is due."""
+    def reserve(self, tokens: float) -> float:
+        """Take tokens, and return the seconds until the first is due."""
         wait_s = self._wait_s()
         if wait_s < LONGEST_WAIT_S:  # or clients that leave without their responses would pile up
             self._full_at_s += tokens * self._period_s
-        if wait_s > 0:
+        return max(0.0, wait_s)
+
+    async def acquire(self, tokens: float = 1.0) -> None:
+        """Take tokens, and wait until the first is due."""
+        if wait_s := self.reserve(tokens):
             await asyncio.sleep(wait_s)

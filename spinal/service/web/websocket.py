@@ -15,6 +15,7 @@ from spinal.service.web import limits
 from spinal.service.web.auth import SUBPROTOCOL
 from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.limits import RateLimiter
+from spinal.service.web.turns import TurnQueue
 
 MAX_UNSENT_REPLIES = 256
 TOO_BIG, TRY_LATER = 1009, 1013
@@ -24,7 +25,7 @@ async def accept(socket: WebSocket) -> None:
     await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
 
 
-def stream_routes(ipc: IpcClient) -> APIRouter:
+def stream_routes(ipc: IpcClient, turns: TurnQueue) -> APIRouter:
     router = APIRouter()
     shared_rate = RateLimiter(limits.WEBSOCKET_REQUESTS_HZ, limits.CONNECTION_BURST)
 
@@ -34,7 +35,7 @@ def stream_routes(ipc: IpcClient) -> APIRouter:
         if len(ipc.subscribers) >= limits.MAX_STREAMS:
             await socket.close(TRY_LATER, f"more than {limits.MAX_STREAMS} streams")
         else:
-            await _Stream(socket, ipc, hz, shared_rate).serve()
+            await _Stream(socket, ipc, hz, shared_rate).serve(turns)
 
     return router
 
@@ -54,17 +55,18 @@ class _Stream:
         self._replies: deque[str] = deque(maxlen=MAX_UNSENT_REPLIES)
         self._has_output = asyncio.Event()
 
-    async def serve(self) -> None:
+    async def serve(self, turns: TurnQueue) -> None:
         """Take requests until the client leaves. Another task sends, so one that never reads can stop."""
         sender = asyncio.create_task(self._send())
-        self._ipc.subscribers.add(self._queue_status)
+        self._ipc.subscribe(self._queue_status)
         try:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
                 content = message.get("text") or message.get("bytes") or ""
                 if len(content) > limits.MAX_BODY_BYTES:
                     await self._socket.close(TOO_BIG, f"a message is above {limits.MAX_BODY_BYTES:,} bytes")
                     break
-                self._handle(content)
+                if not self._handle(content) and not self._socket.state.connection.is_commander:
+                    await turns.wait()  # no rate limits the refused messages, since a stop may follow them
         finally:
             self._ipc.subscribers.discard(self._queue_status)
             sender.cancel()
@@ -75,7 +77,8 @@ class _Stream:
             self._status_due_s = max(self._status_due_s + 1 / self._hz, now + 0.5 / self._hz)
             self._has_output.set()
 
-    def _handle(self, message: str | bytes) -> None:
+    def _handle(self, message: str | bytes) -> bool:
+        """Pass a request to the supervisor or refuse it, and return whether it was passed."""
         try:
             request = ClientRequest.model_validate_json(message)
         except ValidationError as error:
@@ -92,7 +95,8 @@ class _Stream:
         ):
             return self._refuse(request.id, "rate", "too many requests a second; send fewer")
         future = self._ipc.send(request)
-        return future.add_done_callback(lambda done: self._reply(request, done.result()))
+        future.add_done_callback(lambda done: self._reply(request, done.result()))
+        return True
 
     def _reply(self, request: ClientRequest, reply: Reply) -> None:
         if request.action in ("lease", "command") and not reply.problem:
@@ -102,11 +106,12 @@ class _Stream:
             self._replies.append(reply.model_dump_json())
             self._has_output.set()
 
-    def _refuse(self, number: int | None, code: Code, message: str) -> None:
+    def _refuse(self, number: int | None, code: Code, message: str) -> bool:
         if self._refusal_rate.try_acquire():
             reply = Reply(id=number, time_s=0.0, problem=Problem(code=code, message=message))
             self._replies.append(reply.model_dump_json())
             self._has_output.set()
+        return False
 
     async def _send(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError, OSError):
