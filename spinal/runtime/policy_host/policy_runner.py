@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from spinal.runtime.workspace.guard import WorkspaceGuard
 
 LARGEST_SHARE = 0.75  # of its period that a network may take; the kernel throttles a real-time core at 0.95
-FEWEST_TRIALS, MOST_TRIALS, TRIALS_NS = 3, 50, SECOND
+# A step needs about ten trials to reach its warm time, by which the rehearsal judges whether a pass fits.
+FEWEST_TRIALS, MOST_TRIALS, TRIALS_NS = 12, 50, SECOND
 
 
 def result_rows(servo: Servo, number: int) -> list[NDArray[Any]]:
