@@ -1,5 +1,6 @@
 """The API over real sockets: who gets in, the limits, the client and `spinal ctl`."""
 
+import asyncio
 import json
 import re
 import socket
@@ -19,8 +20,9 @@ from websockets.sync.client import connect
 
 import spinal
 from spinal.cli.main import app
+from spinal.service import limits
 from spinal.service.addresses import Listen, open_listening_sockets
-from spinal.service.web import limits
+from spinal.service.web.turns import TurnQueue
 from testkit.turntable import swaying_policy
 
 RELEASED_SCHEMAS = """
@@ -241,6 +243,17 @@ def test_an_estop_overtakes_a_flood_that_came_before_it(service):
         estop_s = json.loads(other.recv(30))["time_s"]
         flood_ended_s = json.loads(flooder.recv(30))["time_s"]
     assert 0 < estop_s < flood_ended_s - 0.02
+
+
+def test_an_estop_behind_refused_messages_never_waits_for_http_requests(service, monkeypatch):
+    before = estops(service)
+    with stream(service) as websocket, monkeypatch.context() as patch:
+        patch.setattr(TurnQueue, "wait", lambda _: asyncio.Event().wait())
+        for _ in range(150):
+            websocket.send('{"action": "load"}')
+        websocket.send('{"action": "estop"}')
+        assert [json.loads(websocket.recv(30)) for _ in range(151)][-1]["problem"] is None
+    assert estops(service) == before + 1
 
 
 def test_a_client_that_never_reads_holds_up_nobody_and_can_still_estop(service):

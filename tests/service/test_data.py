@@ -13,11 +13,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import spinal
-from spinal.service import client_data
+from spinal.service import client_data, limits
 from spinal.service.control import lease
 from spinal.service.data_models import MAX_DATA_BYTES
-from spinal.service.web import limits
-from spinal.service.web.limits import cost_of
+from spinal.service.limits import cost_of
 from testkit.turntable import linear_policy, write_robot
 
 WRIST = 0  # in the robot file's order

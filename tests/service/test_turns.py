@@ -2,7 +2,7 @@
 
 import asyncio
 
-from spinal.service.web import limits
+from spinal.service import limits
 from spinal.service.web.turns import TurnQueue
 
 

@@ -27,7 +27,7 @@ from spinal.common.errors import Refused
 from spinal.common.processes import Child
 
 MOST_WORKERS = 8
-HUNG_S = 60.0  # without a word from any worker; a part takes a few seconds
+HUNG_S = 600.0  # without a word from any worker; a part takes seconds, or a minute on a slow board
 
 _ADDRESSES: dict[str, int] = {}  # of the parts in this process, by key
 _LOADED: list["MachineCode"] = []  # keeps their environments in memory

@@ -125,7 +125,7 @@ class PolicyRunner:
 
     def rehearse(self) -> None:
         """Warm the processor's caches for the next step. It changes nothing."""
-        self._tuner.has_changes()
+        self._tuner.has_changes()  # only to warm its code
         self.policy.rehearse()
         for write in self.before_step:
             if isinstance(write, FedInputs):

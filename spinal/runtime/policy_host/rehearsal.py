@@ -15,7 +15,8 @@ LEADS_IN_PERIOD = 4  # at least, since the policy keeps its core busy during the
 # With these two, the lead settles where one rehearsal in 200 has no time for its second pass. The step after
 # such a rehearsal takes twice as long, so they must be rarer than one in 100 to leave the 99th percentile.
 LONGER_NS, SHORTER_NS = 100 * MICROSECOND, MICROSECOND // 2
-SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a last pass of up to two steps' time
+SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a last pass of up to twice the usual time
+TIMED_PASSES = 5
 
 
 class Rehearsal:
@@ -25,10 +26,16 @@ class Rehearsal:
         # A slow network gains little, and its rehearsal would only delay the result.
         self._is_quick = is_quick = runner.step_ns < QUICK_STEP_NS
         self.run_once = runner.rehearse if is_quick else lambda: None
-        self._spare_ns = SPARE_NS + (2 * runner.step_ns if is_quick else 0)
         self._clock, period_ns = clock, round(SECOND / runner.file.spec.rate_hz)
         self._longest_ns = min(LONGEST_LEAD_NS, period_ns // LEADS_IN_PERIOD)
         self.lead_ns = self._longest_ns
+        # Not `step_ns`, since a pass also reads the fed signals, which may be large.
+        self._spare_ns = SPARE_NS + 2 * min(self._time_pass() for _ in range(TIMED_PASSES))
+
+    def _time_pass(self) -> int:
+        began_ns = self._clock()
+        self.run_once()
+        return self._clock() - began_ns
 
     def run(self, request_ns: int) -> None:
         """Rehearse for the request that comes at this time, and adjust the lead of the next one."""

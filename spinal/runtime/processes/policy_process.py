@@ -8,13 +8,11 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from spinal.common import libc
 from spinal.common.kernels import bind, inner, kernel
 from spinal.common.libc import MICROSECOND, MILLISECOND, SECOND
 from spinal.common.processes import Priority, become_realtime, keep_in_memory
-from spinal.common.records import make_read_only, paged_table, put_text, record
+from spinal.common.records import field_view, make_read_only, paged_table, put_text, record
 from spinal.runtime.loop.memory.exchange import PolicyExchange, StepResult
 from spinal.runtime.policy_host.policy_runner import PolicyRunner, result_rows
 from spinal.runtime.policy_host.rehearsal import Rehearsal
@@ -118,7 +116,7 @@ def serve(runner: PolicyRunner, control: LoopControl, parent_pid: int) -> None:
     ctypes.CDLL(None).signal(int(signal.SIGSEGV), handler)
     make_read_only(spared=[*result_rows(runner.servo, runner.number), *runner.own_memory])
     rehearsal, period_ns = Rehearsal(runner), runner.robot.period_ns
-    due_ns = np.asarray(runner.servo.exchange)["due_ns"].data  # quicker to read than a field of a record
+    due_ns = field_view(runner.servo.exchange, "due_ns")
     wait, publish = bind_kernels(runner, control)
     rehearse_publishing = _publish_to_nobody(runner.servo.exchange)
     keep_in_memory()

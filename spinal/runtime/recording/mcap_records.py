@@ -12,6 +12,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from io import BytesIO
 from itertools import islice, pairwise
 from typing import Any, BinaryIO, NamedTuple
@@ -143,12 +144,12 @@ def read_items_in_parallel(file: BinaryIO, size: int, ended: bool) -> Generator[
     bytes(_KEPT_HEAP_BYTES)
     offset, boundaries = len(MCAP0_MAGIC), _record_boundaries(file.fileno(), size)
     stretches = pairwise(islice(boundaries, 0, None, STRETCH_RECORDS))
-    with ThreadPoolExecutor(THREADS) as pool:
+    with suppress(RuntimeError), ThreadPoolExecutor(THREADS) as pool:  # no thread starts while Python exits
         tasks = ((pool.submit(read_stretch, start, end), end) for start, end in stretches)
         ahead = deque(islice(tasks, STRETCHES_AHEAD))
         while ahead and (items := ahead[0][0].result()) is not None:
-            _, offset = ahead.popleft()
             ahead.extend(islice(tasks, 1))
+            _, offset = ahead.popleft()
             yield from items
     yield from read_items(file, size, ended, start=offset)
 

@@ -12,7 +12,7 @@ from spinal.common.libc import SECOND
 from spinal.common.phase import Phase
 from spinal.common.processes import Priority, become_realtime, is_readable
 from spinal.common.robot_state import READING_JOINTS, RobotState
-from spinal.service import data_codec
+from spinal.service import data_codec, limits
 from spinal.service.control.command_arbiter import FRESH_S, CommandArbiter
 from spinal.service.control.lease import LEASE_S
 from spinal.service.data_codec import DataMessage
@@ -26,9 +26,8 @@ from spinal.service.data_models import (
     TickReadings,
 )
 from spinal.service.direct_socket import DirectSocket
+from spinal.service.limits import RateLimiter, cost_of
 from spinal.service.models import Denied
-from spinal.service.web import limits
-from spinal.service.web.limits import RateLimiter, cost_of
 
 POLL_S, ACCEPT_POLL_S = 0.05, 0.1
 OLDEST_SIGNAL_S = 3600.0

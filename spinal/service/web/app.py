@@ -41,7 +41,6 @@ from spinal.service.web.description import description_routes
 from spinal.service.web.ipc_client import IpcClient
 from spinal.service.web.recording_routes import recording_routes
 from spinal.service.web.tuning_routes import tuning_routes
-from spinal.service.web.turns import TurnQueue
 from spinal.service.web.upload_routes import upload_routes
 
 DESCRIPTION = """\
@@ -83,11 +82,10 @@ def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, listen: Li
         responses={"4XX": {"model": Problem}},
         generate_unique_id_function=lambda route: route.name,
     )
-    turns = TurnQueue()
     app.include_router(control_routes.stop_routes(ipc))
     app.include_router(control_routes.command_routes(ipc))
     app.include_router(control_routes.status_routes(ipc, token))
-    app.include_router(websocket.stream_routes(ipc, turns))
+    app.include_router(websocket.stream_routes(ipc))
     app.include_router(data_routes(ipc))
     app.include_router(description_routes(ipc, robot))
     app.include_router(recording_routes(ipc, folder_of(robot)))
@@ -97,7 +95,7 @@ def make_app(ipc: IpcClient, robot: Robot, uploads: Path, token: str, listen: Li
     for kind in (Denied, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _as_problem)
     app.openapi_schema = _openapi_document(app)  # now, because later it could delay an e-stop
-    return AuthMiddleware(app, token, listen.names, listen.login_advice, turns)
+    return AuthMiddleware(app, token, listen.names, listen.login_advice)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

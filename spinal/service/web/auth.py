@@ -14,9 +14,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spinal.service import limits
+from spinal.service.limits import RateLimiter
 from spinal.service.models import HTTP_STATUS, STOPS, Denied
-from spinal.service.web import limits
-from spinal.service.web.limits import RateLimiter
 from spinal.service.web.turns import TurnQueue
 
 SUBPROTOCOL, TOKEN_SUBPROTOCOL = "spinal", "token."
@@ -53,14 +53,12 @@ def refusal(denied: Denied) -> Response:
 class AuthMiddleware:
     """Passes on only the requests that are authorised and within the limits."""
 
-    def __init__(
-        self, app: ASGIApp, token: str, names: Sequence[str], login_advice: str | None, turns: TurnQueue
-    ) -> None:
+    def __init__(self, app: ASGIApp, token: str, names: Sequence[str], login_advice: str | None) -> None:
         advice = re.sub("`(.*?)`", r"<code>\1</code>", html.escape(login_advice or LOGIN_ADVICE))
         self._login_page = LOGIN_PAGE.replace("{advice}", advice)
         self._app = app
         self._token = token
-        self._turns = turns
+        self._turns = TurnQueue()
         self._cookie_name, self._cookie_value = page_cookie(token)
         own = socket.gethostname().lower()
         self._names = {"localhost", own, f"{own}.local", *(name.lower() for name in names)}

@@ -13,9 +13,9 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
+from spinal.service import limits
 from spinal.service.addresses import SEND_BUFFER_BYTES
-from spinal.service.web import limits
-from spinal.service.web.limits import RateLimiter
+from spinal.service.limits import RateLimiter
 
 SLICE_BYTES = 1024  # the most that a parser gets at once
 TURN_S = 0.0005  # for a connection that has sent more than a slice

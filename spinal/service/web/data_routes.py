@@ -12,11 +12,11 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
+from spinal.service import limits
 from spinal.service.data_codec import LENGTH_BYTES, encode, stated_length, with_length
 from spinal.service.data_models import MAX_WINDOW, DataReply
-from spinal.service.web import limits
+from spinal.service.limits import RateLimiter, cost_of
 from spinal.service.web.ipc_client import IpcClient
-from spinal.service.web.limits import RateLimiter, cost_of
 from spinal.service.web.websocket import TRY_LATER, accept
 
 NEXT_STATE = encode({"action": "state", "wait": True}, {})

@@ -48,7 +48,10 @@ def _read_elsewhere(robot: Robot, standing_rad: Mapping[str, float]) -> bytes:
         command = [sys.executable, "-m", __name__, str(robot.path.absolute())]
         text = json.dumps([robot.model_dump(mode="json", exclude_none=True), standing_rad]).encode()
         try:
-            return subprocess.check_output(command, input=text, cwd=ROOT, timeout=TIMEOUT_S)
+            # In the web process's session, it would run ahead of the recorder.
+            return subprocess.check_output(
+                command, input=text, cwd=ROOT, timeout=TIMEOUT_S, start_new_session=True
+            )
         except (OSError, subprocess.SubprocessError):
             note = "the robot's model could not be read; see the service's log"
     description = _without_model(robot)

@@ -14,10 +14,10 @@ from starlette.types import Receive, Scope, Send
 
 from spinal.runtime.recording.mcap_records import settled_size
 from spinal.runtime.recording.pruning import has_fault
+from spinal.service import limits
+from spinal.service.limits import STALLED_S, RateLimiter
 from spinal.service.models import Denied, RecordingInfo, Status
-from spinal.service.web import limits
 from spinal.service.web.ipc_client import IpcClient
-from spinal.service.web.limits import STALLED_S, RateLimiter
 
 PIECE_BYTES = 1 << 16
 PIECES_HZ = 500  # for all downloads together

@@ -7,8 +7,8 @@ import asyncio
 import time
 from collections import deque
 
-from spinal.service.web import limits
-from spinal.service.web.limits import RateLimiter
+from spinal.service import limits
+from spinal.service.limits import RateLimiter
 
 
 class TurnQueue:

@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Request
 from starlette.requests import ClientDisconnect
 
+from spinal.service import limits
+from spinal.service.limits import STALLED_S
 from spinal.service.models import ClientRequest, Denied, Reply, check_policy_name
-from spinal.service.web import limits
 from spinal.service.web.ipc_client import IpcClient
-from spinal.service.web.limits import STALLED_S
 from spinal.service.web.recording_routes import BINARY
 
 LOAD_TIMEOUT_S = 300.0

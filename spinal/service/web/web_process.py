@@ -100,7 +100,7 @@ class WebProcessKeeper:
     def _serve(self, app: ASGIApp, ipc: IpcClient) -> None:
         """Serve the API in the web process."""
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        with suppress(PermissionError):  # its threads and children do not inherit this
+        with suppress(PermissionError):  # within the session, its threads come after it
             os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, 0, NICE)
         run_servers(app, self._listening, lambda: self._beat(ipc))

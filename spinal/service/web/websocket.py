@@ -9,15 +9,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
+from spinal.service import limits
 from spinal.service.ipc import STATUS_HZ
+from spinal.service.limits import RateLimiter
 from spinal.service.models import STOPS, AnyStop, ClientRequest, Code, Problem, Reply, describe_errors
-from spinal.service.web import limits
 from spinal.service.web.auth import SUBPROTOCOL
 from spinal.service.web.ipc_client import IpcClient
-from spinal.service.web.limits import RateLimiter
-from spinal.service.web.turns import TurnQueue
 
 MAX_UNSENT_REPLIES = 256
+QUICK_REFUSALS_HZ, QUICK_REFUSALS = 10, 100  # beyond these, other clients are served between refusals
 TOO_BIG, TRY_LATER = 1009, 1013
 
 
@@ -25,7 +25,7 @@ async def accept(socket: WebSocket) -> None:
     await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
 
 
-def stream_routes(ipc: IpcClient, turns: TurnQueue) -> APIRouter:
+def stream_routes(ipc: IpcClient) -> APIRouter:
     router = APIRouter()
     shared_rate = RateLimiter(limits.WEBSOCKET_REQUESTS_HZ, limits.CONNECTION_BURST)
 
@@ -35,7 +35,7 @@ def stream_routes(ipc: IpcClient, turns: TurnQueue) -> APIRouter:
         if len(ipc.subscribers) >= limits.MAX_STREAMS:
             await socket.close(TRY_LATER, f"more than {limits.MAX_STREAMS} streams")
         else:
-            await _Stream(socket, ipc, hz, shared_rate).serve(turns)
+            await _Stream(socket, ipc, hz, shared_rate).serve()
 
     return router
 
@@ -51,11 +51,12 @@ class _Stream:
         self._own_rate = RateLimiter(limits.CONNECTION_HZ, limits.CONNECTION_BURST)
         self._shared_rate = shared_rate
         self._refusal_rate = RateLimiter(limits.CONNECTION_HZ, limits.CONNECTION_HZ)
+        self._quick_refusals = RateLimiter(QUICK_REFUSALS_HZ, QUICK_REFUSALS)
         self._status: str | None = None
         self._replies: deque[str] = deque(maxlen=MAX_UNSENT_REPLIES)
         self._has_output = asyncio.Event()
 
-    async def serve(self, turns: TurnQueue) -> None:
+    async def serve(self) -> None:
         """Take requests until the client leaves. Another task sends, so one that never reads can stop."""
         sender = asyncio.create_task(self._send())
         self._ipc.subscribe(self._queue_status)
@@ -65,8 +66,10 @@ class _Stream:
                 if len(content) > limits.MAX_BODY_BYTES:
                     await self._socket.close(TOO_BIG, f"a message is above {limits.MAX_BODY_BYTES:,} bytes")
                     break
-                if not self._handle(content) and not self._socket.state.connection.is_commander:
-                    await turns.wait()  # no rate limits the refused messages, since a stop may follow them
+                if request := self._admit(content):
+                    self._pass_on(request)
+                elif not (self._quick_refusals.try_acquire() or self._socket.state.connection.is_commander):
+                    await asyncio.sleep(0)  # and no longer, since a stop may follow
         finally:
             self._ipc.subscribers.discard(self._queue_status)
             sender.cancel()
@@ -77,26 +80,28 @@ class _Stream:
             self._status_due_s = max(self._status_due_s + 1 / self._hz, now + 0.5 / self._hz)
             self._has_output.set()
 
-    def _handle(self, message: str | bytes) -> bool:
-        """Pass a request to the supervisor or refuse it, and return whether it was passed."""
+    def _admit(self, message: str | bytes) -> ClientRequest | None:
+        """Return a message's request, or refuse it."""
         try:
             request = ClientRequest.model_validate_json(message)
         except ValidationError as error:
             try:
                 request = ClientRequest(action=AnyStop.model_validate_json(message).action)
             except ValidationError:
-                return self._refuse(None, "invalid", describe_errors(error.errors()))
+                self._refuse(None, "invalid", describe_errors(error.errors()))
+                return None
         if request.action == "load":
-            return self._refuse(request.id, "invalid", "load: upload with PUT /api/policies/NAME")
-        if request.action == "save":
-            return self._refuse(request.id, "invalid", "save: download with GET /api/tuned")
-        if request.action not in STOPS and not (
-            self._own_rate.try_acquire() and self._shared_rate.try_acquire()
-        ):
-            return self._refuse(request.id, "rate", "too many requests a second; send fewer")
-        future = self._ipc.send(request)
-        future.add_done_callback(lambda done: self._reply(request, done.result()))
-        return True
+            self._refuse(request.id, "invalid", "load: upload with PUT /api/policies/NAME")
+        elif request.action == "save":
+            self._refuse(request.id, "invalid", "save: download with GET /api/tuned")
+        elif request.action in STOPS or (self._own_rate.try_acquire() and self._shared_rate.try_acquire()):
+            return request
+        else:
+            self._refuse(request.id, "rate", "too many requests a second; send fewer")
+        return None
+
+    def _pass_on(self, request: ClientRequest) -> None:
+        self._ipc.send(request).add_done_callback(lambda done: self._reply(request, done.result()))
 
     def _reply(self, request: ClientRequest, reply: Reply) -> None:
         if request.action in ("lease", "command") and not reply.problem:
@@ -106,12 +111,11 @@ class _Stream:
             self._replies.append(reply.model_dump_json())
             self._has_output.set()
 
-    def _refuse(self, number: int | None, code: Code, message: str) -> bool:
+    def _refuse(self, number: int | None, code: Code, message: str) -> None:
         if self._refusal_rate.try_acquire():
             reply = Reply(id=number, time_s=0.0, problem=Problem(code=code, message=message))
             self._replies.append(reply.model_dump_json())
             self._has_output.set()
-        return False
 
     async def _send(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError, OSError):

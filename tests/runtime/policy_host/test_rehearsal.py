@@ -11,14 +11,15 @@ from spinal.runtime.policy_host.rehearsal import LONGEST_LEAD_NS, Rehearsal
 class TimedRunner:
     """A policy on virtual time, whose first pass after a sleep finds cold caches."""
 
-    def __init__(self, cold_us, warm_us, rate_hz=50):
+    def __init__(self, cold_us, warm_us, rate_hz=50, signals_us=0):
         self.file = SimpleNamespace(spec=SimpleNamespace(rate_hz=rate_hz))
         self._cold_ns, self.step_ns = cold_us * MICROSECOND, warm_us * MICROSECOND
+        self._warm_ns = self.step_ns + signals_us * MICROSECOND
         self.now_ns = self.passes = 0
         self.rehearsal = Rehearsal(self, lambda: self.now_ns)
 
     def rehearse(self):
-        self.now_ns += self.step_ns if self.passes else self._cold_ns
+        self.now_ns += self._warm_ns if self.passes else self._cold_ns
         self.passes += 1
 
     def step(self):
@@ -47,3 +48,8 @@ def test_a_rehearsal_that_never_fits_has_one_pass_and_a_bounded_lead(rate_hz, lo
 def test_a_slow_network_is_not_rehearsed():
     runner = TimedRunner(3000, 1000)
     assert {runner.step()[0] for _ in range(100)} == {0}
+
+
+def test_passes_that_read_large_signals_still_end_before_the_request():
+    runner = TimedRunner(200, 10, signals_us=120)
+    assert max(runner.step()[1] for _ in range(100)) < 0
