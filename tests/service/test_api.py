@@ -245,14 +245,14 @@ def test_an_estop_overtakes_a_flood_that_came_before_it(service):
     assert 0 < estop_s < flood_ended_s - 0.02
 
 
-def test_an_estop_behind_refused_messages_never_waits_for_http_requests(service, monkeypatch):
+def test_an_estop_behind_a_few_refused_messages_waits_for_no_turn(service, monkeypatch):
     before = estops(service)
     with stream(service) as websocket, monkeypatch.context() as patch:
         patch.setattr(TurnQueue, "wait", lambda _: asyncio.Event().wait())
-        for _ in range(150):
+        for _ in range(90):
             websocket.send('{"action": "load"}')
         websocket.send('{"action": "estop"}')
-        assert [json.loads(websocket.recv(30)) for _ in range(151)][-1]["problem"] is None
+        assert [json.loads(websocket.recv(30)) for _ in range(91)][-1]["problem"] is None
     assert estops(service) == before + 1
 
 

@@ -15,9 +15,10 @@ from spinal.service.limits import RateLimiter
 from spinal.service.models import STOPS, AnyStop, ClientRequest, Code, Problem, Reply, describe_errors
 from spinal.service.web.auth import SUBPROTOCOL
 from spinal.service.web.ipc_client import IpcClient
+from spinal.service.web.turns import TurnQueue
 
 MAX_UNSENT_REPLIES = 256
-QUICK_REFUSALS_HZ, QUICK_REFUSALS = 10, 100  # beyond these, other clients are served between refusals
+QUICK_REFUSALS_HZ, QUICK_REFUSALS = 10, 100  # beyond these, a stream counts as a flood
 TOO_BIG, TRY_LATER = 1009, 1013
 
 
@@ -28,6 +29,7 @@ async def accept(socket: WebSocket) -> None:
 def stream_routes(ipc: IpcClient) -> APIRouter:
     router = APIRouter()
     shared_rate = RateLimiter(limits.WEBSOCKET_REQUESTS_HZ, limits.CONNECTION_BURST)
+    flood_turns = TurnQueue()  # not that of the HTTP requests, since a stop may follow a refused message
 
     @router.websocket("/api/stream")
     async def stream(socket: WebSocket, hz: Annotated[float, Query(ge=0, le=STATUS_HZ)] = 25) -> None:
@@ -35,7 +37,7 @@ def stream_routes(ipc: IpcClient) -> APIRouter:
         if len(ipc.subscribers) >= limits.MAX_STREAMS:
             await socket.close(TRY_LATER, f"more than {limits.MAX_STREAMS} streams")
         else:
-            await _Stream(socket, ipc, hz, shared_rate).serve()
+            await _Stream(socket, ipc, hz, shared_rate).serve(flood_turns)
 
     return router
 
@@ -56,7 +58,7 @@ class _Stream:
         self._replies: deque[str] = deque(maxlen=MAX_UNSENT_REPLIES)
         self._has_output = asyncio.Event()
 
-    async def serve(self) -> None:
+    async def serve(self, flood_turns: TurnQueue) -> None:
         """Take requests until the client leaves. Another task sends, so one that never reads can stop."""
         sender = asyncio.create_task(self._send())
         self._ipc.subscribe(self._queue_status)
@@ -69,7 +71,7 @@ class _Stream:
                 if request := self._admit(content):
                     self._pass_on(request)
                 elif not (self._quick_refusals.try_acquire() or self._socket.state.connection.is_commander):
-                    await asyncio.sleep(0)  # and no longer, since a stop may follow
+                    await flood_turns.wait()
         finally:
             self._ipc.subscribers.discard(self._queue_status)
             sender.cancel()
