@@ -1,4 +1,4 @@
-"""The API's limits on sizes and rates. None of the rates applies to a stop."""
+"""The API's limits on sizes and rates. A stop itself counts against none of the rates."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ DATA_HZ, DATA_BURST = 3000, 100  # signals and states of all clients together
 LARGE_HZ = 1500  # for those of them that count as several messages
 JSON_BYTES_A_MESSAGE, BYTES_A_MESSAGE = 1 << 10, 1 << 14  # a larger message counts as several
 LONGEST_WAIT_S = 1.0
-TURNS_SHARE, TURNS_BURST_S = 0.4, 0.002  # of a core, for HTTP requests and refused messages together
+TURNS_SHARE, TURNS_BURST_S = 0.4, 0.002  # of a core for each `TurnQueue`: HTTP requests, and flooding streams
 LONGEST_TURN_S = 0.01  # a longer one counts as this, so that its pause cannot outlast a command
 MAX_WAITING_TURNS = 2 * MAX_CONNECTIONS
 

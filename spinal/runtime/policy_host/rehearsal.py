@@ -13,7 +13,7 @@ QUICK_STEP_NS = 400 * MICROSECOND
 LONGEST_LEAD_NS = 800 * MICROSECOND
 LEADS_IN_PERIOD = 4  # at least, since the policy keeps its core busy during the lead
 # With these two, the lead settles where one rehearsal in 200 has no time for its second pass. The step after
-# such a rehearsal takes twice as long, so they must be rarer than one in 100 to leave the 99th percentile.
+# such a rehearsal takes twice as long. If that happened once in 100, it would set the 99th percentile.
 LONGER_NS, SHORTER_NS = 100 * MICROSECOND, MICROSECOND // 2
 SPARE_NS = 40 * MICROSECOND  # to get back to waiting, after a last pass of up to twice the usual time
 TIMED_PASSES = 5
